@@ -1,0 +1,33 @@
+// Package fault holds the kinds of error that axle reports, below every package that reports them.
+package fault
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The kinds of error. Package axle exports and documents them.
+var (
+	ErrShape       = errors.New("wrong shape")
+	ErrDType       = errors.New("wrong dtype")
+	ErrIndex       = errors.New("index out of range")
+	ErrClosed      = errors.New("closed")
+	ErrTraced      = errors.New("traced tensor")
+	ErrOutOfMemory = errors.New("out of memory")
+	ErrDeviceLost  = errors.New("device lost")
+	ErrUnavailable = errors.New("unavailable")
+	ErrUnsupported = errors.New("unsupported")
+)
+
+type kinded struct {
+	kind, detail error
+}
+
+func (e *kinded) Error() string   { return e.detail.Error() }
+func (e *kinded) Unwrap() []error { return []error{e.kind, e.detail} }
+
+// New returns an error that matches kind under errors.Is and whose text is the message alone.
+// Public packages put "axle: " and the operation before it.
+func New(kind error, format string, args ...any) error {
+	return &kinded{kind, fmt.Errorf(format, args...)}
+}

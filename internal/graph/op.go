@@ -1,0 +1,121 @@
+package graph
+
+// Op is a primitive.
+type Op uint8
+
+// The primitives. Elementwise inputs have the result's shape and, unless noted, its dtype.
+// Integers wrap. The 16-bit floats are computed in float32 and rounded after each primitive.
+// Packed dtypes pass only through Cast and the views, and Lower removes them.
+const (
+	Param Op = iota // Index: its place in Graph.Params
+	Const           // every element is Bits
+	Iota            // the vector 0, 1, 2, ..., in Int32 or Int64
+
+	// Cast to Bool is x != 0. Integer to integer wraps. Float to integer truncates and saturates, and
+	// NaN gives 0. A float result is rounded to nearest even; to 16 bits it may pass through float32.
+	Cast
+	Bitcast // between dtypes of one width, not Bool
+
+	Neg // numbers
+	Abs
+	Not // Bool or integers
+
+	Floor // Floor to Trigamma take floats only
+	Ceil
+	Round // ties to even
+	Sqrt
+	Rsqrt
+	Exp
+	Expm1
+	Log
+	Log1p
+	Sin
+	Cos
+	Tanh
+	Sigmoid
+	Softplus
+	Erf
+	Lgamma
+	Digamma
+	Trigamma
+
+	Add // Add to Pow take numbers
+	Sub
+	Mul
+	Div     // integers round toward -Inf, as NumPy's //; x/0 is 0, and MinInt/-1 wraps
+	Mod     // has the sign of the divisor, as NumPy's %; for integers x%0 is 0
+	Pow     // floats only, as C's pow
+	Maximum // any dtype; a NaN wins
+	Minimum
+	And // Bool or integers
+	Or
+	Xor
+	Shl // integers. A count outside [0, bits) shifts every bit out
+	Shr // arithmetic if signed
+
+	Equal // comparisons take any one dtype and give Bool
+	NotEqual
+	Less
+	LessEqual
+	Where // In: Bool condition, then, else
+
+	// The views only move elements.
+	Reshape
+	Transpose // result axis i is input axis Axes[i]
+	Broadcast // same rank; axes of size 1 grow
+	Slice     // Shape[Axis] elements along Axis, from Index on
+	Concat    // along Axis
+
+	// Gather, ScatterAdd and Update see their first input as [O N I]. Indices are Int32 or Int64.
+	// One out of range gives unspecified values, but never touches memory outside the operands.
+	Gather     // In: source, indices [O|1 K I|1]. result[o k i] = source[o indices[o k i] i]
+	ScatterAdd // In: base, indices [O|1 K I|1], updates [O K I]. Adds in the order of k
+	Update     // In: base, scalar start in [0, N-K], window [O K I]. Replaces base[: start:start+K :]
+
+	// Reductions run over the sorted Axes and keep them with size 1. Max and Min take any dtype,
+	// the others numbers. These and MatMul accumulate the 16-bit floats in float32.
+	Sum
+	Prod
+	Max // a NaN wins
+	Min
+	CumSum // inclusive, along Axis; from the far end if Index is 1
+	MatMul // [B... M K] x [B... K N], numbers
+
+	// Control flow has several results: the node itself has no type, and Result picks one.
+	While  // In: the state, then Index invariants. Bodies, over all of In: a Bool scalar; the next state
+	Cond   // In: a Bool scalar, then the operands. Bodies, over the operands: if true; if false
+	Result // result Index of In[0]
+
+	// No driver sees these: Lower removes the first two, and package lazy owns the rest.
+	StopGrad // the input, with no derivative
+	Checked  // the integer input, whose every element must be in [0, Index). Site says where
+	Data     // elements held outside the graph
+	Call     // a compiled function, with several results
+
+	opCount
+)
+
+// Elementwise reports whether each result depends only on the inputs' elements at its own position.
+func (op Op) Elementwise() bool { return op >= Cast && op <= Where }
+
+// View reports whether op only moves elements.
+func (op Op) View() bool { return op >= Reshape && op <= Concat }
+
+// Reduction reports whether op is Sum, Prod, Max or Min.
+func (op Op) Reduction() bool { return op >= Sum && op <= Min }
+
+// Comparison reports whether op compares two elements.
+func (op Op) Comparison() bool { return op >= Equal && op <= LessEqual }
+
+var opNames = [opCount]string{
+	"param", "const", "iota", "cast", "bitcast", "neg", "abs", "not",
+	"floor", "ceil", "round", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh",
+	"sigmoid", "softplus", "erf", "lgamma", "digamma", "trigamma",
+	"add", "sub", "mul", "div", "mod", "pow", "maximum", "minimum", "and", "or", "xor", "shl", "shr",
+	"equal", "notequal", "less", "lessequal", "where",
+	"reshape", "transpose", "broadcast", "slice", "concat", "gather", "scatteradd", "update",
+	"sum", "prod", "max", "min", "cumsum", "matmul", "while", "cond", "result",
+	"stopgrad", "checked", "data", "call",
+}
+
+func (op Op) String() string { return opNames[op] }

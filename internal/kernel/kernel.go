@@ -1,0 +1,78 @@
+// Package kernel is the loop IR that every code generator consumes.
+//
+// A kernel is a program for one lane. A launch runs a number of independent groups, each of
+// Kernel.Lanes lanes. On a GPU a group is a workgroup and a lane a thread. On a CPU a group is one
+// SIMD vector whose lanes move in step, under a mask where they disagree about a branch.
+//
+// The body is a flat list in SSA form. If, For and Loop open a block and End closes it; a value
+// is visible from its definition to the end of its block, and a Var carries one further.
+//
+// Values have the register types Bool, Int32, Uint32, Int64, Uint64, Float32 and Float64.
+// Narrower types exist only in memory: a load widens to dtype.T.Wide, and a store narrows.
+//
+// Arithmetic is exact as written. No back end may contract, reassociate or assume away NaN,
+// infinities or signed zeros; Fma is the one place where fusing is wanted. Nothing traps:
+// where a result is called unspecified, it is some value of its type.
+package kernel
+
+import "github.com/axle/axle/internal/dtype"
+
+// Kernel is one compiled unit. It is immutable once built.
+type Kernel struct {
+	Name   string    // for people; not part of the key
+	Lanes  int       // per group; a power of two
+	Params []dtype.T // the launch parameters' register types; each is passed as its bits in a uint64
+	Mems   []Mem
+	Body   []Instr // Body[v] defines value v; Body[0] is a Nop, so that None is no value
+}
+
+// Value names the result of an instruction by its place in the body.
+type Value int32
+
+// None stands for an absent argument.
+const None Value = 0
+
+// Instr is one instruction. The comments on the Op constants give the meaning of Args and Imm.
+type Instr struct {
+	Op   Op
+	Type dtype.T // of the result; Invalid if there is none
+	Imm  uint64
+	Args []Value
+}
+
+// Space says where an array lives and who sees it.
+type Space uint8
+
+// The spaces. Shared and Local arrays start with unspecified contents.
+const (
+	Global Space = iota // a device buffer; a launch binds one to each Global array, in order
+	Shared              // one per group
+	Local               // one per lane
+	Table               // read-only constants, in Mem.Data
+)
+
+// Mem declares an array. Two Global arrays may be bound to one buffer, under different types too,
+// so a load may not be moved below a store to any Global array. The reverse move is always allowed
+// unless both use the same Mem.
+type Mem struct {
+	Space   Space
+	Type    dtype.T  // any type but the packed ones
+	Len     int      // in elements; zero for Global
+	Vec     int      // Shared only: above 1, LoadVec and StoreVec may use exactly this width
+	Written bool     // some instruction stores to it
+	Data    []uint64 // Table only: the elements' bits
+}
+
+// MemID is an index into Kernel.Mems.
+type MemID int
+
+// Buffers counts the Global arrays.
+func (k *Kernel) Buffers() int {
+	n := 0
+	for _, m := range k.Mems {
+		if m.Space == Global {
+			n++
+		}
+	}
+	return n
+}

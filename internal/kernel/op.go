@@ -1,0 +1,143 @@
+package kernel
+
+// Op is an instruction's operation. Unless noted, arguments and result share one type.
+type Op uint8
+
+// The operations.
+const (
+	Nop Op = iota
+
+	Const // Imm: the bits
+	Param // Imm: index into Kernel.Params
+	Group // Int32: this group's number in the launch
+	Lane  // Int32: this lane's number in its group
+
+	// Integers wrap, and their type says whether an operation is signed.
+	Add
+	Sub
+	Mul
+	Div   // integers truncate, unspecified for x/0 and MinInt/-1; floats, see Target.ExactDivide
+	Rem   // integers only; the sign of the dividend; unspecified where Div is
+	MulHi // Uint32 only: the upper half of the product
+	Fma   // floats: a*b + c, rounded once if Target.FusedFMA, else once or twice
+	Min   // exactly a < b ? a : b
+	Max   // exactly a > b ? a : b
+	Neg
+	Abs
+	Sqrt // see Target.ExactDivide
+	Floor
+	Ceil
+	Trunc
+	Round // ties to even
+
+	And // And, Or, Xor and Not take integers or Bool
+	Or
+	Xor
+	Not
+	Shl // unspecified unless the count is in [0, bits)
+	Shr // arithmetic if signed
+
+	Eq // comparisons give Bool and take any type but Bool; with a NaN, only Ne is true
+	Ne
+	Lt
+	Le
+	Select // Args: Bool condition, then, else
+
+	// Convert changes between any two types but Bool. Integers wrap or extend by the source's sign,
+	// a float result is rounded to nearest even, and float to integer truncates (unspecified out of range).
+	Convert
+	Bitcast // between types of one width, not Bool
+	Narrow  // Float32 rounded to nearest even in the 16-bit type Imm, as a Float32; overflow gives Inf
+
+	// Transcendentals. Package mathlib replaces them with the operations above, so no back end sees them.
+	Exp
+	Expm1
+	Log
+	Log1p
+	Sin
+	Cos
+	Tanh
+	Sigmoid
+	Softplus
+	Rsqrt
+	Erf
+	Lgamma
+	Digamma
+	Trigamma
+	Pow // as C's pow
+	Mod // as NumPy's mod: exact, with the sign of the divisor
+
+	Var // declares a mutable variable of Type. Args: its first value
+	Get // Args: the Var
+	Set // Args: the Var, the value
+
+	// Imm is the MemID. An index counts elements and is an Int32 or Int64. The guard is a Bool or None:
+	// where it is false no memory is touched, the index may be anything, and a load gives zero.
+	// A load of Bool gives byte != 0. A store wraps integers, and rounds floats as Narrow does.
+	// If lanes store to one place, they store the same value.
+	Load  // Args: index, guard
+	Store // Args: index, guard, value
+
+	// The vector forms move 2, 4 or 8 adjacent elements, 32 bytes at most, at an index that is a
+	// multiple of their number. They are for GPU targets: on a CPU, the lanes are the vector.
+	LoadVec  // Args: index, guard. Imm: see VecImm. Only Extract may use the result
+	Extract  // Args: a LoadVec. Imm: which element
+	StoreVec // Args: index, guard, values...
+
+	If    // Args: Bool condition
+	Else  // ends an If's first block and opens its second
+	For   // Args: start, end, step (positive). The result is the counter, which runs while below end
+	Loop  // repeats its block until a Break
+	Break // Args: Bool condition. Leaves the innermost For or Loop where true
+	End
+
+	// These need every lane of the group to arrive together (for ShuffleXor and First, of the subgroup).
+	// A subgroup is an aligned run of Target.Subgroup lanes, or the whole group if that is smaller.
+	Barrier    // Shared stores before it are seen by loads after it
+	ShuffleXor // Args: a value, not Bool. Gives that of lane Lane^Imm, in the same subgroup
+	First      // Args: a value, not Bool. Gives that of the subgroup's first lane
+
+	opCount
+)
+
+// VecImm packs the Imm of a LoadVec.
+func VecImm(m MemID, width int) uint64 { return uint64(m) | uint64(width)<<32 }
+
+// Mem is the array that a load or store touches.
+func (in *Instr) Mem() MemID { return MemID(uint32(in.Imm)) }
+
+// Width is the number of elements that a load or store moves.
+func (in *Instr) Width() int {
+	switch in.Op {
+	case LoadVec:
+		return int(in.Imm >> 32)
+	case StoreVec:
+		return len(in.Args) - 2
+	}
+	return 1
+}
+
+// Pure reports whether the result depends on the arguments alone and nothing else happens.
+func (op Op) Pure() bool { return op >= Const && op <= Mod || op == Extract }
+
+// Transcendental reports whether op is one that package mathlib replaces.
+func (op Op) Transcendental() bool { return op >= Exp && op <= Mod }
+
+var opNames = [opCount]string{
+	Nop: "nop", Const: "const", Param: "param", Group: "group", Lane: "lane",
+	Add: "add", Sub: "sub", Mul: "mul", Div: "div", Rem: "rem", MulHi: "mulhi", Fma: "fma",
+	Min: "min", Max: "max", Neg: "neg", Abs: "abs", Sqrt: "sqrt",
+	Floor: "floor", Ceil: "ceil", Trunc: "trunc", Round: "round",
+	And: "and", Or: "or", Xor: "xor", Not: "not", Shl: "shl", Shr: "shr",
+	Eq: "eq", Ne: "ne", Lt: "lt", Le: "le", Select: "select",
+	Convert: "convert", Bitcast: "bitcast", Narrow: "narrow",
+	Exp: "exp", Expm1: "expm1", Log: "log", Log1p: "log1p", Sin: "sin", Cos: "cos", Tanh: "tanh",
+	Sigmoid: "sigmoid", Softplus: "softplus", Rsqrt: "rsqrt", Erf: "erf",
+	Lgamma: "lgamma", Digamma: "digamma", Trigamma: "trigamma", Pow: "pow", Mod: "mod",
+	Var: "var", Get: "get", Set: "set", Load: "load", Store: "store",
+	LoadVec: "loadvec", Extract: "extract", StoreVec: "storevec",
+	If: "if", Else: "else", For: "for", Loop: "loop", Break: "break", End: "end",
+	Barrier: "barrier", ShuffleXor: "shufflexor", First: "first",
+}
+
+func (op Op) String() string { return opNames[op] }

@@ -1,0 +1,63 @@
+package kernel
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/axle/axle/internal/dtype"
+)
+
+func (s Space) String() string { return [...]string{"global", "shared", "local", "table"}[s] }
+
+// String lists the kernel, one instruction to a line.
+func (k *Kernel) String() string {
+	var w strings.Builder
+	fmt.Fprintf(&w, "kernel %s: %d lanes\n", k.Name, k.Lanes)
+	for i, m := range k.Mems {
+		fmt.Fprintf(&w, "  m%d: %v %v", i, m.Space, m.Type)
+		if m.Space != Global {
+			fmt.Fprintf(&w, "[%d]", m.Len)
+		}
+		w.WriteByte('\n')
+	}
+	depth := 1
+	for v, in := range k.Body {
+		if in.Op == Nop {
+			continue
+		}
+		if in.Op == Else || in.Op == End {
+			depth--
+		}
+		w.WriteString(strings.Repeat("  ", depth))
+		if in.Type != dtype.Invalid {
+			fmt.Fprintf(&w, "v%d %v = ", v, in.Type)
+		}
+		w.WriteString(in.String() + "\n")
+		if in.Op == If || in.Op == Else || in.Op == For || in.Op == Loop {
+			depth++
+		}
+	}
+	return w.String()
+}
+
+func (in Instr) String() string {
+	s := in.Op.String()
+	switch in.Op {
+	case Const:
+		s += " " + in.Type.Format(in.Imm)
+	case Param, Extract, ShuffleXor:
+		s += fmt.Sprintf(" %d", in.Imm)
+	case Narrow:
+		s += " " + dtype.T(in.Imm).String()
+	case Load, Store, LoadVec, StoreVec:
+		s += fmt.Sprintf(" m%d", in.Mem())
+	}
+	for _, a := range in.Args {
+		if a == None {
+			s += " _"
+		} else {
+			s += fmt.Sprintf(" v%d", a)
+		}
+	}
+	return s
+}
