@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Installers for scripts/test and .ci/run. Each returns at once when its work is already done.
+# Everything but Debian's packages goes under $tools, outside the checkout.
+
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/axle-test
+mkdir -p "$tools"
+
+# step TITLE announces what follows, with the time spent so far.
+step() { printf '\n== [%dm%02ds] %s\n' $((SECONDS / 60)) $((SECONDS % 60)) "$*" >&2; }
+
+have() { command -v "$1" >/dev/null; }
+
+# debian_packages NAME... installs those that are missing.
+debian_packages() {
+	if ! have apt-get; then
+		echo "No apt-get here, so these are left to you: $*" >&2
+		return
+	fi
+	local name missing=() as_root=()
+	for name; do
+		dpkg-query -W -f '${db:Status-Status}\n' "$name" 2>/dev/null | grep -x installed >/dev/null || missing+=("$name")
+	done
+	((${#missing[@]})) || return 0
+	((EUID == 0)) || as_root=(sudo)
+	"${as_root[@]}" apt-get -qq update
+	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends install "${missing[@]}" >/dev/null
+}
+
+# python_environment NAME REQUIREMENTS... makes $tools/NAME a virtual environment with those pins.
+python_environment() {
+	local dir=$tools/$1 file flags=()
+	shift
+	if ! "$dir/bin/python" -c 'import pip' 2>/dev/null; then
+		# Debian ships venv apart from Python.
+		python3 -c 'import ensurepip' 2>/dev/null || debian_packages python3 python3-venv
+		python3 -m venv --clear "$dir"
+	fi
+	cat "$@" | cmp -s - "$dir/pins" && return
+	for file; do flags+=(-r "$file"); done
+	"$dir/bin/python" -m pip install --quiet --disable-pip-version-check "${flags[@]}"
+	cat "$@" >"$dir/pins"
+}
+
+# conda_environment NAME SPEC... installs conda-forge's packages in $tools/NAME.
+conda_environment() {
+	local dir=$tools/$1
+	shift
+	echo "$*" | cmp -s - "$dir/pins" && return
+	rm -rf "$dir"
+	micromamba create --yes --quiet --prefix "$dir" --override-channels --channel conda-forge "$@" >/dev/null
+	echo "$*" >"$dir/pins"
+}
+
+# test_tools installs what the suite needs on every machine.
+test_tools() {
+	debian_packages libvulkan1 mesa-vulkan-drivers vulkan-validationlayers spirv-tools \
+		qemu-user binutils binutils-aarch64-linux-gnu gcc libc6-dev
+	python_environment venv scripts/requirements*.txt
+}
