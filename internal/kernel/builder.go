@@ -82,7 +82,7 @@ func (b *Builder) Emit(in Instr) Value {
 	case End:
 		b.forgetBlock()
 		b.blocks = b.blocks[:len(b.blocks)-1]
-	case Store, StoreVec:
+	case Store, StoreVec, MatrixStore:
 		b.k.Mems[in.Mem()].Written = true
 	default:
 		if in.Op.Pure() {

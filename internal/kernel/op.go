@@ -97,6 +97,14 @@ const (
 	ShuffleXor // Args: a value, not Bool. Gives that of lane Lane^Imm, in the same subgroup
 	First      // Args: a value, not Bool. Gives that of the subgroup's first lane
 
+	// A subgroup holds a cooperative matrix between its lanes, which must all arrive with the same arguments.
+	// Only these operations may use one. Imm: see Fragment. The array is Shared, and is otherwise moved only by
+	// vectors of 16 bytes; the index, and the stride between rows, count elements and are multiples of its Vec.
+	MatrixZero   // declares a mutable Float32 sum, at first zero
+	MatrixLoad   // Args: index, stride
+	MatrixMulAdd // Args: a MatrixZero, a left and a right MatrixLoad. Adds their product to the sum
+	MatrixStore  // Args: index, stride, a MatrixZero
+
 	opCount
 )
 
@@ -138,6 +146,7 @@ var opNames = [opCount]string{
 	LoadVec: "loadvec", Extract: "extract", StoreVec: "storevec",
 	If: "if", Else: "else", For: "for", Loop: "loop", Break: "break", End: "end",
 	Barrier: "barrier", ShuffleXor: "shufflexor", First: "first",
+	MatrixZero: "matrixzero", MatrixLoad: "matrixload", MatrixMulAdd: "matrixmuladd", MatrixStore: "matrixstore",
 }
 
 func (op Op) String() string { return opNames[op] }

@@ -20,6 +20,8 @@ type Target struct {
 	// MaxIterations bounds the iterations of all of one lane's loops together; zero is no bound.
 	MaxIterations int
 
+	Matrices []MatrixShape // the cooperative products that are worth using
+
 	Float64     bool
 	FusedFMA    bool // Fma rounds once
 	ExactDivide bool // float Div and Sqrt are correctly rounded; if not, they are only as good as Vulkan demands

@@ -1,0 +1,96 @@
+package spirv
+
+import "github.com/axle/axle/internal/dtype"
+
+// Fields of a float32, and the float32 bits of float16's landmarks.
+const (
+	magnitude32 = 0x7fffffff
+	infinity32  = 0x7f800000
+	oneHalf32   = 0x3f000000
+
+	rebias       = (127 - 15) << 23
+	leastNormal  = (127 - 14) << 23
+	leastTiny    = (127 - 24) << 23
+	pastGreatest = (127 + 16) << 23
+)
+
+// nativeFloat16 reports whether the device's own conversions are sure to be those of IEEE 754.
+func (e *emitter) nativeFloat16() bool {
+	o := e.options
+	return o.Float16 && o.RoundEven16 && o.KeepTiny16 && o.PreserveSpecials16
+}
+
+func (e *emitter) asFloat(bits id) id { return e.op(opBitcast, e.scalar(dtype.Float32), bits) }
+
+func (e *emitter) narrow(half dtype.T, x id) id {
+	bits := e.packHalves(half, x)
+	if half == dtype.Float16 && e.nativeFloat16() {
+		// Drivers drop a conversion that is undone at once.
+		bits = e.wordOp(opBitwiseXor, bits, e.opaqueZero)
+	}
+	return e.unpackHalf(half, bits, 0)
+}
+
+// packHalves rounds one or two float32 values into the halves of a word, the lower first.
+func (e *emitter) packHalves(half dtype.T, xs ...id) id {
+	if half == dtype.Float16 && e.nativeFloat16() {
+		pair := [2]id{xs[0], e.constant(dtype.Float32, 0)}
+		copy(pair[:], xs)
+		return e.wordOp(opBitcast, e.exact(e.op(opFConvert, e.vector(half, 2), e.join(dtype.Float32, pair[:]...))))
+	}
+	round := e.roundFloat16
+	if half == dtype.BFloat16 {
+		round = e.roundBFloat16
+	}
+	word := round(e.wordOp(opBitcast, xs[0]))
+	if len(xs) == 2 {
+		word = e.wordOp(opBitwiseOr, word, e.withConstant(opShiftLeftLogical, round(e.wordOp(opBitcast, xs[1])), 16))
+	}
+	return word
+}
+
+// shiftToEven drops a word's n low bits, rounding to nearest even.
+func (e *emitter) shiftToEven(x id, n uint32) id {
+	odd := e.withConstant(opBitwiseAnd, e.withConstant(opShiftRightLogical, x, n), 1)
+	return e.withConstant(opShiftRightLogical, e.wordOp(opIAdd, e.withConstant(opIAdd, x, 1<<(n-1)-1), odd), n)
+}
+
+// below selects then where the word x is below limit.
+func (e *emitter) below(x id, limit uint32, then, otherwise id) id {
+	return e.wordOp(opSelect, e.test(opULessThan, x, e.word(limit)), then, otherwise)
+}
+
+func (e *emitter) roundBFloat16(bits id) id {
+	quiet := e.withConstant(opBitwiseOr, e.withConstant(opShiftRightLogical, bits, 16), 0x40)
+	return e.below(e.withConstant(opBitwiseAnd, bits, magnitude32), infinity32+1, e.shiftToEven(bits, 16), quiet)
+}
+
+func (e *emitter) roundFloat16(bits id) id {
+	size := e.withConstant(opBitwiseAnd, bits, magnitude32)
+	// The last place of 0.5 is the least float16, so adding it rounds a subnormal result.
+	sum := e.exact(e.op(opFAdd, e.scalar(dtype.Float32), e.asFloat(size), e.constant(dtype.Float32, oneHalf32)))
+	tiny := e.withConstant(opISub, e.wordOp(opBitcast, sum), oneHalf32)
+	normal := e.shiftToEven(e.withConstant(opISub, size, rebias), 13)
+	special := e.below(size, infinity32+1, e.word(0x7c00), e.word(0x7e00))
+	rounded := e.below(size, leastNormal, tiny, e.below(size, pastGreatest, normal, special))
+	return e.wordOp(opBitwiseOr, rounded, e.withConstant(opBitwiseAnd, e.withConstant(opShiftRightLogical, bits, 16), 0x8000))
+}
+
+// unpackHalf widens the lower (0) or upper (1) half of a word.
+func (e *emitter) unpackHalf(half dtype.T, word id, which uint32) id {
+	float := e.scalar(dtype.Float32)
+	if half == dtype.Float16 && e.nativeFloat16() {
+		pair := e.op(opBitcast, e.vector(half, 2), word)
+		return e.op(opFConvert, float, e.op(opCompositeExtract, e.scalar(half), pair, which))
+	}
+	top := e.withConstant(opBitwiseAnd, e.withConstant(opShiftLeftLogical, word, 16-16*which), 0xffff0000)
+	if half == dtype.BFloat16 {
+		return e.asFloat(top)
+	}
+	size := e.withConstant(opShiftRightLogical, e.withConstant(opBitwiseAnd, top, magnitude32), 16)
+	tiny := e.exact(e.op(opFMul, float, e.op(opConvertUToF, float, size), e.constant(dtype.Float32, leastTiny)))
+	moved := e.withConstant(opShiftLeftLogical, size, 13)
+	large := e.below(size, 0x7c00, e.withConstant(opIAdd, moved, rebias), e.withConstant(opBitwiseOr, moved, infinity32))
+	widened := e.below(size, 0x400, e.wordOp(opBitcast, tiny), large)
+	return e.asFloat(e.wordOp(opBitwiseOr, widened, e.withConstant(opBitwiseAnd, top, 1<<31)))
+}
