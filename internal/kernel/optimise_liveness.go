@@ -40,9 +40,9 @@ func liveness(k *Kernel) []bool {
 			outer, at = outer[:len(outer)-1], outer[len(outer)-1]
 		case Break:
 			attach(v, at.loop)
-		case Set:
+		case Set, MatrixMulAdd:
 			attach(v, in.Args[0])
-		case Store, StoreVec:
+		case Store, StoreVec, MatrixStore:
 			if k.Mems[in.Mem()].Space == Global {
 				need(v)
 			} else {
@@ -66,7 +66,7 @@ func liveness(k *Kernel) []bool {
 		for _, a := range in.Args {
 			need(a)
 		}
-		if in.Op == Load || in.Op == LoadVec {
+		if in.Op == Load || in.Op == LoadVec || in.Op == MatrixLoad {
 			need(array(in))
 		}
 	}
