@@ -199,6 +199,11 @@ func (b *Builder) StoreVec(m MemID, index, guard Value, xs ...Value) {
 	b.Emit(Instr{Op: StoreVec, Imm: uint64(m), Args: append([]Value{index, guard}, xs...)})
 }
 
+// Prefetch hints that an element will soon be loaded.
+func (b *Builder) Prefetch(m MemID, index Value) {
+	b.Emit(Instr{Op: Prefetch, Imm: uint64(m), Args: []Value{index, None}})
+}
+
 // If runs then where cond holds.
 func (b *Builder) If(cond Value, then func()) { b.IfElse(cond, then, nil) }
 

@@ -84,6 +84,10 @@ const (
 	Extract  // Args: a LoadVec. Imm: which element
 	StoreVec // Args: index, guard, values...
 
+	// Prefetch hints that the first lane's element will soon be loaded. The index may be anything,
+	// and a back end may ignore it.
+	Prefetch // Args: index, None. Imm: the MemID
+
 	If    // Args: Bool condition
 	Else  // ends an If's first block and opens its second
 	For   // Args: start, end, step (positive). The result is the counter, which runs while below end
@@ -143,7 +147,7 @@ var opNames = [opCount]string{
 	Sigmoid: "sigmoid", Softplus: "softplus", Rsqrt: "rsqrt", Erf: "erf",
 	Lgamma: "lgamma", Digamma: "digamma", Trigamma: "trigamma", Pow: "pow", Mod: "mod",
 	Var: "var", Get: "get", Set: "set", Load: "load", Store: "store",
-	LoadVec: "loadvec", Extract: "extract", StoreVec: "storevec",
+	LoadVec: "loadvec", Extract: "extract", StoreVec: "storevec", Prefetch: "prefetch",
 	If: "if", Else: "else", For: "for", Loop: "loop", Break: "break", End: "end",
 	Barrier: "barrier", ShuffleXor: "shufflexor", First: "first",
 	MatrixZero: "matrixzero", MatrixLoad: "matrixload", MatrixMulAdd: "matrixmuladd", MatrixStore: "matrixstore",

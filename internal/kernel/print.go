@@ -49,7 +49,7 @@ func (in Instr) String() string {
 		s += fmt.Sprintf(" %d", in.Imm)
 	case Narrow:
 		s += " " + dtype.T(in.Imm).String()
-	case Load, Store, LoadVec, StoreVec:
+	case Load, Store, LoadVec, StoreVec, Prefetch:
 		s += fmt.Sprintf(" m%d", in.Mem())
 	}
 	for _, a := range in.Args {
