@@ -1,0 +1,60 @@
+package atomicfile
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func text(s string, then error) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := io.WriteString(w, s)
+		return errors.Join(err, then)
+	}
+}
+
+func TestFailureLeavesTheOldFileAndNothingElse(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "f")
+	if err := Write(path, text("old", nil)); err != nil {
+		t.Fatal(err)
+	}
+	if err := Write(path, text(strings.Repeat("new", 1<<16), io.ErrNoProgress)); !errors.Is(err, io.ErrNoProgress) {
+		t.Fatalf("got %v", err)
+	}
+	data, _ := os.ReadFile(path)
+	files, _ := os.ReadDir(dir)
+	if string(data) != "old" || len(files) != 1 {
+		t.Errorf("the file has %d bytes, and the folder %d files", len(data), len(files))
+	}
+}
+
+func TestFollowsLinkAndKeepsPermissions(t *testing.T) {
+	path, link := filepath.Join(t.TempDir(), "f"), filepath.Join(t.TempDir(), "link")
+	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Symlink(path, link)); err != nil {
+		t.Skip(err)
+	}
+	before, _ := os.Stat(path)
+	if err := Write(link, text("new", nil)); err != nil {
+		t.Fatal(err)
+	}
+	data, _ := os.ReadFile(path)
+	if after, _ := os.Stat(path); string(data) != "new" || after.Mode() != before.Mode() {
+		t.Errorf("the file holds %q with mode %v", data, after.Mode())
+	}
+}
+
+func TestErrorNamesThePath(t *testing.T) {
+	dir := t.TempDir()
+	missing := filepath.Join(dir, "absent", "f")
+	if err := Write(missing, text("", nil)); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), missing) {
+		t.Errorf("in a missing folder: %v", err)
+	}
+	if err := Write(dir, text("", nil)); err == nil || !strings.Contains(err.Error(), "not a regular file") {
+		t.Errorf("onto a folder: %v", err)
+	}
+}
