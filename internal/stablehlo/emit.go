@@ -1,0 +1,158 @@
+package stablehlo
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/graph"
+)
+
+// Options describe the hardware that a module is for. The zero value is right, if not fastest, anywhere
+// that scatters in order.
+type Options struct {
+	// RacingScatter says that a scatter's updates to one element arrive in no fixed order.
+	RacingScatter bool
+
+	// WideDots says that a large product of 16-bit floats is summed in float32 whatever its result's type.
+	WideDots bool
+}
+
+type emitter struct {
+	builder
+	options Options
+	module  *Module
+	err     error
+}
+
+// Emit translates a graph that has been through graph.Lower.
+func Emit(g *graph.Graph, o Options) (*Module, error) {
+	m := &Module{Reuses: reuses(g)}
+	e := emitter{builder: builder{prefix: "%"}, options: o, module: m}
+	params := make([]value, len(g.Params))
+	for i, p := range g.Params {
+		params[i] = value{paramName(i), typeOf(p)}
+	}
+	m.returned = e.graph(g, params)
+	m.Params, m.Results, m.Body = typesOf(params), typesOf(m.returned), e.text.String()
+	return m, e.err
+}
+
+func typesOf(values []value) []Type {
+	types := make([]Type, len(values))
+	for i, v := range values {
+		types[i] = v.Type
+	}
+	return types
+}
+
+// graph writes g's operations in place, over the given values of its Params.
+func (e *emitter) graph(g *graph.Graph, params []value) []value {
+	results := make(map[*graph.Node][]value, len(g.Nodes))
+	first := func(nodes []*graph.Node) []value {
+		values := make([]value, len(nodes))
+		for i, n := range nodes {
+			values[i] = results[n][0]
+		}
+		return values
+	}
+	for _, n := range g.Nodes {
+		switch n.Op {
+		case graph.Param:
+			results[n] = params[n.Index:]
+		case graph.Result:
+			results[n] = results[n.In[0]][n.Index:]
+		case graph.While:
+			results[n] = e.while(n, first(n.In))
+		case graph.Cond:
+			results[n] = e.cond(n, first(n.In))
+		default:
+			results[n] = []value{e.node(n, first(n.In))}
+		}
+	}
+	return first(g.Outputs)
+}
+
+func (e *emitter) node(n *graph.Node, in []value) value {
+	t := typeOf(n)
+	switch {
+	case n.Size() == 0:
+		// Several operations refuse empty operands, and there is nothing to compute.
+		return e.full(t, 0)
+	case n.Op.Elementwise():
+		return e.elementwise(n, in)
+	case n.Op.Reduction():
+		return e.reduce(n, in[0])
+	}
+	switch n.Op {
+	case graph.Const:
+		return e.spread(e.variable(n.DType, n.Bits), n.Shape)
+	case graph.Iota:
+		return e.iota(t, 0)
+	case graph.Reshape:
+		return e.reshape(in[0], n.Shape)
+	case graph.Transpose:
+		return e.op("transpose", t, "permutation = "+array(n.Axes...), in[0])
+	case graph.Broadcast:
+		return e.broadcast(in[0], n.Shape)
+	case graph.Slice:
+		// XLA makes this a static slice if the offset stays a constant.
+		starts := e.starts(len(n.Shape), n.Axis, e.variable(dtype.Int64, uint64(n.Index)))
+		return e.op("dynamic_slice", t, "slice_sizes = "+array(n.Shape...), append(in, starts...)...)
+	case graph.Concat:
+		return e.op("concatenate", t, fmt.Sprintf("dimension = %d : i64", n.Axis), in...)
+	case graph.Gather:
+		return e.gather(in[0], in[1])
+	case graph.ScatterAdd:
+		return e.scatterAdd(in[0], in[1], in[2])
+	case graph.Update:
+		return e.op("dynamic_update_slice", t, "", append([]value{in[0], in[2]}, e.starts(3, 1, in[1])...)...)
+	case graph.CumSum:
+		return e.cumSum(in[0], n.Axis, n.Index == 1)
+	case graph.MatMul:
+		return e.matMul(t, in[0], in[1])
+	}
+	return e.refuse(n)
+}
+
+func (e *emitter) refuse(n *graph.Node) value {
+	e.err = fault.New(fault.ErrUnsupported, "StableHLO has no form of %v", n.Op)
+	return e.fresh(typeOf(n))
+}
+
+// variable is a scalar whose value is kept out of the body.
+func (e *emitter) variable(dt dtype.T, bits uint64) value {
+	m := e.module
+	m.Scalars = append(m.Scalars, Scalar{dt, bits})
+	return value{scalarName(len(m.Scalars) - 1), Type{DType: dt}}
+}
+
+// starts returns the corner of a window that is offset along one axis.
+func (e *emitter) starts(rank, axis int, offset value) []value {
+	starts := slices.Repeat([]value{e.scalar(offset.DType, 0)}, rank)
+	starts[axis] = offset
+	return starts
+}
+
+func (e *emitter) while(n *graph.Node, in []value) []value {
+	e.module.Loops = true
+	split := len(in) - n.Index
+	state := typesOf(in[:split])
+	// A region sees the values around it, so the invariants are not carried.
+	body := func(g *graph.Graph) region {
+		return region{state, func(args []value) []value { return e.graph(g, slices.Concat(args, in[split:])) }}
+	}
+	return e.operation("while", state, "", in[:split], body(n.Bodies[0]), body(n.Bodies[1]))
+}
+
+func (e *emitter) cond(n *graph.Node, in []value) []value {
+	var results []Type
+	for _, out := range n.Bodies[0].Outputs {
+		results = append(results, typeOf(out))
+	}
+	branch := func(g *graph.Graph) region {
+		return region{body: func([]value) []value { return e.graph(g, in[1:]) }}
+	}
+	return e.operation("if", results, "", in[:1], branch(n.Bodies[0]), branch(n.Bodies[1]))
+}
