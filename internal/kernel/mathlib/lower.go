@@ -1,7 +1,78 @@
-// Package mathlib writes the transcendental functions in the kernel IR's plain operations.
+// Package mathlib writes the transcendental functions in the kernel IR's plain operations, so that
+// every back end computes them the same way and none depends on a driver's loose built-ins.
+//
+// Each function is written once for both precisions, as a main path without branches and an If for rare
+// arguments. The error bounds hold whether or not Fma fuses, subnormals flush or division is exact.
 package mathlib
 
-import "github.com/axle/axle/internal/kernel"
+import (
+	"slices"
 
-// Lower returns k optimised for t.
-func Lower(k *kernel.Kernel, _ *kernel.Target) *kernel.Kernel { return kernel.Optimise(k) }
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/kernel"
+)
+
+//go:generate python3 coefficients.py
+
+// Lower returns k optimised and without transcendental operations. Where t's float Div and Sqrt are loose,
+// it also corrects their rounding. Params and Mems keep their numbers; a Table may be added after them.
+func Lower(k *kernel.Kernel, t *kernel.Target) *kernel.Kernel {
+	replaced := func(in kernel.Instr) bool {
+		return in.Op.Transcendental() ||
+			!t.ExactDivide && in.Type.IsFloat() && (in.Op == kernel.Div || in.Op == kernel.Sqrt)
+	}
+	// Expansions contain branches, which the optimiser cannot merge, so it sees the short form first.
+	k = kernel.Optimise(k)
+	if !slices.ContainsFunc(k.Body, replaced) {
+		return k
+	}
+
+	e := emitter{b: kernel.NewBuilder(k.Name, k.Lanes), target: t, tables: map[*format]kernel.MemID{}}
+	for _, m := range k.Mems {
+		e.b.Declare(m)
+	}
+	renamed := make([]value, len(k.Body))
+	for v := 1; v < len(k.Body); v++ {
+		in := k.Body[v]
+		for i, a := range in.Args { // Optimise made these slices, so they are ours to change
+			in.Args[i] = renamed[a]
+		}
+		if replaced(in) {
+			renamed[v] = e.expand(in)
+		} else {
+			renamed[v] = e.b.Emit(in)
+		}
+	}
+	built := e.b.Finish()
+	k.Body, k.Mems = built.Body, built.Mems
+	return kernel.Optimise(k)
+}
+
+var unary = map[kernel.Op]func(*emitter, value) value{
+	kernel.Sqrt: (*emitter).sqrt, kernel.Rsqrt: (*emitter).rsqrt,
+	kernel.Exp: (*emitter).exp, kernel.Expm1: (*emitter).expm1,
+	kernel.Log: (*emitter).log, kernel.Log1p: (*emitter).log1p,
+	kernel.Sin: (*emitter).sin, kernel.Cos: (*emitter).cos,
+	kernel.Tanh: (*emitter).tanh, kernel.Sigmoid: (*emitter).sigmoid,
+	kernel.Softplus: (*emitter).softplus, kernel.Erf: (*emitter).erf,
+	kernel.Lgamma: (*emitter).lgamma, kernel.Digamma: (*emitter).digamma, kernel.Trigamma: (*emitter).trigamma,
+}
+
+var binary = map[kernel.Op]func(*emitter, value, value) value{
+	kernel.Div: (*emitter).divide, kernel.Pow: (*emitter).pow, kernel.Mod: (*emitter).mod,
+}
+
+func (e *emitter) expand(in kernel.Instr) value {
+	switch in.Type {
+	case dtype.Float32:
+		e.format = &single
+	case dtype.Float64:
+		e.format = &double
+	default:
+		panic("mathlib: " + in.Op.String() + " of " + in.Type.String())
+	}
+	if len(in.Args) == 2 {
+		return binary[in.Op](e, in.Args[0], in.Args[1])
+	}
+	return unary[in.Op](e, in.Args[0])
+}

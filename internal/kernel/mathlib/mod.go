@@ -1,0 +1,49 @@
+package mathlib
+
+import "github.com/axle/axle/internal/kernel"
+
+// modBits is the length of a quotient whose estimate is still within a half of the truth.
+func (f *format) modBits() int { return f.fraction - 3 }
+
+// mod finds an exact remainder of either sign, smaller than y, and then gives it y's sign.
+func (e *emitter) mod(x, y value) value {
+	a, b := e.abs(x), e.abs(y)
+	q := e.round(e.quotient(x, y))
+	moderate := e.and(e.above(b, pow2(-e.bias/2)), e.below(b, pow2(e.bias/2)))
+	ordinary := e.and(moderate, e.below(e.abs(q), pow2(e.modBits())))
+	r := e.unless(e.not(ordinary), e.residual(x, q, y), func() value {
+		defined := e.and(e.isFinite(x), e.above(b, 0))
+		return e.sel(defined, e.flip(e.longRemainder(a, b), e.signOf(x)), e.nan())
+	})
+	r = e.sel(e.lt(a, b), x, r)
+	zero := e.is(r, 0)
+	r = e.sel(e.xor(e.below(r, 0), e.below(y, 0)), e.add(r, y), r)
+	return e.sel(e.and(zero, e.above(b, 0)), e.fromBits(e.signOf(y)), r)
+}
+
+// longRemainder divides the significands of a >= b > 0, bringing down modBits zeros at a time.
+// That takes at most 14 turns in float32 and 43 in float64.
+func (e *emitter) longRemainder(a, b value) value {
+	unpack := func(x value) (significand, exponent, scaled, wasTiny value) {
+		scaled, wasTiny = e.normalised(x)
+		exponent = e.shr(e.bits(scaled), e.fraction)
+		significand = e.fromBits(e.or(e.mask(e.bits(scaled), e.fractionMask()), e.bits(e.num(1))))
+		return significand, e.sel(wasTiny, exponent, e.plus(exponent, e.fraction)), scaled, wasTiny
+	}
+	top, topExponent, _, _ := unpack(a)
+	bottom, bottomExponent, scaled, wasTiny := unpack(b)
+	inverse := e.quotient(e.num(1), bottom)
+
+	rest := e.b.Var(top)
+	zeros := e.b.Var(e.sub(e.b.Op(kernel.Max, topExponent, bottomExponent), bottomExponent))
+	e.b.Loop(func() {
+		left := e.b.Get(zeros)
+		step := e.b.Op(kernel.Min, left, e.like(left, uint64(e.modBits())))
+		r := e.mul(e.b.Get(rest), e.power(e.plus(step, e.bias)))
+		e.b.Set(rest, e.residual(r, e.round(e.mul(r, inverse)), bottom))
+		e.b.Set(zeros, e.sub(left, step))
+		e.b.Break(e.eq(left, step))
+	})
+	unit := e.fromBits(e.mask(e.bits(scaled), e.float.Highest()))
+	return e.mul(e.mul(e.b.Get(rest), unit), e.choose(wasTiny, pow2(-e.fraction), 1))
+}
