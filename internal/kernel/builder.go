@@ -11,8 +11,14 @@ import (
 type Builder struct {
 	k      Kernel
 	known  map[pureKey]Value
-	added  []pureKey // the keys of known, oldest first
-	blocks []int     // len(added) when each open block began
+	added  []pureKey   // the keys of known, oldest first
+	blocks []openBlock // the open ones, outermost first
+	depths []int32     // for each value, how many blocks were open around it
+}
+
+type openBlock struct {
+	start Value // the instruction that opened it
+	added int   // len(Builder.added) at that time
 }
 
 type pureKey struct {
@@ -25,8 +31,9 @@ type pureKey struct {
 // NewBuilder starts a kernel whose groups have the given number of lanes.
 func NewBuilder(name string, lanes int) *Builder {
 	return &Builder{
-		k:     Kernel{Name: name, Lanes: lanes, Body: make([]Instr, 1, 128)},
-		known: make(map[pureKey]Value, 64),
+		k:      Kernel{Name: name, Lanes: lanes, Body: make([]Instr, 1, 128)},
+		known:  make(map[pureKey]Value, 64),
+		depths: make([]int32, 1, 128),
 	}
 }
 
@@ -76,9 +83,10 @@ func (b *Builder) Emit(in Instr) Value {
 	b.k.Body = append(b.k.Body, in)
 	switch in.Op {
 	case If, For, Loop:
-		b.blocks = append(b.blocks, len(b.added))
+		b.blocks = append(b.blocks, openBlock{v, len(b.added)})
 	case Else:
 		b.forgetBlock()
+		b.blocks[len(b.blocks)-1].start = v
 	case End:
 		b.forgetBlock()
 		b.blocks = b.blocks[:len(b.blocks)-1]
@@ -90,11 +98,18 @@ func (b *Builder) Emit(in Instr) Value {
 			b.added = append(b.added, key)
 		}
 	}
+	b.depths = append(b.depths, int32(len(b.blocks)))
 	return v
 }
 
+// Visible reports whether the next instruction may use v.
+func (b *Builder) Visible(v Value) bool {
+	depth := int(b.depths[v])
+	return depth == 0 || depth <= len(b.blocks) && b.blocks[depth-1].start <= v
+}
+
 func (b *Builder) forgetBlock() {
-	start := b.blocks[len(b.blocks)-1]
+	start := b.blocks[len(b.blocks)-1].added
 	for _, key := range b.added[start:] {
 		delete(b.known, key)
 	}

@@ -1,0 +1,166 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/axle/axle/internal/dtype"
+)
+
+// NewParam makes parameter i of a graph.
+func NewParam(i int, dt dtype.T, shape []int) *Node {
+	return &Node{Op: Param, DType: dt, Shape: shape, Index: i}
+}
+
+// Splat makes a constant whose every element has the given bits.
+func Splat(dt dtype.T, bits uint64, shape []int) *Node {
+	return &Node{Op: Const, DType: dt, Shape: shape, Bits: bits}
+}
+
+// Range makes the vector 0, 1, ..., n-1 in Int32 or Int64.
+func Range(dt dtype.T, n int) *Node { return &Node{Op: Iota, DType: dt, Shape: []int{n}} }
+
+// IndexType is the narrowest index dtype that holds n.
+func IndexType(n int) dtype.T {
+	if n < 1<<31 {
+		return dtype.Int32
+	}
+	return dtype.Int64
+}
+
+// Number makes a constant with n's dtype and shape.
+func (n *Node) Number(v float64) *Node { return Splat(n.DType, n.DType.FromFloat(v), n.Shape) }
+
+// Integer is Number for a value that a float64 may not hold.
+func (n *Node) Integer(v int) *Node { return Splat(n.DType, n.DType.FromInt(int64(v)), n.Shape) }
+
+// Apply makes an elementwise node, or a StopGrad, with n as its first input.
+func (n *Node) Apply(op Op, others ...*Node) *Node {
+	dt := n.DType
+	if op.Comparison() {
+		dt = dtype.Bool
+	}
+	return &Node{Op: op, DType: dt, Shape: n.Shape, In: append([]*Node{n}, others...)}
+}
+
+// Add returns n + y.
+func (n *Node) Add(y *Node) *Node { return n.Apply(Add, y) }
+
+// Sub returns n - y.
+func (n *Node) Sub(y *Node) *Node { return n.Apply(Sub, y) }
+
+// Mul returns n * y.
+func (n *Node) Mul(y *Node) *Node { return n.Apply(Mul, y) }
+
+// Div returns n / y.
+func (n *Node) Div(y *Node) *Node { return n.Apply(Div, y) }
+
+// Scale returns n * v.
+func (n *Node) Scale(v float64) *Node { return n.Mul(n.Number(v)) }
+
+// Select returns x where the Bool n holds, else y.
+func (n *Node) Select(x, y *Node) *Node {
+	return &Node{Op: Where, DType: x.DType, Shape: n.Shape, In: []*Node{n, x, y}}
+}
+
+// Sign returns -1, 0 or 1, or NaN for a NaN. Its derivative is zero.
+func (n *Node) Sign() *Node {
+	zero := n.Number(0)
+	rest := n.Apply(Equal, zero).Select(zero, n.Apply(StopGrad))
+	if !n.DType.IsUnsigned() {
+		rest = n.Apply(Less, zero).Select(n.Number(-1), rest)
+	}
+	return zero.Apply(Less, n).Select(n.Number(1), rest)
+}
+
+// Cast converts n's values to dt.
+func (n *Node) Cast(dt dtype.T) *Node { return n.retype(Cast, dt) }
+
+// Bitcast reads n's bits as dt.
+func (n *Node) Bitcast(dt dtype.T) *Node { return n.retype(Bitcast, dt) }
+
+func (n *Node) retype(op Op, dt dtype.T) *Node {
+	if dt == n.DType {
+		return n
+	}
+	return &Node{Op: op, DType: dt, Shape: n.Shape, In: []*Node{n}}
+}
+
+// Widen casts the 16-bit floats to Float32, and leaves the other dtypes alone.
+func (n *Node) Widen() *Node {
+	if n.DType.IsHalf() {
+		return n.Cast(dtype.Float32)
+	}
+	return n
+}
+
+// Reduce reduces over the sorted axes, which keep size 1.
+func (n *Node) Reduce(op Op, axes ...int) *Node {
+	shape := slices.Clone(n.Shape)
+	for _, a := range axes {
+		shape[a] = 1
+	}
+	return &Node{Op: op, DType: n.DType, Shape: shape, In: []*Node{n}, Axes: axes}
+}
+
+// Identity is the element that leaves a reduction's result unchanged.
+func (op Op) Identity(dt dtype.T) uint64 {
+	switch op {
+	case Prod:
+		return dt.FromInt(1)
+	case Max:
+		return dt.Lowest()
+	case Min:
+		return dt.Highest()
+	}
+	return 0
+}
+
+// CumSum makes the running sum along axis, from the far end if reverse is set.
+func (n *Node) CumSum(axis int, reverse bool) *Node {
+	out := &Node{Op: CumSum, DType: n.DType, Shape: n.Shape, In: []*Node{n}, Axis: axis}
+	if reverse {
+		out.Index = 1
+	}
+	return out
+}
+
+// MatMul multiplies batches of matrices.
+func (n *Node) MatMul(y *Node) *Node {
+	last := len(n.Shape) - 1
+	return &Node{Op: MatMul, DType: n.DType, Shape: WithDim(n.Shape, last, y.Shape[last]), In: []*Node{n, y}}
+}
+
+// Gather picks along the middle axis of n.
+func (n *Node) Gather(indices *Node) *Node {
+	return &Node{Op: Gather, DType: n.DType, Shape: WithDim(n.Shape, 1, indices.Shape[1]), In: []*Node{n, indices}}
+}
+
+// ScatterAdd adds updates along the middle axis of n.
+func (n *Node) ScatterAdd(indices, updates *Node) *Node {
+	return &Node{Op: ScatterAdd, DType: n.DType, Shape: n.Shape, In: []*Node{n, indices, updates}}
+}
+
+// Window is the k places along the middle axis of n that begin at the scalar start.
+func (n *Node) Window(start *Node, k int) *Node {
+	return n.Gather(Range(start.DType, k).Add(start.BroadcastTo(k)).Reshape(1, k, 1))
+}
+
+// Update replaces a window along the middle axis of n.
+func (n *Node) Update(start, window *Node) *Node {
+	return &Node{Op: Update, DType: n.DType, Shape: n.Shape, In: []*Node{n, start, window}}
+}
+
+// Check asserts that every element of n is in [0, limit).
+func (n *Node) Check(limit int, site *Site) *Node {
+	return &Node{Op: Checked, DType: n.DType, Shape: n.Shape, In: []*Node{n}, Index: limit, Site: site}
+}
+
+// Results picks the results of a node that has several, with the types of like.
+func (n *Node) Results(like []*Node) []*Node {
+	in := []*Node{n}
+	out := make([]*Node, len(like))
+	for i, l := range like {
+		out[i] = &Node{Op: Result, DType: l.DType, Shape: l.Shape, In: in, Index: i}
+	}
+	return out
+}

@@ -1,0 +1,234 @@
+package graph
+
+import (
+	"math"
+	"slices"
+
+	"github.com/axle/axle/internal/fault"
+)
+
+// Gradients returns the derivatives of the float scalar y with respect to each of wrt.
+func Gradients(y *Node, wrt []*Node) ([]*Node, error) {
+	return pullBack([]*Node{y}, []*Node{y.Number(1)}, wrt)
+}
+
+// pullBack is reverse-mode differentiation: it turns the cotangents of outputs into those of wrt.
+func pullBack(outputs, cotangents, wrt []*Node) ([]*Node, error) {
+	active := make(map[*Node]bool)
+	for _, n := range wrt {
+		active[n] = n.DType.IsFloat()
+	}
+	var order []*Node
+	Walk(outputs, func(n *Node) bool { return active[n] }, func(n *Node, isLeaf bool) {
+		smooth := (n.DType.IsFloat() || len(n.Bodies) > 0) && !slices.Contains([]Op{StopGrad, Bitcast, Floor, Ceil, Round}, n.Op)
+		if !isLeaf && smooth && slices.ContainsFunc(n.In, func(in *Node) bool { return active[in] }) {
+			active[n] = true
+			order = append(order, n)
+		}
+	})
+
+	sums := make(map[*Node]*Node)
+	add := func(n, g *Node) {
+		if sum := sums[n]; sum != nil {
+			g = sum.Add(g)
+		}
+		sums[n] = g
+	}
+	for i, n := range outputs {
+		add(n, cotangents[i])
+	}
+	for _, n := range slices.Backward(order) {
+		g := sums[n]
+		if g == nil {
+			continue
+		}
+		for i, in := range n.In {
+			if !active[in] {
+				continue
+			}
+			part := derivative(n, i, g)
+			if part == nil {
+				return nil, fault.New(fault.ErrUnsupported, "there is no derivative of %v", n.describe())
+			}
+			add(in, part)
+		}
+	}
+
+	grads := lookUp(sums, wrt)
+	for i, g := range grads {
+		if g == nil {
+			grads[i] = wrt[i].Number(0)
+		}
+	}
+	return grads, nil
+}
+
+func (n *Node) describe() string {
+	switch n.Op {
+	case Trigamma:
+		return "Lgamma past the second"
+	case Result:
+		return "a loop whose length depends on its data"
+	}
+	return n.Op.String()
+}
+
+// derivative returns what n's cotangent g adds to that of input i, or nil if there is no rule.
+func derivative(n *Node, i int, g *Node) *Node {
+	switch {
+	case n.Op.Elementwise() && len(n.In) == 1:
+		return unaryDerivative(n, n.In[0], g)
+	case n.Op.Elementwise():
+		return binaryDerivative(n, i, g)
+	case n.Op.View():
+		return viewDerivative(n, i, g)
+	}
+	x := n.In[0]
+	switch n.Op {
+	case Sum:
+		return g.BroadcastTo(x.Shape...)
+	case Prod:
+		return productDerivative(n, g)
+	case Max, Min:
+		hit := x.Apply(Equal, n.BroadcastTo(x.Shape...))
+		wide := g.Widen()
+		share := wide.Div(hit.Cast(wide.DType).Reduce(Sum, n.Axes...)).Cast(g.DType)
+		return hit.Select(share.BroadcastTo(x.Shape...), x.Number(0))
+	case CumSum:
+		return g.CumSum(n.Axis, n.Index == 0)
+	case MatMul:
+		if i == 0 {
+			return g.MatMul(n.In[1].SwapLast())
+		}
+		return x.SwapLast().MatMul(g)
+	case Gather:
+		return x.Number(0).ScatterAdd(n.In[1], g)
+	case ScatterAdd:
+		if i == 0 {
+			return g
+		}
+		return g.Gather(n.In[1])
+	case Update:
+		if i == 0 {
+			return g.Update(n.In[1], n.In[2].Number(0))
+		}
+		return g.Window(n.In[1], n.In[2].Shape[1])
+	}
+	return nil
+}
+
+func unaryDerivative(y, x, g *Node) *Node {
+	one := x.Number(1)
+	switch y.Op {
+	case Cast:
+		return g.Cast(x.DType)
+	case Neg:
+		return g.Apply(Neg)
+	case Abs:
+		return g.Mul(x.Sign())
+	case Sqrt:
+		return g.Scale(0.5).Div(y)
+	case Rsqrt:
+		return g.Scale(-0.5).Mul(y).Div(x)
+	case Exp:
+		return g.Mul(y)
+	case Expm1:
+		return g.Mul(x.Apply(Exp))
+	case Log:
+		return g.Div(x)
+	case Log1p:
+		return g.Div(x.Add(one))
+	case Sin:
+		return g.Mul(x.Apply(Cos))
+	case Cos:
+		return g.Mul(x.Apply(Sin)).Apply(Neg)
+	case Tanh:
+		return g.Mul(one.Sub(y).Mul(one.Add(y)))
+	case Sigmoid:
+		return g.Mul(y).Mul(x.Apply(Neg).Apply(Sigmoid)) // 1 - y would cancel in the right tail
+	case Softplus:
+		return g.Mul(x.Apply(Sigmoid))
+	case Erf:
+		return g.Scale(2 / math.SqrtPi).Mul(x.Mul(x).Apply(Neg).Apply(Exp))
+	case Lgamma:
+		return g.Mul(x.Apply(Digamma))
+	case Digamma:
+		return g.Mul(x.Apply(Trigamma))
+	}
+	return nil
+}
+
+func binaryDerivative(n *Node, i int, g *Node) *Node {
+	x, y := n.In[0], n.In[1]
+	zero, one := n.Number(0), n.Number(1)
+	pick := func(first, second *Node) *Node { return []*Node{first, second}[i] }
+	switch n.Op {
+	case Add:
+		return g
+	case Sub:
+		return pick(g, g.Apply(Neg))
+	case Mul:
+		return g.Mul(pick(y, x))
+	case Div:
+		return pick(g.Div(y), g.Div(y).Mul(n).Apply(Neg))
+	case Mod:
+		return pick(g, g.Mul(n.Sub(x).Div(y).Apply(Round)))
+	case Pow:
+		// The selections keep 0 * Inf out of the derivatives of 0^0 and 0^y.
+		atZero := x.Apply(Equal, zero)
+		exponent := atZero.Apply(And, y.Apply(Equal, zero)).Select(one, y.Sub(one))
+		return pick(g.Mul(y).Mul(x.Apply(Pow, exponent)), g.Mul(n).Mul(atZero.Select(one, x).Apply(Log)))
+	case Maximum, Minimum:
+		share := x.Apply(Equal, y).Select(g.Scale(0.5), g)
+		return pick(x, y).Apply(Equal, n).Select(share, zero)
+	case Where:
+		if i == 1 {
+			return x.Select(g, zero)
+		}
+		return x.Select(zero, g)
+	}
+	return nil
+}
+
+func viewDerivative(n *Node, i int, g *Node) *Node {
+	x := n.In[i]
+	switch n.Op {
+	case Reshape:
+		return g.Reshape(x.Shape...)
+	case Transpose:
+		inverse := make([]int, len(n.Axes))
+		for to, from := range n.Axes {
+			inverse[from] = to
+		}
+		return g.Transpose(inverse...)
+	case Broadcast:
+		grown := slices.DeleteFunc(AllAxes(len(n.Shape)), func(a int) bool { return x.Shape[a] == n.Shape[a] })
+		return g.Reduce(Sum, grown...)
+	case Slice:
+		return g.Pad(n.Axis, n.Index, x.Shape[n.Axis]-n.Index-n.Shape[n.Axis], 0)
+	}
+	start := 0
+	for _, before := range n.In[:i] {
+		start += before.Shape[n.Axis]
+	}
+	return g.Slice(n.Axis, start, start+x.Shape[n.Axis])
+}
+
+// productDerivative differentiates the product as a tree of multiplications. Dividing the result by
+// each factor would be shorter, but is wrong where one is zero.
+func productDerivative(n, g *Node) *Node {
+	x := n.In[0]
+	if x.Size() == 0 {
+		return x.Number(0)
+	}
+	tree := x.Widen()
+	for _, axis := range n.Axes {
+		for size := tree.Shape[axis]; size > 1; size = tree.Shape[axis] {
+			half := (size + 1) / 2
+			upper := tree.Slice(axis, half, size).Pad(axis, 0, size%2, tree.DType.FromInt(1))
+			tree = tree.Slice(axis, 0, half).Mul(upper)
+		}
+	}
+	grads, _ := pullBack([]*Node{tree}, []*Node{g.Widen()}, []*Node{x}) // every op in the tree has a rule
+	return grads[0]
+}

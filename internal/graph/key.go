@@ -1,0 +1,50 @@
+package graph
+
+import "encoding/binary"
+
+// Key returns a string that is equal for two graphs exactly when they have the same structure.
+// Sites are not part of it.
+func (g *Graph) Key() string { return string(g.appendKey(make([]byte, 0, 16*len(g.Nodes)))) }
+
+func (g *Graph) appendKey(key []byte) []byte {
+	key = appendInts(key, len(g.Params), g.Fixed, len(g.Nodes))
+	for _, p := range g.Params {
+		key = p.AppendType(key)
+	}
+	ids := make(map[*Node]int, len(g.Nodes))
+	for i, n := range g.Nodes {
+		ids[n] = i
+		key = n.appendKey(key, ids)
+	}
+	return appendIDs(key, g.Outputs, ids)
+}
+
+// AppendType appends an encoding of n's dtype and shape.
+func (n *Node) AppendType(key []byte) []byte {
+	return appendInts(append(key, byte(n.DType)), n.Shape...)
+}
+
+func (n *Node) appendKey(key []byte, ids map[*Node]int) []byte {
+	key = n.AppendType(append(key, byte(n.Op)))
+	key = appendInts(appendInts(key, n.Axis, n.Index, int(n.Bits), len(n.Bodies)), n.Axes...)
+	for _, body := range n.Bodies {
+		key = body.appendKey(key)
+	}
+	return appendIDs(key, n.In, ids)
+}
+
+func appendIDs(key []byte, nodes []*Node, ids map[*Node]int) []byte {
+	key = binary.AppendUvarint(key, uint64(len(nodes)))
+	for _, n := range nodes {
+		key = binary.AppendUvarint(key, uint64(ids[n]))
+	}
+	return key
+}
+
+func appendInts(key []byte, vs ...int) []byte {
+	key = binary.AppendUvarint(key, uint64(len(vs)))
+	for _, v := range vs {
+		key = binary.AppendUvarint(key, uint64(v))
+	}
+	return key
+}

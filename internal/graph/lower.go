@@ -1,0 +1,43 @@
+package graph
+
+import "slices"
+
+// Lower returns the simplified graph that a driver compiles. It has no StopGrad, Checked or packed
+// dtype: a packed Param or output has become a vector of its bytes.
+//
+// After g's own outputs come Bool flags that are true when an index is out of range.
+// flags has one entry for each Checked node of g, in order: its flag's place among those,
+// or -1 if it cannot fail.
+func (g *Graph) Lower() (lowered *Graph, flags []int) {
+	var failed []*Node
+	outputs := g.replay(g.Params, func(_, n *Node) *Node {
+		if n.Op == Checked {
+			failed = append(failed, outOfRange(n.In[0], n.Index))
+		}
+		if n.Op == Checked || n.Op == StopGrad {
+			return n.In[0]
+		}
+		return n
+	})
+	lowered = g.withOutputs(append(outputs, failed...)).unpack().Simplify()
+
+	own := len(g.Outputs)
+	var distinct []*Node
+	for _, flag := range lowered.Outputs[own:] {
+		at := slices.Index(distinct, flag)
+		if at < 0 && !flag.Is(0) {
+			at = len(distinct)
+			distinct = append(distinct, flag)
+		}
+		flags = append(flags, at)
+	}
+	if len(distinct) < len(failed) {
+		lowered = lowered.withOutputs(append(lowered.Outputs[:own:own], distinct...))
+	}
+	return lowered, flags
+}
+
+func outOfRange(indices *Node, limit int) *Node {
+	unsigned := indices.Reshape(indices.Size()).Bitcast(indices.DType.Unsigned())
+	return unsigned.Integer(limit).Apply(LessEqual, unsigned).Reduce(Max, 0)
+}

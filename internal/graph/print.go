@@ -1,0 +1,50 @@
+package graph
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Type prints the dtype and shape, as in "float32[64 784]".
+func (n *Node) Type() string { return fmt.Sprint(n.DType) + fmt.Sprint(n.Shape) }
+
+// String lists the graph, one node to a line.
+func (g *Graph) String() string {
+	var w strings.Builder
+	g.print(&w, "")
+	return w.String()
+}
+
+func (g *Graph) print(w *strings.Builder, indent string) {
+	ids := make(map[*Node]int, len(g.Nodes))
+	list := func(nodes []*Node) (s string) {
+		for _, n := range nodes {
+			s += fmt.Sprintf(" n%d", ids[n])
+		}
+		return s
+	}
+	for i, n := range g.Nodes {
+		ids[n] = i
+		fmt.Fprintf(w, "%sn%d %s = %v%s%s\n", indent, i, n.Type(), n.Op, list(n.In), n.attributes())
+		for _, body := range n.Bodies {
+			body.print(w, indent+"    ")
+		}
+	}
+	fmt.Fprintf(w, "%sreturn%s\n", indent, list(g.Outputs))
+}
+
+func (n *Node) attributes() string {
+	switch {
+	case n.Op == Const:
+		return " " + n.DType.Format(n.Bits)
+	case n.Axes != nil:
+		return fmt.Sprint(" ", n.Axes)
+	case n.Op == Slice || n.Op == CumSum:
+		return fmt.Sprintf(" axis %d, %d", n.Axis, n.Index)
+	case n.Op == Concat:
+		return fmt.Sprintf(" axis %d", n.Axis)
+	case n.Op == Param || n.Op == Result || n.Op == Checked:
+		return fmt.Sprint(" ", n.Index)
+	}
+	return ""
+}
