@@ -1,0 +1,136 @@
+package plan
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/kernel"
+)
+
+// Options adjusts planning.
+type Options struct{}
+
+type planner struct {
+	*algebra
+	target  *kernel.Target
+	options Options
+
+	stages    []*stage
+	stageOf   map[*graph.Node]*stage
+	positions map[int]*index
+	marks     int
+
+	launches []launch
+}
+
+// launch is a Step whose buffers have no slots yet.
+type launch struct {
+	Step
+	buffers []*buffer
+
+	// overwrites pairs a buffer that the launch writes with one that may be the same memory.
+	overwrites [][2]*buffer
+}
+
+// maxPositions keeps a launch's groups below 2^31. Only a broadcast can come near it.
+const maxPositions = 1 << 38
+
+// Build plans a graph that has been through graph.Lower.
+func Build(g *graph.Graph, t *kernel.Target, o Options) (*Plan, error) {
+	if err := supported(g, t); err != nil {
+		return nil, err
+	}
+	g = prepare(g)
+	p := &planner{
+		algebra: newAlgebra(), target: t, options: o,
+		stageOf: make(map[*graph.Node]*stage), positions: make(map[int]*index),
+	}
+	outputs := slices.Clone(g.Outputs)
+	for i, n := range outputs {
+		if n.Op == graph.Reshape { // a buffer has no shape
+			outputs[i] = n.In[0]
+		}
+	}
+	live := graph.New(g.Params, outputs)
+	live.Fixed = g.Fixed
+	p.findStages(live, outputs)
+	groups := p.fuse()
+
+	edges, copies := p.bindEdges(g.Params, outputs)
+	for _, group := range groups {
+		p.schedule(group)
+	}
+	for _, c := range copies {
+		p.copyBuffer(c[0], c[1], false)
+	}
+	return assignSlots(p.launches, edges, len(g.Params)), nil
+}
+
+func supported(g *graph.Graph, t *kernel.Target) error {
+	for _, n := range g.Nodes {
+		switch {
+		case n.DType == dtype.Float64 && !t.Float64:
+			return fault.New(fault.ErrUnsupported, "the device has no float64")
+		case n.Size() > maxPositions:
+			return fault.New(fault.ErrOutOfMemory, "%s is too large to compute", n.Type())
+		case len(n.Bodies) > 0:
+			return fault.New(fault.ErrUnsupported, "the device cannot run %v", n.Op)
+		}
+	}
+	return nil
+}
+
+// bindEdges makes the buffers of the graph's params and outputs. An output that is a param,
+// or that repeats an earlier one, has to be copied.
+func (p *planner) bindEdges(params, outputs []*graph.Node) (edges []*buffer, copies [][2]*buffer) {
+	for _, n := range slices.Concat(params, outputs) {
+		buf := newBuffer(n.DType, n.Size())
+		edges = append(edges, buf)
+		switch s := p.stageOf[n]; {
+		case s == nil:
+		case s.buf == nil:
+			s.buf = buf
+		default:
+			copies = append(copies, [2]*buffer{buf, s.buf})
+		}
+	}
+	return edges, copies
+}
+
+func (p *planner) schedule(g *group) {
+	for _, s := range g.stages {
+		if s.buf == nil && slices.ContainsFunc(s.users, func(u *stage) bool { return u.group != g }) {
+			s.buf = newBuffer(s.node.DType, s.node.Size())
+		}
+	}
+	switch g.kind {
+	case pointwise:
+		p.schedulePointwise(g)
+	case reduction:
+		p.scheduleRows(g)
+	case product:
+		p.scheduleMatmul(g)
+	case runningSum:
+		p.scheduleCumSum(g)
+	case scatter:
+		p.scheduleScatter(g)
+	case assembly:
+		p.scheduleAssembly(g)
+	}
+}
+
+func (p *planner) copyBuffer(dst, src *buffer, once bool) {
+	p.launches = append(p.launches, launch{
+		Step:       Step{Once: once, Bytes: 2 * dst.bytes()},
+		buffers:    []*buffer{dst, src},
+		overwrites: [][2]*buffer{{dst, src}},
+	})
+}
+
+func ceilDiv(n, d int) int { return (n + d - 1) / d }
+
+// ceilPow2 is the least power of two that is at least n.
+func ceilPow2(n int) int { return 1 << bits.Len(uint(max(n, 1)-1)) }

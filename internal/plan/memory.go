@@ -1,0 +1,118 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/axle/axle/internal/dtype"
+)
+
+// buffer is an array that launches pass to one another.
+type buffer struct {
+	dtype dtype.T
+	size  int // in elements
+
+	home    *home
+	lastUse int // the last launch that touches it
+}
+
+func newBuffer(dt dtype.T, size int) *buffer { return &buffer{dtype: dt, size: size} }
+
+func (b *buffer) bytes() int { return b.dtype.Bytes(b.size) }
+
+// home is the memory of a buffer, and of those that overwrite it in turn.
+type home struct {
+	slot    int // -1 until it has one
+	bytes   int
+	lastUse int
+	once    bool // a Once launch writes it
+	kept    bool // and another kind reads it
+	donor   int
+}
+
+// assignSlots finishes a plan. edges are the buffers of its inputs and then of its outputs.
+func assignSlots(launches []launch, edges []*buffer, inputs int) *Plan {
+	plan := &Plan{Inputs: inputs, Outputs: len(edges) - inputs}
+	for i, l := range launches {
+		for _, b := range l.buffers {
+			b.lastUse = i
+		}
+	}
+	for i, b := range edges {
+		b.home = &home{slot: i, bytes: b.bytes(), donor: -1}
+	}
+	findHomes(launches, inputs)
+	for _, b := range edges {
+		plan.Slots = append(plan.Slots, Slot{Bytes: b.bytes(), Donor: b.home.donor})
+	}
+
+	var free []int
+	for i, l := range launches {
+		for _, b := range l.buffers {
+			if b.home.slot < 0 {
+				free = plan.takeSlot(b.home, free)
+			}
+			l.Buffers = append(l.Buffers, b.home.slot)
+		}
+		for _, b := range l.buffers {
+			if h := b.home; h.lastUse == i && h.slot >= len(edges) && !h.kept && !slices.Contains(free, h.slot) {
+				free = append(free, h.slot)
+			}
+		}
+		if l.Kernel != nil || l.Buffers[0] != l.Buffers[1] {
+			plan.Steps = append(plan.Steps, l.Step)
+		}
+	}
+	return plan
+}
+
+// findHomes lets each buffer move into the home of one that it may overwrite and that is not needed again.
+func findHomes(launches []launch, inputs int) {
+	for i, l := range launches {
+		var fresh, taken []*buffer
+		for _, b := range l.buffers {
+			if b.home == nil {
+				b.home = &home{slot: -1, bytes: b.bytes(), once: l.Once, donor: -1}
+			}
+			b.home.kept = b.home.kept || b.home.once && !l.Once
+		}
+		for _, pair := range l.overwrites {
+			dst, src := pair[0], pair[1]
+			if src.home == nil || dst.home == nil || src.lastUse != i || src.home.kept || slices.Contains(fresh, dst) || slices.Contains(taken, src) {
+				continue
+			}
+			switch from := src.home; {
+			case from.slot < 0:
+				from.slot = dst.home.slot // an output's, if dst is one
+				dst.home = from
+			case from.slot < inputs:
+				dst.home.donor = from.slot
+			default:
+				continue
+			}
+			fresh, taken = append(fresh, dst), append(taken, src)
+		}
+		for _, b := range l.buffers {
+			b.home.lastUse = max(b.home.lastUse, b.lastUse)
+		}
+	}
+}
+
+// takeSlot gives h the free slot nearest in size, growing it if need be, or a new one.
+func (p *Plan) takeSlot(h *home, free []int) (left []int) {
+	best, bestGap := -1, 0
+	for i, slot := range free {
+		have := p.Slots[slot].Bytes
+		gap := max(have-h.bytes, 2*(h.bytes-have))
+		if !h.kept && (best < 0 || gap < bestGap) {
+			best, bestGap = i, gap
+		}
+	}
+	if best < 0 {
+		h.slot = len(p.Slots)
+		p.Slots = append(p.Slots, Slot{Bytes: h.bytes, Donor: -1, Kept: h.kept})
+		return free
+	}
+	h.slot = free[best]
+	p.Slots[h.slot].Bytes = max(p.Slots[h.slot].Bytes, h.bytes)
+	return slices.Delete(free, best, best+1)
+}

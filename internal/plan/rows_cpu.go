@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/kernel"
+)
+
+const (
+	cpuLongestRow    = 1 << 18 // elements that one group may walk
+	cpuPiece         = 1 << 15
+	cpuLongestColumn = 1 << 10 // the same for interleaved rows, of which a group takes many
+	cpuColumnPiece   = 1 << 8
+	cpuWays          = 4
+	fewColumns       = 4 // no more interleaved rows than this are walked one by one
+)
+
+func (p *planner) piecesCPU(s space) int {
+	switch {
+	case s.inner > fewColumns && s.length > cpuLongestColumn:
+		return min(ceilDiv(s.length, cpuColumnPiece), max(mostPieces, s.length/cpuPiece))
+	case s.length > cpuLongestRow:
+		return ceilDiv(s.length, cpuPiece)
+	}
+	return 1
+}
+
+func (p *planner) rowsCPU(j rowJob) {
+	if s := j.space; s.inner <= fewColumns && !p.tooShort(j.group, s.length) {
+		p.lanesAlongRow(j)
+	} else {
+		p.lanePerRow(j)
+	}
+}
+
+// lanesAlongRow walks one row at a time, a vector at a step.
+func (p *planner) lanesAlongRow(j rowJob) {
+	s := j.space
+	lanes := p.cpuLanes(j.group, s.length)
+	e := p.newEmitter(j.group, "reduce", lanes)
+	ways := 1
+	if p.target.VectorBytes > 0 && j.cost <= 2*cpuUnrollCost && j.reductions <= 2 {
+		ways = cpuWays
+	}
+	length := ceilDiv(ceilDiv(s.length, j.pieces), lanes*ways) * lanes * ways
+	band := max(1, cpuGroupCost/(length*max(j.cost, 8)))
+	bandID, piece := e.groupID(), e.fixed(0)
+	if j.pieces > 1 {
+		bandID, piece = e.divide(bandID, j.pieces)
+	}
+	start, end := e.stretch(piece, length, s.length)
+	firstRow, endRow := e.stretch(bandID, band, s.rows())
+	e.b.For(firstRow, endRow, e.fixed(1), func(v kernel.Value) {
+		row := e.variable(v, s.rows(), false)
+		walk := func(step func([]visit), settle func()) {
+			block := e.fixed(lanes * ways * settleEvery)
+			e.b.For(start, end, block, func(from kernel.Value) {
+				e.vectorLoop(from, e.b.Op(kernel.Min, e.add(from, block), end), s.length, ways, func(runs []run) {
+					visits := make([]visit, len(runs))
+					for i, r := range runs {
+						visits[i] = visit{run: run{[]*index{e.alongRow(s, row, r.at[0])}, r.guard}, way: i}
+					}
+					step(visits)
+				})
+				settle()
+			})
+		}
+		join := func(op graph.Op, values []kernel.Value) []kernel.Value {
+			return []kernel.Value{e.acrossLanes(e.shuffleJoin(op, values[0], 1, lanes), e.b.First)}
+		}
+		j.emit(e, rowLayout{rows: []run{{at: []*index{row}}}, piece: e.variable(piece, j.pieces, false), ways: ways, walk: walk, join: join})
+	})
+	e.finish(ceilDiv(s.rows(), band)*j.pieces, j.flops())
+}
+
+// lanePerRow walks many rows in step, which is contiguous when they are interleaved.
+func (p *planner) lanePerRow(j rowJob) {
+	s := j.space
+	length := ceilDiv(s.length, j.pieces)
+	work := sweep{name: "reduce", size: j.pieces * s.rows(), inner: s.inner, cost: length * (j.cost + 1), single: true}
+	if j.cost <= cpuUnrollCost && s.inner >= cpuWays*p.target.MaxLanes {
+		work.repeats = cpuWays
+	}
+	p.launchSweep(j.group, work, func(e *emitter, runs []run) {
+		lay := rowLayout{ways: 1, join: func(_ graph.Op, values []kernel.Value) []kernel.Value { return values }}
+		for _, r := range runs {
+			var row *index
+			lay.piece, row = e.rowAndColumn(r.at[0], work.size, s.rows())
+			lay.rows = append(lay.rows, run{[]*index{row}, r.guard})
+		}
+		start, end := e.stretch(e.compute(lay.piece), length, s.length)
+		lay.walk = func(step func([]visit), settle func()) {
+			e.blockedFor(start, end, 1, func(i kernel.Value) {
+				at := e.variable(i, s.length, false)
+				visits := make([]visit, len(runs))
+				for n, r := range lay.rows {
+					visits[n] = visit{run: run{[]*index{e.alongRow(s, r.at[0], at)}, r.guard}, row: n}
+				}
+				step(visits)
+			}, settle)
+		}
+		j.emit(e, lay)
+	})
+}

@@ -1,0 +1,171 @@
+package plan
+
+import (
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/kernel"
+)
+
+const (
+	heldElements  = 32      // a lane keeps up to this many of a row in registers between passes
+	heldCost      = 1 << 12 // and up to this much code for them
+	longestWalk   = 1 << 12 // elements for one lane in one pass; far below any cap on iterations
+	shortestPiece = 32      // elements for one lane that make a second launch worth while
+	mostPieces    = 1 << 12
+	walkUnroll    = 4
+	widestGroup   = 512
+)
+
+// gpuRows arranges a group's lanes as [rows along beside]: along of them share each row. If the rows'
+// elements are interleaved, beside lanes take adjacent rows; if not, beside is 1.
+type gpuRows struct {
+	lanes, along, beside int
+	width                int // of the vectors, which lie along a row unless rows are interleaved
+}
+
+func (p *planner) arrangeRows(s space, perLane int) gpuRows {
+	lanes := min(gpuLanes, p.target.MaxLanes)
+	if s.inner == 1 {
+		width := gcd(perLane, s.length)
+		vectors := s.length / width
+		along := min(ceilPow2(vectors), p.target.Subgroup)
+		// More lanes mean a barrier, so they are for rows that are long or few.
+		for along < min(widestGroup, p.target.MaxLanes) && along < vectors &&
+			(along*heldElements/2 < s.length || along < lanes && along*s.outer < lanesToFill*p.target.Units/4) {
+			along *= 2
+		}
+		return gpuRows{max(lanes, along), along, 1, width}
+	}
+	r := gpuRows{lanes: lanes, width: 1}
+	if s.rows()*s.length >= perLane*lanesToFill*p.target.Units*walkUnroll {
+		r.width = gcd(min(perLane, 4), s.inner)
+	}
+	r.beside = min(ceilPow2(s.inner/r.width), 32)
+	if s.rows()*s.length <= 1<<20 {
+		r.beside = min(r.beside, 8)
+	}
+	r.along = min(lanes/r.beside, ceilPow2(s.length/walkUnroll))
+	r.beside = lanes / r.along
+	return r
+}
+
+func (p *planner) piecesGPU(s space) int {
+	r := p.arrangeRows(s, 4)
+	walk := ceilDiv(s.length, r.along)
+	pieces := ceilDiv(walk, longestWalk)
+	if walk > 4*shortestPiece {
+		busy := s.rows() * r.along
+		if s.inner > 1 {
+			busy /= r.width
+		}
+		pieces = max(pieces, min(walk/shortestPiece, 4*lanesToFill*p.target.Units/busy))
+	}
+	return min(pieces, mostPieces)
+}
+
+func (p *planner) rowsGPU(j rowJob) {
+	s := j.space
+	r := p.arrangeRows(s, j.perLane())
+	e := p.newEmitter(j.group, "reduce", r.lanes)
+	across := s.inner > 1
+	rowWidth, stepWidth := 1, r.width
+	if across {
+		rowWidth, stepWidth = r.width, 1
+	}
+	rows, steps, rowsPerGroup := s.rows()/rowWidth, s.length/stepWidth, r.lanes/r.along
+	bands := ceilDiv(rows, rowsPerGroup)
+
+	localRow, along := e.splitBits(e.lane(), r.along)
+	if across {
+		along, localRow = e.splitBits(e.lane(), r.beside)
+	}
+	piece, band := e.fixed(0), e.groupID()
+	if j.pieces > 1 {
+		piece, band = e.divide(band, bands)
+	}
+	// Lanes past the last row repeat it and store nothing, so that loads need no guard for their row.
+	row, end := e.add(e.mul(band, e.fixed(rowsPerGroup)), localRow), e.size(rows)
+	exists := e.less(row, end)
+	own := e.vector(e.variable(e.b.Op(kernel.Min, row, e.sub(end, e.fixed(1))), rows, false), rowWidth)
+
+	visits := func(first, end kernel.Value, count int, whole bool) []visit {
+		out := make([]visit, count)
+		for i := range out {
+			v := e.add(first, e.fixed(i*r.along))
+			out[i].across = across
+			if !whole {
+				out[i].guard = e.less(v, end)
+			}
+			for _, step := range e.vector(e.variable(v, steps, !whole), stepWidth) {
+				for _, row := range own {
+					out[i].at = append(out[i].at, e.alongRow(s, row, step))
+				}
+			}
+		}
+		return out
+	}
+
+	lay := rowLayout{
+		rows: []run{{own, exists}}, piece: e.variable(piece, j.pieces, false),
+		first: e.b.Op(kernel.Eq, along, e.fixed(0)), ways: 1, join: r.joiner(e, across),
+	}
+	count := ceilDiv(steps, r.along)
+	if count > 2 {
+		count = ceilPow2(count) // fewer size classes
+	}
+	if j.pieces == 1 && count*r.width <= heldElements && (count == 1 || count*r.width*j.cost <= heldCost) {
+		// With no loop, later passes find the values of earlier ones still in registers.
+		held := visits(along, e.size(steps), count, count*r.along == steps)
+		lay.walk = func(step func([]visit), _ func()) { step(held) }
+	} else {
+		unroll := max(1, min(walkUnroll, bulkyCost/(j.cost+1)))
+		start, end := e.stretch(piece, ceilDiv(ceilDiv(steps, j.pieces), r.along)*r.along, steps)
+		lay.walk = func(step func([]visit), settle func()) {
+			e.blockedFor(start, end, r.along*unroll, func(i kernel.Value) { step(visits(e.add(i, along), end, unroll, false)) }, settle)
+		}
+	}
+	j.emit(e, lay)
+	e.finish(bands*j.pieces, j.flops())
+}
+
+// joiner reduces over a row's lanes: by shuffles within a subgroup, and between them through shared memory.
+func (r gpuRows) joiner(e *emitter, across bool) func(graph.Op, []kernel.Value) []kernel.Value {
+	b, subgroup := e.b, e.p.target.Subgroup
+	lo, hi := r.beside, r.beside*r.along
+	shared := make(map[dtype.T]kernel.MemID)
+	return func(op graph.Op, values []kernel.Value) []kernel.Value {
+		for i, v := range values {
+			values[i] = e.shuffleJoin(op, v, lo, min(hi, subgroup))
+		}
+		apart := max(lo, subgroup)
+		if hi <= apart {
+			return values
+		}
+		dt := b.Type(values[0])
+		mem, used := shared[dt]
+		if used {
+			b.Barrier() // the last reduction's readers must be done
+		} else {
+			mem = b.Declare(kernel.Mem{Space: kernel.Shared, Type: dt, Len: r.lanes * len(values)})
+			shared[dt] = mem
+		}
+		for i, v := range values {
+			b.Store(mem, e.add(e.lane(), e.fixed(i*r.lanes)), kernel.None, v)
+		}
+		b.Barrier()
+		base := b.Op(kernel.And, e.lane(), e.fixed(^(hi - apart)))
+		for i := range values {
+			read := func(at kernel.Value) kernel.Value { return b.Load(mem, e.add(at, e.fixed(i*r.lanes)), kernel.None) }
+			if count := hi / apart; !across && count <= subgroup {
+				_, which := e.splitBits(e.lane(), count)
+				values[i] = e.shuffleJoin(op, read(e.add(base, e.mul(which, e.fixed(apart)))), 1, count)
+				continue
+			}
+			values[i] = read(base)
+			for other := apart; other < hi; other += apart {
+				values[i] = e.accumulate(op, values[i], read(e.add(base, e.fixed(other))))
+			}
+		}
+		return values
+	}
+}

@@ -1,0 +1,73 @@
+package plan
+
+import (
+	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/kernel"
+)
+
+// The schedules here give each lane a column to walk along, because the order of its steps matters.
+
+func (p *planner) scheduleCumSum(g *group) {
+	s := g.stages[0]
+	n := s.node
+	outer, length, inner := graph.Around(n.Shape, n.Axis)
+	work := sweep{name: "cumsum", size: outer * inner, inner: inner, cost: length * (g.cost + 2), single: true}
+	p.launchSweep(g, work, func(e *emitter, runs []run) {
+		guard := runs[0].guard
+		at := e.locate(runs[0].at[0], outer, 1, inner)
+		total, end := e.b.Var(e.literal(n.DType, 0)), e.size(length)
+		e.b.For(e.fixed(0), end, e.fixed(1), func(k kernel.Value) {
+			if n.Index == 1 {
+				k = e.sub(e.sub(end, e.fixed(1)), k)
+			}
+			at.along = e.variable(k, length, false)
+			ix := e.flatten(at, outer, length, inner)
+			sum := e.add(e.b.Get(total), e.value(n.In[0], ix, guard))
+			e.b.Set(total, sum)
+			e.store(s.buf, run{[]*index{ix}, guard}, []kernel.Value{sum})
+		})
+	})
+}
+
+// scatterStretch is the number of indices that one launch walks, which keeps it short of watchdogs and loop caps.
+const scatterStretch = 1 << 14
+
+// scheduleScatter adds updates in the order of their indices, with no atomics, so the result repeats
+// bit for bit. To fill a GPU the destination is cut into bands; each walks every index and takes its own.
+func (p *planner) scheduleScatter(g *group) {
+	s := g.stages[0]
+	indices, updates := s.node.In[1], s.node.In[2]
+	outer, length, inner := graph.Around(s.node.Shape, 1)
+	count := updates.Shape[1]
+	p.fill(g, s.node.In[0])
+
+	bands := 1
+	if p.target.GPU && count > p.target.Subgroup {
+		bands = max(1, min(length, lanesToFill*p.target.Units/(outer*inner)))
+	}
+	band := ceilDiv(length, bands)
+	bands = ceilDiv(length, band)
+	for first := 0; first < count; first += scatterStretch {
+		last := min(count, first+scatterStretch)
+		work := sweep{name: "scatter", size: bands * outer * inner, inner: inner, cost: (last - first) * (g.cost + 4), single: true}
+		p.launchSweep(g, work, func(e *emitter, runs []run) {
+			guard := runs[0].guard
+			own := e.locate(runs[0].at[0], bands, outer, inner)
+			lo, hi := e.stretch(e.compute(own.outer), band, length)
+			e.b.For(e.size(first), e.size(last), e.fixed(1), func(k kernel.Value) {
+				from := place{own.along, e.variable(k, count, false), own.inner}
+				to := place{own.along, e.clamped(e.value(indices, e.flatten(from, indices.Shape...), guard), length), own.inner}
+				add := func() {
+					ix := e.flatten(to, s.node.Shape...)
+					sum := e.add(e.load(s.buf, ix, guard), e.value(updates, e.flatten(from, updates.Shape...), guard))
+					e.store(s.buf, run{[]*index{ix}, guard}, []kernel.Value{sum})
+				}
+				if at := e.compute(to.along); bands > 1 {
+					e.b.If(e.both(e.b.Op(kernel.Le, lo, at), e.less(at, hi)), add)
+				} else {
+					add()
+				}
+			})
+		})
+	}
+}
