@@ -57,3 +57,17 @@ type Code interface{ Release() }
 
 // Replay is a prepared series of steps, which may run many times at once.
 type Replay interface{ Release() }
+
+// HostBackend is a Backend whose Blocks are host memory and whose work is done when Run returns.
+// Its Device is an Importer. Under Config.Guard it guards its own Blocks.
+type HostBackend interface {
+	Backend
+
+	// Fit makes b exactly the given size, which is at most what Alloc was asked for. It loses the contents.
+	Fit(b Block, bytes int)
+
+	// Wrap makes a Block of foreign memory if its alignment allows that. The Block is never freed.
+	Wrap(data []byte) (b Block, ok bool)
+
+	Bytes(b Block) []byte
+}

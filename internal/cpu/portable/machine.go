@@ -158,7 +158,7 @@ func (a *assembler) as(user, x kernel.Value) []byte {
 
 func (a *assembler) instruction(v kernel.Value, in *kernel.Instr) {
 	switch in.Op {
-	case kernel.Nop, kernel.Barrier: // the lanes are always in step
+	case kernel.Nop, kernel.Prefetch, kernel.Barrier: // the lanes are always in step
 	case kernel.If:
 		a.branch(v, in)
 	case kernel.For, kernel.Loop:

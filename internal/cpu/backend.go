@@ -1,0 +1,83 @@
+// Package cpu is the driver for the host's own processor. It runs kernels as generated machine code or,
+// where that is not possible, in package portable's interpreter. Work is done by the time Launch returns.
+package cpu
+
+import (
+	"context"
+	"runtime"
+	"sync"
+
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/kernel"
+)
+
+type backend struct {
+	memory
+	engine   engine
+	info     driver.Info
+	workers  workers
+	tasks    sync.Pool
+	counters driver.Counters
+}
+
+// Open returns the device "cpu" or, if portable is set, "cpu:portable".
+func Open(portable bool, cfg driver.Config) (driver.Device, error) {
+	b := &backend{engine: chooseEngine(portable), workers: workers{threads: cfg.Threads}}
+	b.guard, b.info = cfg.Guard, describe(portable, b.engine)
+	b.tasks.New = func() any { return &task{idle: make(chan struct{}, 1)} }
+	if b.engine.fallback != nil {
+		cfg.Logger.Warn("cpu is using the slower portable path", "reason", b.engine.fallback)
+	}
+	return driver.NewPlanned(b, cfg), nil
+}
+
+// List describes the two devices.
+func List() []driver.Info {
+	return []driver.Info{describe(false, chooseEngine(false)), describe(true, chooseEngine(true))}
+}
+
+func describe(portable bool, e engine) driver.Info {
+	// The rest is left to the Go heap and the system. Past that, memory can still be mapped,
+	// but touching it gets the process killed.
+	memory := hostMemory() / 8 * 7
+	info := driver.Info{
+		Spec: "cpu", Name: runtime.GOARCH + " CPU", Driver: e.name, Features: e.features,
+		Memory: memory, MaxAllocation: memory, DTypes: dtype.All(),
+	}
+	if name := processorName(); name != "" {
+		info.Name = name
+	}
+	if portable {
+		info.Spec = "cpu:portable"
+	}
+	if e.fallback != nil {
+		info.Driver += " (no machine code: " + e.fallback.Error() + ")"
+	}
+	return info
+}
+
+func (b *backend) Info() driver.Info          { return b.info }
+func (b *backend) Target() *kernel.Target     { return b.engine.target }
+func (b *backend) Counters() *driver.Counters { return &b.counters }
+func (b *backend) Wait(context.Context) error { return nil }
+
+func (b *backend) Compile(k *kernel.Kernel) (driver.Code, error) { return b.engine.compile(k) }
+
+func (b *backend) Write(dst driver.Block, offset int, data []byte) error {
+	return b.copy(context.Background(), b.Bytes(dst)[offset:][:len(data)], data)
+}
+
+func (b *backend) Read(ctx context.Context, reads []driver.Read) error {
+	for _, r := range reads {
+		if err := b.copy(ctx, r.Dst, b.Bytes(r.Src)[r.Offset:][:len(r.Dst)]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *backend) Close() error {
+	b.Trim()
+	return nil
+}

@@ -1,0 +1,142 @@
+package driver
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/axle/axle/internal/kernel"
+	"github.com/axle/axle/internal/kernel/mathlib"
+	"github.com/axle/axle/internal/lru"
+	"github.com/axle/axle/internal/plan"
+)
+
+const cachedKernels = 1024
+
+// compiled is a kernel's code, shared by the cache and by programs.
+type compiled struct {
+	refs atomic.Int32
+	once sync.Once
+	code Code
+	err  error
+}
+
+func (c *compiled) release() {
+	if c != nil && c.refs.Add(-1) == 0 && c.err == nil {
+		c.code.Release()
+	}
+}
+
+// kernelCache compiles each kernel once, however many callers ask for it at a time.
+type kernelCache struct {
+	backend Backend
+	debug   io.Writer // nil unless kernels are to be printed
+
+	mu      sync.Mutex
+	entries *lru.Cache[kernel.Key, *compiled]
+}
+
+func newKernelCache(b Backend, debug io.Writer) *kernelCache {
+	return &kernelCache{
+		backend: b, debug: debug,
+		entries: lru.New(cachedKernels, func(_ kernel.Key, c *compiled) { c.release() }),
+	}
+}
+
+// acquire returns a reference to the code of each step, or nil for a copy.
+func (kc *kernelCache) acquire(steps []plan.Step) ([]*compiled, error) {
+	all, keys := make([]*compiled, len(steps)), make([]kernel.Key, len(steps))
+	var fresh []int
+	for i, s := range steps {
+		if s.Kernel == nil {
+			continue
+		}
+		keys[i] = s.Kernel.Key()
+		var known bool
+		if all[i], known = kc.entry(keys[i]); !known {
+			fresh = append(fresh, i)
+		}
+	}
+	inParallel(fresh, func(i int) { kc.compile(all[i], steps[i].Kernel) })
+
+	var err error
+	for i, c := range all {
+		if c == nil {
+			continue
+		}
+		// This waits for a kernel that another caller is compiling.
+		if kc.compile(c, steps[i].Kernel); c.err != nil {
+			err = cmp.Or(err, c.err)
+			kc.forget(keys[i], c)
+		}
+	}
+	if err != nil {
+		releaseAll(all)
+		return nil, err
+	}
+	return all, nil
+}
+
+func releaseAll(all []*compiled) {
+	for _, c := range all {
+		c.release()
+	}
+}
+
+func (kc *kernelCache) entry(key kernel.Key) (c *compiled, known bool) {
+	kc.mu.Lock()
+	defer kc.mu.Unlock()
+	if c, known = kc.entries.Get(key); !known {
+		c = &compiled{}
+		c.refs.Store(1)
+		kc.entries.Put(key, c)
+	}
+	c.refs.Add(1)
+	return c, known
+}
+
+// forget drops a failure, whose cause may pass.
+func (kc *kernelCache) forget(key kernel.Key, c *compiled) {
+	kc.mu.Lock()
+	defer kc.mu.Unlock()
+	if present, _ := kc.entries.Get(key); present == c {
+		kc.entries.Remove(key)
+	}
+}
+
+func (kc *kernelCache) compile(c *compiled, k *kernel.Kernel) {
+	c.once.Do(func() {
+		defer reportBug(&c.err, "compiling kernel "+k.Name)
+		if kc.debug != nil {
+			_, _ = fmt.Fprintln(kc.debug, kernel.Optimise(k))
+		}
+		kc.backend.Counters().Compiles.Add(1)
+		c.code, c.err = kc.backend.Compile(mathlib.Lower(k, kc.backend.Target()))
+	})
+}
+
+// reportBug turns a panic in the compiler into an error, so that it costs one result and not the process.
+func reportBug(err *error, doing string) {
+	if r := recover(); r != nil {
+		stack := make([]byte, 4096)
+		*err = fmt.Errorf("internal error while %s: %v\n%s", doing, r, stack[:runtime.Stack(stack, false)])
+	}
+}
+
+func inParallel(items []int, do func(item int)) {
+	var next atomic.Int64
+	work := func() {
+		for i := next.Add(1); i <= int64(len(items)); i = next.Add(1) {
+			do(items[i-1])
+		}
+	}
+	var wg sync.WaitGroup
+	for range min(len(items), runtime.GOMAXPROCS(0)) - 1 {
+		wg.Go(work)
+	}
+	work()
+	wg.Wait()
+}

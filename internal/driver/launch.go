@@ -1,0 +1,170 @@
+package driver
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+)
+
+// frame is the working storage of one call. Frames are reused, so that a call allocates nothing.
+type frame struct {
+	blocks []Block   // by slot
+	owned  []*buffer // by slot: what the call has allocated, and frees unless it hands it on
+	donors []*buffer // by output
+	reads  []Read
+}
+
+func (d *planned) putFrame(f *frame) {
+	for _, b := range f.owned {
+		if b != nil {
+			d.pool.give(b)
+		}
+	}
+	f.blocks, f.owned, f.donors, f.reads = emptied(f.blocks), emptied(f.owned), emptied(f.donors), emptied(f.reads)
+	d.frames.Put(f)
+}
+
+func emptied[T any](s []T) []T {
+	clear(s)
+	return s[:0]
+}
+
+func resized[T any](s []T, n int) []T { return slices.Grow(s, n)[:n] }
+
+func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare []bool, out []Buffer) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	p := prog.(*program)
+	pass, err := p.choose(ctx)
+	if err != nil {
+		return err
+	}
+	if pass == p.first {
+		defer func() { <-p.turn }()
+	}
+	f := d.frames.Get().(*frame)
+	defer d.putFrame(f)
+	f.blocks, f.owned, f.donors = resized(f.blocks, len(p.slots)), resized(f.owned, len(p.slots)), resized(f.donors, p.outputs)
+	if spare != nil && p.findDonors(f, in, spare) {
+		ctx = context.Background()
+	}
+	if err := p.bind(f, pass, in); err != nil {
+		return err
+	}
+	if pass.replay != nil {
+		if err := d.backend.Run(ctx, pass.replay, f.blocks); err != nil {
+			return err
+		}
+		d.counters.Launches.Add(pass.launches)
+	}
+	if d.pool.padding > 0 {
+		if err := d.checkGuards(p, f); err != nil {
+			return err
+		}
+	}
+	for i, b := range f.donors {
+		if slot := p.inputs + i; b == nil {
+			b, f.owned[slot] = f.owned[slot], nil
+		}
+		out[i] = b
+	}
+	if pass == p.first {
+		p.keep(f)
+	}
+	return nil
+}
+
+// findDonors picks the inputs that outputs take over, and reports whether there are any.
+func (p *program) findDonors(f *frame, in []Buffer, spare []bool) (found bool) {
+	for i, s := range p.slots[p.inputs:][:p.outputs] {
+		if s.Donor >= 0 && spare[s.Donor] {
+			if b := in[s.Donor].(*buffer); p.device.pool.writable(b) {
+				f.donors[i], b.uses = b, 1
+			}
+		}
+	}
+	// The plan does not know that two inputs are one buffer, so such a buffer cannot be overwritten.
+	for _, b := range in {
+		if b := b.(*buffer); b.uses > 0 {
+			b.uses++
+		}
+	}
+	for i, b := range f.donors {
+		if b != nil {
+			if b.uses == 2 {
+				found = true
+			} else {
+				f.donors[i] = nil
+			}
+			b.uses = 0
+		}
+	}
+	return found
+}
+
+// bind gives every slot its memory, before any work starts.
+func (p *program) bind(f *frame, pass *pass, in []Buffer) error {
+	for slot, s := range p.slots[:p.inputs] {
+		b := in[slot].(*buffer)
+		if b.bytes < s.Bytes {
+			return fmt.Errorf("internal error: input %d has %d bytes, not %d", slot, b.bytes, s.Bytes)
+		}
+		f.blocks[slot] = b.block
+	}
+	for i, donor := range f.donors {
+		if err := p.bindSlot(f, p.inputs+i, donor); err != nil {
+			return err
+		}
+	}
+	kept := p.kept.Load()
+	for _, slot := range pass.temps {
+		var b *buffer
+		if kept != nil {
+			b = (*kept)[slot]
+		}
+		if err := p.bindSlot(f, slot, b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// bindSlot allocates if b is nil.
+func (p *program) bindSlot(f *frame, slot int, b *buffer) (err error) {
+	if b == nil {
+		if b, err = p.device.allocate(p.slots[slot].Bytes); err != nil {
+			return err
+		}
+		f.owned[slot] = b
+	}
+	f.blocks[slot] = b.block
+	return nil
+}
+
+// guardPattern follows each buffer under Config.Guard. As floats of any width it is NaN, so stray reads show too.
+var guardPattern = bytes.Repeat([]byte{0xfd, 0xff}, 128)
+
+// checkGuards waits for a launch, and reports a write past the end of any of its buffers.
+func (d *planned) checkGuards(p *program, f *frame) error {
+	var slots []int
+	for slot, block := range f.blocks {
+		if block != nil {
+			slots = append(slots, slot)
+			f.reads = append(f.reads, Read{Src: block, Offset: p.slots[slot].Bytes, Dst: make([]byte, len(guardPattern))})
+		}
+	}
+	if len(slots) == 0 {
+		return nil
+	}
+	if err := d.backend.Read(context.Background(), f.reads); err != nil {
+		return err
+	}
+	for i, r := range f.reads {
+		if !bytes.Equal(r.Dst, guardPattern) {
+			return fmt.Errorf("internal error: a kernel wrote past the %d bytes of slot %d", r.Offset, slots[i])
+		}
+	}
+	return nil
+}

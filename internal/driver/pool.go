@@ -1,0 +1,269 @@
+package driver
+
+import (
+	"errors"
+	"math"
+	"math/bits"
+	"slices"
+	"sync"
+
+	"github.com/axle/axle/internal/fault"
+)
+
+// buffer is the Buffer of a planned device. It is pooled with its block, so a hit allocates nothing.
+type buffer struct {
+	block Block // nil if empty
+	bytes int
+	room  int // the size of the block; zero if it is foreign
+
+	place   int    // in pool.live, or -1 once freed
+	freedAt uint64 // orders the pooled buffers
+	exports int
+	release func() // set for foreign memory
+	uses    int    // scratch for the Launch that has it as a spare input
+}
+
+const (
+	smallestRoom = 64
+	classBits    = 3 // eight classes to each doubling, so at most an eighth is wasted
+	classCount   = 64 << classBits
+
+	// alwaysPooled may be kept however little has been in use.
+	alwaysPooled = 64 << 20
+)
+
+// classOf returns the size class for a request, and the size of that class's blocks.
+func classOf(bytes int) (class, room int) {
+	if bytes == 0 {
+		return 0, 0
+	}
+	last := uint(bytes-1) / smallestRoom
+	shift := max(bits.Len(last)-classBits-1, 0)
+	return shift<<classBits + int(last>>shift) + 1, int(last>>shift+1) << shift * smallestRoom
+}
+
+// pool hands out buffers within a memory limit, and keeps freed ones for reuse.
+type pool struct {
+	backend    Backend
+	limit      int64
+	largest    int64
+	mostPooled int64
+	padding    int // after each buffer, for a guard
+
+	mu      sync.Mutex
+	live    []*buffer
+	classes [classCount][]*buffer // each oldest first
+	clock   uint64
+	used    int64 // the room of the blocks that are not pooled
+	busiest int64 // the most that used has been since Trim
+	stats   Stats
+}
+
+func newPool(b Backend, info Info, padding int) *pool {
+	orUnbounded := func(n int64) int64 {
+		if n <= 0 {
+			return math.MaxInt / 2
+		}
+		return n
+	}
+	return &pool{
+		backend: b, padding: padding, limit: orUnbounded(info.Memory), largest: orUnbounded(info.MaxAllocation),
+		mostPooled: orUnbounded(b.Info().Memory / 2),
+	}
+}
+
+func (p *pool) take(bytes int) (*buffer, error) {
+	if bytes < 0 || int64(bytes) > min(p.largest, p.limit) {
+		return nil, fault.New(fault.ErrOutOfMemory, "out of memory: %d bytes are more than the device's largest buffer, %d",
+			bytes, min(p.largest, p.limit))
+	}
+	need := bytes
+	if bytes > 0 {
+		need += p.padding
+	}
+	class, room := classOf(need)
+
+	p.mu.Lock()
+	if list := p.classes[class]; len(list) > 0 {
+		b := list[len(list)-1]
+		list[len(list)-1] = nil
+		p.classes[class] = list[:len(list)-1]
+		p.stats.PoolHits++
+		p.stats.BytesPooled -= int64(room)
+		p.used += int64(room)
+		p.enlist(b, bytes)
+		p.mu.Unlock()
+		return b, nil
+	}
+	p.stats.PoolMisses++
+	if used := p.used; used+int64(bytes) > p.limit {
+		p.mu.Unlock()
+		return nil, fault.New(fault.ErrOutOfMemory, "out of memory: %d bytes are wanted, and %d of the device's %d are in use",
+			bytes, used, p.limit)
+	} else if int64(room) > min(p.largest, p.limit-used) {
+		room = need // rounding up must not turn away what fits
+	}
+	p.used += int64(room)
+	evicted := p.evict(p.limit - p.used)
+	p.mu.Unlock()
+
+	p.destroy(evicted)
+	block, err := p.allocate(room)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil {
+		p.used -= int64(room)
+		return nil, err
+	}
+	b := &buffer{block: block, room: room}
+	p.enlist(b, bytes)
+	return b, nil
+}
+
+func (p *pool) allocate(room int) (Block, error) {
+	if room == 0 {
+		return nil, nil
+	}
+	block, err := p.backend.Alloc(room)
+	if errors.Is(err, fault.ErrOutOfMemory) {
+		p.trim()
+		return p.backend.Alloc(room)
+	}
+	return block, err
+}
+
+// adopt makes a buffer of foreign memory, which does not count against the limit.
+func (p *pool) adopt(block Block, bytes int, release func()) *buffer {
+	b := &buffer{block: block, release: release}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.enlist(b, bytes)
+	return b
+}
+
+func (p *pool) enlist(b *buffer, bytes int) {
+	b.bytes, b.place = bytes, len(p.live)
+	p.live = append(p.live, b)
+	p.stats.BytesLive += int64(bytes)
+	p.stats.BytesPeak = max(p.stats.BytesPeak, p.stats.BytesLive)
+	p.busiest = max(p.busiest, p.used)
+}
+
+func (p *pool) give(b *buffer) {
+	p.mu.Lock()
+	last := len(p.live) - 1
+	p.live[b.place], p.live[last].place = p.live[last], b.place
+	p.live[last] = nil
+	p.live, b.place = p.live[:last], -1
+	p.stats.BytesLive -= int64(b.bytes)
+	p.recycleAndUnlock(b)
+}
+
+// pin keeps b's memory from being reused until unpin.
+func (p *pool) pin(b *buffer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b.exports++
+}
+
+func (p *pool) unpin(b *buffer) {
+	p.mu.Lock()
+	b.exports--
+	p.recycleAndUnlock(b)
+}
+
+// writable reports whether nobody outside the device can see b.
+func (p *pool) writable(b *buffer) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return b.exports == 0 && b.release == nil
+}
+
+func (p *pool) recycleAndUnlock(b *buffer) {
+	if b.place >= 0 || b.exports > 0 {
+		p.mu.Unlock()
+		return
+	}
+	p.used -= int64(b.room)
+	class, room := classOf(b.room)
+	if b.release != nil || room != b.room {
+		p.mu.Unlock()
+		p.destroy([]*buffer{b})
+		return
+	}
+	p.clock++
+	b.freedAt = p.clock
+	p.classes[class] = append(p.classes[class], b)
+	p.stats.BytesPooled += int64(room)
+	evicted := p.evict(min(max(p.busiest, alwaysPooled), p.mostPooled))
+	p.mu.Unlock()
+	p.destroy(evicted)
+}
+
+// evict takes out the buffers that have waited longest, until at most keep bytes are pooled.
+// The caller destroys them once it has let go of the lock.
+func (p *pool) evict(keep int64) (evicted []*buffer) {
+	for p.stats.BytesPooled > max(keep, 0) {
+		oldest := 0
+		for class, list := range p.classes[:] {
+			if class > 0 && len(list) > 0 && (oldest == 0 || list[0].freedAt < p.classes[oldest][0].freedAt) {
+				oldest = class
+			}
+		}
+		list := p.classes[oldest]
+		evicted = append(evicted, list[0])
+		p.stats.BytesPooled -= int64(list[0].room)
+		p.stats.PoolFrees++
+		list[0], p.classes[oldest] = nil, list[1:]
+	}
+	return evicted
+}
+
+func (p *pool) destroy(buffers []*buffer) {
+	for _, b := range buffers {
+		if b.release != nil {
+			b.release()
+		} else {
+			p.backend.Free(b.block)
+		}
+	}
+}
+
+func (p *pool) trim() {
+	p.mu.Lock()
+	evicted := p.evict(0)
+	p.classes[0], p.busiest = nil, p.used
+	p.mu.Unlock()
+	p.destroy(evicted)
+	p.backend.Trim()
+}
+
+// close frees every buffer but those that are pinned, which go when they are unpinned.
+func (p *pool) close() {
+	p.mu.Lock()
+	live := slices.Clone(p.live)
+	p.mostPooled = 0
+	p.mu.Unlock()
+	p.trim()
+	for _, b := range live {
+		p.give(b)
+	}
+}
+
+// read fills in the memory figures.
+func (p *pool) read(s *Stats, reset bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	own := &p.stats
+	s.BuffersLive, s.BytesLive, s.BytesPeak = int64(len(p.live)), own.BytesLive, own.BytesPeak
+	s.PoolHits, s.PoolMisses, s.PoolFrees, s.BytesPooled = own.PoolHits, own.PoolMisses, own.PoolFrees, own.BytesPooled
+	for _, list := range p.classes[1:] {
+		if len(list) > 0 {
+			s.PoolClasses++
+		}
+	}
+	if reset {
+		own.PoolHits, own.PoolMisses, own.PoolFrees, own.BytesPeak = 0, 0, 0, own.BytesLive
+	}
+}

@@ -1,0 +1,135 @@
+package driver
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/axle/axle/internal/plan"
+)
+
+// program is a loaded plan.
+type program struct {
+	device          *planned
+	slots           []plan.Slot
+	inputs, outputs int
+	code            []*compiled
+
+	steady pass  // what every launch does
+	first  *pass // that and the Once steps; nil if there are none
+
+	// The launch that runs first holds turn, and then publishes the Kept slots.
+	turn chan struct{}
+	kept atomic.Pointer[[]*buffer]
+}
+
+// pass is a prepared selection of a plan's steps.
+type pass struct {
+	replay   Replay // nil if there is nothing to do
+	temps    []int  // the slots it needs beyond the inputs and outputs
+	launches int64
+}
+
+func (d *planned) Load(pl *plan.Plan) (Program, error) {
+	code, err := d.kernels.acquire(pl.Steps)
+	if err != nil {
+		return nil, err
+	}
+	p := &program{device: d, slots: pl.Slots, inputs: pl.Inputs, outputs: pl.Outputs, code: code}
+	p.steady, err = p.prepare(pl.Steps, false)
+	if err == nil && slices.ContainsFunc(pl.Steps, func(s plan.Step) bool { return s.Once }) {
+		p.first, p.turn = new(pass), make(chan struct{}, 1)
+		*p.first, err = p.prepare(pl.Steps, true)
+	}
+	if err != nil {
+		p.Release()
+		return nil, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.programs[p] = struct{}{}
+	return p, nil
+}
+
+func (p *program) prepare(all []plan.Step, once bool) (pass, error) {
+	var (
+		result pass
+		steps  []plan.Step
+		code   []Code
+	)
+	sizes := make([]int, len(p.slots))
+	for i, s := range all {
+		if s.Once && !once {
+			continue
+		}
+		steps, code = append(steps, s), append(code, nil)
+		if s.Kernel != nil {
+			code[len(code)-1] = p.code[i].code
+			result.launches++
+		}
+		for _, slot := range s.Buffers {
+			sizes[slot] = p.slots[slot].Bytes
+		}
+	}
+	for slot, size := range sizes {
+		if slot >= p.inputs+p.outputs && size > 0 {
+			result.temps = append(result.temps, slot)
+		}
+	}
+	if len(steps) == 0 {
+		return result, nil
+	}
+	replay, err := p.device.backend.Prepare(steps, code, sizes)
+	if err == nil {
+		result.replay = replay
+	}
+	return result, err
+}
+
+func (p *program) Release() {
+	d := p.device
+	d.mu.Lock()
+	delete(d.programs, p)
+	d.mu.Unlock()
+	for _, s := range []*pass{&p.steady, p.first} {
+		if s != nil && s.replay != nil {
+			s.replay.Release()
+		}
+	}
+	releaseAll(p.code)
+	if kept := p.kept.Load(); kept != nil {
+		for _, b := range *kept {
+			if b != nil {
+				d.pool.give(b)
+			}
+		}
+	}
+}
+
+// choose returns the pass to run. If that is p.first, the caller has the turn.
+func (p *program) choose(ctx context.Context) (*pass, error) {
+	if p.first == nil || p.kept.Load() != nil {
+		return &p.steady, nil
+	}
+	select {
+	case p.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if p.kept.Load() != nil {
+		<-p.turn
+		return &p.steady, nil
+	}
+	return p.first, nil
+}
+
+// keep takes the Kept slots out of the frame of the first launch.
+func (p *program) keep(f *frame) {
+	kept := make([]*buffer, len(p.slots))
+	for slot, s := range p.slots {
+		if s.Kept {
+			kept[slot], f.owned[slot] = f.owned[slot], nil
+		}
+	}
+	p.kept.Store(&kept)
+}
