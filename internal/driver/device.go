@@ -80,6 +80,13 @@ type Importer interface {
 	Export(b Buffer) (data []byte, release func())
 }
 
+// Copier is a Device that can take buffers from some others without passing them through Go.
+type Copier interface {
+	// CopyFrom makes a new buffer of b, which belongs to from and may be freed when it returns.
+	// If ok is false there is no direct way, and nothing was done.
+	CopyFrom(from Device, b Buffer) (copied Buffer, ok bool, err error)
+}
+
 // Config holds the options of Open.
 type Config struct {
 	MemoryLimit int64        // bytes; zero is the device's own

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/graph"
 )
 
 // value is a named tensor in the text.
@@ -124,7 +125,7 @@ func (b *builder) broadcast(x value, shape []int) value {
 	if slices.Equal(x.Shape, shape) {
 		return x
 	}
-	return b.op("broadcast_in_dim", Type{x.DType, shape}, "broadcast_dimensions = "+array(sequence(len(shape))...), x)
+	return b.op("broadcast_in_dim", Type{x.DType, shape}, "broadcast_dimensions = "+array(graph.AllAxes(len(shape))...), x)
 }
 
 func (b *builder) reshape(x value, shape []int) value {

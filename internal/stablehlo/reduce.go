@@ -8,26 +8,19 @@ import (
 	"github.com/axle/axle/internal/graph"
 )
 
+var combiners = map[graph.Op]string{graph.Sum: "add", graph.Prod: "multiply", graph.Max: "maximum", graph.Min: "minimum"}
+
 func (e *emitter) reduce(n *graph.Node, x value) value {
 	x = e.widen(x)
 	dt := x.DType
-	name, identity := "add", uint64(0)
-	switch n.Op {
-	case graph.Prod:
-		name, identity = "multiply", dt.FromInt(1)
-	case graph.Max:
-		name, identity = "maximum", dt.Lowest()
-	case graph.Min:
-		name, identity = "minimum", dt.Highest()
-	}
 	result := Type{DType: dt}
 	for axis, size := range x.Shape {
 		if !slices.Contains(n.Axes, axis) {
 			result.Shape = append(result.Shape, size)
 		}
 	}
-	in := []value{x, e.scalar(dt, identity)}
-	reduced := e.operation("reduce", []Type{result}, "dimensions = "+array(n.Axes...), in, e.combiner(name, dt))[0]
+	in := []value{x, e.scalar(dt, n.Op.Identity(dt))}
+	reduced := e.operation("reduce", []Type{result}, "dimensions = "+array(n.Axes...), in, e.combiner(combiners[n.Op], dt))[0]
 	return e.reshape(e.convert(reduced, n.DType), n.Shape)
 }
 
@@ -68,7 +61,7 @@ func (e *emitter) matMul(t Type, x, y value) value {
 			sum = t.DType
 		}
 	}
-	batch := list(sequence(rank - 2)...)
+	batch := list(graph.AllAxes(rank - 2)...)
 	attributes := fmt.Sprintf("dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = %s, "+
 		"rhs_batching_dimensions = %[1]s, lhs_contracting_dimensions = %s, rhs_contracting_dimensions = %s>, "+
 		"precision_config = [%s, %[4]s]", batch, list(rank-1), list(rank-2), precision)

@@ -66,12 +66,3 @@ func array(values ...int) string {
 	}
 	return "array<i64: " + join(values, strconv.Itoa) + ">"
 }
-
-// sequence returns 0 to n-1.
-func sequence(n int) []int {
-	s := make([]int, n)
-	for i := range s {
-		s[i] = i
-	}
-	return s
-}

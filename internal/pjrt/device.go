@@ -1,0 +1,150 @@
+package pjrt
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"math"
+	"os"
+	"sync"
+
+	features "golang.org/x/sys/cpu"
+
+	"github.com/axle/axle/internal/cpu"
+	"github.com/axle/axle/internal/diskcache"
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/lru"
+)
+
+// Device is one device of a client. Beyond driver.Device, it runs modules that axle did not write.
+type Device struct {
+	client     *client
+	handle     handle
+	info       driver.Info
+	log        *slog.Logger
+	disk       *diskcache.Cache
+	persistent bool // whether disk keeps anything
+	counters   driver.Counters
+	queue      queue
+
+	// background counts the calls whose callers were cancelled and have left.
+	background sync.WaitGroup
+
+	memory memory
+
+	cacheMu     sync.Mutex
+	executables map[*executable]struct{}
+	cached      *lru.Cache[digest, *executable]
+	families    *lru.Cache[digest, *family]
+}
+
+type digest = [sha256.Size]byte
+
+const cachedExecutables = 256
+
+// describe returns what is known of a platform before it starts.
+func describe(platform string) driver.Info {
+	gpu := platform == "cuda" || platform == "rocm"
+	return driver.Info{DTypes: dtype.All(), GPU: gpu, Discrete: platform != "cpu", FlushesTiny: !gpu}
+}
+
+// Open starts the platform's plugin, or joins the client that another Device has started.
+func Open(platform string, index int, cfg driver.Config) (driver.Device, error) {
+	p, err := loadPlugin(search(platform, cfg.PluginPath))
+	if err != nil {
+		return nil, err
+	}
+	c, err := acquireClient(p, cfg.PluginOptions)
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case c.platform != platform:
+		err = fmt.Errorf("%w, but for %s", wrongPlatform(p, platform), c.platform)
+	case index < 0 || index >= len(c.devices):
+		err = fault.New(fault.ErrUnavailable, "the plugin has %d devices, numbered from 0", len(c.devices))
+	}
+	if err != nil {
+		c.release()
+		return nil, err
+	}
+
+	d := &Device{client: c, handle: c.devices[index], log: cfg.Logger, persistent: cfg.CacheDir != "", executables: map[*executable]struct{}{}}
+	d.info = d.identify(index)
+	if cfg.MemoryLimit > 0 && cfg.MemoryLimit < d.info.MaxAllocation {
+		d.info.Memory, d.info.MaxAllocation = cfg.MemoryLimit, cfg.MemoryLimit
+	}
+	d.memory.live, d.memory.limit = map[*buffer]struct{}{}, d.info.MaxAllocation
+	d.cached = lru.New(cachedExecutables, func(_ digest, e *executable) { d.unrefLocked(e) })
+	d.families = lru.New[digest, *family](cachedExecutables, nil)
+	// Code for the CPU uses whatever instructions this one has.
+	d.disk = diskcache.Open(cfg.CacheDir, fmt.Sprint(d.info.Name, features.X86, features.ARM64), p.build+d.info.Driver+os.Getenv("XLA_FLAGS"))
+	d.log.Debug("opened a PJRT device", "spec", d.info.Spec, "plugin", p.path, "driver", d.info.Driver)
+	return d, nil
+}
+
+func (d *Device) identify(index int) driver.Info {
+	c := d.client
+	info := describe(c.platform)
+	info.Spec, info.Name = "xla:"+c.platform, "XLA"
+	if index > 0 {
+		info.Spec += fmt.Sprint(":", index)
+	}
+	if a, err := deviceGetDescription.call(c.plugin, queryArgs{of: d.handle}); err == nil {
+		info.Name += " " + c.text(deviceDescriptionKind, a.result)
+	}
+	info.Driver = fmt.Sprintf("PJRT 0.%d (%s)", c.minor, c.text(clientPlatformVersion, c.handle))
+	if c.stablehlo != "" {
+		info.Features = []string{"stablehlo " + c.stablehlo}
+	}
+	if a, err := deviceMemoryStats.call(c.plugin, deviceMemoryArgs{device: d.handle}); err == nil && a.hasLimit {
+		info.Memory = a.limit
+	} else if d.onHost() {
+		info.Memory = cpu.List()[0].Memory
+	}
+	if info.MaxAllocation = info.Memory; info.Memory == 0 {
+		info.MaxAllocation = math.MaxInt64
+	}
+	return info
+}
+
+// onHost reports whether buffers are in memory that Go can read.
+func (d *Device) onHost() bool { return d.client.platform == "cpu" }
+
+// dense reports whether buffers are row-major, with no tiles or padding.
+func (d *Device) dense() bool { return d.onHost() || d.client.gpu }
+
+// Info describes the device.
+func (d *Device) Info() driver.Info { return d.info }
+
+// Trim does nothing: the plugin has the pool, and PJRT no way to shrink it.
+func (d *Device) Trim() {}
+
+// Stats counts one launch for each run of an executable, however many kernels it has.
+func (d *Device) Stats(reset bool) driver.Stats {
+	s := d.counters.Read(reset)
+	m := &d.memory
+	m.Lock()
+	defer m.Unlock()
+	s.BuffersLive, s.BytesLive, s.BytesPeak = m.buffers, m.bytes, m.peak
+	if reset {
+		m.peak = m.bytes
+	}
+	return s
+}
+
+// Close waits for queued work and frees everything.
+func (d *Device) Close() error {
+	d.background.Wait()
+	d.drain()
+	for b := range d.memory.live {
+		d.client.destroy(bufferDestroy, b.handle)
+	}
+	for e := range d.executables {
+		d.client.destroy(loadedExecutableDestroy, e.handle)
+	}
+	d.client.release()
+	return nil
+}

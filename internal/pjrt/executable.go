@@ -1,0 +1,206 @@
+package pjrt
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/axle/axle/internal/native"
+	"github.com/axle/axle/internal/stablehlo"
+)
+
+// executable is a PJRT_LoadedExecutable.
+type executable struct {
+	handle  handle
+	scratch int64 // bytes that a run needs beside its arguments and results
+	users   int   // under cacheMu: the cache, programs, and launches that were abandoned
+}
+
+// executable returns the code of a module from memory, the disk or the compiler. The caller must unref it.
+func (d *Device) executable(code []byte, exact bool) (*executable, error) {
+	flags := compilerFlags(d.client.platform, d.client.gpu, exact)
+	h := sha256.New()
+	h.Write(compileOptions(flags))
+	h.Write(code)
+	key := digest(h.Sum(nil))
+
+	d.cacheMu.Lock()
+	e, ok := d.cached.Get(key)
+	if ok {
+		e.users++
+	}
+	d.cacheMu.Unlock()
+	if ok {
+		return e, nil
+	}
+
+	defer addSince(&d.counters.CompileTime, time.Now())
+	if saved, ok := d.disk.Get(string(key[:])); ok {
+		e, _ = d.deserialize(saved) // one that does not load is compiled again
+	}
+	if e == nil {
+		var err error
+		if e, err = d.compile(code, flags); err != nil {
+			return nil, err
+		}
+		if d.persistent {
+			if saved, err := d.serialize(e); err == nil {
+				d.disk.Put(string(key[:]), saved)
+			}
+		}
+	}
+	// A module this large holds weights, which must go when its owner closes it.
+	if len(code) < 1<<20 {
+		d.cacheMu.Lock()
+		defer d.cacheMu.Unlock()
+		e.users++
+		d.cached.Put(key, e)
+	}
+	return e, nil
+}
+
+func (d *Device) compile(code []byte, flags []flag) (*executable, error) {
+	p := d.client.plugin
+	program := newFrame(p, programArgs{spanOf(code), textOf("mlir")})
+	for {
+		var a *compileArgs
+		var err error
+		native.Guard(func() {
+			a, err = clientCompile.call(p, compileArgs{client: d.client.handle, program: program, options: spanOf(compileOptions(flags))})
+		})
+		if err == nil {
+			d.counters.Compiles.Add(1)
+			return d.register(a.loaded), nil
+		}
+		// Flags come and go from one release of XLA to the next.
+		unknown := slices.IndexFunc(flags, func(f flag) bool {
+			return strings.Contains(err.Error(), "No such compile option: '"+f.name+"'")
+		})
+		if unknown < 0 {
+			return nil, err
+		}
+		d.log.Debug("the PJRT plugin does not know a flag", "flag", flags[unknown].name)
+		flags = slices.Delete(flags, unknown, unknown+1)
+	}
+}
+
+func (d *Device) deserialize(data []byte) (*executable, error) {
+	var a *deserializeArgs
+	var err error
+	native.Guard(func() {
+		a, err = executableDeserializeAndLoad.call(d.client.plugin, deserializeArgs{client: d.client.handle, data: spanOf(data)})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return d.register(a.loaded), nil
+}
+
+func (d *Device) serialize(e *executable) (data []byte, err error) {
+	err = d.inspect(e, func(h handle) error {
+		a, err := executableSerialize.call(d.client.plugin, serializeArgs{executable: h})
+		if err == nil {
+			data = bytes.Clone(a.data.slice())
+			native.Call(a.deleter, uintptr(a.owner))
+		}
+		return err
+	})
+	return data, err
+}
+
+// inspect lends f the PJRT_Executable inside e.
+func (d *Device) inspect(e *executable, f func(handle) error) error {
+	a, err := loadedExecutableGetExecutable.call(d.client.plugin, queryArgs{of: e.handle})
+	if err != nil {
+		return err
+	}
+	defer d.client.destroy(executableDestroy, a.result)
+	return f(a.result)
+}
+
+func (d *Device) register(loaded handle) *executable {
+	e := &executable{handle: loaded, users: 1}
+	// Where a plugin does not give the figure, its own allocator is the only check.
+	_ = d.inspect(e, func(h handle) error {
+		a, err := executableGetCompiledMemoryStats.call(d.client.plugin, compiledMemoryArgs{executable: h})
+		e.scratch = a.temporary
+		return err
+	})
+	d.cacheMu.Lock()
+	defer d.cacheMu.Unlock()
+	d.executables[e] = struct{}{}
+	return e
+}
+
+func (d *Device) unref(e *executable) {
+	d.cacheMu.Lock()
+	defer d.cacheMu.Unlock()
+	d.unrefLocked(e)
+}
+
+func (d *Device) unrefLocked(e *executable) {
+	if e.users--; e.users == 0 {
+		delete(d.executables, e)
+		d.client.destroy(loadedExecutableDestroy, e.handle)
+	}
+}
+
+// run is one call of an executable.
+type run struct {
+	*executable
+	args    []*buffer
+	keep    []int64 // the arguments that stay intact, though the executable could take their memory
+	results []stablehlo.Type
+}
+
+// execute starts r and returns its results, which are not yet counted as tensors.
+func (d *Device) execute(r run) ([]*buffer, error) {
+	defer addSince(&d.counters.SubmitTime, time.Now())
+	p := d.client.plugin
+	call := &struct {
+		args, results *handle
+		done          handle
+	}{}
+	handles := make([]handle, len(r.args)+len(r.results)+1)
+	for i, b := range r.args {
+		handles[i] = b.handle
+	}
+	call.args, call.results = &handles[0], &handles[len(r.args)]
+	_, err := loadedExecutableExecute.call(p, executeArgs{
+		loaded: r.handle, options: newFrame(p, executeOptions{keep: spanOf(r.keep)}), device: d.handle, devices: 1,
+		arguments: &call.args, numArguments: len(r.args), outputs: &call.results, done: &call.done,
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.enqueue(call.done)
+	d.counters.Launches.Add(1)
+	d.counters.Submits.Add(1)
+	results := make([]*buffer, len(r.results))
+	for i, t := range r.results {
+		results[i] = d.adopt(handles[len(r.args)+i], t)
+	}
+	return results, nil
+}
+
+// executeLoops is execute for a program with loops, which a plugin may run before it returns.
+func (d *Device) executeLoops(ctx context.Context, r run) ([]*buffer, error) {
+	d.hold(r.args...)
+	d.cacheMu.Lock()
+	r.users++
+	d.cacheMu.Unlock()
+	var results []*buffer
+	err := d.abandonable(ctx, func() (err error) {
+		defer d.unref(r.executable)
+		defer d.drop(r.args...)
+		results, err = d.execute(r)
+		return err
+	}, func() { d.drop(results...) })
+	if err != nil {
+		return nil, err
+	}
+	return results, nil
+}

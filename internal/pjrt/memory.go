@@ -1,0 +1,86 @@
+package pjrt
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/stablehlo"
+)
+
+// buffer is a PJRT_Buffer, which unlike axle's storage has a shape.
+type buffer struct {
+	handle handle
+	stablehlo.Type
+	ready atomic.Bool
+	users int // under memory: its owner, and launches that were abandoned
+}
+
+// memory keeps the books. The plugin does the allocating.
+type memory struct {
+	sync.Mutex
+	live                        map[*buffer]struct{}
+	buffers, bytes, peak, limit int64 // of tensors, not of the driver's own buffers
+}
+
+// reserve counts tensors before they are made. scratch is what the work needs beside them while it runs.
+func (d *Device) reserve(buffers int, bytes, scratch int64) error {
+	m := &d.memory
+	m.Lock()
+	defer m.Unlock()
+	if need := bytes + scratch; need > m.limit-m.bytes {
+		return fault.New(fault.ErrOutOfMemory, "out of memory on %s: %d bytes are needed, and %d of %d are in use",
+			d.info.Spec, need, m.bytes, m.limit)
+	}
+	m.buffers += int64(buffers)
+	m.bytes += bytes
+	m.peak = max(m.peak, m.bytes+scratch)
+	return nil
+}
+
+func (d *Device) unreserve(buffers int, bytes int64) {
+	m := &d.memory
+	m.Lock()
+	defer m.Unlock()
+	m.buffers -= int64(buffers)
+	m.bytes -= bytes
+}
+
+func (d *Device) adopt(h handle, t stablehlo.Type) *buffer {
+	b := &buffer{handle: h, Type: t, users: 1}
+	d.memory.Lock()
+	defer d.memory.Unlock()
+	d.memory.live[b] = struct{}{}
+	return b
+}
+
+func (d *Device) hold(bufs ...*buffer) {
+	d.memory.Lock()
+	defer d.memory.Unlock()
+	for _, b := range bufs {
+		b.users++
+	}
+}
+
+// drop ends one use of each buffer. The plugin keeps the memory until queued work is done with it.
+func (d *Device) drop(bufs ...*buffer) {
+	for _, b := range bufs {
+		d.memory.Lock()
+		b.users--
+		last := b.users == 0
+		if last {
+			delete(d.memory.live, b)
+		}
+		d.memory.Unlock()
+		if last {
+			d.client.destroy(bufferDestroy, b.handle)
+		}
+	}
+}
+
+// Free gives a buffer back.
+func (d *Device) Free(b driver.Buffer) {
+	d.unreserve(1, int64(b.(*buffer).Bytes()))
+	d.drop(b.(*buffer))
+}

@@ -1,0 +1,129 @@
+// Package pjrt drives XLA, or any other compiler that is a PJRT plugin, as an axle device.
+package pjrt
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/native"
+)
+
+// plugin is a loaded and initialised library, which lasts as long as the process.
+type plugin struct {
+	path      string
+	build     string // tells this file from any other
+	minor     int
+	functions []uintptr
+	gpu       bool
+	stablehlo string // the newest version that it reads, if it says
+}
+
+// plugins maps the address of GetPjrtApi to its plugin, which may be initialised only once.
+var plugins = struct {
+	sync.Mutex
+	byEntry map[uintptr]*plugin
+}{byEntry: map[uintptr]*plugin{}}
+
+func loadPlugin(s native.Search) (*plugin, error) {
+	lib, err := s.Load()
+	if err != nil {
+		return nil, err
+	}
+	entry := lib.Symbol("GetPjrtApi")
+	if entry == 0 {
+		return nil, fault.New(fault.ErrUnavailable, "%s is not a PJRT plugin: it has no function GetPjrtApi; %s", lib.Path, s.Install)
+	}
+	plugins.Lock()
+	defer plugins.Unlock()
+	if p := plugins.byEntry[entry]; p != nil {
+		return p, nil
+	}
+	p := &plugin{path: lib.Path, build: lib.Path}
+	if info, err := os.Stat(lib.Path); err == nil {
+		p.build = fmt.Sprint(lib.Path, " ", info.Size(), " ", info.ModTime().UnixNano())
+	}
+	native.Guard(func() { err = p.initialise((*table)(native.Pointer(native.Call(entry)))) })
+	if err != nil {
+		return nil, fault.New(fault.ErrUnavailable, "the PJRT plugin %s did not start: %w", lib.Path, err)
+	}
+	plugins.byEntry[entry] = p
+	return p, nil
+}
+
+func (p *plugin) initialise(t *table) error {
+	const start, word = unsafe.Sizeof(*t), unsafe.Sizeof(uintptr(0))
+	switch {
+	case t == nil || t.size < start+word*uintptr(pluginInitialize.slot):
+		return errors.New("it has no table of functions")
+	case t.major != 0:
+		return fmt.Errorf("its API is version %d.%d, and axle speaks 0.x", t.major, t.minor)
+	}
+	p.minor = int(t.minor)
+	p.functions = unsafe.Slice((*uintptr)(unsafe.Add(unsafe.Pointer(t), start)), (t.size-start)/word)
+	for e := t.extension; e != nil; e = e.next {
+		p.gpu = p.gpu || e.kind == gpuCustomCalls
+	}
+	if _, err := pluginInitialize.call(p, struct{}{}); err != nil {
+		return err
+	}
+	if a, err := pluginAttributes.call(p, attributesArgs{}); err == nil {
+		for _, v := range a.attributes.slice() {
+			if v.kind == intListValue && string(v.name.slice()) == "stablehlo_current_version" {
+				parts := unsafe.Slice((*int64)(native.Pointer(uintptr(v.value))), v.size)
+				p.stablehlo = strings.ReplaceAll(strings.Trim(fmt.Sprint(parts), "[]"), " ", ".")
+			}
+		}
+	}
+	return nil
+}
+
+// in reports whether p has the function: an older plugin's table is shorter.
+func (f function[Args]) in(p *plugin) bool {
+	return f.slot < len(p.functions) && p.functions[f.slot] != 0
+}
+
+// invoke returns the arguments as the function left them, and what it returned.
+func (f function[Args]) invoke(p *plugin, args Args) (*Args, handle) {
+	frame := newFrame(p, args)
+	return &frame.args, handle(native.Call(p.functions[f.slot], uintptr(unsafe.Pointer(frame))))
+}
+
+// call is for the functions that return an error, which are nearly all.
+func (f function[Args]) call(p *plugin, args Args) (*Args, error) {
+	if !f.in(p) {
+		return new(Args), fault.New(fault.ErrUnsupported, "the PJRT plugin, of API 0.%d, has no PJRT_%s", p.minor, f.name)
+	}
+	result, status := f.invoke(p, args)
+	if status != 0 {
+		return result, p.takeError(status)
+	}
+	return result, nil
+}
+
+// takeError converts and destroys a PJRT_Error.
+func (p *plugin) takeError(status handle) error {
+	defer errorDestroy.invoke(p, handleArgs{status})
+	m, _ := errorMessage.invoke(p, textArgs{of: status})
+	err := errors.New("XLA: " + strings.TrimSpace(string(m.text.slice())))
+	switch c, _ := errorGetCode.invoke(p, codeArgs{of: status}); c.code {
+	case resourceExhausted:
+		return fault.New(fault.ErrOutOfMemory, "%w", err)
+	case unimplemented:
+		return fault.New(fault.ErrUnsupported, "%w", err)
+	}
+	return err
+}
+
+// destroy frees an object. That fails only for a malformed call, and no caller could act on it.
+func (p *plugin) destroy(f function[handleArgs], h handle) { _, _ = f.call(p, handleArgs{h}) }
+
+// text returns a string that describes h, or nothing if the plugin does not say.
+func (p *plugin) text(f function[textArgs], h handle) string {
+	a, _ := f.call(p, textArgs{of: h})
+	return string(a.text.slice())
+}

@@ -1,0 +1,188 @@
+package pjrt
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/stablehlo"
+)
+
+// program is a graph. An executable is tied to the shapes of its arguments and to which of them it may
+// overwrite, and only a launch knows those, so that is where compiling happens.
+type program struct {
+	device  *Device
+	module  *stablehlo.Module
+	hoisted []bool
+	tables  []*buffer
+
+	mu       sync.Mutex
+	variants map[string]*executable
+}
+
+const (
+	// Copying a buffer below this size costs less than compiling a variant that does not.
+	minDonation = 64 << 10
+	// Past this many variants, a program stops making more for the sake of donation.
+	maxVariants = 8
+)
+
+// Compile translates a graph.
+func (d *Device) Compile(g *graph.Graph) (driver.Program, error) {
+	m, err := stablehlo.Emit(g, stablehlo.Options{RacingScatter: !d.onHost(), WideDots: d.client.gpu})
+	if err != nil {
+		return nil, err
+	}
+	p := &program{device: d, module: m, hoisted: d.hoist(m), variants: map[string]*executable{}}
+	for _, table := range m.Tables(p.hoisted) {
+		b, err := d.upload(table.Type, table.Data)
+		if err != nil {
+			p.Release()
+			return nil, err
+		}
+		p.tables = append(p.tables, b)
+	}
+	return p, nil
+}
+
+// family is the graphs that differ only in their scalars.
+type family struct {
+	first   []stablehlo.Scalar
+	varying []bool
+}
+
+// hoist chooses the scalars that are passed as data, so that another value needs no other executable.
+// An integer is worth knowing to the compiler, as a divisor, a shift or a loop's bound, so it stays until it
+// has been seen to change. Floats always go, or results would depend on what ran before: XLA reassociates
+// the ones it knows.
+func (d *Device) hoist(m *stablehlo.Module) []bool {
+	key := sha256.Sum256([]byte(m.Body))
+	d.cacheMu.Lock()
+	defer d.cacheMu.Unlock()
+	f, ok := d.families.Get(key)
+	if !ok || len(f.first) != len(m.Scalars) {
+		f = &family{m.Scalars, make([]bool, len(m.Scalars))}
+		d.families.Put(key, f)
+	}
+	for i, s := range m.Scalars {
+		f.varying[i] = f.varying[i] || s != f.first[i] || s.DType.IsFloat() && s.Bits != 0 && s.DType.Float(s.Bits) != 1
+	}
+	return slices.Clone(f.varying)
+}
+
+// Release frees what the cache does not hold.
+func (p *program) Release() {
+	p.device.drop(p.tables...)
+	for _, e := range p.variants {
+		p.device.unref(e)
+	}
+}
+
+// variant returns the executable for these inputs, and the bytes that it takes over from them.
+func (p *program) variant(in []*buffer, spare []bool) (e *executable, donated int64, err error) {
+	m := p.module
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var shapes, donors []byte
+	var donate []bool
+	for i, b := range in {
+		if !slices.Equal(b.Shape, m.Params[i].Shape) {
+			shapes = fmt.Append(shapes, i, b.Shape)
+		}
+		if spare != nil && spare[i] && p.fits(in, i) {
+			if donate == nil {
+				donate = make([]bool, len(in))
+			}
+			donate[i], donated = true, donated+int64(b.Bytes())
+			donors = strconv.AppendInt(append(donors, ' '), int64(i), 10)
+		}
+	}
+	key := string(shapes) + string(donors)
+	if p.variants[key] == nil && len(p.variants) >= maxVariants {
+		key, donate, donated = string(shapes), nil, 0
+	}
+	if e := p.variants[key]; e != nil {
+		return e, donated, nil
+	}
+
+	v := stablehlo.Variant{Hoisted: p.hoisted, Donated: donate}
+	for _, b := range in {
+		v.Shapes = append(v.Shapes, b.Shape)
+	}
+	text := m.Text(v)
+	if os.Getenv("AXLE_DEBUG") != "" {
+		fmt.Fprint(os.Stderr, text)
+	}
+	if e, err = p.device.executable([]byte(text), true); err != nil {
+		return nil, 0, err
+	}
+	p.variants[key] = e
+	return e, donated, nil
+}
+
+// fits reports whether input i can become the result that it is paired with.
+func (p *program) fits(in []*buffer, i int) bool {
+	b, result := in[i], p.module.Reuses[i]
+	if result < 0 || b.Bytes() < minDonation || !slices.Equal(b.Shape, p.module.Results[result].Shape) {
+		return false
+	}
+	p.device.memory.Lock()
+	defer p.device.memory.Unlock()
+	return b.users == 1 && slices.Index(in, b) == i && !slices.Contains(in[i+1:], b)
+}
+
+// Launch runs a compiled graph or a Module. A donated input stays the caller's to free, as an empty shell.
+func (d *Device) Launch(ctx context.Context, prog driver.Program, in []driver.Buffer, spare []bool, out []driver.Buffer) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	args := make([]*buffer, len(in))
+	for i, b := range in {
+		args[i] = b.(*buffer)
+	}
+	if m, ok := prog.(*Module); ok {
+		return m.launch(ctx, args, out)
+	}
+	p := prog.(*program)
+	abandon := p.module.Loops && ctx.Done() != nil
+	if abandon {
+		spare = nil // the inputs must outlast a cancelled launch
+	}
+	e, donated, err := p.variant(args, spare)
+	if err != nil {
+		return err
+	}
+	r := run{executable: e, args: append(args, p.tables...), results: p.module.Results}
+	return d.produce(r.results, e.scratch-donated, out, func() ([]*buffer, error) {
+		if abandon {
+			return d.executeLoops(ctx, r)
+		}
+		return d.execute(r)
+	})
+}
+
+// produce stores what work returns in out, if there is room for tensors of those types and for scratch.
+func (d *Device) produce(types []stablehlo.Type, scratch int64, out []driver.Buffer, work func() ([]*buffer, error)) error {
+	var bytes int64
+	for _, t := range types {
+		bytes += int64(t.Bytes())
+	}
+	if err := d.reserve(len(types), bytes, scratch); err != nil {
+		return err
+	}
+	results, err := work()
+	if err != nil {
+		d.unreserve(len(types), bytes)
+		return err
+	}
+	for i, b := range results {
+		out[i] = b
+	}
+	return nil
+}

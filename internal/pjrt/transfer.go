@@ -1,0 +1,135 @@
+package pjrt
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"unsafe"
+
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/native"
+	"github.com/axle/axle/internal/stablehlo"
+)
+
+// Upload copies data to a new buffer.
+func (d *Device) Upload(dt dtype.T, shape []int, data []byte) (driver.Buffer, error) {
+	size := int64(len(data))
+	if err := d.reserve(1, size, 0); err != nil {
+		return nil, err
+	}
+	b, err := d.upload(stablehlo.Type{DType: dt, Shape: shape}, data)
+	if err != nil {
+		d.unreserve(1, size)
+		return nil, err
+	}
+	d.counters.Uploads.Add(1)
+	d.counters.BytesUploaded.Add(size)
+	return b, nil
+}
+
+func (d *Device) upload(t stablehlo.Type, data []byte) (*buffer, error) {
+	if len(data) == 0 {
+		data = make([]byte, 1) // a null pointer is refused
+	}
+	a, err := clientBufferFromHostBuffer.call(d.client.plugin, uploadArgs{
+		client: d.client.handle, data: &data[0], element: bufferTypes[t.DType], dims: spanOf(t.Shape), device: d.handle,
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = d.await(context.Background(), a.done)
+	runtime.KeepAlive(data)
+	if err != nil {
+		d.client.destroy(bufferDestroy, a.buffer)
+		return nil, err
+	}
+	return d.adopt(a.buffer, t), nil
+}
+
+// Download fills every Dst.
+func (d *Device) Download(ctx context.Context, reads []driver.Read) error {
+	// A copy cannot be called back, so whatever may take long comes before the first.
+	for _, r := range reads {
+		if err := d.ready(ctx, r.Src.(*buffer)); err != nil {
+			return err
+		}
+	}
+	var events []handle
+	var err error
+	for _, r := range reads {
+		var event handle
+		if event, err = d.startRead(r.Src.(*buffer), r.Offset, r.Dst); err != nil {
+			break
+		}
+		if event != 0 {
+			events = append(events, event)
+		}
+		d.counters.Downloads.Add(1)
+		d.counters.BytesDownloaded.Add(int64(len(r.Dst)))
+	}
+	for _, event := range events {
+		err = errors.Join(err, d.await(context.Background(), event))
+	}
+	runtime.KeepAlive(reads)
+	return err
+}
+
+// startRead copies from a buffer that is ready. It returns the event that ends the copy, or zero if it is done.
+func (d *Device) startRead(b *buffer, offset int, dst []byte) (handle, error) {
+	p := d.client.plugin
+	switch {
+	case len(dst) == 0:
+		return 0, nil
+	case d.onHost():
+		// The plugin's own copy would go by way of another thread.
+		a, err := bufferOpaqueDeviceMemoryDataPointer.call(p, queryArgs{of: b.handle})
+		if err == nil {
+			copy(dst, unsafe.Slice((*byte)(native.Pointer(uintptr(a.result))), b.Bytes())[offset:])
+		}
+		return 0, err
+	case len(dst) == b.Bytes():
+		order := graph.AllAxes(len(b.Shape))
+		slices.Reverse(order)
+		layout := tiledLayout{minorToMajor: spanOf(order)}
+		layout.tiled.size = unsafe.Sizeof(header{}) + 5*unsafe.Sizeof(0)
+		a, err := bufferToHostBuffer.call(p, downloadArgs{buffer: b.handle, layout: newFrame(p, layout), dst: spanOf(dst)})
+		return a.done, err
+	case d.dense() && bufferCopyRawToHost.in(p):
+		a, err := bufferCopyRawToHost.call(p, rangeArgs{buffer: b.handle, dst: &dst[0], offset: offset, size: len(dst)})
+		return a.done, err
+	}
+	whole := make([]byte, b.Bytes())
+	event, err := d.startRead(b, 0, whole)
+	if err == nil {
+		err = d.await(context.Background(), event)
+	}
+	copy(dst, whole[offset:])
+	return 0, err
+}
+
+// CopyFrom copies a buffer of another device of the same client, inside the plugin.
+func (d *Device) CopyFrom(from driver.Device, b driver.Buffer) (driver.Buffer, bool, error) {
+	// PJRT refuses a copy within one device.
+	if other, ok := from.(*Device); !ok || other.client != d.client || other.handle == d.handle {
+		return nil, false, nil
+	}
+	src := b.(*buffer)
+	if src.Bytes() == 0 {
+		return nil, false, nil
+	}
+	if err := d.reserve(1, int64(src.Bytes()), 0); err != nil {
+		return nil, true, err
+	}
+	a, err := bufferCopyToDevice.call(d.client.plugin, copyArgs{buffer: src.handle, device: d.handle})
+	if err != nil {
+		d.unreserve(1, int64(src.Bytes()))
+		return nil, true, err
+	}
+	if done, err := bufferReadyEvent.call(d.client.plugin, queryArgs{of: a.result}); err == nil {
+		d.enqueue(done.result)
+	}
+	return d.adopt(a.result, src.Type), true, nil
+}

@@ -1,0 +1,101 @@
+package pjrt
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/axle/axle/internal/driver"
+)
+
+// await waits for an event and destroys it. If ctx ends first, the wait goes on in the background.
+func (d *Device) await(ctx context.Context, event handle) error {
+	p := d.client.plugin
+	if ctx.Done() != nil {
+		if a, err := eventIsReady.call(p, readyArgs{of: event}); err == nil && !a.ready {
+			return d.abandonable(ctx, func() error { return d.await(context.Background(), event) }, func() {})
+		}
+	}
+	defer p.destroy(eventDestroy, event)
+	_, err := eventAwait.call(p, handleArgs{event})
+	return err
+}
+
+// abandonable makes a call that PJRT cannot interrupt, and stops waiting for it when ctx ends.
+// If it then succeeds after all, undo is called.
+func (d *Device) abandonable(ctx context.Context, call func() error, undo func()) error {
+	result := make(chan error)
+	d.background.Go(func() {
+		err := call()
+		select {
+		case result <- err:
+		case <-ctx.Done():
+			if err == nil {
+				undo()
+			}
+		}
+	})
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Wait returns when the buffers hold their results, or with the error of the work that was to fill one.
+func (d *Device) Wait(ctx context.Context, bufs []driver.Buffer) error {
+	for _, b := range bufs {
+		if err := d.ready(ctx, b.(*buffer)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Device) ready(ctx context.Context, b *buffer) error {
+	if b.ready.Load() {
+		return nil
+	}
+	defer addSince(&d.counters.WaitTime, time.Now())
+	a, err := bufferReadyEvent.call(d.client.plugin, queryArgs{of: b.handle})
+	if err == nil {
+		err = d.await(ctx, a.result)
+	}
+	b.ready.Store(err == nil)
+	return err
+}
+
+func addSince(counter *atomic.Int64, start time.Time) { counter.Add(int64(time.Since(start))) }
+
+// queue holds the events of the latest work. Close needs them, since a client may not be destroyed under
+// work whose results have been freed.
+type queue struct {
+	next   atomic.Uint32
+	events [64]atomic.Uintptr
+}
+
+// enqueue keeps an event in place of the oldest. It does not wait: a plugin bounds its own queue.
+func (d *Device) enqueue(event handle) {
+	q := &d.queue
+	oldest := handle(q.events[q.next.Add(1)%uint32(len(q.events))].Swap(uintptr(event)))
+	if oldest == 0 {
+		return
+	}
+	if a, err := eventIsReady.call(d.client.plugin, readyArgs{of: oldest}); err == nil && !a.ready {
+		d.background.Go(func() { d.settle(oldest) })
+		return
+	}
+	d.client.destroy(eventDestroy, oldest)
+}
+
+// settle waits for work whose error, if any, reaches whoever reads its results.
+func (d *Device) settle(event handle) { _ = d.await(context.Background(), event) }
+
+func (d *Device) drain() {
+	for i := range d.queue.events {
+		if event := handle(d.queue.events[i].Swap(0)); event != 0 {
+			d.settle(event)
+		}
+	}
+}
