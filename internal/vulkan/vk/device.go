@@ -1,0 +1,151 @@
+package vk
+
+import (
+	"time"
+	"unsafe"
+
+	"github.com/axle/axle/internal/native"
+)
+
+// Device is an open device with its one queue, and the objects of which axle needs one each.
+type Device struct {
+	*PhysicalDevice
+
+	table
+	handle, queue                          uintptr
+	layout, commandPool, queries, timeline uintptr
+
+	scratch scratch
+}
+
+// scratch holds the arguments of frequent calls, which would otherwise be allocated each time.
+// The timeline's fields belong to the one goroutine that watches it; the rest to the one that records and submits.
+type scratch struct {
+	submit        submitInfo
+	signal        timelineSemaphoreSubmitInfo
+	signalValue   uint64
+	begin         commandBufferBeginInfo
+	barrier       memoryBarrier
+	region        bufferCopy
+	push          [PushWords]uint64
+	timestamps    [2]uint64
+	wait          semaphoreWaitInfo
+	timelineValue uint64
+}
+
+// PushWords is the size of every pipeline's push constants, in 64-bit words.
+const PushWords = 16
+
+// Open creates a device with the given number of timers. faults may be nil.
+func (p *PhysicalDevice) Open(timers int, faults Faults) (*Device, error) {
+	d := &Device{PhysicalDevice: p, table: table{p.instance.address, faults}}
+	info := deviceCreateInfo{
+		header:               header{typeDeviceCreateInfo, unsafe.Pointer(&p.features.core)},
+		queueCreateInfoCount: 1,
+		queueCreateInfos: &deviceQueueCreateInfo{
+			header: header{sType: typeDeviceQueueCreateInfo}, queueFamilyIndex: p.family,
+			queueCount: 1, queuePriorities: new(float32(1)),
+		},
+	}
+	info.enabledExtensionCount, info.enabledExtensionNames = cStrings(p.extensions)
+	var err error
+	// Some drivers and layers crash when devices come and go on several threads at once.
+	process.Lock()
+	native.Guard(func() {
+		err = d.try(createDevice, p.handle, uintptr(unsafe.Pointer(&info)), 0, uintptr(unsafe.Pointer(&d.handle)))
+	})
+	process.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	d.resolve(d.address[getDeviceProcAddr], d.handle, destroyDevice, functionCount)
+	d.call(getDeviceQueue, d.handle, uintptr(p.family), 0, uintptr(unsafe.Pointer(&d.queue)))
+	if err := d.createObjects(timers); err != nil {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *Device) createObjects(timers int) (err error) {
+	if d.layout, err = d.create(createPipelineLayout, unsafe.Pointer(&pipelineLayoutCreateInfo{
+		header:                 header{sType: typePipelineLayoutCreateInfo},
+		pushConstantRangeCount: 1, pushConstantRanges: &pushConstantRange{stageFlags: ShaderStageCompute, size: 8 * PushWords},
+	})); err != nil {
+		return err
+	}
+	if d.commandPool, err = d.create(createCommandPool, unsafe.Pointer(&commandPoolCreateInfo{
+		header{sType: typeCommandPoolCreateInfo}, commandPoolCreateResetCommandBuffer, d.family,
+	})); err != nil {
+		return err
+	}
+	if d.queries, err = d.create(createQueryPool, unsafe.Pointer(&queryPoolCreateInfo{
+		header: header{sType: typeQueryPoolCreateInfo}, queryType: queryTypeTimestamp, queryCount: uint32(2 * timers),
+	})); err != nil {
+		return err
+	}
+	kind := &semaphoreTypeCreateInfo{header: header{sType: typeSemaphoreTypeCreateInfo}, semaphoreType: semaphoreTypeTimeline}
+	d.timeline, err = d.create(createSemaphore, unsafe.Pointer(&semaphoreCreateInfo{
+		header: header{typeSemaphoreCreateInfo, unsafe.Pointer(kind)},
+	}))
+	return err
+}
+
+// create calls a function of the form vkCreateX(device, info, allocator, &x). After a failure the handle is null.
+func (d *Device) create(f function, info unsafe.Pointer) (uintptr, error) {
+	var handle uintptr
+	if err := d.try(f, d.handle, uintptr(info), 0, uintptr(unsafe.Pointer(&handle))); err != nil {
+		return 0, err
+	}
+	return handle, nil
+}
+
+// destroy calls a function of the form vkDestroyX(device, x, allocator), which ignores a null handle.
+func (d *Device) destroy(f function, handle uintptr) { d.call(f, d.handle, handle, 0) }
+
+// WaitIdle returns when the device has finished its work, or lost it.
+func (d *Device) WaitIdle() { d.call(deviceWaitIdle, d.handle) }
+
+// Close destroys an idle device and its command buffers, after its buffers, pipelines and caches.
+func (d *Device) Close() {
+	d.destroy(destroySemaphore, d.timeline)
+	d.destroy(destroyQueryPool, d.queries)
+	d.destroy(destroyCommandPool, d.commandPool)
+	d.destroy(destroyPipelineLayout, d.layout)
+	process.Lock()
+	defer process.Unlock()
+	d.call(destroyDevice, d.handle, 0)
+}
+
+// Submit queues command buffers, after which the timeline takes the given value.
+func (d *Device) Submit(buffers []CommandBuffer, value uint64) error {
+	s := &d.scratch
+	s.signalValue = value
+	s.signal = timelineSemaphoreSubmitInfo{
+		header:                    header{sType: typeTimelineSemaphoreSubmitInfo},
+		signalSemaphoreValueCount: 1, signalSemaphoreValues: &s.signalValue,
+	}
+	s.submit = submitInfo{
+		header:             header{typeSubmitInfo, unsafe.Pointer(&s.signal)},
+		commandBufferCount: uint32(len(buffers)), commandBuffers: unsafe.SliceData(buffers),
+		signalSemaphoreCount: 1, signalSemaphores: &d.timeline,
+	}
+	return d.try(queueSubmit, d.queue, 1, uintptr(unsafe.Pointer(&s.submit)), 0)
+}
+
+// Timeline reads the timeline's value. Only one goroutine at a time may call it or AwaitTimeline.
+func (d *Device) Timeline() (uint64, error) {
+	value := &d.scratch.timelineValue
+	err := d.try(getSemaphoreCounterValue, d.handle, d.timeline, uintptr(unsafe.Pointer(value)))
+	return *value, err
+}
+
+// AwaitTimeline sleeps until the timeline reaches value or the time is up.
+func (d *Device) AwaitTimeline(value uint64, timeout time.Duration) error {
+	s := &d.scratch
+	s.timelineValue = value
+	s.wait = semaphoreWaitInfo{
+		header: header{sType: typeSemaphoreWaitInfo}, semaphoreCount: 1, semaphores: &d.timeline, values: &s.timelineValue,
+	}
+	return d.try(waitSemaphores, d.handle, uintptr(unsafe.Pointer(&s.wait)), uintptr(timeout))
+}

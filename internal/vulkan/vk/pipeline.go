@@ -1,0 +1,72 @@
+package vk
+
+import (
+	"unsafe"
+
+	"github.com/axle/axle/internal/native"
+)
+
+// Pipeline is a compiled compute shader.
+type Pipeline uintptr
+
+// PipelineCache remembers compiled shaders. It is safe for concurrent use.
+type PipelineCache uintptr
+
+// NewPipeline compiles the entry point "main" of a module. A subgroup size of zero leaves that to the driver.
+func (d *Device) NewPipeline(cache PipelineCache, code []uint32, subgroup int, fullSubgroups bool) (Pipeline, error) {
+	module, err := d.create(createShaderModule, unsafe.Pointer(&shaderModuleCreateInfo{
+		header: header{sType: typeShaderModuleCreateInfo}, codeSize: uintptr(4 * len(code)), code: unsafe.SliceData(code),
+	}))
+	if err != nil {
+		return 0, err
+	}
+	defer d.destroy(destroyShaderModule, module)
+	info := &computePipelineCreateInfo{
+		header: header{sType: typeComputePipelineCreateInfo}, flags: pipelineCreateDispatchBase, layout: d.layout,
+		stage: pipelineShaderStageCreateInfo{
+			header: header{sType: typePipelineShaderStageCreateInfo},
+			stage:  ShaderStageCompute, module: module, name: native.CString("main"),
+		},
+	}
+	if subgroup != 0 {
+		size := &pipelineShaderStageRequiredSubgroupSizeCreateInfo{requiredSubgroupSize: uint32(subgroup)}
+		info.stage.link(&size.header, typePipelineShaderStageRequiredSubgroupSizeCreateInfo)
+	}
+	if fullSubgroups {
+		info.stage.flags = pipelineShaderStageCreateRequireFullSubgroups
+	}
+	var p Pipeline
+	native.Guard(func() {
+		err = d.try(createComputePipelines, d.handle, uintptr(cache), 1, uintptr(unsafe.Pointer(info)), 0, uintptr(unsafe.Pointer(&p)))
+	})
+	return p, err
+}
+
+// FreePipeline frees a pipeline that no queued work uses.
+func (d *Device) FreePipeline(p Pipeline) { d.destroy(destroyPipeline, uintptr(p)) }
+
+// NewPipelineCache makes a cache from what PipelineCacheData once returned, or an empty one.
+// Drivers ignore data from another driver, but may crash on data that is damaged.
+func (d *Device) NewPipelineCache(data []byte) (PipelineCache, error) {
+	cache, err := d.create(createPipelineCache, unsafe.Pointer(&pipelineCacheCreateInfo{
+		header:          header{sType: typePipelineCacheCreateInfo},
+		initialDataSize: uintptr(len(data)), initialData: unsafe.SliceData(data),
+	}))
+	return PipelineCache(cache), err
+}
+
+// PipelineCacheData returns the contents of a cache, or as many as it had when the call began.
+func (d *Device) PipelineCacheData(cache PipelineCache) ([]byte, error) {
+	var size uintptr
+	if err := d.try(getPipelineCacheData, d.handle, uintptr(cache), uintptr(unsafe.Pointer(&size)), 0); err != nil || size == 0 {
+		return nil, err
+	}
+	data := make([]byte, size)
+	err := d.try(getPipelineCacheData, d.handle, uintptr(cache), uintptr(unsafe.Pointer(&size)), uintptr(unsafe.Pointer(&data[0])))
+	return data[:size], err
+}
+
+// FreePipelineCache frees a cache.
+func (d *Device) FreePipelineCache(cache PipelineCache) {
+	d.destroy(destroyPipelineCache, uintptr(cache))
+}
