@@ -37,7 +37,7 @@ func (e *emitter) quotient(x, y value) value {
 // refinements is how many corrections take an estimate past the format's precision.
 func (f *format) refinements() int { return f.word.Bits() / 32 }
 
-// divide is x/y for any operands.
+// divide is x/y for any operands. Only a quotient that is subnormal, or all but a tie, can be rounded wrongly.
 func (e *emitter) divide(x, y value) value {
 	if e.target.ExactDivide {
 		return e.estimate(x, y)
@@ -52,12 +52,13 @@ func (e *emitter) divide(x, y value) value {
 	q := e.quotient(x, y)
 	ordinary := e.and(e.above(e.abs(q), safe), e.above(e.abs(x), safe))
 	if !e.target.FusedFMA {
-		ordinary = e.and(ordinary, e.isFinite(q)) // a product of halves can overflow by itself
+		// The divisor's halves can underflow, and their products overflow, by themselves.
+		ordinary = e.and(ordinary, e.and(e.above(e.abs(y), safe), e.isFinite(q)))
 	}
 	return e.unless(e.not(ordinary), q, func() value {
 		// Zeros are common, as under a mask, and leave early.
 		zero := e.and(e.is(x, 0), e.is(q, 0))
-		return e.unless(e.not(zero), e.flip(x, e.signOf(y)), func() value { return e.divideScaled(x, y, safe) })
+		return e.unless(e.not(zero), e.mul(x, y), func() value { return e.divideScaled(x, y, safe) })
 	})
 }
 

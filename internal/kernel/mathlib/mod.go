@@ -13,7 +13,8 @@ func (e *emitter) mod(x, y value) value {
 	ordinary := e.and(moderate, e.below(e.abs(q), pow2(e.modBits())))
 	r := e.unless(e.not(ordinary), e.residual(x, q, y), func() value {
 		defined := e.and(e.isFinite(x), e.above(b, 0))
-		return e.sel(defined, e.flip(e.longRemainder(a, b), e.signOf(x)), e.nan())
+		size := e.longRemainder(a, b, e.xor(e.signOf(x), e.signOf(y)))
+		return e.sel(defined, e.flip(size, e.signOf(y)), e.nan())
 	})
 	r = e.sel(e.lt(a, b), x, r)
 	zero := e.is(r, 0)
@@ -21,9 +22,9 @@ func (e *emitter) mod(x, y value) value {
 	return e.sel(e.and(zero, e.above(b, 0)), e.fromBits(e.signOf(y)), r)
 }
 
-// longRemainder divides the significands of a >= b > 0, bringing down modBits zeros at a time.
-// That takes at most 14 turns in float32 and 43 in float64.
-func (e *emitter) longRemainder(a, b value) value {
+// longRemainder is ±a modulo b, for a >= b > 0 and a sign as flip takes it. It divides the significands,
+// bringing down modBits zeros at a time, in at most 14 turns for float32 and 43 for float64.
+func (e *emitter) longRemainder(a, b, sign value) value {
 	unpack := func(x value) (significand, exponent, scaled, wasTiny value) {
 		scaled, wasTiny = e.normalised(x)
 		exponent = e.shr(e.bits(scaled), e.fraction)
@@ -34,7 +35,7 @@ func (e *emitter) longRemainder(a, b value) value {
 	bottom, bottomExponent, scaled, wasTiny := unpack(b)
 	inverse := e.quotient(e.num(1), bottom)
 
-	rest := e.b.Var(top)
+	rest := e.b.Var(e.flip(top, sign))
 	zeros := e.b.Var(e.sub(e.b.Op(kernel.Max, topExponent, bottomExponent), bottomExponent))
 	e.b.Loop(func() {
 		left := e.b.Get(zeros)
@@ -44,6 +45,8 @@ func (e *emitter) longRemainder(a, b value) value {
 		e.b.Set(zeros, e.sub(left, step))
 		e.b.Break(e.eq(left, step))
 	})
+	r := e.b.Get(rest)
+	r = e.sel(e.below(r, 0), e.add(r, bottom), r) // before scaling, which might flush it
 	unit := e.fromBits(e.mask(e.bits(scaled), e.float.Highest()))
-	return e.mul(e.mul(e.b.Get(rest), unit), e.choose(wasTiny, pow2(-e.fraction), 1))
+	return e.mul(e.mul(r, unit), e.choose(wasTiny, pow2(-e.fraction), 1))
 }

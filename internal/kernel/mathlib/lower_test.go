@@ -1,0 +1,54 @@
+package mathlib_test
+
+import (
+	"testing"
+
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/kernel"
+	"github.com/axle/axle/internal/kernel/mathlib"
+	"github.com/axle/axle/internal/kernel/mathlib/mathtest"
+)
+
+func TestFloat32NeedsNoWiderType(t *testing.T) {
+	for _, op := range mathtest.Ops() {
+		for _, m := range machines {
+			for _, in := range mathlib.Lower(elementwise(op, dtype.Float32), &m.target).Body {
+				if in.Type.Bits() > 32 {
+					t.Fatalf("%s: %v uses %v", m.name, op, in.Type)
+				}
+			}
+		}
+	}
+}
+
+func TestLowerLeavesItsInputAlone(t *testing.T) {
+	k := elementwise(kernel.Sin, dtype.Float32)
+	before := k.String()
+	mathlib.Lower(k, &kernel.Target{})
+	if after := k.String(); after != before {
+		t.Errorf("the kernel changed from\n%s\nto\n%s", before, after)
+	}
+}
+
+func TestFunctionsShareOneTable(t *testing.T) {
+	k := mapping(dtype.Float32, func(b *kernel.Builder, x, y kernel.Value) kernel.Value {
+		return b.Op(kernel.Add, b.Op(kernel.Sin, x), b.Op(kernel.Cos, y))
+	})
+	if got := mathlib.Lower(k, &kernel.Target{}); len(got.Mems) != 4 || got.Mems[3].Space != kernel.Table {
+		t.Errorf("want three buffers and then one table:\n%s", got)
+	}
+}
+
+func BenchmarkLower(b *testing.B) {
+	k := mapping(dtype.Float32, func(b *kernel.Builder, x, y kernel.Value) kernel.Value {
+		return b.Op(kernel.Div, b.Op(kernel.Tanh, b.Op(kernel.Mul, x, y)), b.Op(kernel.Log, b.Op(kernel.Exp, y)))
+	})
+	for _, m := range machines[:4] {
+		b.Run(m.name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				mathlib.Lower(k, &m.target)
+			}
+		})
+	}
+}
