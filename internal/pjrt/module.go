@@ -45,7 +45,7 @@ func (d *Device) CompileModule(code []byte) (*Module, error) {
 	}
 	// XLA ends the process over some signatures that it cannot run, so those that can be read are checked first.
 	params, results, err := stablehlo.Signature(code)
-	if errors.Is(err, fault.ErrUnsupported) {
+	if err != nil && !errors.Is(err, stablehlo.ErrNoSignature) {
 		return nil, err
 	}
 	for _, t := range slices.Concat(params, results) {
@@ -55,9 +55,6 @@ func (d *Device) CompileModule(code []byte) (*Module, error) {
 	}
 	e, err := d.executable(code, false)
 	if err != nil {
-		if v := d.client.stablehlo; v != "" && !errors.Is(err, fault.ErrOutOfMemory) {
-			err = fmt.Errorf("%w (the plugin reads StableHLO up to version %s)", err, v)
-		}
 		return nil, err
 	}
 	return d.module(e, code)

@@ -105,11 +105,19 @@ func (f function[Args]) call(p *plugin, args Args) (*Args, error) {
 	return result, nil
 }
 
+// quoted is how many bytes are kept at each end of a long message.
+const quoted = 600
+
 // takeError converts and destroys a PJRT_Error.
 func (p *plugin) takeError(status handle) error {
 	defer errorDestroy.invoke(p, handleArgs{status})
 	m, _ := errorMessage.invoke(p, textArgs{of: status})
-	err := errors.New("XLA: " + strings.TrimSpace(string(m.text.slice())))
+	text := strings.TrimSpace(string(m.text.slice()))
+	// A message may quote a whole module, weights and all, between what is wrong and what to do.
+	if len(text) > 2*quoted {
+		text = strings.ToValidUTF8(text[:quoted]+"\n[...]\n"+text[len(text)-quoted:], "")
+	}
+	err := errors.New("XLA: " + text)
 	switch c, _ := errorGetCode.invoke(p, codeArgs{of: status}); c.code {
 	case resourceExhausted:
 		return fault.New(fault.ErrOutOfMemory, "%w", err)

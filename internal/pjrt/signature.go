@@ -29,11 +29,7 @@ func (d *Device) signature(e *executable) (params, results []stablehlo.Type, err
 	if format := string(program.args.format.slice()); format != "hlo_with_config" {
 		return nil, nil, fault.New(fault.ErrUnsupported, "the plugin describes its executables as %q, which axle cannot read", format)
 	}
-	config := message(program.args.code.slice()).child(2)
-	if replicas, partitions := config.number(4), config.number(5); replicas > 1 || partitions > 1 {
-		return nil, nil, fault.New(fault.ErrUnsupported, "the module is for several devices; export it for one")
-	}
-	entry := config.child(1) // entry_computation_layout
+	entry := message(program.args.code.slice()).child(2).child(1) // config.entry_computation_layout
 	returned := entry.children(2)
 	if len(returned) != 1 {
 		return nil, nil, errors.New("the plugin does not give the executable's signature")

@@ -13,8 +13,10 @@ import (
 // Free is the size of a dimension that a signature leaves open.
 const Free = -1
 
+const maxElements = 1 << 56
+
 var (
-	mainFunction = regexp.MustCompile(`func\.func\s+(?:public\s+)?@main\s*\(`)
+	mainFunction = regexp.MustCompile(`func\.func\s+(public\s+|private\s+)?@main\s*\(`)
 	textStart    = regexp.MustCompile(`\A(?:\s+|//.*\n|[#!][\w.]+ *=.*\n)*(?:module\b|func\.func\b|"builtin\.module")`)
 	firstType    = regexp.MustCompile(`^\s*(?:%[\w$.-]+\s*:\s*)?(tensor<((?:[0-9]+x|\?x)*)(\w+)[>,]|\S+)`)
 
@@ -32,9 +34,15 @@ func IsText(head []byte) bool {
 
 // Signature returns the types of main's arguments and results, from a module's text.
 func Signature(text []byte) (params, results []Type, err error) {
-	at := mainFunction.FindIndex(text)
-	if at == nil || IsBytecode(text) {
+	if IsBytecode(text) {
 		return nil, nil, ErrNoSignature
+	}
+	at := mainFunction.FindSubmatchIndex(text)
+	if at == nil {
+		return nil, nil, ErrNoSignature
+	}
+	if at[2] >= 0 && bytes.HasPrefix(text[at[2]:], []byte("private")) {
+		return nil, nil, errors.New("the module's @main is private")
 	}
 	in, rest, ok := items(text[at[1]:], ")")
 	var out []string
@@ -94,12 +102,16 @@ func parseTypes(items []string) ([]Type, error) {
 		if !types[i].DType.Valid() {
 			return nil, fault.New(fault.ErrUnsupported, "main takes or returns %s, for which axle has no dtype", match[1])
 		}
+		elements := 1.0
 		for size := range strings.FieldsFuncSeq(match[2], func(r rune) bool { return r == 'x' }) {
-			n, err := strconv.Atoi(size)
-			if err != nil {
-				n = Free
+			n := Free
+			if size != "?" {
+				n, _ = strconv.Atoi(size) // the largest int, if it overflows
 			}
-			types[i].Shape = append(types[i].Shape, n)
+			types[i].Shape, elements = append(types[i].Shape, n), elements*float64(max(n, 1))
+		}
+		if elements > maxElements {
+			return nil, fault.New(fault.ErrShape, "main takes or returns %s, which no memory could hold", match[1])
 		}
 	}
 	return types, nil
