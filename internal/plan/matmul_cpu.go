@@ -42,12 +42,16 @@ const (
 	smallestDot = 64 // multiplications; for fewer, batches make better lanes
 	groupsToAim = 32 // enough to share out evenly; no result may depend on the real number of threads
 
-	longestPiece  = 1 << 14 // keeps groups short, and long sums accurate
-	shortestPiece = 1 << 9
-	leastGroup    = 1 << 18 // multiplications
+	longestK   = 1 << 14 // keeps groups short, and long sums accurate
+	shortestK  = 1 << 9
+	leastGroup = 1 << 18 // multiplications
 )
 
 func (p *planner) matmulCPU(mm *matmul) {
+	if mm.k == 0 {
+		p.matmulPlain(mm)
+		return
+	}
 	c := &cpuMatmul{matmul: mm, p: p, lanes: p.target.MaxLanes, compiled: p.target.VectorBytes > 0}
 	c.rows, c.columns = p.factors(mm)
 	if c.columns.shared && mm.batch > 1 {
@@ -57,7 +61,7 @@ func (p *planner) matmulCPU(mm *matmul) {
 	if !c.compiled {
 		narrow = 2 * interpreterSpan
 	}
-	if c.k == 0 || c.batch > 1 && (c.m*c.n*c.k <= smallestDot || !c.compiled && max(c.m, c.n, c.k) < interpreterSpan) {
+	if c.batch > 1 && (c.m*c.n*c.k <= smallestDot || !c.compiled && max(c.m, c.n, c.k) < interpreterSpan) {
 		p.matmulPlain(mm)
 		return
 	}
@@ -103,14 +107,14 @@ func (c *cpuMatmul) chooseBlocks() {
 	enough := func() bool {
 		return c.blocks()*ceilDiv(c.k, c.piece) >= groupsToAim || b.rows*b.columns*c.piece*c.weight() < 2*leastGroup
 	}
-	c.piece = even(c.k, longestPiece, c.lanes)
+	c.piece = even(c.k, longestK, c.lanes)
 	for !enough() {
 		switch {
 		case b.rows >= 8*t.rows:
 			b.rows = even(c.rows.extent, roundUp(b.rows/2, t.rows), t.rows)
 		case b.columns >= 2*t.columns && b.columns*4 >= c.piece:
 			b.columns = even(c.columns.extent, roundUp(b.columns/2, t.columns), t.columns)
-		case c.piece >= 2*shortestPiece:
+		case c.piece >= 2*shortestK:
 			c.piece = roundUp(c.piece/2, c.lanes)
 		case b.rows >= 2*t.rows:
 			b.rows = even(c.rows.extent, roundUp(b.rows/2, t.rows), t.rows)

@@ -89,7 +89,9 @@ type packing struct {
 func (c *cpuMatmul) packPanels(f factor, width int) *packing {
 	pk := &packing{rows: c.k, columns: f.extent, width: width, rowStride: width, panelStride: roundUp(c.k, c.lanes) * width}
 	c.pack(pk, f, ceilDiv(f.extent, width)*pk.panelStride, f.alongK && !f.alongExtent,
-		func(e *emitter, batch, k, i *index, guard kernel.Value) kernel.Value { return f.at(e, batch, i, k, guard) })
+		func(e *emitter, batch, k, i *index, guard kernel.Value) kernel.Value {
+			return f.at(e, batch, i, k, guard)
+		})
 	return pk
 }
 
