@@ -1,6 +1,6 @@
 package kernel
 
-// liveness marks the instructions that a barrier or a store to a Global array depends on.
+// liveness marks the instructions that a barrier, a prefetch or a store to a Global array depends on.
 //
 // An instruction needs its arguments and the block around it. The other needs run forwards: a Var needs its
 // Sets, an array that is loaded needs its stores, and a block needs its Breaks, its Else and its End.
@@ -48,7 +48,7 @@ func liveness(k *Kernel) []bool {
 			} else {
 				attach(v, array(in))
 			}
-		case Barrier:
+		case Barrier, Prefetch:
 			need(v)
 		}
 	}

@@ -85,7 +85,7 @@ func (e *emitter) instruction(v kernel.Value) error {
 	in := &e.k.Body[v]
 	var result id
 	switch in.Op {
-	case kernel.Nop:
+	case kernel.Nop, kernel.Prefetch:
 	case kernel.Const:
 		result = e.constant(in.Type, in.Imm)
 	case kernel.Param:
