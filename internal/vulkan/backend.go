@@ -1,0 +1,128 @@
+package vulkan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/kernel"
+	"github.com/axle/axle/internal/spirv"
+	"github.com/axle/axle/internal/vulkan/vk"
+)
+
+// backend is a driver.Backend.
+type backend struct {
+	instance *vk.Instance
+	dev      *vk.Device
+	info     driver.Info
+	target   kernel.Target
+	options  spirv.Options
+	speed    speed
+	counters driver.Counters
+
+	tensors, tables, staging *arena
+	staged                   atomic.Int64 // bytes of staging in use
+
+	queue *queue
+	cache *pipelineCache
+
+	// These are guarded by the queue's lock.
+	runs     uint64
+	accesses []access // reused from command to command
+}
+
+func newBackend(instance *vk.Instance, p *vk.PhysicalDevice, info driver.Info, cfg driver.Config, faults vk.Faults) (*backend, error) {
+	dev, err := p.Open(depth, faults)
+	if err != nil {
+		return nil, err
+	}
+	maxSlab := aligned(int(min(info.Memory/16, 256<<20)))
+	b := &backend{
+		instance: instance, dev: dev, info: info, target: targetOf(p), options: optionsOf(p), speed: speedOf(p),
+		tensors: newArena(dev, tensorTypes(p), false, 8<<20, maxSlab, maxSlab),
+		tables:  newArena(dev, tableTypes(p), true, 2<<20, 2<<20, 2<<20),
+		staging: newArena(dev, stagingTypes(p), true, 1<<20, stagingBytes/2, 2*stagingBytes),
+	}
+	if b.queue, err = newQueue(dev, b.tables, &b.counters); err == nil {
+		b.cache, err = openPipelineCache(dev, cfg.CacheDir, info)
+	}
+	if err != nil {
+		b.tables.close()
+		dev.Close()
+		return nil, err
+	}
+	return b, nil
+}
+
+// Info implements driver.Backend.
+func (b *backend) Info() driver.Info { return b.info }
+
+// Target implements driver.Backend.
+func (b *backend) Target() *kernel.Target { return &b.target }
+
+// Counters implements driver.Backend.
+func (b *backend) Counters() *driver.Counters { return &b.counters }
+
+// Alloc implements driver.Backend.
+func (b *backend) Alloc(bytes int) (driver.Block, error) {
+	if err := b.queue.timeline.err(); err != nil {
+		return nil, err
+	}
+	if most := b.dev.MaxBuffer &^ (alignment - 1); uint64(bytes) > most {
+		return nil, fault.New(fault.ErrOutOfMemory, "%d bytes are more than the device's largest allocation, %d", bytes, most)
+	}
+	s, err := b.tensors.alloc(bytes)
+	if errors.Is(err, fault.ErrOutOfMemory) {
+		b.Trim() // which waits for deferred frees
+		s, err = b.tensors.alloc(bytes)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("allocating %d bytes: %w", bytes, cmp.Or(b.queue.timeline.err(), b.noteLoss(err)))
+	}
+	return &block{span: s}, nil
+}
+
+// Free implements driver.Backend.
+func (b *backend) Free(freed driver.Block) {
+	blk, q := freed.(*block), b.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.whenDone(blk.serial, func() { b.tensors.free(blk.span) })
+}
+
+// Wait implements driver.Backend.
+func (b *backend) Wait(ctx context.Context) error {
+	return cmp.Or(b.queue.drain(ctx), b.instance.Complaints())
+}
+
+// Trim implements driver.Backend.
+func (b *backend) Trim() {
+	_ = b.queue.drain(context.Background()) // a lost device stays lost, and the next call says so
+	b.tensors.trim()
+	b.staging.trim()
+	b.tables.trim()
+}
+
+// Close implements driver.Backend. It frees everything even if the device is lost.
+func (b *backend) Close() error {
+	_ = b.queue.drain(context.Background()) // nobody is left to read the results
+	b.queue.abandon()
+	b.cache.close()
+	b.tensors.close()
+	b.staging.close()
+	b.tables.close()
+	b.dev.Close()
+	return b.instance.Complaints()
+}
+
+// noteLoss returns err, having noted if it says that the device is lost.
+func (b *backend) noteLoss(err error) error {
+	if errors.Is(err, fault.ErrDeviceLost) {
+		b.queue.timeline.fail(err)
+	}
+	return err
+}

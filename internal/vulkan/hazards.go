@@ -1,0 +1,64 @@
+package vulkan
+
+import "github.com/axle/axle/internal/vulkan/vk"
+
+// block is a driver.Block. The queue's lock guards all but its span.
+type block struct {
+	*span
+
+	serial        uint64 // of the last batch to use it
+	read, written uint64 // the last epochs in which it was
+
+	// seenIn and seenAs find the slots of a run that are one block.
+	seenIn uint64
+	seenAs int
+}
+
+// hazards decides where barriers go. An epoch is the stretch between two of them, whose commands may run at once.
+// The marks are on the blocks, so it does not matter how slots alias or who had a block before.
+type hazards struct {
+	epoch   uint64
+	unknown bool // the epoch holds a recording, which leaves no marks
+}
+
+// clear notes that all earlier work is ordered before all later work.
+func (h *hazards) clear() { h.epoch, h.unknown = h.epoch+1, false }
+
+// access is a command's use of a block.
+type access struct {
+	block  *block
+	writes bool
+}
+
+// admit notes a command, and reports whether a barrier must go before it.
+func (h *hazards) admit(accesses []access) (barrier bool) {
+	barrier = h.unknown
+	for _, a := range accesses {
+		barrier = barrier || a.block.written == h.epoch || a.writes && a.block.read == h.epoch
+	}
+	if barrier {
+		h.clear()
+	}
+	for _, a := range accesses {
+		if a.writes {
+			a.block.written = h.epoch
+		} else {
+			a.block.read = h.epoch
+		}
+	}
+	return barrier
+}
+
+const anyWork = vk.Kernels | vk.Copies
+
+// command returns where to record a command with the given accesses, or zero if the device is lost.
+func (q *queue) command(accesses ...access) vk.CommandBuffer {
+	for _, a := range accesses {
+		a.block.serial = q.open.serial
+	}
+	c := q.inline()
+	if q.hazards.admit(accesses) && c != 0 {
+		q.dev.Barrier(c, anyWork, anyWork)
+	}
+	return c
+}

@@ -1,0 +1,134 @@
+package vulkan
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/axle/axle/internal/diskcache"
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/kernel"
+	"github.com/axle/axle/internal/spirv"
+	"github.com/axle/axle/internal/vulkan/vk"
+)
+
+// CheckModule, if a test sets it before it opens a device, sees every module before the driver does.
+var CheckModule func(module []uint32) error
+
+// code is a driver.Code.
+type code struct {
+	backend  *backend
+	pipeline vk.Pipeline
+	writes   []bool // by Global array
+}
+
+// Compile implements driver.Backend.
+func (b *backend) Compile(k *kernel.Kernel) (driver.Code, error) {
+	if err := b.queue.timeline.err(); err != nil {
+		return nil, err
+	}
+	module, err := spirv.Emit(k, b.options)
+	if err != nil {
+		return nil, err
+	}
+	if CheckModule != nil {
+		if err := CheckModule(module); err != nil {
+			return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
+		}
+	}
+	subgroup := 0
+	if b.dev.SubgroupControl {
+		subgroup = b.target.Subgroup
+	}
+	full := b.dev.FullSubgroups && k.Lanes%b.target.Subgroup == 0
+	c := &code{backend: b}
+	if c.pipeline, err = b.dev.NewPipeline(b.cache.handle, module, subgroup, full); err != nil {
+		return nil, fmt.Errorf("kernel %s: %w", k.Name, b.noteLoss(err))
+	}
+	b.cache.saveSoon()
+	for _, m := range k.Mems {
+		if m.Space == kernel.Global {
+			c.writes = append(c.writes, m.Written)
+		}
+	}
+	return c, nil
+}
+
+// Release implements driver.Code.
+func (c *code) Release() {
+	c.backend.queue.afterAll(func() { c.backend.dev.FreePipeline(c.pipeline) })
+}
+
+const (
+	cacheEntry = "vulkan pipelines"
+	// maxCacheBytes bounds the cache on disk. Its contents are opaque, so one that outgrows this starts afresh.
+	maxCacheBytes = 64 << 20
+	// saveDelay is the quiet after a compilation at which the cache is saved, for programs that never close.
+	saveDelay = 3 * time.Second
+)
+
+// pipelineCache is the driver's cache of compiled shaders, kept on disk between runs.
+type pipelineCache struct {
+	dev    *vk.Device
+	handle vk.PipelineCache // zero if there is no folder: kernels are cached in memory above the driver
+	disk   *diskcache.Cache
+
+	timerMu sync.Mutex
+	timer   *time.Timer
+
+	mu     sync.Mutex
+	saved  int // the size on disk, which changes whenever an entry is added
+	closed bool
+}
+
+func openPipelineCache(dev *vk.Device, dir string, info driver.Info) (c *pipelineCache, err error) {
+	c = &pipelineCache{dev: dev}
+	if dir == "" {
+		return c, nil
+	}
+	c.disk = diskcache.Open(dir, info.Name, fmt.Sprintf("%s %x", info.Driver, dev.Properties.PipelineCacheUUID))
+	data, _ := c.disk.Get(cacheEntry)
+	c.saved = len(data)
+	if c.handle, err = dev.NewPipelineCache(data); err != nil && data != nil {
+		c.handle, err = dev.NewPipelineCache(nil)
+	}
+	return c, err
+}
+
+func (c *pipelineCache) saveSoon() {
+	if c.handle == 0 {
+		return
+	}
+	c.timerMu.Lock()
+	defer c.timerMu.Unlock()
+	if c.timer == nil {
+		c.timer = time.AfterFunc(saveDelay, func() { c.save(false) })
+	} else {
+		c.timer.Reset(saveDelay)
+	}
+}
+
+func (c *pipelineCache) save(last bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return
+	}
+	c.closed = last
+	data, err := c.dev.PipelineCacheData(c.handle)
+	if err != nil || len(data) == c.saved {
+		return
+	}
+	if c.saved = len(data); len(data) > maxCacheBytes {
+		data = nil
+	}
+	c.disk.Put(cacheEntry, data)
+}
+
+func (c *pipelineCache) close() {
+	if c.timer != nil {
+		c.timer.Stop()
+		c.save(true)
+	}
+	c.dev.FreePipelineCache(c.handle)
+}

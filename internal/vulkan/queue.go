@@ -1,0 +1,289 @@
+package vulkan
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/vulkan/vk"
+)
+
+const (
+	// depth is the number of batches that may be unfinished. It bounds queued work.
+	depth = 8
+	// fullBatch is the estimated time at which a batch is submitted though nobody waits for it:
+	// enough to hide the cost of a submission.
+	fullBatch = 200 * time.Microsecond
+	// busy is the number of submitted batches that keep the device fed. With that many unfinished,
+	// a waiter leaves the open batch open, and the work of other goroutines joins it.
+	busy = 2
+	// tableWords is the room that a batch has for the tables of its launches.
+	tableWords = 16 << 10
+)
+
+// queue gathers work into batches and submits them in order. Between enter and leave,
+// a goroutine has the queue to itself and adds to the open batch.
+type queue struct {
+	dev      *vk.Device
+	counters *driver.Counters
+	timeline timeline
+
+	mu        sync.Mutex // also guards the device's command pool and queue, and every block's marks
+	batches   [depth]batch
+	open      *batch // nil, or the batch after the last submitted
+	submitted uint64 // the serial of the last batch submitted
+	retired   uint64 // and of the last that was cleared away
+	hazards   hazards
+	clock     uint64 // the device's, at the end of the last retired batch
+}
+
+// batch is the work of one submission.
+type batch struct {
+	serial   uint64
+	commands []vk.CommandBuffer // what to submit: buffers of its own, and recordings between them
+	own      []vk.CommandBuffer
+	ownUsed  int
+	inline   vk.CommandBuffer // the one of its own that is being recorded, or zero
+
+	tables     *span
+	tablesUsed int // words
+
+	cost   time.Duration
+	staged int      // bytes
+	reads  bool     // the host will read what it writes
+	after  []func() // to call once it is done, with the queue locked
+}
+
+func newQueue(dev *vk.Device, tables *arena, counters *driver.Counters) (q *queue, err error) {
+	q = &queue{dev: dev, counters: counters, hazards: hazards{epoch: 1}}
+	q.timeline.dev, q.timeline.spin, q.timeline.watcher = dev, hardware(dev.PhysicalDevice), make(chan struct{}, 1)
+	for i := range q.batches {
+		if q.batches[i].tables, err = tables.alloc(8 * tableWords); err != nil {
+			return nil, err
+		}
+	}
+	return q, nil
+}
+
+// enter locks the queue with a batch open that has room for the given words of tables.
+// It blocks while too much work is queued. Unless it fails, the caller must leave.
+func (q *queue) enter(ctx context.Context, words int) error {
+	for {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		q.mu.Lock()
+		if q.open != nil && q.open.tablesUsed+words > tableWords {
+			q.submit()
+		}
+		if q.open == nil {
+			q.start()
+		}
+		if err := q.timeline.err(); err != nil {
+			q.mu.Unlock()
+			return err
+		}
+		if q.open != nil {
+			return nil
+		}
+		oldest := q.retired + 1
+		q.mu.Unlock()
+		if err := q.sleep(ctx, oldest); err != nil {
+			return err
+		}
+	}
+}
+
+// leave unlocks the queue, having submitted the open batch if it is full.
+func (q *queue) leave() error {
+	defer q.mu.Unlock()
+	if q.open.cost >= fullBatch || q.open.staged >= chunkBytes {
+		q.submit()
+	}
+	return q.timeline.err()
+}
+
+// start opens the next batch, unless all are in use.
+func (q *queue) start() {
+	if q.retired < q.submitted {
+		q.timeline.poll()
+		q.retire(q.timeline.done.Load())
+	}
+	switch q.submitted - q.retired {
+	case depth:
+		return
+	case 0:
+		q.hazards.clear() // a submission sees all that was done before it
+	}
+	serial := q.submitted + 1
+	b := &q.batches[serial%depth]
+	*b = batch{serial: serial, commands: b.commands[:0], own: b.own, tables: b.tables, after: b.after}
+	q.open = b
+	if q.dev.TimestampBits > 0 {
+		if c := q.inline(); c != 0 {
+			q.dev.StartTimer(c, int(serial%depth))
+		}
+	}
+}
+
+// inline returns a command buffer that is recording at the end of the open batch, or zero if the device is lost.
+func (q *queue) inline() vk.CommandBuffer {
+	b := q.open
+	if b.inline != 0 || q.timeline.err() != nil {
+		return b.inline
+	}
+	if b.ownUsed == len(b.own) {
+		c, err := q.dev.NewCommandBuffer()
+		if q.timeline.fail(err); err != nil {
+			return 0
+		}
+		b.own = append(b.own, c)
+	}
+	c := b.own[b.ownUsed]
+	if err := q.dev.Begin(c, true); err != nil {
+		q.timeline.fail(err)
+		return 0
+	}
+	b.inline, b.ownUsed, b.commands = c, b.ownUsed+1, append(b.commands, c)
+	return c
+}
+
+func (q *queue) endInline() {
+	if b := q.open; b.inline != 0 {
+		q.timeline.fail(q.dev.End(b.inline))
+		b.inline = 0
+	}
+}
+
+// submit sends the open batch to the device. If that fails, the device is lost and the batch stays open.
+func (q *queue) submit() {
+	b, start := q.open, time.Now()
+	if c := q.inline(); c != 0 {
+		if b.reads {
+			q.dev.Barrier(c, vk.Copies, vk.Host)
+		}
+		if q.dev.TimestampBits > 0 {
+			q.dev.StopTimer(c, int(b.serial%depth))
+		}
+	}
+	if q.endInline(); q.timeline.err() != nil {
+		return
+	}
+	if err := q.dev.Submit(b.commands, b.serial); err != nil {
+		q.timeline.fail(err)
+		return
+	}
+	q.open, q.submitted = nil, b.serial
+	q.counters.Submits.Add(1)
+	q.counters.SubmitTime.Add(int64(time.Since(start)))
+}
+
+// retire clears away the batches up to one that is done.
+func (q *queue) retire(serial uint64) {
+	for q.retired < serial {
+		q.retired++
+		q.time(int(q.retired % depth))
+		q.batches[q.retired%depth].finish()
+	}
+}
+
+func (b *batch) finish() {
+	for _, f := range b.after {
+		f()
+	}
+	clear(b.after)
+	b.after = b.after[:0]
+}
+
+// time adds a batch's time on the device, less any part that overlapped the batch before.
+func (q *queue) time(timer int) {
+	if q.dev.TimestampBits == 0 {
+		return
+	}
+	if start, stop, ok := q.dev.ReadTimer(timer); ok {
+		mask := uint64(1)<<q.dev.TimestampBits - 1
+		ticks := min((stop-start)&mask, (stop-q.clock)&mask)
+		q.counters.DeviceTime.Add(int64(float64(ticks) * float64(q.dev.Properties.Limits.TimestampPeriod)))
+		q.clock = stop
+	}
+}
+
+// last is the serial of the newest batch. The queue is locked.
+func (q *queue) last() uint64 {
+	if q.open != nil {
+		return q.open.serial
+	}
+	return q.submitted
+}
+
+// whenDone calls f, with the queue locked, once the batch with the given serial is done. The queue is locked.
+func (q *queue) whenDone(serial uint64, f func()) {
+	if serial <= q.retired {
+		f()
+		return
+	}
+	b := &q.batches[serial%depth]
+	b.after = append(b.after, f)
+}
+
+// afterwards is whenDone on a queue that is not locked.
+func (q *queue) afterwards(serial uint64, f func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.whenDone(serial, f)
+}
+
+// afterAll is afterwards for all the work so far.
+func (q *queue) afterAll(f func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.whenDone(q.last(), f)
+}
+
+func (q *queue) sleep(ctx context.Context, serial uint64) error {
+	start := time.Now()
+	err := q.timeline.wait(ctx, serial)
+	q.counters.WaitTime.Add(int64(time.Since(start)))
+	return err
+}
+
+// wait returns when a batch, which may still be open, is done and retired.
+func (q *queue) wait(ctx context.Context, serial uint64) error {
+	for {
+		q.mu.Lock()
+		q.retire(q.timeline.done.Load())
+		if serial > q.submitted && q.submitted-q.retired < busy {
+			q.submit()
+		}
+		done, next := serial <= q.retired, serial
+		if serial > q.submitted {
+			next = q.submitted + 1 - busy
+		}
+		q.mu.Unlock()
+		if err := q.timeline.err(); err != nil || done {
+			return err
+		}
+		if err := q.sleep(ctx, next); err != nil {
+			return err
+		}
+	}
+}
+
+// drain waits for all the work so far.
+func (q *queue) drain(ctx context.Context) error {
+	q.mu.Lock()
+	serial := q.last()
+	q.mu.Unlock()
+	return q.wait(ctx, serial)
+}
+
+// abandon stops the device and runs what was deferred, also for batches that will never be done.
+func (q *queue) abandon() {
+	q.dev.WaitIdle()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for serial := q.retired + 1; serial <= q.last(); serial++ {
+		q.batches[serial%depth].finish()
+	}
+}

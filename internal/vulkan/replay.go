@@ -1,0 +1,146 @@
+package vulkan
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/plan"
+	"github.com/axle/axle/internal/spirv"
+	"github.com/axle/axle/internal/vulkan/vk"
+)
+
+// replay is a driver.Replay.
+type replay struct {
+	backend *backend
+	tasks   []task // in the plan's order
+	sizes   []int
+
+	// These are guarded by the queue's lock. Slots that were one block in any run stay joined,
+	// so the schedule changes only in the first few runs, as donations are seen.
+	storage    []int     // see byLevel
+	schedule   []segment // for that storage; nil if out of date
+	recordings []*recording
+}
+
+// Prepare implements driver.Backend.
+func (b *backend) Prepare(steps []plan.Step, codes []driver.Code, sizes []int) (driver.Replay, error) {
+	r := &replay{backend: b, sizes: slices.Clone(sizes), storage: make([]int, len(sizes))}
+	for slot := range r.storage {
+		r.storage[slot] = slot
+	}
+	for i, step := range steps {
+		if step.Kernel == nil {
+			if size := sizes[step.Buffers[0]]; size > 0 {
+				r.tasks = append(r.tasks, task{step: &step, cost: b.speed.cost(2*size, 0)})
+			}
+			continue
+		}
+		t := task{step: &step, code: codes[i].(*code), cost: b.speed.cost(step.Bytes, step.Flops)}
+		if t.words() > tableWords {
+			return nil, fault.New(fault.ErrUnsupported, "a kernel has %d buffers and parameters, and the limit is %d", t.words(), tableWords)
+		}
+		r.tasks = append(r.tasks, t.slice(b.speed)...)
+	}
+	return r, nil
+}
+
+// Release implements driver.Replay.
+func (r *replay) Release() {
+	b := r.backend
+	b.queue.afterAll(func() {
+		for _, rec := range r.recordings {
+			b.discard(rec)
+		}
+	})
+}
+
+// Run implements driver.Backend.
+func (b *backend) Run(ctx context.Context, prepared driver.Replay, slots []driver.Block) error {
+	r, q := prepared.(*replay), b.queue
+	schedule := r.scheduleFor(slots)
+	for i := range schedule {
+		s := &schedule[i]
+		if err := q.enter(ctx, s.words); err != nil {
+			return err
+		}
+		start := time.Now()
+		if rec := r.recordingOf(s); rec != nil {
+			rec.enqueue(q, s, slots)
+		} else {
+			r.enqueue(s, slots)
+		}
+		q.open.cost += s.cost
+		b.counters.RecordTime.Add(int64(time.Since(start)))
+		if err := q.leave(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// scheduleFor returns a schedule that is right for the way in which these slots share blocks.
+func (r *replay) scheduleFor(slots []driver.Block) []segment {
+	b := r.backend
+	b.queue.mu.Lock()
+	defer b.queue.mu.Unlock()
+	b.runs++
+	for slot, s := range slots {
+		switch blk, _ := s.(*block); {
+		case blk == nil:
+		case blk.seenIn != b.runs:
+			blk.seenIn, blk.seenAs = b.runs, slot
+		case r.storage[slot] != r.storage[blk.seenAs]:
+			from, to := r.storage[slot], r.storage[blk.seenAs]
+			for i := range r.storage {
+				if r.storage[i] == from {
+					r.storage[i] = to
+				}
+			}
+			r.schedule = nil
+		}
+	}
+	if r.schedule == nil {
+		r.schedule = segments(byLevel(r.tasks, r.storage))
+	}
+	return r.schedule
+}
+
+// enqueue records a segment straight into the open batch.
+func (r *replay) enqueue(s *segment, slots []driver.Block) {
+	b, q := r.backend, r.backend.queue
+	for i := range s.tasks {
+		t := &s.tasks[i]
+		uses := b.accesses[:0]
+		for j, slot := range t.step.Buffers {
+			uses = append(uses, access{slots[slot].(*block), t.writes(j)})
+		}
+		b.accesses = uses
+		if t.code == nil && uses[0].block == uses[1].block {
+			continue
+		}
+		c := q.command(uses...)
+		switch {
+		case c == 0:
+			return
+		case t.code == nil:
+			dst, src := uses[0].block, uses[1].block
+			b.dev.Copy(c, dst.buffer, dst.offset, src.buffer, src.offset, r.sizes[t.step.Buffers[0]])
+		default:
+			batch := q.open
+			table := batch.tables.words()[batch.tablesUsed:]
+			for j, use := range uses {
+				table[j] = use.block.address()
+			}
+			copy(table[len(uses):], t.step.Params)
+			t.dispatch(b.dev, c, batch.tables.address()+8*uint64(batch.tablesUsed))
+			batch.tablesUsed += t.words()
+		}
+	}
+}
+
+func (t *task) dispatch(dev *vk.Device, c vk.CommandBuffer, table uint64) {
+	dev.Dispatch(c, t.code.pipeline, spirv.Push(table, t.step.Groups, t.step.Params), t.grid)
+}

@@ -1,0 +1,188 @@
+package vulkan
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/axle/axle/internal/driver"
+)
+
+const (
+	// chunkBytes is the most that one copy stages. The host fills or empties one chunk while the device moves another.
+	chunkBytes = 8 << 20
+	// stagingBytes bounds all the chunks in use.
+	stagingBytes = 8 * chunkBytes
+)
+
+// tryStage takes staging memory, or returns nil if too much is in use.
+func (b *backend) tryStage(size int) (*span, error) {
+	size = aligned(size)
+	if b.staged.Add(int64(size)) > stagingBytes {
+		b.staged.Add(-int64(size))
+		return nil, nil
+	}
+	s, err := b.staging.alloc(size)
+	if err != nil {
+		b.staged.Add(-int64(size))
+	}
+	return s, b.noteLoss(err)
+}
+
+// stage takes staging memory, waiting for room. The caller holds none, or all callers might wait for each other.
+func (b *backend) stage(ctx context.Context, size int) (*span, error) {
+	for {
+		if s, err := b.tryStage(size); s != nil || err != nil {
+			return s, err
+		}
+		q := b.queue
+		q.mu.Lock()
+		oldest, idle := q.retired+1, q.last() == q.retired
+		q.mu.Unlock()
+		if idle {
+			time.Sleep(100 * time.Microsecond) // other goroutines are copying into or out of it
+			oldest--
+		}
+		if err := cmp.Or(q.wait(ctx, oldest), ctx.Err()); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (b *backend) unstage(s *span) {
+	size := s.size
+	b.staging.free(s)
+	b.staged.Add(-int64(size))
+}
+
+// Write implements driver.Backend. Small writes wait in the open batch.
+func (b *backend) Write(dst driver.Block, offset int, data []byte) error {
+	blk, q, ctx := dst.(*block), b.queue, context.Background()
+	for chunk := range slices.Chunk(data, chunkBytes) {
+		staged, err := b.stage(ctx, len(chunk))
+		if err != nil {
+			return err
+		}
+		copyInParallel(staged.bytes(), chunk)
+		if err := q.enter(ctx, 0); err != nil {
+			b.unstage(staged)
+			return err
+		}
+		if c := q.command(access{blk, true}); c != 0 {
+			b.dev.Copy(c, blk.buffer, blk.offset+offset, staged.buffer, staged.offset, len(chunk))
+		}
+		q.open.staged += staged.size
+		q.whenDone(q.open.serial, func() { b.unstage(staged) })
+		if err := q.leave(); err != nil {
+			return err
+		}
+		offset += len(chunk)
+	}
+	return nil
+}
+
+// window is as many reads, or parts of them, as fill a chunk.
+type window struct {
+	reads  []driver.Read
+	size   int // of the reads, each aligned
+	staged *span
+	serial uint64
+}
+
+func windows(reads []driver.Read) (list []window) {
+	for _, r := range reads {
+		for part := range slices.Chunk(r.Dst, chunkBytes) {
+			if len(list) == 0 || list[len(list)-1].size+len(part) > chunkBytes {
+				list = append(list, window{})
+			}
+			w := &list[len(list)-1]
+			w.reads, w.size = append(w.reads, driver.Read{Src: r.Src, Offset: r.Offset, Dst: part}), w.size+aligned(len(part))
+			r.Offset += len(part)
+		}
+	}
+	return list
+}
+
+// Read implements driver.Backend.
+func (b *backend) Read(ctx context.Context, reads []driver.Read) error {
+	return cmp.Or(b.read(ctx, windows(reads)), b.instance.Complaints())
+}
+
+// read keeps the device a few windows ahead of the host.
+func (b *backend) read(ctx context.Context, list []window) (err error) {
+	const ahead = 3
+	emptied, requested := 0, 0
+	defer func() {
+		for _, w := range list[emptied:] {
+			if w.staged != nil {
+				b.queue.afterwards(w.serial, func() { b.unstage(w.staged) })
+			}
+		}
+	}()
+	for ; emptied < len(list); emptied++ {
+		for ; requested < min(emptied+ahead, len(list)); requested++ {
+			w := &list[requested]
+			if requested == emptied {
+				w.staged, err = b.stage(ctx, w.size)
+			} else if w.staged, err = b.tryStage(w.size); w.staged == nil && err == nil {
+				break
+			}
+			if err != nil {
+				return err
+			}
+			if err := b.request(ctx, w); err != nil {
+				return err
+			}
+		}
+		w := &list[emptied]
+		if err := b.queue.wait(ctx, w.serial); err != nil {
+			return err
+		}
+		at := 0
+		for _, r := range w.reads {
+			copyInParallel(r.Dst, w.staged.bytes()[at:][:len(r.Dst)])
+			at += aligned(len(r.Dst))
+		}
+		b.unstage(w.staged)
+	}
+	return nil
+}
+
+// request queues the copies into a window's staging memory.
+func (b *backend) request(ctx context.Context, w *window) error {
+	q := b.queue
+	if err := q.enter(ctx, 0); err != nil {
+		return err
+	}
+	at := w.staged.offset
+	for _, r := range w.reads {
+		blk := r.Src.(*block)
+		if c := q.command(access{blk, false}); c != 0 {
+			b.dev.Copy(c, w.staged.buffer, at, blk.buffer, blk.offset+r.Offset, len(r.Dst))
+		}
+		at += aligned(len(r.Dst))
+	}
+	w.serial, q.open.reads = q.open.serial, true
+	q.open.staged += w.size
+	return q.leave()
+}
+
+// copyInParallel copies all of src. One core moves a fraction of what the bus does.
+func copyInParallel(dst, src []byte) {
+	const minPart = 1 << 20
+	if len(src) < 2*minPart {
+		copy(dst, src)
+		return
+	}
+	parts := min(len(src)/minPart, runtime.GOMAXPROCS(0))
+	var wg sync.WaitGroup
+	for i := 1; i < parts; i++ {
+		from, to := i*len(src)/parts, (i+1)*len(src)/parts
+		wg.Go(func() { copy(dst[from:], src[from:to]) })
+	}
+	copy(dst, src[:len(src)/parts])
+	wg.Wait()
+}
