@@ -23,13 +23,17 @@ type backend struct {
 
 // Open returns the device "cpu" or, if portable is set, "cpu:portable".
 func Open(portable bool, cfg driver.Config) (driver.Device, error) {
-	b := &backend{engine: chooseEngine(portable), workers: workers{threads: cfg.Threads}}
-	b.guard, b.info = cfg.Guard, describe(portable, b.engine)
-	b.tasks.New = func() any { return &task{idle: make(chan struct{}, 1)} }
-	if b.engine.fallback != nil {
-		cfg.Logger.Warn("cpu is using the slower portable path", "reason", b.engine.fallback)
+	e := chooseEngine(portable)
+	if e.fallback != nil {
+		cfg.Logger.Warn("cpu is using the slower portable path", "reason", e.fallback)
 	}
-	return driver.NewPlanned(b, cfg), nil
+	return newDevice(e, describe(portable, e), cfg), nil
+}
+
+func newDevice(e engine, info driver.Info, cfg driver.Config) driver.Planned {
+	b := &backend{memory: memory{guard: cfg.Guard}, engine: e, info: info, workers: workers{threads: cfg.Threads}}
+	b.tasks.New = func() any { return &task{idle: make(chan struct{}, 1)} }
+	return driver.NewPlanned(b, cfg)
 }
 
 // List describes the two devices.

@@ -24,10 +24,9 @@ type code interface {
 	run(t *task, s *scratch, first, end int) error
 }
 
-func chooseEngine(bool) engine { return interpreter() }
+func chooseEngine(bool) engine { return interpreter(portable.Target()) }
 
-func interpreter() engine {
-	target := portable.Target()
+func interpreter(target *kernel.Target) engine {
 	return engine{
 		name: "portable Go", target: target, bytesPerNano: 16, flopsPerNano: 2,
 		compile: func(k *kernel.Kernel) (code, error) {

@@ -1,0 +1,203 @@
+package cpu
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/kernel"
+)
+
+// product is |left|·right + bias, or without fused, left·right.
+type product struct {
+	dtype           dtype.T
+	batch, m, n, k  int
+	turnLeft        bool // the operand is stored transposed
+	turnRight       bool
+	sharedRight     bool // among the batch
+	fused           bool
+	fixedRight      bool
+	left, right, by []float64
+}
+
+func (p *product) String() string {
+	return fmt.Sprintf("%v batch %d, %dx%dx%d, turned %v %v, shared %v, fused %v, fixed %v",
+		p.dtype, p.batch, p.m, p.n, p.k, p.turnLeft, p.turnRight, p.sharedRight, p.fused, p.fixedRight)
+}
+
+func (p *product) rightBatch() int {
+	if p.sharedRight {
+		return 1
+	}
+	return p.batch
+}
+
+func (p *product) graph() *graph.Graph {
+	var params []*graph.Node
+	matrix := func(batch, rows, columns int, turned bool) *graph.Node {
+		if turned {
+			rows, columns = columns, rows
+		}
+		n := graph.NewParam(len(params), p.dtype, []int{batch, rows, columns})
+		if params = append(params, n); turned {
+			return n.SwapLast()
+		}
+		return n
+	}
+	bias, left := matrix(1, 1, p.n, false), matrix(p.batch, p.m, p.k, p.turnLeft)
+	right := matrix(p.rightBatch(), p.k, p.n, p.turnRight).BroadcastTo(p.batch, p.k, p.n)
+	result := left.MatMul(right)
+	if p.fused {
+		result = left.Apply(graph.Abs).MatMul(right).Add(bias.BroadcastTo(result.Shape...))
+	}
+	g := graph.New(params, []*graph.Node{result})
+	if p.fixedRight {
+		g.Fixed = 1
+	}
+	g, _ = g.Lower()
+	return g
+}
+
+// want is an element of the result. The operands are small integers, so every order of summing is exact.
+func (p *product) want(b, i, j int) float64 {
+	var sum float64
+	for k := range p.k {
+		l, r := i*p.k+k, k*p.n+j
+		if p.turnLeft {
+			l = k*p.m + i
+		}
+		if p.turnRight {
+			r = j*p.k + k
+		}
+		x := p.left[b*p.m*p.k+l]
+		if p.fused {
+			x = max(x, -x)
+		}
+		sum += x * p.right[b%p.rightBatch()*p.k*p.n+r]
+	}
+	if p.fused {
+		sum = p.dtype.Float(p.dtype.FromFloat(sum)) + p.by[j]
+	}
+	return p.dtype.Float(p.dtype.FromFloat(sum))
+}
+
+// prepare uploads random operands, and returns a function that multiplies them.
+func (p *product) prepare(t testing.TB, d driver.Device, random func() float64) (multiply func(result []byte), free func()) {
+	var in []driver.Buffer
+	upload := func(n int) []float64 {
+		values, data := make([]float64, n), make([]byte, 0, n*p.dtype.Size()+8)
+		for i := range values {
+			values[i] = random()
+			data = binary.LittleEndian.AppendUint64(data, p.dtype.FromFloat(values[i]))[:(i+1)*p.dtype.Size()]
+		}
+		b, err := d.Upload(p.dtype, []int{n}, data)
+		if err != nil {
+			t.Fatal(err)
+		}
+		in = append(in, b)
+		return values
+	}
+	p.by, p.left, p.right = upload(p.n), upload(p.batch*p.m*p.k), upload(p.rightBatch()*p.k*p.n)
+	program, err := d.Compile(p.graph())
+	if err != nil {
+		t.Fatalf("%v: %v", p, err)
+	}
+	out := make([]driver.Buffer, 1)
+	multiply = func(result []byte) {
+		if err := d.Launch(t.Context(), program, in, nil, out); err != nil {
+			t.Fatalf("%v: %v", p, err)
+		}
+		defer d.Free(out[0])
+		if err := d.Download(t.Context(), []driver.Read{{Src: out[0], Dst: result}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return multiply, func() {
+		program.Release()
+		for _, b := range in {
+			d.Free(b)
+		}
+	}
+}
+
+func (p *product) check(t *testing.T, d driver.Device, rng *rand.Rand) {
+	multiply, free := p.prepare(t, d, func() float64 { return float64(rng.IntN(7) - 3) })
+	defer free()
+	size := p.batch * p.m * p.n
+	result := make([]byte, p.dtype.Bytes(size), p.dtype.Bytes(size)+8)
+	if multiply(result); p.fixedRight {
+		multiply(result)
+	}
+	for at := range size {
+		got := p.dtype.Float(binary.LittleEndian.Uint64(result[at*p.dtype.Size():][:8]) & p.dtype.Mask())
+		if want := p.want(at/p.n/p.m, at/p.n%p.m, at%p.n); got != want {
+			t.Fatalf("%v: element %d is %v, want %v", p, at, got, want)
+		}
+	}
+}
+
+func randomProduct(rng *rand.Rand, work int) *product {
+	sizes := []int{1, 1, 2, 3, 4, 5, 7, 8, 10, 16, 31, 33, 64, 65, 130, 200, 256, 271, 530, 1100, 4200, 40000}
+	types := []dtype.T{dtype.Float32, dtype.Float32, dtype.Float32, dtype.Float64, dtype.Float16, dtype.Int32, dtype.Int64}
+	size, flip := func() int { return sizes[rng.IntN(len(sizes))] }, func() bool { return rng.IntN(2) == 0 }
+	for {
+		p := &product{
+			dtype: types[rng.IntN(len(types))], batch: max(1, rng.IntN(8)-4), m: size(), n: size(), k: size(),
+			turnLeft: flip(), turnRight: flip(), sharedRight: flip(), fused: flip(), fixedRight: flip() && flip(),
+		}
+		if p.batch*p.m*max(p.n, 8)*max(p.k, 8) <= work {
+			return p
+		}
+	}
+}
+
+// TestMatmul runs the schedule for each kind of processor: this one's natively, and the others' in the interpreter.
+func TestMatmul(t *testing.T) {
+	simd := func(bytes, registers int) engine {
+		return interpreter(&kernel.Target{
+			MaxLanes: bytes / 4, Subgroup: bytes / 4, VectorBytes: bytes, Registers: registers, Float64: true, ExactDivide: true,
+		})
+	}
+	for name, e := range map[string]engine{
+		"host": chooseEngine(false), "portable": chooseEngine(true), "64x32": simd(64, 32), "32x16": simd(32, 16), "16x32": simd(16, 32),
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newDevice(e, driver.Info{}, driver.Config{Guard: true})
+			defer func() { _ = d.Close() }()
+			rng, cases := rand.New(rand.NewPCG(2, uint64(name[0]))), 70
+			if testing.Short() {
+				cases = 20
+			} else if name == "host" {
+				cases = 500
+			}
+			for i := range cases {
+				work := 1 << 20
+				if i%25 == 24 {
+					work = 1 << 25
+				}
+				randomProduct(rng, work).check(t, d, rng)
+			}
+		})
+	}
+}
+
+func TestResultsDoNotDependOnThreads(t *testing.T) {
+	for _, p := range []*product{{m: 150, n: 170, k: 300}, {m: 1, n: 1, k: 1 << 19}, {m: 2, n: 300, k: 3000}} {
+		p.dtype, p.batch = dtype.Float32, 1
+		var results [][]byte
+		for _, threads := range []int{1, 2, 5} {
+			withProcs(t, threads)
+			multiply, _ := p.prepare(t, open(t, false, driver.Config{}), rand.New(rand.NewPCG(1, 1)).NormFloat64)
+			results = append(results, make([]byte, 4*p.m*p.n))
+			multiply(results[len(results)-1])
+		}
+		if len(slices.CompactFunc(results, slices.Equal)) != 1 {
+			t.Errorf("%v: the results differ", p)
+		}
+	}
+}
