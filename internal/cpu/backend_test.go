@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"testing"
 
 	"github.com/axle/axle/internal/driver"
@@ -177,5 +178,12 @@ func BenchmarkSmallCall(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		call()
+	}
+}
+
+func TestFallbackGivesItsReason(t *testing.T) {
+	e := generatorOr(nil, errors.New("no executable memory"))
+	if info := describe(false, e); e.target.VectorBytes != 0 || info.Problem != nil || !strings.Contains(info.Driver, "no executable memory") {
+		t.Errorf("%+v", info)
 	}
 }

@@ -1,6 +1,9 @@
 package cpu
 
 import (
+	"unsafe"
+
+	"github.com/axle/axle/internal/cpu/jit"
 	"github.com/axle/axle/internal/cpu/portable"
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/kernel"
@@ -24,7 +27,29 @@ type code interface {
 	run(t *task, s *scratch, first, end int) error
 }
 
-func chooseEngine(bool) engine { return interpreter(portable.Target()) }
+func chooseEngine(interpret bool) engine {
+	if interpret {
+		return interpreter(portable.Target())
+	}
+	return generatorOr(jit.Host())
+}
+
+// generatorOr returns the engine of g or, if err says that there is none, the interpreter.
+func generatorOr(g *jit.Generator, err error) engine {
+	if err != nil {
+		e := interpreter(portable.Target())
+		e.fallback = err
+		return e
+	}
+	return engine{
+		name: g.Name() + " machine code", features: []string{g.Name()}, target: g.Target(),
+		bytesPerNano: 64, flopsPerNano: g.Target().VectorBytes * 3 / 2,
+		compile: func(k *kernel.Kernel) (code, error) {
+			c, err := g.Compile(k)
+			return generated{c}, err
+		},
+	}
+}
 
 func interpreter(target *kernel.Target) engine {
 	return engine{
@@ -44,5 +69,30 @@ func (c interpreted) run(t *task, _ *scratch, first, end int) error {
 	return c.program.Run(first, end, t.buffers, t.params)
 }
 
-// scratch is one thread's working memory.
-type scratch struct{}
+type generated struct{ *jit.Code }
+
+func (c generated) run(t *task, s *scratch, first, end int) error {
+	s.pointers = s.pointers[:0]
+	for _, b := range t.buffers {
+		s.pointers = append(s.pointers, unsafe.Pointer(unsafe.SliceData(b)))
+	}
+	finished := c.Run(s.pointers, t.params, s.reserve(c.ScratchBytes()), first, end, t.ctx.Done())
+	if clear(s.pointers); !finished {
+		return t.ctx.Err()
+	}
+	return nil
+}
+
+// scratch is one thread's working memory for generated code.
+type scratch struct {
+	pointers []unsafe.Pointer
+	memory   []byte
+}
+
+func (s *scratch) reserve(bytes int) unsafe.Pointer {
+	if len(s.memory) < bytes+alignment {
+		s.memory = make([]byte, bytes+alignment)
+	}
+	start := unsafe.Pointer(&s.memory[0])
+	return unsafe.Add(start, -uintptr(start)%alignment)
+}

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
@@ -26,8 +27,13 @@ type product struct {
 }
 
 func (p *product) String() string {
-	return fmt.Sprintf("%v batch %d, %dx%dx%d, turned %v %v, shared %v, fused %v, fixed %v",
-		p.dtype, p.batch, p.m, p.n, p.k, p.turnLeft, p.turnRight, p.sharedRight, p.fused, p.fixedRight)
+	s := fmt.Sprintf("%v %dx%dx%dx%d", p.dtype, p.batch, p.m, p.k, p.n)
+	for i, set := range []bool{p.turnLeft, p.turnRight, p.sharedRight, p.fused, p.fixedRight} {
+		if set {
+			s += []string{" turnLeft", " turnRight", " sharedRight", " fused", " fixedRight"}[i]
+		}
+	}
+	return s
 }
 
 func (p *product) rightBatch() int {
@@ -199,5 +205,30 @@ func TestResultsDoNotDependOnThreads(t *testing.T) {
 		if len(slices.CompactFunc(results, slices.Equal)) != 1 {
 			t.Errorf("%v: the results differ", p)
 		}
+	}
+}
+
+func BenchmarkMatmul(b *testing.B) {
+	for _, p := range []*product{
+		{m: 16, n: 16, k: 16}, {m: 64, n: 64, k: 64}, {m: 64, n: 10, k: 128}, {m: 128, n: 128, k: 128}, {m: 256, n: 256, k: 256},
+		{m: 512, n: 512, k: 512}, {m: 1024, n: 1024, k: 1024}, {m: 2048, n: 2048, k: 2048}, {m: 1000, n: 1001, k: 1003},
+		{m: 512, n: 512, k: 512, dtype: dtype.Float64}, {m: 2048, n: 2048, k: 2048, dtype: dtype.Float64},
+		{m: 1024, n: 1024, k: 1024, dtype: dtype.Float16},
+		{m: 1024, n: 1024, k: 1024, turnLeft: true}, {m: 1024, n: 1024, k: 1024, turnRight: true},
+		{m: 1, n: 4096, k: 4096}, {m: 1, n: 4096, k: 4096, turnRight: true}, {m: 4096, n: 1, k: 4096},
+		{m: 8, n: 4096, k: 4096}, {m: 8, n: 4096, k: 4096, turnRight: true}, {m: 4096, n: 8, k: 4096},
+		{m: 32, n: 2048, k: 2048}, {m: 32, n: 2048, k: 2048, turnRight: true}, {m: 32, n: 2048, k: 2048, fixedRight: true},
+		{m: 64, n: 2048, k: 2048}, {m: 2048, n: 2048, k: 16}, {m: 64, n: 64, k: 65536, turnLeft: true},
+		{batch: 64, m: 128, n: 128, k: 64, turnRight: true}, {batch: 10000, m: 8, n: 8, k: 8}, {batch: 10000, m: 4, n: 4, k: 4},
+	} {
+		p.dtype, p.batch = cmp.Or(p.dtype, dtype.Float32), max(p.batch, 1)
+		b.Run(p.String(), func(b *testing.B) {
+			multiply, _ := p.prepare(b, open(b, false, driver.Config{}), rand.Float64)
+			multiply(nil)
+			for b.Loop() {
+				multiply(nil)
+			}
+			b.ReportMetric(2*float64(b.N*p.batch*p.m*p.n*p.k)/float64(b.Elapsed()), "GFLOP/s")
+		})
 	}
 }
