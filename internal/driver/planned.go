@@ -15,6 +15,7 @@ import (
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/kernel"
 	"github.com/axle/axle/internal/plan"
 )
 
@@ -24,6 +25,9 @@ type Planned interface {
 
 	// Load is the second half of Compile, for a plan that the caller has made.
 	Load(p *plan.Plan) (Program, error)
+
+	// Target is what such a plan must be made for.
+	Target() *kernel.Target
 }
 
 type planned struct {
@@ -34,6 +38,7 @@ type planned struct {
 	pool     *pool
 	kernels  *kernelCache
 	debug    io.Writer // nil unless plans are to be printed
+	options  plan.Options
 	frames   sync.Pool
 
 	// holders counts the device itself until Close, and each export. The last one closes the backend.
@@ -62,6 +67,7 @@ func NewPlanned(b Backend, cfg Config) Planned {
 		padding = len(guardPattern)
 	}
 	d.pool, d.kernels = newPool(b, d.info, padding), newKernelCache(b, d.debug)
+	d.options = d.planOptions(cfg)
 	if d.host != nil {
 		return importer{d}
 	}
@@ -69,6 +75,8 @@ func NewPlanned(b Backend, cfg Config) Planned {
 }
 
 func (d *planned) Info() Info { return d.info }
+
+func (d *planned) Target() *kernel.Target { return d.backend.Target() }
 
 func (d *planned) allocate(bytes int) (*buffer, error) {
 	b, err := d.pool.take(bytes)
@@ -135,7 +143,7 @@ func (d *planned) Free(b Buffer) { d.pool.give(b.(*buffer)) }
 func (d *planned) Compile(g *graph.Graph) (_ Program, err error) {
 	defer func(start time.Time) { d.counters.CompileTime.Add(int64(time.Since(start))) }(time.Now())
 	defer reportBug(&err, "planning")
-	p, err := plan.Build(g, d.backend.Target(), plan.Options{})
+	p, err := plan.Build(g, d.backend.Target(), d.options)
 	if err != nil {
 		return nil, err
 	}

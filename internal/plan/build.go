@@ -11,7 +11,10 @@ import (
 )
 
 // Options adjusts planning.
-type Options struct{}
+type Options struct {
+	Tuner      Tuner // if nil, the likeliest schedule is taken
+	TunedFlops int   // the least work that is given to it
+}
 
 type planner struct {
 	*algebra

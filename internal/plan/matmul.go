@@ -21,6 +21,10 @@ func (p *planner) scheduleMatmul(g *group) {
 		group: g, stage: s, sumType: s.node.DType.Wide(),
 		batch: graph.Size(s.node.Shape[:last-1]), m: s.node.Shape[last-1], n: s.node.Shape[last], k: s.node.In[0].Shape[last],
 	}
+	if p.target.GPU {
+		p.matmulGPU(mm)
+		return
+	}
 	if !p.target.GPU {
 		p.matmulCPU(mm)
 		return

@@ -1,0 +1,107 @@
+package plan
+
+import (
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/kernel"
+)
+
+// cooperative is the tiling in which each subgroup keeps some sums as cooperative matrices.
+type cooperative struct {
+	product  *gpuProduct
+	shape    kernel.MatrixShape
+	subgroup int
+}
+
+// The 16-byte vectors in which cooperative matrices' arrays are moved.
+const halvesInVector, sumsInVector = 8, 4
+
+// cooperativeTiles counts matrices, not elements.
+var cooperativeTiles = [][]tile{
+	{
+		{[2]int{8, 8}, 2, [2]int{4, 4}, 2},
+	},
+	{
+		{[2]int{4, 4}, 2, [2]int{2, 2}, 2},
+	},
+	{
+		{[2]int{2, 2}, 2, [2]int{1, 1}, 2},
+	},
+}
+
+// usable reports whether a shape's lines are whole vectors, and each lane's part of a sum is one or two.
+func usable(s kernel.MatrixShape, subgroup int) bool {
+	for _, n := range []int{s.M, s.N, s.K} {
+		if n != 8 && n != 16 {
+			return false
+		}
+	}
+	each := s.M * s.N / subgroup
+	return each == sumsInVector || each == 2*sumsInVector
+}
+
+func (c cooperative) tiles() (sizes [][]tile) {
+	scale := func(n [2]int) [2]int { return [2]int{n[0] * c.shape.M, n[1] * c.shape.N} }
+	for _, size := range cooperativeTiles {
+		scaled := make([]tile, len(size))
+		for i, t := range size {
+			scaled[i] = tile{scale(t.sides), t.depth * c.shape.K, scale(t.own), t.stages}
+		}
+		sizes = append(sizes, scaled)
+	}
+	return sizes
+}
+
+func (c cooperative) layout(t tile) (lanes int, copies [2]panel, otherBytes int) {
+	for side, f := range c.product.factors {
+		copies[side] = newPanel(kernel.Mem{Type: c.shape.Type, Vec: halvesInVector}, t.sides[side], t.depth, f.alongK)
+	}
+	subgroups := t.sides[0] / t.own[0] * t.sides[1] / t.own[1]
+	return subgroups * c.subgroup, copies, dtype.Float32.Bytes(subgroups * c.shape.M * c.shape.N)
+}
+
+func (c cooperative) emit(t *tiled) {
+	b, shape := t.b, c.shape
+	subgroup, lane := t.splitBits(t.lane(), c.subgroup)
+	row, column := t.splitBits(subgroup, t.sides[1]/t.own[1])
+	corner := [2]kernel.Value{t.mul(row, t.fixed(t.own[0])), t.mul(column, t.fixed(t.own[1]))}
+	s := share{grid: [2]int{t.own[0] / shape.M, t.own[1] / shape.N}, apart: [2]int{shape.M, shape.N}}
+	fragments := [2]kernel.Fragment{
+		{Mem: t.shared[0], Rows: uint8(shape.M), Cols: uint8(shape.K), Role: kernel.Left, ColumnMajor: !t.copies[0].alongK},
+		{Mem: t.shared[1], Rows: uint8(shape.K), Cols: uint8(shape.N), Role: kernel.Right, ColumnMajor: t.copies[1].alongK},
+	}
+
+	sums := make([]kernel.Value, s.grid[0]*s.grid[1])
+	for i := range sums {
+		sums[i] = b.MatrixZero(shape)
+	}
+	t.walk(func(at [2]kernel.Value, _ bool) {
+		for k := 0; k < t.depth; k += shape.K {
+			var term [2][]kernel.Value
+			for side, p := range t.copies {
+				base := t.add(at[side], t.place(side, corner[side], t.fixed(0)))
+				for i := range s.grid[side] {
+					from := t.add(base, t.fixed(p.offset(i*s.apart[side], k)))
+					term[side] = append(term[side], b.MatrixLoad(fragments[side], from, t.fixed(p.stride)))
+				}
+			}
+			for i, sum := range sums {
+				b.MatrixMulAdd(sum, term[0][i/s.grid[1]], term[1][i%s.grid[1]])
+			}
+		}
+	})
+
+	// Which lane holds which element is the driver's secret, so each sum passes through shared memory.
+	each := shape.M * shape.N / c.subgroup
+	passage := b.Declare(kernel.Mem{Space: kernel.Shared, Type: dtype.Float32, Len: b.Lanes() * each, Vec: sumsInVector})
+	row, column = t.splitBits(t.mul(lane, t.fixed(each)), shape.N)
+	s.first, s.block = [2]kernel.Value{t.add(corner[0], row), t.add(corner[1], column)}, [2]int{1, each}
+	t.finish(s, func(i, j int) (values []kernel.Value) {
+		b.MatrixStore(passage, t.mul(subgroup, t.fixed(shape.M*shape.N)), t.fixed(shape.N), sums[i*s.grid[1]+j])
+		b.Barrier()
+		for from := 0; from < each; from += sumsInVector {
+			values = append(values, b.LoadVec(passage, t.add(t.mul(t.lane(), t.fixed(each)), t.fixed(from)), kernel.None, sumsInVector)...)
+		}
+		b.Barrier()
+		return values
+	})
+}

@@ -1,0 +1,172 @@
+package plan
+
+import (
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/kernel"
+)
+
+// dotLayout is a product without tiles, for small ones and those with a thin side. A few lanes
+// share each block of results; they take turns along k, and read their operands straight from memory.
+type dotLayout struct {
+	*gpuProduct
+	block        [2]int
+	lanes, along int  // in a group, and on one block
+	width        int  // of the vectors along k
+	alongFirst   bool // the lanes on one block are adjacent
+}
+
+const (
+	dotBlock     = 4
+	dotMostAlong = 32
+	dotShortest  = 8  // terms for a lane that make another lane worth while
+	dotInFlight  = 32 // elements of one factor that a lane asks for at once
+)
+
+func (p *planner) arrangeDot(g *gpuProduct) dotLayout {
+	d := dotLayout{gpuProduct: g, block: [2]int{1, 1}, width: 1}
+	long := g.factors[1]
+	if g.factors[0].size > long.size {
+		long = g.factors[0]
+	}
+	for side, f := range g.factors {
+		// A block pays where it shares the other factor's loads, or widens this one's.
+		if g.size()*g.k > smallProduct && (g.factors[1-side].size > 1 || !f.alongK && f.size%dotBlock == 0) {
+			d.block[side] = min(ceilPow2(f.size), dotBlock)
+		}
+		if f.alongK && f.size >= long.size || g.factors[0].alongK && g.size()*g.k <= smallProduct {
+			d.width = gcd(min(gpuAccess/long.bytes, 8), g.k)
+		}
+	}
+	d.alongFirst = long.alongK
+	d.lanes = min(gpuLanes, p.target.MaxLanes)
+	for d.lanes*d.block[0]*d.block[1]*g.mm.sumType.Size() > p.target.SharedBytes {
+		d.lanes /= 2
+	}
+
+	wanted := ceilDiv(4*lanesToFill*p.target.Units, g.batch*d.blocks(0)*d.blocks(1))
+	if d.alongFirst {
+		wanted = max(wanted, dotMostAlong)
+	}
+	d.along = min(ceilPow2(min(wanted, g.k/dotShortest)), dotMostAlong, d.lanes)
+	walk := ceilDiv(g.k, d.along)
+	pieces := ceilDiv(walk, longestWalk)
+	if walk > 4*shortestPiece {
+		pieces = max(pieces, min(walk/shortestPiece, wanted/d.along/2))
+	}
+	g.cut(pieces)
+	return d
+}
+
+func (d dotLayout) blocks(side int) int { return ceilDiv(d.factors[side].size, d.block[side]) }
+
+func (p *planner) dotLaunch(g *gpuProduct) launch {
+	d := p.arrangeDot(g)
+	e := p.productEmitter(g, "dot", d.lanes)
+	b := e.b
+	perGroup, total := d.lanes/d.along, g.pieces*g.batch*d.blocks(0)*d.blocks(1)
+	turn, own := e.splitBits(e.lane(), perGroup)
+	apart := perGroup
+	if d.alongFirst {
+		own, turn = e.splitBits(e.lane(), d.along)
+		apart = 1
+	}
+	id, count := e.add(e.mul(e.groupID(), e.fixed(perGroup)), own), e.size(total)
+	rest, blockColumn := e.peel(b.Op(kernel.Min, id, e.sub(count, e.fixed(1))), d.blocks(1))
+	rest, blockRow := e.peel(rest, d.blocks(0))
+	piece, batchID := e.peel(rest, g.batch)
+	batch := e.variable(batchID, g.batch, false)
+	firstRow := e.mul(blockRow, e.fixed(d.block[0]))
+	sides := [2][]edge{
+		e.edges(firstRow, d.block[0], g.factors[0].size),
+		e.edges(e.mul(blockColumn, e.fixed(d.block[1])), d.block[1], g.factors[1].size),
+	}
+
+	sums := d.accumulate(e, piece, turn, batch, sides)
+	var shared kernel.MemID
+	if d.along > 1 {
+		shared = b.Declare(kernel.Mem{Space: kernel.Shared, Type: g.mm.sumType, Len: d.lanes * len(sums)})
+		for i, sum := range sums {
+			b.Store(shared, e.add(e.lane(), e.fixed(i*d.lanes)), kernel.None, b.Get(sum))
+		}
+		b.Barrier()
+	}
+	b.If(e.both(e.less(id, count), b.Op(kernel.Eq, turn, e.fixed(0))), func() {
+		if d.along > 1 {
+			b.For(e.fixed(apart), e.fixed(apart*d.along), e.fixed(apart), func(other kernel.Value) {
+				for i, sum := range sums {
+					b.Set(sum, e.add(b.Get(sum), b.Load(shared, e.add(e.add(e.lane(), other), e.fixed(i*d.lanes)), kernel.None)))
+				}
+			})
+		}
+		for i := range d.block[0] {
+			row := e.edgeAt(e.add(firstRow, e.fixed(i)), g.factors[0].size, 1)
+			g.put(e, e.variable(piece, g.pieces, false), batch, row, sides[1], e.getAll(sums[i*d.block[1]:][:d.block[1]]))
+		}
+	})
+	return e.close(ceilDiv(total, perGroup), 2*g.size()*g.k)
+}
+
+// accumulate returns variables with the lane's part of its block's sums.
+func (d dotLayout) accumulate(e *emitter, piece, turn kernel.Value, batch *index, sides [2][]edge) []kernel.Value {
+	b := e.b
+	sums := e.zeroSums(d.mm.sumType, d.block[0]*d.block[1])
+	start, end := d.span(e, piece, d.width)
+	next := b.Var(e.add(start, turn))
+	walk := func(unroll int) {
+		step := e.fixed(unroll * d.along)
+		b.For(b.Get(next), e.sub(end, e.fixed((unroll-1)*d.along)), step, func(v kernel.Value) {
+			var terms [][2][]kernel.Value
+			for i := range unroll {
+				for _, k := range e.vector(e.variable(e.add(v, e.fixed(i*d.along)), d.k/d.width, false), d.width) {
+					var term [2][]kernel.Value
+					for side, edges := range sides {
+						for _, edge := range edges {
+							for _, outer := range edge.at {
+								term[side] = append(term[side], d.factors[side].at(e, batch, outer, k))
+							}
+						}
+					}
+					terms = append(terms, term)
+				}
+			}
+			for _, term := range terms {
+				e.addOuterProduct(sums, term)
+			}
+			b.Set(next, e.add(v, step))
+		})
+	}
+	if unroll := min(dotInFlight/(d.width*max(d.block[0], d.block[1])), 8); unroll > 1 {
+		for unroll > 2 && unroll*d.width*d.along > d.k {
+			unroll /= 2
+		}
+		walk(unroll)
+	}
+	walk(1)
+	return sums
+}
+
+func (e *emitter) zeroSums(t dtype.T, n int) []kernel.Value {
+	sums := make([]kernel.Value, n)
+	for i := range sums {
+		sums[i] = e.b.Var(e.literal(t, 0))
+	}
+	return sums
+}
+
+// addOuterProduct adds a column of the left factor times a row of the right to the variables sums.
+func (e *emitter) addOuterProduct(sums []kernel.Value, term [2][]kernel.Value) {
+	for i, x := range term[0] {
+		for j, y := range term[1] {
+			sum := sums[i*len(term[1])+j]
+			e.b.Set(sum, e.multiplyAdd(x, y, e.b.Get(sum)))
+		}
+	}
+}
+
+func (e *emitter) getAll(variables []kernel.Value) []kernel.Value {
+	values := make([]kernel.Value, len(variables))
+	for i, v := range variables {
+		values[i] = e.b.Get(v)
+	}
+	return values
+}

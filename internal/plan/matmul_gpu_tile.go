@@ -1,0 +1,315 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/axle/axle/internal/kernel"
+)
+
+// tile is the part of a product that one group computes. The group walks along k by depth,
+// and copies that much of each factor into shared memory, from where all its lanes use it.
+type tile struct {
+	sides  [2]int
+	depth  int
+	own    [2]int // the results of one lane or, with cooperative matrices, of one subgroup
+	stages int    // copies in shared memory; with two, a step needs one barrier instead of two
+}
+
+// tiling is a way to multiply the copies: in the lanes' registers, or by cooperative matrices.
+type tiling interface {
+	// tiles lists those to choose from: by size, largest first, and for each size the likeliest first.
+	tiles() [][]tile
+
+	// layout says how many lanes a tile takes, how the copies lie, and what other shared memory it needs.
+	layout(t tile) (lanes int, copies [2]panel, otherBytes int)
+
+	// emit writes the rest of the kernel, by way of t.walk and t.finish.
+	emit(t *tiled)
+}
+
+// panel is how a factor's copy lies in shared memory.
+type panel struct {
+	kernel.Mem      // Len is that of one stage
+	alongK     bool // if not, it is contiguous along the tile's side
+	stride     int
+}
+
+func newPanel(m kernel.Mem, side, depth int, alongK bool) panel {
+	if !alongK {
+		side, depth = depth, side
+	}
+	stride := depth + m.Vec // the extra vector spreads the lines over the banks
+	m.Space, m.Len = kernel.Shared, side*stride
+	return panel{m, alongK, stride}
+}
+
+// offset is the place of an element.
+func (p panel) offset(outer, k int) int {
+	if p.alongK {
+		return outer*p.stride + k
+	}
+	return k*p.stride + outer
+}
+
+const (
+	shortestTiledPiece = 256
+	longestTiledPiece  = 1 << 15 // keeps sums accurate, and a lane far below any cap on iterations
+	tileBand           = 8       // rows of tiles that are started together, to share the cache
+	unrolledEpilogue   = 8       // the greatest cost that is written out for each of a lane's results
+)
+
+func (g *gpuProduct) tileCount(t tile) int {
+	return g.batch * ceilDiv(g.factors[0].size, t.sides[0]) * ceilDiv(g.factors[1].size, t.sides[1])
+}
+
+// tiledLaunches cuts k, and returns launches that give the same bits. There are none if no tile fits the target.
+func (p *planner) tiledLaunches(g *gpuProduct) []launch {
+	for _, how := range p.tilings(g) {
+		var chosen []tile
+		for _, size := range how.tiles() {
+			size = slices.DeleteFunc(slices.Clone(size), func(t tile) bool { return !p.fits(how, t) })
+			if len(size) == 0 {
+				continue
+			}
+			chosen = size
+			if p.fills(g, size[0]) {
+				break
+			}
+		}
+		if chosen == nil {
+			continue
+		}
+		g.cut(p.tiledPieces(g, chosen[0]))
+		if !p.tunes(2 * g.size() * g.k) {
+			chosen = chosen[:1]
+		}
+		launches := make([]launch, len(chosen))
+		for i, t := range chosen {
+			launches[i] = p.tiledLaunch(g, how, t)
+		}
+		return launches
+	}
+	return nil
+}
+
+func (p *planner) tilings(g *gpuProduct) (list []tiling) {
+	var best kernel.MatrixShape
+	for _, s := range p.target.Matrices {
+		if s.Type == g.mm.stage.node.DType && usable(s, p.target.Subgroup) && s.M*s.N*s.K > best.M*best.N*best.K {
+			best = s
+		}
+	}
+	if best.M > 0 {
+		list = append(list, cooperative{g, best, p.target.Subgroup})
+	}
+	return append(list, registers{g.mm.sumType})
+}
+
+func (p *planner) fits(how tiling, t tile) bool {
+	lanes, copies, bytes := how.layout(t)
+	for side, c := range copies {
+		bytes += t.stages * c.Type.Bytes(c.Len)
+		if t.sides[side]*t.depth < lanes*c.Vec || max(t.sides[side], t.depth) > lanes*c.Vec {
+			return false
+		}
+	}
+	return lanes <= p.target.MaxLanes && bytes <= p.target.SharedBytes
+}
+
+// fills reports whether a tile is mostly inside the product, and leaves few of the device's units idle.
+func (p *planner) fills(g *gpuProduct, t tile) bool {
+	count := g.tileCount(t)
+	return 8*g.size() >= 5*count*t.sides[0]*t.sides[1] && 4*count*max(g.k/(2*shortestTiledPiece), 1) >= 3*p.target.Units
+}
+
+func (p *planner) tiledPieces(g *gpuProduct, t tile) int {
+	pieces, count := ceilDiv(g.k, longestTiledPiece), g.tileCount(t)
+	if 4*count >= 3*p.target.Units {
+		return pieces
+	}
+	return max(pieces, min(g.k/shortestTiledPiece, 2*p.target.Units/count))
+}
+
+// tiled is a kernel being written.
+type tiled struct {
+	*emitter
+	tile
+	product *gpuProduct
+	copies  [2]panel
+	shared  [2]kernel.MemID
+
+	piece  kernel.Value
+	batch  *index
+	corner [2]kernel.Value // the tile's first row and column
+}
+
+func (p *planner) tiledLaunch(g *gpuProduct, how tiling, shape tile) launch {
+	lanes, copies, _ := how.layout(shape)
+	e := p.productEmitter(g, "matmul", lanes)
+	t := &tiled{emitter: e, tile: shape, product: g, copies: copies}
+	for side, c := range copies {
+		c.Len *= t.stages
+		t.shared[side] = e.b.Declare(c.Mem)
+	}
+
+	down, across := ceilDiv(g.factors[0].size, t.sides[0]), ceilDiv(g.factors[1].size, t.sides[1])
+	rest, id := e.divide(e.groupID(), down*across)
+	piece, batch := e.peel(rest, g.batch)
+	t.piece, t.batch = piece, e.variable(batch, g.batch, false)
+	band, id := e.divide(id, tileBand*across)
+	top := e.mul(band, e.fixed(tileBand))
+	height := e.b.Op(kernel.Min, e.sub(e.size(down), top), e.fixed(tileBand))
+	column := e.b.Op(kernel.Div, id, height)
+	row := e.add(top, e.sub(id, e.mul(column, height)))
+	t.corner = [2]kernel.Value{e.mul(row, e.fixed(t.sides[0])), e.mul(column, e.fixed(t.sides[1]))}
+
+	how.emit(t)
+	return e.close(g.pieces*g.tileCount(shape), 2*g.size()*g.k)
+}
+
+// walk calls multiply for each step along k, with where each factor's copy starts. The next step's
+// loads are in flight meanwhile. Only the first step can be short, and it is filled with zeros at the front,
+// so the loop needs no guard and the order of the terms does not depend on the depth.
+func (t *tiled) walk(multiply func(at [2]kernel.Value, last bool)) {
+	b := t.b
+	start, end := t.product.span(t.emitter, t.piece, 1)
+	_, short := t.splitBits(t.sub(start, end), t.depth)
+	first := t.sub(start, short)
+	starts := func(stage kernel.Value) [2]kernel.Value {
+		return [2]kernel.Value{t.mul(stage, t.fixed(t.copies[0].Len)), t.mul(stage, t.fixed(t.copies[1].Len))}
+	}
+	t.fetch(first, start)(starts(t.fixed(0)))
+	b.Barrier()
+
+	stage := b.Var(t.fixed(0))
+	b.For(t.add(first, t.fixed(t.depth)), end, t.fixed(t.depth), func(k kernel.Value) {
+		stash := t.fetch(k, kernel.None)
+		now := b.Get(stage)
+		multiply(starts(now), false)
+		if t.stages == 1 {
+			b.Barrier()
+		}
+		next := b.Op(kernel.Xor, now, t.fixed(t.stages-1))
+		b.Set(stage, next)
+		stash(starts(next))
+		b.Barrier()
+	})
+	multiply(starts(b.Get(stage)), true)
+}
+
+// fetch loads the lane's share of the step that starts at k, with zeros before lowest unless that is None.
+// It returns what stores them in shared memory.
+func (t *tiled) fetch(k, lowest kernel.Value) (stash func(at [2]kernel.Value)) {
+	var stores []func(at [2]kernel.Value)
+	for side, f := range t.product.factors {
+		c, length, lines := t.copies[side], t.sides[side], t.depth
+		if f.alongK {
+			length, lines = lines, length
+		}
+		line, along := t.splitBits(t.lane(), length/c.Vec)
+		along = t.mul(along, t.fixed(c.Vec))
+		for skip := 0; skip < lines; skip += t.b.Lanes() * c.Vec / length {
+			var values []kernel.Value
+			outer, inner, fixed, step := along, line, c.offset(0, skip), c.offset(1, 0)
+			if f.alongK {
+				outer, inner, fixed, step = line, along, c.offset(skip, 0), c.offset(0, 1)
+				values = t.read(side, t.add(outer, t.fixed(skip)), 1, t.add(k, inner), c.Vec, lowest)
+			} else {
+				values = t.read(side, outer, c.Vec, t.add(k, t.add(inner, t.fixed(skip))), 1, lowest)
+			}
+			stores = append(stores, func(at [2]kernel.Value) {
+				base := t.add(at[side], t.place(side, outer, inner))
+				if step == 1 {
+					t.b.StoreVec(t.shared[side], t.add(base, t.fixed(fixed)), kernel.None, values...)
+					return
+				}
+				for i, v := range values {
+					t.b.Store(t.shared[side], t.add(base, t.fixed(fixed+i*step)), kernel.None, v)
+				}
+			})
+		}
+	}
+	return func(at [2]kernel.Value) {
+		for _, store := range stores {
+			store(at)
+		}
+	}
+}
+
+// place is panel.offset for values.
+func (t *tiled) place(side int, outer, k kernel.Value) kernel.Value {
+	c := t.copies[side]
+	return t.add(t.mul(outer, t.fixed(c.offset(1, 0))), t.mul(k, t.fixed(c.offset(0, 1))))
+}
+
+// read evaluates a factor at some adjacent places along the tile's side, or along k.
+func (t *tiled) read(side int, outer kernel.Value, outers int, k kernel.Value, ks int, lowest kernel.Value) (values []kernel.Value) {
+	g, b := t.product, t.b
+	f, width := g.factors[side], gcd(ks, g.k)
+	for _, edge := range t.edges(t.add(t.corner[side], outer), outers, f.size) {
+		for i := 0; i < ks; i += width {
+			from, before := t.add(k, t.fixed(i)), kernel.None
+			if lowest != kernel.None {
+				from, before = b.Op(kernel.Max, from, lowest), t.less(from, lowest)
+			}
+			v, _ := t.splitBits(from, width)
+			for _, k := range t.vector(t.variable(v, g.k/width, false), width) {
+				for _, outer := range edge.at {
+					x := f.at(t.emitter, t.batch, outer, k)
+					if before != kernel.None {
+						x = b.Select(before, t.literal(g.mm.sumType, 0), x)
+					}
+					values = append(values, x)
+				}
+			}
+		}
+	}
+	return values
+}
+
+// share is where a lane's results lie in the tile: in a grid of blocks, each of some adjacent rows and columns.
+type share struct {
+	first              [2]kernel.Value
+	grid, apart, block [2]int
+}
+
+// finish ends the kernel. It calls sums once for each of the lane's rows and each block along it, in order.
+// A costly epilogue is written once, in a loop over a copy of them.
+func (t *tiled) finish(s share, sums func(row, block int) []kernel.Value) {
+	g, b := t.product, t.b
+	piece, rows, width := t.variable(t.piece, g.pieces, false), s.grid[0]*s.block[0], s.block[1]
+	put := func(down, across kernel.Value, values []kernel.Value) {
+		row := t.edgeAt(t.add(t.add(t.corner[0], s.first[0]), down), g.factors[0].size, 1)
+		columns := t.edges(t.add(t.add(t.corner[1], s.first[1]), across), width, g.factors[1].size)
+		g.put(t.emitter, piece, t.batch, row, columns, values)
+	}
+	rolled := g.pieces == 1 && g.mm.cost-g.mm.stage.cost > unrolledEpilogue && rows*s.grid[1] > 2
+	var kept kernel.MemID
+	if rolled {
+		kept = b.Declare(kernel.Mem{Space: kernel.Local, Type: g.mm.sumType, Len: rows * s.grid[1] * width})
+	}
+	for i := range rows {
+		for j := range s.grid[1] {
+			values := sums(i, j)
+			if !rolled {
+				put(t.fixed(i/s.block[0]*s.apart[0]+i%s.block[0]), t.fixed(j*s.apart[1]), values)
+				continue
+			}
+			for place, v := range values {
+				b.Store(kept, t.fixed((i*s.grid[1]+j)*width+place), kernel.None, v)
+			}
+		}
+	}
+	if !rolled {
+		return
+	}
+	b.For(t.fixed(0), t.size(rows*s.grid[1]), t.fixed(1), func(run kernel.Value) {
+		values := make([]kernel.Value, width)
+		for place := range values {
+			values[place] = b.Load(kept, t.add(t.mul(run, t.fixed(width)), t.fixed(place)), kernel.None)
+		}
+		i, j := t.splitBits(run, s.grid[1])
+		far, near := t.splitBits(i, s.block[0])
+		put(t.add(t.mul(far, t.fixed(s.apart[0])), near), t.mul(j, t.fixed(s.apart[1])), values)
+	})
+}
