@@ -16,14 +16,14 @@ import (
 type gpuProduct struct {
 	mm       *matmul
 	batch, k int
-	factors  [2]factor
+	factors  [2]gpuFactor
 
 	pieces, pieceLength int
 	partials            *buffer // [pieces batch m n], if there are several pieces
 }
 
-// factor is an operand seen as [batch size k], whichever side it is on.
-type factor struct {
+// gpuFactor is an operand seen as [batch size k], whichever side it is on.
+type gpuFactor struct {
 	size   int
 	alongK bool // it is nearer to contiguous along k than along size
 	bytes  int  // of an element
@@ -39,7 +39,7 @@ const (
 func (p *planner) matmulGPU(mm *matmul) {
 	left, right := mm.stage.node.In[0], mm.stage.node.In[1]
 	bytes := left.DType.Size()
-	p.launchProduct(&gpuProduct{mm: mm, batch: mm.batch, k: mm.k, factors: [2]factor{
+	p.launchProduct(&gpuProduct{mm: mm, batch: mm.batch, k: mm.k, factors: [2]gpuFactor{
 		{mm.m, p.nearer(left, 1, mm.k, mm.m), bytes, func(e *emitter, batch, row, k *index) kernel.Value {
 			return mm.left(e, batch, row, k, kernel.None)
 		}},
@@ -90,7 +90,7 @@ func (p *planner) launchProduct(g *gpuProduct) {
 		return
 	}
 	sumType, size := g.mm.sumType, g.size()
-	p.launchProduct(&gpuProduct{mm: g.mm, batch: 1, k: g.pieces, factors: [2]factor{
+	p.launchProduct(&gpuProduct{mm: g.mm, batch: 1, k: g.pieces, factors: [2]gpuFactor{
 		{size: 1, at: func(e *emitter, _, _, _ *index) kernel.Value { return e.b.Int(sumType, 1) }},
 		{size, size == 1, sumType.Size(), func(e *emitter, _, at, piece *index) kernel.Value {
 			return e.load(g.partials, e.flatten(place{piece, at, nil}, g.pieces, size, 1), kernel.None)

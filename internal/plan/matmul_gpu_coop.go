@@ -16,7 +16,7 @@ type cooperative struct {
 const halvesInVector, sumsInVector = 8, 4
 
 // cooperativeTiles counts matrices, not elements.
-var cooperativeTiles = [][]tile{
+var cooperativeTiles = [][]gpuTile{
 	{
 		{[2]int{8, 8}, 2, [2]int{4, 4}, 2},
 	},
@@ -39,19 +39,19 @@ func usable(s kernel.MatrixShape, subgroup int) bool {
 	return each == sumsInVector || each == 2*sumsInVector
 }
 
-func (c cooperative) tiles() (sizes [][]tile) {
+func (c cooperative) tiles() (sizes [][]gpuTile) {
 	scale := func(n [2]int) [2]int { return [2]int{n[0] * c.shape.M, n[1] * c.shape.N} }
 	for _, size := range cooperativeTiles {
-		scaled := make([]tile, len(size))
+		scaled := make([]gpuTile, len(size))
 		for i, t := range size {
-			scaled[i] = tile{scale(t.sides), t.depth * c.shape.K, scale(t.own), t.stages}
+			scaled[i] = gpuTile{scale(t.sides), t.depth * c.shape.K, scale(t.own), t.stages}
 		}
 		sizes = append(sizes, scaled)
 	}
 	return sizes
 }
 
-func (c cooperative) layout(t tile) (lanes int, copies [2]panel, otherBytes int) {
+func (c cooperative) layout(t gpuTile) (lanes int, copies [2]panel, otherBytes int) {
 	for side, f := range c.product.factors {
 		copies[side] = newPanel(kernel.Mem{Type: c.shape.Type, Vec: halvesInVector}, t.sides[side], t.depth, f.alongK)
 	}

@@ -8,7 +8,7 @@ import (
 // registers is the tiling in which each lane keeps some sums, and adds one term after another to them.
 type registers struct{ sumType dtype.T }
 
-var registerTiles = [][]tile{
+var registerTiles = [][]gpuTile{
 	{
 		{[2]int{128, 128}, 8, [2]int{8, 8}, 2},
 	},
@@ -22,9 +22,9 @@ var registerTiles = [][]tile{
 	},
 }
 
-func (registers) tiles() [][]tile { return registerTiles }
+func (registers) tiles() [][]gpuTile { return registerTiles }
 
-func (r registers) layout(t tile) (lanes int, copies [2]panel, otherBytes int) {
+func (r registers) layout(t gpuTile) (lanes int, copies [2]panel, otherBytes int) {
 	for side := range copies {
 		m := kernel.Mem{Type: r.sumType, Vec: min(gpuAccess/r.sumType.Size(), t.own[side])}
 		copies[side] = newPanel(m, t.sides[side], t.depth, false)

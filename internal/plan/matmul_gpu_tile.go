@@ -6,9 +6,9 @@ import (
 	"github.com/axle/axle/internal/kernel"
 )
 
-// tile is the part of a product that one group computes. The group walks along k by depth,
+// gpuTile is the part of a product that one group computes. The group walks along k by depth,
 // and copies that much of each factor into shared memory, from where all its lanes use it.
-type tile struct {
+type gpuTile struct {
 	sides  [2]int
 	depth  int
 	own    [2]int // the results of one lane or, with cooperative matrices, of one subgroup
@@ -18,10 +18,10 @@ type tile struct {
 // tiling is a way to multiply the copies: in the lanes' registers, or by cooperative matrices.
 type tiling interface {
 	// tiles lists those to choose from: by size, largest first, and for each size the likeliest first.
-	tiles() [][]tile
+	tiles() [][]gpuTile
 
 	// layout says how many lanes a tile takes, how the copies lie, and what other shared memory it needs.
-	layout(t tile) (lanes int, copies [2]panel, otherBytes int)
+	layout(t gpuTile) (lanes int, copies [2]panel, otherBytes int)
 
 	// emit writes the rest of the kernel, by way of t.walk and t.finish.
 	emit(t *tiled)
@@ -58,16 +58,16 @@ const (
 	unrolledEpilogue   = 8       // the greatest cost that is written out for each of a lane's results
 )
 
-func (g *gpuProduct) tileCount(t tile) int {
+func (g *gpuProduct) tileCount(t gpuTile) int {
 	return g.batch * ceilDiv(g.factors[0].size, t.sides[0]) * ceilDiv(g.factors[1].size, t.sides[1])
 }
 
 // tiledLaunches cuts k, and returns launches that give the same bits. There are none if no tile fits the target.
 func (p *planner) tiledLaunches(g *gpuProduct) []launch {
 	for _, how := range p.tilings(g) {
-		var chosen []tile
+		var chosen []gpuTile
 		for _, size := range how.tiles() {
-			size = slices.DeleteFunc(slices.Clone(size), func(t tile) bool { return !p.fits(how, t) })
+			size = slices.DeleteFunc(slices.Clone(size), func(t gpuTile) bool { return !p.fits(how, t) })
 			if len(size) == 0 {
 				continue
 			}
@@ -105,7 +105,7 @@ func (p *planner) tilings(g *gpuProduct) (list []tiling) {
 	return append(list, registers{g.mm.sumType})
 }
 
-func (p *planner) fits(how tiling, t tile) bool {
+func (p *planner) fits(how tiling, t gpuTile) bool {
 	lanes, copies, bytes := how.layout(t)
 	for side, c := range copies {
 		bytes += t.stages * c.Type.Bytes(c.Len)
@@ -117,12 +117,12 @@ func (p *planner) fits(how tiling, t tile) bool {
 }
 
 // fills reports whether a tile is mostly inside the product, and leaves few of the device's units idle.
-func (p *planner) fills(g *gpuProduct, t tile) bool {
+func (p *planner) fills(g *gpuProduct, t gpuTile) bool {
 	count := g.tileCount(t)
 	return 8*g.size() >= 5*count*t.sides[0]*t.sides[1] && 4*count*max(g.k/(2*shortestTiledPiece), 1) >= 3*p.target.Units
 }
 
-func (p *planner) tiledPieces(g *gpuProduct, t tile) int {
+func (p *planner) tiledPieces(g *gpuProduct, t gpuTile) int {
 	pieces, count := ceilDiv(g.k, longestTiledPiece), g.tileCount(t)
 	if 4*count >= 3*p.target.Units {
 		return pieces
@@ -133,7 +133,7 @@ func (p *planner) tiledPieces(g *gpuProduct, t tile) int {
 // tiled is a kernel being written.
 type tiled struct {
 	*emitter
-	tile
+	gpuTile
 	product *gpuProduct
 	copies  [2]panel
 	shared  [2]kernel.MemID
@@ -143,10 +143,10 @@ type tiled struct {
 	corner [2]kernel.Value // the tile's first row and column
 }
 
-func (p *planner) tiledLaunch(g *gpuProduct, how tiling, shape tile) launch {
+func (p *planner) tiledLaunch(g *gpuProduct, how tiling, shape gpuTile) launch {
 	lanes, copies, _ := how.layout(shape)
 	e := p.productEmitter(g, "matmul", lanes)
-	t := &tiled{emitter: e, tile: shape, product: g, copies: copies}
+	t := &tiled{emitter: e, gpuTile: shape, product: g, copies: copies}
 	for side, c := range copies {
 		c.Len *= t.stages
 		t.shared[side] = e.b.Declare(c.Mem)
