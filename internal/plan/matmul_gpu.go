@@ -32,7 +32,7 @@ type gpuFactor struct {
 
 const (
 	thinSide     = 8       // with a side no longer than this, a tile would be mostly empty
-	smallProduct = 1 << 23 // multiply-adds; below this, the wait for each tile costs more than sharing it saves
+	smallProduct = 1 << 16 // multiply-adds for each unit; below this, the wait for each tile costs more than sharing it saves
 	pieceUnit    = 64      // divides the length of a piece; every tile's depth divides it
 )
 
@@ -77,9 +77,11 @@ func (p *planner) source(n *graph.Node, at *index) (offset, size int) {
 
 func (g *gpuProduct) size() int { return g.batch * g.factors[0].size * g.factors[1].size }
 
+func (p *planner) small(g *gpuProduct) bool { return g.size()*g.k <= smallProduct*p.target.Units }
+
 func (p *planner) launchProduct(g *gpuProduct) {
 	var candidates []launch
-	if min(g.factors[0].size, g.factors[1].size) > thinSide && g.size()*g.k > smallProduct {
+	if min(g.factors[0].size, g.factors[1].size) > thinSide && !p.small(g) {
 		candidates = p.tiledLaunches(g)
 	}
 	if len(candidates) == 0 {

@@ -30,10 +30,10 @@ func (p *planner) arrangeDot(g *gpuProduct) dotLayout {
 	}
 	for side, f := range g.factors {
 		// A block pays where it shares the other factor's loads, or widens this one's.
-		if g.size()*g.k > smallProduct && (g.factors[1-side].size > 1 || !f.alongK && f.size%dotBlock == 0) {
+		if !p.small(g) && (g.factors[1-side].size > 1 || !f.alongK && f.size%dotBlock == 0) {
 			d.block[side] = min(ceilPow2(f.size), dotBlock)
 		}
-		if f.alongK && f.size >= long.size || g.factors[0].alongK && g.size()*g.k <= smallProduct {
+		if f.alongK && f.size >= long.size || g.factors[0].alongK && p.small(g) {
 			d.width = gcd(min(gpuAccess/long.bytes, 8), g.k)
 		}
 	}

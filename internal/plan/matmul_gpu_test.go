@@ -32,28 +32,28 @@ type gpuCase struct {
 
 var gpuCases = []gpuCase{
 	// Tiles of each size, with whole and ragged edges.
-	{dtype.Float32, 1, 256, 136, 256, 1, false, false, 0, 1},
-	{dtype.Float32, 1, 1153, 61, 127, 1, true, true, 1, 1},
-	{dtype.Float32, 3, 250, 46, 254, 1, true, false, 12, 1},
-	{dtype.Float32, 1, 508, 36, 500, 64, false, true, 12, 1},
-	{dtype.Float32, 70, 30, 131, 31, 64, false, false, 1, 1},
-	{dtype.Float32, 1, 2048, 3, 1400, 1, false, false, 0, 1},
-	{dtype.Float64, 1, 250, 138, 254, 1, false, false, 1, 1},
-	{dtype.Int8, 1, 256, 132, 256, 16, false, true, 1, 1},
-	{dtype.Float16, 1, 256, 136, 256, 1, false, false, 0, 1},
-	{dtype.BFloat16, 2, 129, 260, 127, 16, true, true, 12, 1},
+	{dtype.Float32, 1, 256, 32, 256, 1, false, false, 0, 1},
+	{dtype.Float32, 1, 1153, 21, 127, 1, true, true, 1, 1},
+	{dtype.Float32, 3, 126, 46, 254, 1, true, false, 12, 1},
+	{dtype.Float32, 1, 252, 36, 248, 16, false, true, 12, 1},
+	{dtype.Float32, 7, 30, 131, 31, 4, false, false, 1, 1},
+	{dtype.Float32, 1, 256, 3, 200, 1, false, false, 0, 1},
+	{dtype.Float64, 1, 126, 38, 254, 1, false, false, 1, 1},
+	{dtype.Int8, 1, 64, 132, 64, 1, false, true, 1, 1},
+	{dtype.Float16, 1, 64, 136, 64, 1, false, false, 0, 1},
+	{dtype.BFloat16, 2, 65, 60, 31, 1, true, true, 12, 1},
 	// Tiles over pieces of k.
-	{dtype.Float32, 2, 60, 1201, 64, 8, false, false, 1, 2},
-	{dtype.Float16, 1, 16, 40000, 16, 1, true, false, 1, 2},
+	{dtype.Float32, 2, 30, 1201, 32, 8, false, false, 1, 2},
+	{dtype.Float16, 1, 9, 33000, 10, 1, true, false, 1, 2},
 	// No tiles.
 	{dtype.Float32, 1, 1, 1, 2, 8, false, false, 0, 1},
 	{dtype.Float32, 1, 33, 65, 17, 8, false, false, 1, 1},
 	{dtype.Float32, 1, 32, 64, 10, 8, true, true, 1, 1},
 	{dtype.Int64, 500, 3, 3, 3, 8, false, false, 1, 1},
-	{dtype.Float32, 1, 1, 300, 28000, 1, false, false, 1, 1},
-	{dtype.Float16, 1, 4001, 2104, 1, 1, false, false, 0, 1},
-	{dtype.Float32, 1, 7, 1030, 1201, 1, false, true, 1, 1},
-	{dtype.Float64, 1, 2000, 1403, 3, 132, true, false, 1, 1},
+	{dtype.Float32, 1, 1, 300, 280, 1, false, false, 1, 1},
+	{dtype.Float16, 1, 401, 2104, 1, 1, false, false, 0, 1},
+	{dtype.Float32, 1, 7, 130, 121, 1, false, true, 1, 1},
+	{dtype.Float64, 1, 200, 143, 3, 1, true, false, 1, 1},
 	{dtype.Float32, 1, 1, 300007, 1, 132, false, false, 1, 2},
 	{dtype.Float32, 2, 3, 50000, 2, 8, false, false, 0, 2},
 }
@@ -209,13 +209,15 @@ func TestGPUMatMulCooperative(t *testing.T) {
 		}
 		cases := []gpuCase{
 			{half, 1, 256, 136, 256, 1, false, false, 0, 1},
-			{half, 2, 251, 67, 254, 1, true, true, 12, 1},
-			{half, 1, 508, 36, 500, 64, false, true, 1, 1},
-			{half, 300, 15, 131, 16, 64, true, false, 1, 1},
-			{half, 2, 60, 1201, 64, 16, false, false, 1, 2},
+			{half, 2, 123, 67, 126, 1, true, true, 12, 1},
+			{half, 1, 188, 36, 180, 16, false, true, 1, 1},
+			{half, 30, 15, 131, 16, 4, true, false, 1, 1},
+			{half, 2, 14, 2401, 16, 8, false, false, 1, 2},
 		}
 		for _, c := range cases {
-			p, err := plan.Build(c.graph(), dev.Target(), plan.Options{})
+			target := *dev.Target()
+			target.Units = c.units
+			p, err := plan.Build(c.graph(), &target, plan.Options{})
 			if err != nil || !slices.ContainsFunc(p.Steps[0].Kernel.Body, func(in kernel.Instr) bool { return in.Op == kernel.MatrixMulAdd }) {
 				t.Errorf("%v does not use cooperative matrices: %v", c, err)
 			}
