@@ -41,10 +41,13 @@ func usable(s kernel.MatrixShape, subgroup int) bool {
 
 func (c cooperative) tiles() (sizes [][]gpuTile) {
 	scale := func(n [2]int) [2]int { return [2]int{n[0] * c.shape.M, n[1] * c.shape.N} }
-	for _, size := range cooperativeTiles {
+	for i, size := range cooperativeTiles {
+		if i == 0 && c.subgroup < 16 {
+			continue // only a software driver has so few lanes, and it takes many seconds to compile these
+		}
 		scaled := make([]gpuTile, len(size))
-		for i, t := range size {
-			scaled[i] = gpuTile{scale(t.sides), t.depth * c.shape.K, scale(t.own), t.stages}
+		for j, t := range size {
+			scaled[j] = gpuTile{scale(t.sides), t.depth * c.shape.K, scale(t.own), t.stages}
 		}
 		sizes = append(sizes, scaled)
 	}
