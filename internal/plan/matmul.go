@@ -23,13 +23,9 @@ func (p *planner) scheduleMatmul(g *group) {
 	}
 	if p.target.GPU {
 		p.matmulGPU(mm)
-		return
-	}
-	if !p.target.GPU {
+	} else {
 		p.matmulCPU(mm)
-		return
 	}
-	p.matmulPlain(mm)
 }
 
 func (mm *matmul) flops() int { return 2 * mm.batch * mm.m * mm.n * mm.k }

@@ -1,10 +1,7 @@
 package plan
 
 import (
-	"slices"
-
 	"github.com/axle/axle/internal/dtype"
-	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/kernel"
 )
 
@@ -16,18 +13,11 @@ import (
 type gpuProduct struct {
 	mm       *matmul
 	batch, k int
-	factors  [2]gpuFactor
+	factors  [2]factor
+	bytes    int // of their elements
 
 	pieces, pieceLength int
 	partials            *buffer // [pieces batch m n], if there are several pieces
-}
-
-// gpuFactor is an operand seen as [batch size k], whichever side it is on.
-type gpuFactor struct {
-	size   int
-	alongK bool // it is nearer to contiguous along k than along size
-	bytes  int  // of an element
-	at     func(e *emitter, batch, outer, k *index) kernel.Value
 }
 
 const (
@@ -37,51 +27,30 @@ const (
 )
 
 func (p *planner) matmulGPU(mm *matmul) {
-	left, right := mm.stage.node.In[0], mm.stage.node.In[1]
-	bytes := left.DType.Size()
-	p.launchProduct(&gpuProduct{mm: mm, batch: mm.batch, k: mm.k, factors: [2]gpuFactor{
-		{mm.m, p.nearer(left, 1, mm.k, mm.m), bytes, func(e *emitter, batch, row, k *index) kernel.Value {
-			return mm.left(e, batch, row, k, kernel.None)
-		}},
-		{mm.n, p.nearer(right, mm.n, 1, mm.n), bytes, func(e *emitter, batch, column, k *index) kernel.Value {
-			return mm.right(e, batch, k, column, kernel.None)
-		}},
-	}})
+	if mm.k == 0 {
+		p.matmulPlain(mm)
+		return
+	}
+	left, right := p.factors(mm)
+	if right.shared && mm.batch > 1 { // one tall product has fuller tiles
+		tall := *mm
+		tall.batch, tall.m = 1, mm.batch*mm.m
+		mm = &tall
+		left, right = p.factors(mm)
+	}
+	// Where the layout is unclear, it is taken to be row-major.
+	left.alongK = left.extent == 1 || mm.k > 1 && (left.alongK || !left.alongExtent)
+	right.alongK = right.extent == 1 || mm.k > 1 && right.alongK && !right.alongExtent
+	p.launchProduct(&gpuProduct{mm: mm, batch: mm.batch, k: mm.k, factors: [2]factor{left, right}, bytes: mm.stage.node.DType.Size()})
 }
 
-// nearer reports whether a step along k moves less far in n's source than one along its other side.
-func (p *planner) nearer(n *graph.Node, kStep, outerStep, outer int) bool {
-	if outer == 1 || kStep == outerStep || kStep >= n.Size() {
-		return outer == 1
-	}
-	first, _ := p.source(n, p.constant(0))
-	alongK, _ := p.source(n, p.constant(kStep))
-	across, _ := p.source(n, p.constant(outerStep))
-	return alongK != first && (across == first || alongK < across)
-}
-
-// source follows element at of n to the largest buffer that it reads, and returns the place and that size.
-func (p *planner) source(n *graph.Node, at *index) (offset, size int) {
-	if p.stageOf[n] != nil {
-		return at.offset, n.Size()
-	}
-	for i, in := range n.In {
-		if slices.Index(n.In, in) == i {
-			if o, s := p.source(in, p.operandAt(n, i, at)); s > size {
-				offset, size = o, s
-			}
-		}
-	}
-	return offset, size
-}
-
-func (g *gpuProduct) size() int { return g.batch * g.factors[0].size * g.factors[1].size }
+func (g *gpuProduct) size() int { return g.batch * g.factors[0].extent * g.factors[1].extent }
 
 func (p *planner) small(g *gpuProduct) bool { return g.size()*g.k <= smallProduct*p.target.Units }
 
 func (p *planner) launchProduct(g *gpuProduct) {
 	var candidates []launch
-	if min(g.factors[0].size, g.factors[1].size) > thinSide && !p.small(g) {
+	if min(g.factors[0].extent, g.factors[1].extent) > thinSide && !p.small(g) {
 		candidates = p.tiledLaunches(g)
 	}
 	if len(candidates) == 0 {
@@ -92,18 +61,17 @@ func (p *planner) launchProduct(g *gpuProduct) {
 		return
 	}
 	sumType, size := g.mm.sumType, g.size()
-	p.launchProduct(&gpuProduct{mm: g.mm, batch: 1, k: g.pieces, factors: [2]gpuFactor{
-		{size: 1, at: func(e *emitter, _, _, _ *index) kernel.Value { return e.b.Int(sumType, 1) }},
-		{size, size == 1, sumType.Size(), func(e *emitter, _, at, piece *index) kernel.Value {
-			return e.load(g.partials, e.flatten(place{piece, at, nil}, g.pieces, size, 1), kernel.None)
-		}},
-	}})
+	ones := factor{extent: 1, at: func(e *emitter, _, _, _ *index, _ kernel.Value) kernel.Value { return e.b.Int(sumType, 1) }}
+	sums := factor{extent: size, alongK: size == 1, at: func(e *emitter, _, at, piece *index, guard kernel.Value) kernel.Value {
+		return e.load(g.partials, e.flatten(place{piece, at, nil}, g.pieces, size, 1), guard)
+	}}
+	p.launchProduct(&gpuProduct{mm: g.mm, batch: 1, k: g.pieces, factors: [2]factor{ones, sums}, bytes: sumType.Size()})
 }
 
 // productEmitter starts a launch, with indices that also reach the pieces' sums that it reads or writes.
 func (p *planner) productEmitter(g *gpuProduct, name string, lanes int) *emitter {
 	e := p.newEmitter(g.mm.group, name, lanes)
-	if max(g.size()*g.pieces, g.factors[1].size*g.k) >= narrowIndexLimit {
+	if max(g.size()*g.pieces, g.factors[1].extent*g.k) >= narrowIndexLimit {
 		e.intType = dtype.Int64
 	}
 	return e
@@ -164,7 +132,7 @@ func (g *gpuProduct) put(e *emitter, piece, batch *index, row edge, columns []ed
 	for i, c := range columns {
 		runs[i].guard = e.both(row.exists, c.exists)
 		for _, column := range c.at {
-			at := e.flatten(place{batch, row.at[0], column}, g.batch, g.factors[0].size, g.factors[1].size)
+			at := e.flatten(place{batch, row.at[0], column}, g.batch, g.factors[0].extent, g.factors[1].extent)
 			if g.pieces > 1 {
 				at = e.combine(piece, g.size(), at)
 			}

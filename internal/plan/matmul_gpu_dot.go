@@ -25,16 +25,16 @@ const (
 func (p *planner) arrangeDot(g *gpuProduct) dotLayout {
 	d := dotLayout{gpuProduct: g, block: [2]int{1, 1}, width: 1}
 	long := g.factors[1]
-	if g.factors[0].size > long.size {
+	if g.factors[0].extent > long.extent {
 		long = g.factors[0]
 	}
 	for side, f := range g.factors {
 		// A block pays where it shares the other factor's loads, or widens this one's.
-		if !p.small(g) && (g.factors[1-side].size > 1 || !f.alongK && f.size%dotBlock == 0) {
-			d.block[side] = min(ceilPow2(f.size), dotBlock)
+		if !p.small(g) && (g.factors[1-side].extent > 1 || !f.alongK && f.extent%dotBlock == 0) {
+			d.block[side] = min(ceilPow2(f.extent), dotBlock)
 		}
-		if f.alongK && f.size >= long.size || g.factors[0].alongK && p.small(g) {
-			d.width = gcd(min(gpuAccess/long.bytes, 8), g.k)
+		if f.alongK && f.extent >= long.extent || g.factors[0].alongK && p.small(g) {
+			d.width = gcd(min(gpuAccess/g.bytes, 8), g.k)
 		}
 	}
 	d.alongFirst = long.alongK
@@ -57,7 +57,7 @@ func (p *planner) arrangeDot(g *gpuProduct) dotLayout {
 	return d
 }
 
-func (d dotLayout) blocks(side int) int { return ceilDiv(d.factors[side].size, d.block[side]) }
+func (d dotLayout) blocks(side int) int { return ceilDiv(d.factors[side].extent, d.block[side]) }
 
 func (p *planner) dotLaunch(g *gpuProduct) launch {
 	d := p.arrangeDot(g)
@@ -77,8 +77,8 @@ func (p *planner) dotLaunch(g *gpuProduct) launch {
 	batch := e.variable(batchID, g.batch, false)
 	firstRow := e.mul(blockRow, e.fixed(d.block[0]))
 	sides := [2][]edge{
-		e.edges(firstRow, d.block[0], g.factors[0].size),
-		e.edges(e.mul(blockColumn, e.fixed(d.block[1])), d.block[1], g.factors[1].size),
+		e.edges(firstRow, d.block[0], g.factors[0].extent),
+		e.edges(e.mul(blockColumn, e.fixed(d.block[1])), d.block[1], g.factors[1].extent),
 	}
 
 	sums := d.accumulate(e, piece, turn, batch, sides)
@@ -99,7 +99,7 @@ func (p *planner) dotLaunch(g *gpuProduct) launch {
 			})
 		}
 		for i := range d.block[0] {
-			row := e.edgeAt(e.add(firstRow, e.fixed(i)), g.factors[0].size, 1)
+			row := e.edgeAt(e.add(firstRow, e.fixed(i)), g.factors[0].extent, 1)
 			g.put(e, e.variable(piece, g.pieces, false), batch, row, sides[1], e.getAll(sums[i*d.block[1]:][:d.block[1]]))
 		}
 	})
@@ -122,7 +122,7 @@ func (d dotLayout) accumulate(e *emitter, piece, turn kernel.Value, batch *index
 					for side, edges := range sides {
 						for _, edge := range edges {
 							for _, outer := range edge.at {
-								term[side] = append(term[side], d.factors[side].at(e, batch, outer, k))
+								term[side] = append(term[side], d.factors[side].at(e, batch, outer, k, kernel.None))
 							}
 						}
 					}

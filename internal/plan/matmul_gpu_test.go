@@ -19,6 +19,7 @@ import (
 	"github.com/axle/axle/internal/plan"
 	"github.com/axle/axle/internal/spirv/spirvtest"
 	"github.com/axle/axle/internal/vulkan"
+	"github.com/axle/axle/internal/vulkan/vulkantest"
 )
 
 // gpuCase is a product on a GPU with the given number of units, which decides its tile and its pieces.
@@ -263,6 +264,7 @@ func TestGPUMatMulKernelsServeManySizes(t *testing.T) {
 }
 
 func openPlanned(t *testing.T) driver.Planned {
+	vulkantest.Strict()
 	dev, err := vulkan.Open(-1, driver.Config{Logger: slog.New(slog.DiscardHandler), Guard: true})
 	if err != nil {
 		need.Missing(t, "vulkan", err.Error())

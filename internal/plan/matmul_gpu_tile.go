@@ -59,7 +59,7 @@ const (
 )
 
 func (g *gpuProduct) tileCount(t gpuTile) int {
-	return g.batch * ceilDiv(g.factors[0].size, t.sides[0]) * ceilDiv(g.factors[1].size, t.sides[1])
+	return g.batch * ceilDiv(g.factors[0].extent, t.sides[0]) * ceilDiv(g.factors[1].extent, t.sides[1])
 }
 
 // tiledLaunches cuts k, and returns launches that give the same bits. There are none if no tile fits the target.
@@ -152,7 +152,7 @@ func (p *planner) tiledLaunch(g *gpuProduct, how tiling, shape gpuTile) launch {
 		t.shared[side] = e.b.Declare(c.Mem)
 	}
 
-	down, across := ceilDiv(g.factors[0].size, t.sides[0]), ceilDiv(g.factors[1].size, t.sides[1])
+	down, across := ceilDiv(g.factors[0].extent, t.sides[0]), ceilDiv(g.factors[1].extent, t.sides[1])
 	rest, id := e.divide(e.groupID(), down*across)
 	piece, batch := e.peel(rest, g.batch)
 	t.piece, t.batch = piece, e.variable(batch, g.batch, false)
@@ -246,7 +246,7 @@ func (t *tiled) place(side int, outer, k kernel.Value) kernel.Value {
 func (t *tiled) read(side int, outer kernel.Value, outers int, k kernel.Value, ks int, lowest kernel.Value) (values []kernel.Value) {
 	g, b := t.product, t.b
 	f, width := g.factors[side], gcd(ks, g.k)
-	for _, edge := range t.edges(t.add(t.corner[side], outer), outers, f.size) {
+	for _, edge := range t.edges(t.add(t.corner[side], outer), outers, f.extent) {
 		for i := 0; i < ks; i += width {
 			from, before := t.add(k, t.fixed(i)), kernel.None
 			if lowest != kernel.None {
@@ -255,7 +255,7 @@ func (t *tiled) read(side int, outer kernel.Value, outers int, k kernel.Value, k
 			v, _ := t.splitBits(from, width)
 			for _, k := range t.vector(t.variable(v, g.k/width, false), width) {
 				for _, outer := range edge.at {
-					x := f.at(t.emitter, t.batch, outer, k)
+					x := f.at(t.emitter, t.batch, outer, k, kernel.None)
 					if before != kernel.None {
 						x = b.Select(before, t.literal(g.mm.sumType, 0), x)
 					}
@@ -279,8 +279,8 @@ func (t *tiled) finish(s share, sums func(row, block int) []kernel.Value) {
 	g, b := t.product, t.b
 	piece, rows, width := t.variable(t.piece, g.pieces, false), s.grid[0]*s.block[0], s.block[1]
 	put := func(down, across kernel.Value, values []kernel.Value) {
-		row := t.edgeAt(t.add(t.add(t.corner[0], s.first[0]), down), g.factors[0].size, 1)
-		columns := t.edges(t.add(t.add(t.corner[1], s.first[1]), across), width, g.factors[1].size)
+		row := t.edgeAt(t.add(t.add(t.corner[0], s.first[0]), down), g.factors[0].extent, 1)
+		columns := t.edges(t.add(t.add(t.corner[1], s.first[1]), across), width, g.factors[1].extent)
 		g.put(t.emitter, piece, t.batch, row, columns, values)
 	}
 	rolled := g.pieces == 1 && g.mm.cost-g.mm.stage.cost > unrolledEpilogue && rows*s.grid[1] > 2
