@@ -92,7 +92,13 @@ func (e *emitter) sigmoid(x value) value {
 	return e.quotient(e.sel(e.below(x, 0), d, one), e.add(one, d))
 }
 
-func (e *emitter) softplus(x value) value { return e.add(e.atLeast(0, x), e.log1pOrdinary(e.decay(x))) }
+// softplus is max(x, 0) + log(1+d). As d is at most 1, splitting 1+d takes only one halving, or none.
+func (e *emitter) softplus(x value) value {
+	d := e.decay(x)
+	halve := e.above(d, math.Sqrt2-1)
+	f := e.sel(halve, e.fma(d, e.num(0.5), e.num(-0.5)), d)
+	return e.add(e.atLeast(0, x), e.logParts(e.choose(halve, 1, 0), f))
+}
 
 func (e *emitter) erf(x value) value {
 	a := e.atMost(e.erfLimit, e.abs(x))

@@ -9,8 +9,9 @@ const asymptotic = 2.5
 func (e *emitter) lgamma(x value) value {
 	a := e.abs(x)
 	g := e.lgammaPair(a)
+	y := e.sel(e.isFinite(g.lo), e.add(g.hi, g.lo), g.hi) // at the edge of overflow, only the high part is sound
 	// Nearer to zero than this, the result is -log|x| on either side.
-	y := e.unless(e.below(x, -e.negligible()), e.add(g.hi, g.lo), func() value {
+	y = e.unless(e.below(x, -e.negligible()), y, func() value {
 		// Γ(-a) Γ(a) = -π / (a sin(πa))
 		factor := e.scalePair(e.sinPiOverPi(e.abs(e.sub(a, e.round(a)))), a)
 		log := e.logPair(factor.hi)
@@ -18,8 +19,7 @@ func (e *emitter) lgamma(x value) value {
 		sum := e.sumPairs(g, log)
 		return e.sel(e.isWhole(a), e.inf(), e.neg(e.add(sum.hi, sum.lo)))
 	})
-	// Overflow makes NaN of a pair.
-	return e.sel(e.and(e.isFinite(y), e.finiteAbove(a, 0)), y, e.add(a, e.inf()))
+	return e.sel(e.finiteAbove(a, 0), y, e.add(a, e.inf()))
 }
 
 // lgammaPair is log Γ(a) for a > 0. Near zero it steps up to 2+t, and elsewhere it is Stirling's series;

@@ -57,20 +57,16 @@ func (e *emitter) log(x value) value {
 	return e.logParts(e.sub(exponent, offset), f)
 }
 
-// log1pOrdinary is log(1+x) for finite x above -1. What rounding 1+x lost is put back after the split.
-func (e *emitter) log1pOrdinary(x value) value {
+// log1p splits 1+x, and then puts back what rounding that sum lost.
+func (e *emitter) log1p(x value) value {
 	one := e.num(1)
 	u := e.add(x, one)
 	exponent, f, word := e.logSplit(u)
 	// 2^-k, which for the largest k wraps round to -Inf, where nothing was lost that matters.
 	inverse := e.fromBits(e.sub(e.like(word, 2*e.float.FromFloat(1)), e.mask(word, ^e.fractionMask())))
 	f = e.fma(e.sub(x, e.sub(u, one)), e.atLeast(0, inverse), f)
-	return e.logParts(e.sub(exponent, e.num(e.exponentOffset())), f)
-}
-
-func (e *emitter) log1p(x value) value {
-	y := e.sel(e.is(x, 0), x, e.log1pOrdinary(x))
-	return e.unless(e.not(e.finiteAbove(x, -1)), y, func() value { return e.logSpecial(e.add(x, e.num(1))) })
+	y := e.sel(e.is(x, 0), x, e.logParts(e.sub(exponent, e.num(e.exponentOffset())), f))
+	return e.unless(e.not(e.finiteAbove(x, -1)), y, func() value { return e.logSpecial(u) })
 }
 
 // logPair is the logarithm of a finite positive x, with about eleven bits beyond a float's.

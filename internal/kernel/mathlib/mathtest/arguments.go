@@ -43,6 +43,7 @@ func (s *Sample) addEdges() {
 		math.Log(exactly)/2, 1/exactly, 1/exactly/8, math.Sqrt(tiny), math.Sqrt(tiny)/2, math.Ln2/4, math.Ln2/2, math.Sqrt2/2,
 		math.Sqrt2-1, 0.5, 1, math.Sqrt2, 1.4616321449683623, 1.5, 2, 2.4570247382208006, 2.5, 4, 6, 11, math.Pi/4, math.Pi/2,
 		math.Pi, 0x1p13, 0x1p16, 0x1p20, 0x1p36,
+		4.0849e36, 2.5599833278e305, // lgamma all but overflows
 		0x1.f37c8ap95, 0x1.6ac5b262ca1ffp849) { // the float32 and the float64 nearest to a multiple of π/2
 		for n := -2; n <= 2; n++ {
 			s.Add(step(t, x, n), 0)
