@@ -1,0 +1,47 @@
+package axle
+
+import (
+	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/lazy"
+)
+
+func init() {
+	bridge.Device = func(d any) *lazy.Device { return d.(*Device).lazy }
+	bridge.Handle = func(tensor any) (*lazy.Device, *lazy.Handle, error) {
+		t := tensor.(*Tensor)
+		if err := t.failure(); err != nil {
+			return nil, nil, err
+		}
+		return t.device.lazy, &t.handle, nil
+	}
+	bridge.NewTensor = func(op string, d any, fill func(*lazy.Device, *lazy.Handle) error) any {
+		return create(op, d.(*Device), fill)
+	}
+	bridge.Fail = func(op string, err error) any { return &Tensor{err: describe(op, "", err)} }
+	bridge.Describe = func(op string, err error) error { return describe(op, "", err) }
+	bridge.Compose = func(op string, f, in any) any { return compose(op, f.(Func), in.([]*Tensor)) }
+	bridge.Trace = func(op string, f, like any) (*lazy.Function, error) {
+		r, err := traceOn(op, f.(Func), like.([]*Tensor))
+		return r.Function, err
+	}
+}
+
+// compose runs f on handles of its own to in, within a scope of its own.
+func compose(op string, f Func, in []*Tensor) []*Tensor {
+	inner := NewScope()
+	defer func() { _ = inner.Close() }()
+	var sound []*Tensor
+	args := make([]*Tensor, len(in))
+	for i, t := range in {
+		if args[i] = inner.Track(t.apply(op, func(x *node) (*node, error) { return x, nil })); t.failure() == nil {
+			sound = append(sound, t)
+		}
+	}
+	out := f(args...)
+	for _, t := range out {
+		if t.failure() == nil {
+			t.moveTo(youngestScope(sound))
+		}
+	}
+	return out
+}

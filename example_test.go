@@ -1,0 +1,81 @@
+package axle_test
+
+import (
+	"fmt"
+	"log"
+
+	"github.com/axle/axle"
+)
+
+func open() *axle.Device {
+	dev, err := axle.Open("auto")
+	if err != nil {
+		log.Fatal(err)
+	}
+	return dev
+}
+
+func Example() {
+	dev := open()
+	defer dev.Close()
+
+	x := axle.FromSlice(dev, []float32{1, 2, 3, 4, 5, 6}, 2, 3)
+	y, err := axle.Read[float32](x.MatMul(x.Transpose()).Mul(0.5).Sum(-1))
+	fmt.Println(y, err)
+	// Output: [23 54.5] <nil>
+}
+
+func ExampleGrad() {
+	dev := open()
+	defer dev.Close()
+
+	cubes := func(in ...*axle.Tensor) *axle.Tensor { return in[0].Square().Mul(in[0]).Sum() }
+	value, grads := axle.Grad(cubes, axle.FromSlice(dev, []float32{1, 2, 3}))
+	fmt.Println(value, grads[0])
+	// Output: float32[] 36 float32[3] [3 12 27]
+}
+
+func ExampleJit() {
+	dev := open()
+	defer dev.Close()
+
+	step := axle.Jit(func(in ...*axle.Tensor) []*axle.Tensor {
+		fmt.Println("tracing")
+		return []*axle.Tensor{in[0].Mul(2).Add(1)}
+	})
+	x := axle.Arange(dev, axle.Int32, 4).Reshape(2, 2)
+	for range 3 {
+		next := step(x)[0]
+		x.Close() // its memory becomes that of next
+		x = next
+	}
+	fmt.Println(x)
+	// Output:
+	// tracing
+	// int32[2 2] [[7 15] [23 31]]
+}
+
+func ExampleScope() {
+	dev := open()
+	defer dev.Close()
+
+	scope := axle.NewScope()
+	x := scope.Track(axle.FromSlice(dev, []float32{3, 4}))
+	norm := scope.Keep(x.Square().Sum().Sqrt())
+	scope.Close()
+	fmt.Println(axle.Item[float32](norm))
+	norm.Close()
+	fmt.Println(dev.Stats().BuffersLive)
+	// Output:
+	// 5 <nil>
+	// 0
+}
+
+func ExampleTensor_Take() {
+	dev := open()
+	defer dev.Close()
+
+	table := axle.Arange(dev, axle.Float32, 6).Reshape(3, 2)
+	fmt.Println(table.Take(axle.FromSlice(dev, []int32{-1, 0}), 0))
+	// Output: float32[2 2] [[4 5] [0 1]]
+}

@@ -1,0 +1,30 @@
+// Package bridge is how axle's other packages reach what a tensor is made of.
+// Package axle sets these functions; tensors and devices appear as any, since it imports this package.
+package bridge
+
+import "github.com/axle/axle/internal/lazy"
+
+var (
+	// Device returns what is behind an *axle.Device.
+	Device func(device any) *lazy.Device
+
+	// Handle returns what is behind an *axle.Tensor, or the error that it carries.
+	Handle func(tensor any) (*lazy.Device, *lazy.Handle, error)
+
+	// NewTensor returns an *axle.Tensor on an *axle.Device, whose handle fill sets: with
+	// lazy.Device.Adopt, say. If fill fails, the tensor carries that error.
+	NewTensor func(op string, device any, fill func(*lazy.Device, *lazy.Handle) error) any
+
+	// Fail returns an *axle.Tensor that carries err, described as an error of op.
+	Fail func(op string, err error) any
+
+	// Describe gives err the form of axle's errors: the op, and the file and line of its caller.
+	Describe func(op string, err error) error
+
+	// Compose runs an axle.Func on []*axle.Tensor as if it were one op: the handles that it
+	// derives from them are closed, but for its results, which join the scope of its inputs.
+	Compose func(op string, f, in any) (out any)
+
+	// Trace traces an axle.Func on placeholders like []*axle.Tensor. The caller closes the result.
+	Trace func(op string, f, like any) (*lazy.Function, error)
+)

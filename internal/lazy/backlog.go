@@ -1,0 +1,85 @@
+package lazy
+
+import "github.com/axle/axle/internal/graph"
+
+// backlog measures the pending graph behind a node, so that a loop that never reads can be
+// evaluated from time to time.
+type backlog struct {
+	weight   int32 // too high where paths meet again, or where inputs were evaluated since
+	depth    int32
+	lookAt   int32 // the depth before which it is not worth measuring again
+	uploaded int64 // Device.uploaded when its oldest node was made
+}
+
+const (
+	mostWeight    = 2048
+	callWeight    = 128 // a Call stands for a whole program
+	lookEvery     = 32
+	mostNewInputs = 1 << 30 // bytes
+)
+
+func weightOf(n *graph.Node) int32 {
+	switch {
+	case n.Op == graph.Call || n.Op == graph.Data:
+		return callWeight
+	case n.Op == graph.Const || n.Op == graph.Result:
+		return 0
+	}
+	return 1
+}
+
+func (b *backlog) begin(uploaded int64) { b.uploaded = uploaded }
+
+func (b *backlog) include(n *graph.Node, of *backlog) {
+	if n.Op == graph.Call { // its inputs are mostly results of one earlier call
+		b.weight = max(b.weight, of.weight)
+	} else {
+		b.weight = min(b.weight+of.weight, 2*mostWeight)
+	}
+	b.depth, b.lookAt = max(b.depth, of.depth), max(b.lookAt, of.lookAt)
+	if of.weight > 0 {
+		b.uploaded = min(b.uploaded, of.uploaded)
+	}
+}
+
+func (b *backlog) add(n *graph.Node) {
+	b.weight += weightOf(n)
+	b.depth += weightOf(n)
+}
+
+// overdue reports whether n has so much pending behind it that it should be evaluated now: too many
+// nodes, or a claim on too much data that was uploaded while they were being added.
+func (d *Device) overdue(n *graph.Node) bool {
+	s := stateOf(n)
+	if s.trace != nil || s.data != nil || n.Op == graph.Broadcast {
+		return false
+	}
+	allowance := int64(mostNewInputs)
+	if d.Info.Memory > 0 {
+		allowance = min(allowance, d.Info.Memory/4)
+	}
+	hoarding := d.uploaded-s.uploaded > allowance
+	if !hoarding && (s.weight <= mostWeight || s.depth < s.lookAt) {
+		return false
+	}
+	s.weight, s.uploaded, s.lookAt = 0, d.uploaded, s.depth+lookEvery
+	var held, largest int64
+	graph.Walk([]*graph.Node{n}, evaluated, func(m *graph.Node, isLeaf bool) {
+		if isLeaf {
+			held, largest = held+int64(m.Bytes()), max(largest, int64(m.Bytes()))
+		} else {
+			s.weight += weightOf(m)
+			s.uploaded = min(s.uploaded, stateOf(m).uploaded)
+		}
+	})
+	if hoarding {
+		s.uploaded = max(s.uploaded, d.uploaded-min(held, allowance/2))
+	}
+	// A node far larger than its sources is probably about to be reduced, so wait for a smaller one.
+	if int64(n.Bytes()) > max(largest*mostGrowth, smallResult) && s.weight <= 2*mostWeight {
+		return false
+	}
+	return s.weight > mostWeight || hoarding && held > allowance
+}
+
+func evaluated(n *graph.Node) bool { return stateOf(n).data != nil }

@@ -1,0 +1,107 @@
+package lazy
+
+import (
+	"context"
+	"slices"
+
+	"github.com/axle/axle/internal/graph"
+)
+
+// A result up to smallResult bytes, or mostGrowth times the largest source, may be stored unasked.
+const (
+	smallResult = 16 << 20
+	mostGrowth  = 4
+)
+
+// region is the pending nodes that one program computes.
+type region struct {
+	nodes   []*graph.Node // inputs first
+	targets []*graph.Node
+	waiting []*graph.Node // leaves that are not evaluated yet
+	largest int           // bytes of the largest leaf or target
+}
+
+func isBoundary(n *graph.Node) bool { return evaluated(n) || standsAlone(n) }
+
+// advanceRegion evaluates the targets, or else what they are waiting for.
+func (d *Device) advanceRegion(ctx context.Context, targets []*graph.Node) error {
+	var r region
+	isTarget := make(map[*graph.Node]bool, len(targets))
+	for _, n := range targets {
+		if !isTarget[n] {
+			isTarget[n], r.targets, r.largest = true, append(r.targets, n), max(r.largest, n.Bytes())
+		}
+	}
+	graph.Walk(r.targets, isBoundary, func(n *graph.Node, isLeaf bool) {
+		switch {
+		case !isLeaf:
+			r.nodes = append(r.nodes, n)
+		case evaluated(n):
+			r.largest = max(r.largest, n.Bytes())
+		default:
+			r.waiting = append(r.waiting, n)
+		}
+	})
+	if r.waiting != nil {
+		d.claim(nil, nil, r.waiting)
+		defer d.releaseAll(r.waiting)
+		return d.advance(ctx, r.waiting)
+	}
+
+	r.keepRepeats(isTarget)
+	g, leaves := graph.Extract(nil, r.targets, evaluated)
+	spare := r.spare(isTarget, leaves)
+	j := new(job)
+	d.claim(j, r.targets, leaves)
+	defer d.finish(j, r.targets, leaves)
+	p, err := d.programFor(ctx, g)
+	if err != nil {
+		return err
+	}
+	defer d.dropProgram(p)
+	if err = d.launch(ctx, p, sitesOf(g), leaves, spare, r.targets); err == nil {
+		for _, n := range r.nodes {
+			stateOf(n).computed = true
+		}
+	}
+	return err
+}
+
+// keepRepeats adds to the targets the nodes where new work meets work that is being done for the second time.
+// Otherwise a loop that reads only its loss would compute its state from the first step on, at every step.
+func (r *region) keepRepeats(isTarget map[*graph.Node]bool) {
+	if !slices.ContainsFunc(r.nodes, func(n *graph.Node) bool { return stateOf(n).computed }) {
+		return
+	}
+	for _, n := range r.nodes {
+		if stateOf(n).computed {
+			continue
+		}
+		for _, in := range n.In {
+			for !evaluated(in) && in.Op.View() && in.Op != graph.Concat {
+				in = in.In[0]
+			}
+			worth := len(in.In) > 0 && in.Op != graph.Checked && len(in.Bodies) == 0 && in.Bytes() <= max(smallResult, mostGrowth*r.largest)
+			if worth && stateOf(in).computed && !isTarget[in] {
+				isTarget[in], r.targets = true, append(r.targets, in)
+			}
+		}
+	}
+}
+
+// spare says which leaves nothing will refer to once the targets are evaluated.
+func (r *region) spare(isTarget map[*graph.Node]bool, leaves []*graph.Node) []bool {
+	dropped := make(map[*graph.Node]int, len(r.nodes))
+	for _, n := range slices.Backward(r.nodes) {
+		if isTarget[n] || dropped[n] == stateOf(n).refs {
+			for _, in := range n.In {
+				dropped[in]++
+			}
+		}
+	}
+	spare := make([]bool, len(leaves))
+	for i, n := range leaves {
+		spare[i] = dropped[n] == stateOf(n).refs && stateOf(n).data.refs == 1
+	}
+	return spare
+}

@@ -1,0 +1,125 @@
+package lazy
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/graph"
+)
+
+// source is where the elements of a pending Data node are.
+type source interface {
+	releaser
+	copyTo(ctx context.Context, d *Device, n *graph.Node) (driver.Buffer, error)
+}
+
+// Adopt points the new handle h at a buffer of d's driver, which it takes over.
+func (d *Device) Adopt(h *Handle, b driver.Buffer, dt dtype.T, shape []int) {
+	n := &graph.Node{Op: graph.Data, DType: dt, Shape: shape}
+	n.State = &state{refs: 1, data: d.newStorage(b, n.Bytes())}
+	h.node = n
+}
+
+// Upload points the new handle h at a copy of data. If the device has no room now, the copy waits
+// on the host until it is read.
+func (d *Device) Upload(h *Handle, dt dtype.T, shape []int, data []byte) error {
+	n := &graph.Node{Op: graph.Data, DType: dt, Shape: shape}
+	b, err := hostData(data).copyTo(context.Background(), d, n)
+	switch {
+	case err == nil:
+		d.Adopt(h, b, dt, shape)
+	case errors.Is(err, fault.ErrOutOfMemory):
+		n.State, h.node = &state{refs: 1, source: hostData(bytes.Clone(data))}, n
+	default:
+		return err
+	}
+	d.mu.Lock()
+	d.uploaded += int64(len(data))
+	d.unlock()
+	return nil
+}
+
+type hostData []byte
+
+func (hostData) release() {}
+
+func (data hostData) copyTo(_ context.Context, d *Device, n *graph.Node) (b driver.Buffer, err error) {
+	dt, shape := n.DType, n.Shape
+	if dt.IsPacked() {
+		dt, shape = dtype.Uint8, []int{len(data)}
+	}
+	err = d.Allocating(func(drv driver.Device) (err error) {
+		b, err = drv.Upload(dt, shape, data)
+		return err
+	})
+	return b, err
+}
+
+// Transfer points the new handle h at the value that of has on another device.
+func (d *Device) Transfer(h *Handle, from *Device, of *Handle) error {
+	if err := d.Err(); err != nil {
+		return err
+	}
+	t := &transfer{device: from}
+	n := &graph.Node{Op: graph.Data}
+	s := &state{refs: 1, source: t}
+	err := from.Build([]*Handle{of}, []*Handle{&t.handle}, func(in []*graph.Node) ([]*graph.Node, error) {
+		if stateOf(in[0]).trace != nil {
+			return nil, fault.New(fault.ErrTraced, "a transform runs on one device; move the tensor before or after it")
+		}
+		if n.DType, n.Shape = in[0].DType, in[0].Shape; !evaluated(in[0]) {
+			s.weight = stateOf(in[0]).weight
+		}
+		return in, nil
+	})
+	if err != nil {
+		return err
+	}
+	s.add(n)
+	n.State, h.node = s, n
+	d.mu.Lock()
+	s.uploaded = d.uploaded
+	d.uploaded += int64(n.Bytes())
+	d.unlock()
+	if s.weight > mostWeight/2 { // overdue cannot see behind a transfer
+		_ = d.evaluate(context.Background(), []*graph.Node{n}) // reading it reports a failure
+	}
+	return nil
+}
+
+type transfer struct {
+	device *Device
+	handle Handle
+}
+
+func (t *transfer) release() { t.device.Drop(&t.handle) }
+
+func (t *transfer) copyTo(ctx context.Context, d *Device, n *graph.Node) (driver.Buffer, error) {
+	var data []byte
+	err := t.device.Read(ctx, []*Handle{&t.handle}, func(int) (int, []byte) {
+		data = make([]byte, n.Bytes())
+		return 0, data
+	})
+	if err != nil {
+		return nil, err
+	}
+	return hostData(data).copyTo(ctx, d, n)
+}
+
+// bringIn evaluates a Data node.
+func (d *Device) bringIn(ctx context.Context, n *graph.Node) error {
+	j, claimed, from := new(job), []*graph.Node{n}, stateOf(n).source
+	d.claim(j, claimed, nil)
+	defer d.finish(j, claimed, nil)
+	d.unlock()
+	b, err := from.copyTo(ctx, d, n)
+	d.mu.Lock()
+	if err == nil {
+		d.settle(n, d.newStorage(b, n.Bytes()), nil)
+	}
+	return err
+}

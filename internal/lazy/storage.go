@@ -1,0 +1,99 @@
+package lazy
+
+import (
+	"errors"
+	"runtime"
+	"time"
+
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/fault"
+)
+
+// storage is a buffer that nodes share. It is freed when the last lets go, or else when it is unreachable.
+type storage struct {
+	allocation
+	refs    int
+	cleanup runtime.Cleanup
+}
+
+type allocation struct {
+	device *Device
+	buffer driver.Buffer
+	bytes  int64
+}
+
+func (d *Device) newStorage(b driver.Buffer, bytes int) *storage {
+	s := &storage{allocation: allocation{d, b, int64(bytes)}, refs: 1}
+	s.cleanup = runtime.AddCleanup(s, allocation.reclaim, s.allocation)
+	d.held.Add(s.bytes)
+	return s
+}
+
+func (d *Device) dropStorage(s *storage) {
+	if s.refs--; s.refs == 0 {
+		d.garbage = append(d.garbage, s)
+	}
+}
+
+func (s *storage) release() {
+	s.cleanup.Stop()
+	s.free()
+	runtime.KeepAlive(s)
+}
+
+func (a allocation) reclaim() {
+	a.free()
+	a.device.reclaimed.Add(1)
+}
+
+func (a allocation) free() {
+	a.device.held.Add(-a.bytes)
+	_ = a.device.Use(func(drv driver.Device) error { // a closed driver has freed it already
+		drv.Free(a.buffer)
+		return nil
+	})
+}
+
+// slack is how many bytes dropped tensors may hold, beyond as much again as the live ones.
+// Device memory is invisible to the collector, which would otherwise see no reason to run.
+func (d *Device) slack() int64 {
+	if d.Info.Discrete {
+		return max(d.Info.Memory/8, 256<<20)
+	}
+	return 256 << 20
+}
+
+// mostCollections bounds the retries of one allocation while other goroutines keep freeing and taking memory.
+const mostCollections = 16
+
+// Allocating is Use for a call that allocates. If memory is short, it prods the collector and calls f again.
+func (d *Device) Allocating(f func(driver.Device) error) error {
+	if limit := d.collectAt.Load(); d.held.Load() > limit && d.collectAt.CompareAndSwap(limit, 2*limit) {
+		collect()
+		d.collectAt.Store(2*d.held.Load() + d.slack())
+	}
+	for tries, idle := 0, 0; ; tries++ {
+		before := d.reclaimed.Load()
+		err := d.Use(f)
+		if err == nil || !errors.Is(err, fault.ErrOutOfMemory) || idle == 2 || tries == mostCollections {
+			return err
+		}
+		collect()
+		if idle++; d.reclaimed.Load() != before {
+			idle = 0
+		}
+	}
+}
+
+// collect runs the collector and gives its cleanups a chance to run. They have no order,
+// so a caller that needs them all looks at the result and repeats.
+func collect() {
+	done := make(chan struct{})
+	runtime.AddCleanup(new(*byte), func(done chan struct{}) { close(done) }, done)
+	runtime.GC()
+	select {
+	case <-done:
+		runtime.Gosched()
+	case <-time.After(100 * time.Millisecond): // another package's cleanup is blocking the queue
+	}
+}

@@ -1,0 +1,101 @@
+package axle
+
+import (
+	"sync"
+
+	"github.com/axle/axle/internal/lazy"
+	"github.com/axle/axle/internal/lru"
+)
+
+// mostSignatures bounds the traces that one Jit keeps. It traces a forgotten signature again.
+const mostSignatures = 256
+
+// Jit returns f as a compiled function. It traces f once for each signature (device, dtypes and shapes);
+// a later call adds a single node, which replays the recorded work. It is safe for concurrent calls.
+//
+// Tensors and Go values that f captures are constants, fixed at that trace and kept from then on.
+// An argument that is closed before the results are evaluated lends its memory to them.
+func Jit(f Func) Func {
+	if f == nil {
+		return func(...*Tensor) []*Tensor { return failAll(1, nil, describe("Jit", "", errNilFunc)) }
+	}
+	j := &jitted{f: f, tracing: make(map[signature]chan struct{})}
+	j.known = lru.New(mostSignatures, func(_ signature, r traced) { r.Close() })
+	return j.call
+}
+
+type signature struct {
+	device *Device
+	types  string
+}
+
+type jitted struct {
+	f       Func
+	mu      sync.Mutex
+	known   *lru.Cache[signature, traced]
+	tracing map[signature]chan struct{}
+	last    signature // saves making the string again
+}
+
+func (j *jitted) call(in ...*Tensor) []*Tensor {
+	r, err := j.lookUp(in)
+	if err != nil {
+		return failAll(r.results, r.device, err)
+	}
+	defer r.Close()
+	out, handles := newResults(r.device, r.Graph.Outputs)
+	if err := r.Call(appendHandles(make([]*lazy.Handle, 0, 8), in), handles); err != nil {
+		return failAll(r.results, r.device, describe("Jit", "", err))
+	}
+	joinScope(out, in)
+	return out
+}
+
+// lookUp returns the trace for in's signature, which the caller closes.
+func (j *jitted) lookUp(in []*Tensor) (traced, error) {
+	d, err := deviceOf(in)
+	if err != nil && len(in) > 0 {
+		return traceOn("Jit", j.f, in)
+	}
+	types := make([]byte, 0, 128)
+	for _, t := range in {
+		types = t.like().AppendType(types)
+	}
+
+	j.mu.Lock()
+	if j.last.device != d || j.last.types != string(types) {
+		j.last = signature{d, string(types)}
+	}
+	key := j.last
+	for {
+		if r, ok := j.known.Get(key); ok {
+			r.Retain()
+			j.mu.Unlock()
+			return r, nil
+		}
+		other := j.tracing[key]
+		if other == nil {
+			break
+		}
+		j.mu.Unlock()
+		<-other
+		j.mu.Lock()
+	}
+	done := make(chan struct{})
+	j.tracing[key] = done
+	j.mu.Unlock()
+
+	var r traced
+	defer func() { // also if f panics
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		if r.Function != nil && !r.Dependent {
+			r.Retain()
+			j.known.Put(key, r)
+		}
+		delete(j.tracing, key)
+		close(done)
+	}()
+	r, err = traceOn("Jit", j.f, in)
+	return r, err
+}

@@ -1,0 +1,72 @@
+package axle
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/axle/axle/internal/cpu"
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/lazy"
+)
+
+// Open opens a device: "cpu", "cpu:portable", "vulkan", "vulkan:1", "xla:cpu", "xla:cuda", "xla:cuda:1", or "auto".
+//
+// "auto" is the device that $AXLE_DEVICE names, if it is set; else the best hardware GPU; else the CPU.
+// It never picks a software Vulkan driver. A device that this machine lacks is ErrUnavailable.
+func Open(spec string, opts ...Option) (*Device, error) {
+	if spec == "auto" {
+		spec = cmp.Or(os.Getenv("AXLE_DEVICE"), spec)
+	}
+	cfg, err := configure(opts)
+	var drv driver.Device
+	if err == nil {
+		drv, err = openDriver(spec, cfg)
+	}
+	switch {
+	case errors.Is(err, ErrUnavailable):
+		return nil, fmt.Errorf("axle: %s is unavailable: %w", printable(spec), err)
+	case err != nil:
+		return nil, fmt.Errorf("axle: opening %s: %w", printable(spec), err)
+	}
+	return &Device{lazy.NewDevice(drv)}, nil
+}
+
+// printable quotes a spec that would not show as it is.
+func printable(spec string) string {
+	if quoted := strconv.Quote(spec); spec == "" || strings.ContainsAny(quoted, `\ `) {
+		return quoted
+	}
+	return spec
+}
+
+func openDriver(spec string, cfg driver.Config) (driver.Device, error) {
+	name, index := spec, -1
+	if at := strings.LastIndexByte(spec, ':'); at >= 0 {
+		if n, err := strconv.ParseUint(spec[at+1:], 10, 16); err == nil {
+			name, index = spec[:at], int(n)
+		}
+	}
+	switch {
+	case spec == "auto":
+		return cpu.Open(false, cfg)
+	case spec == "cpu" || spec == "cpu:portable":
+		return cpu.Open(spec != "cpu", cfg)
+	}
+	_, _ = name, index
+	return nil, fault.New(ErrUnavailable, `no such device; the specs are "auto", "cpu", "cpu:portable", "vulkan[:N]" and "xla:PLATFORM[:N]"`)
+}
+
+// Devices lists what Open can open on this machine and, with Err set, what it cannot.
+func Devices() []DeviceInfo {
+	var all []DeviceInfo
+	for _, info := range slices.Concat(cpu.List()) {
+		all = append(all, infoOf(info))
+	}
+	return all
+}

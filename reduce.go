@@ -1,0 +1,148 @@
+package axle
+
+import (
+	"math"
+	"slices"
+
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/graph"
+)
+
+// reduce applies f, which leaves the sorted axes with size 1, and then drops them. No axes are all.
+func (t *Tensor) reduce(op string, takes family, axes []int, f func(x *node, axes []int) (*node, error)) *Tensor {
+	return t.apply(op, func(x *node) (*node, error) {
+		if err := takes.check(x.DType); err != nil {
+			return nil, err
+		}
+		over, err := normalAxes(axes, len(x.Shape))
+		if err != nil {
+			return nil, err
+		}
+		if slices.Sort(over); len(over) == 0 {
+			over = graph.AllAxes(len(x.Shape))
+		}
+		var shape []int
+		for axis, size := range x.Shape {
+			if !slices.Contains(over, axis) {
+				shape = append(shape, size)
+			}
+		}
+		y, err := f(x, over)
+		if err != nil {
+			return nil, err
+		}
+		return y.Reshape(shape...), nil
+	})
+}
+
+func (t *Tensor) plainReduce(name string, takes family, op graph.Op, axes []int) *Tensor {
+	return t.reduce(name, takes, axes, func(x *node, axes []int) (*node, error) {
+		if (op == graph.Max || op == graph.Min) && countAlong(x, axes) == 0 {
+			return nil, errNoElements
+		}
+		return x.Reduce(op, axes...), nil
+	})
+}
+
+var errNoElements = shapeError("an axis of size 0 has no greatest or least element")
+
+func countAlong(x *node, axes []int) int {
+	count := 1
+	for _, axis := range axes {
+		count *= x.Shape[axis]
+	}
+	return count
+}
+
+// Sum adds up the given axes, or all if none are given. The dtype stays, so integers wrap.
+func (t *Tensor) Sum(axes ...int) *Tensor { return t.plainReduce("Sum", numbers, graph.Sum, axes) }
+
+// Prod multiplies over the given axes, or all.
+func (t *Tensor) Prod(axes ...int) *Tensor { return t.plainReduce("Prod", numbers, graph.Prod, axes) }
+
+// Max returns the greatest element over the given axes, or all. A NaN wins. For Bool it is "any".
+func (t *Tensor) Max(axes ...int) *Tensor { return t.plainReduce("Max", anyType, graph.Max, axes) }
+
+// Min returns the least element over the given axes, or all. A NaN wins. For Bool it is "all".
+func (t *Tensor) Min(axes ...int) *Tensor { return t.plainReduce("Min", anyType, graph.Min, axes) }
+
+// Mean averages floats over the given axes, or all.
+func (t *Tensor) Mean(axes ...int) *Tensor {
+	return t.reduce("Mean", floats, axes, func(x *node, axes []int) (*node, error) {
+		sum := x.Widen().Reduce(graph.Sum, axes...)
+		return sum.Div(sum.Integer(countAlong(x, axes))).Cast(x.DType), nil
+	})
+}
+
+// LogSumExp returns log(sum(exp(t))) over the given axes, or all, without overflowing.
+func (t *Tensor) LogSumExp(axes ...int) *Tensor {
+	return t.reduce("LogSumExp", floats, axes, func(x *node, axes []int) (*node, error) {
+		wide := x.Widen()
+		peak := wide.Reduce(graph.Max, axes...).Apply(graph.StopGrad)
+		finite := peak.Apply(graph.Abs).Apply(graph.Less, peak.Number(math.Inf(1)))
+		peak = finite.Select(peak, peak.Number(0)) // a row of -Inf must not turn into NaN
+		sum := wide.Sub(peak.BroadcastTo(x.Shape...)).Apply(graph.Exp).Reduce(graph.Sum, axes...)
+		return sum.Apply(graph.Log).Add(peak).Cast(x.DType), nil
+	})
+}
+
+// ArgMax returns the Int64 place of the first greatest element along axis. A NaN is the greatest.
+func (t *Tensor) ArgMax(axis int) *Tensor { return t.argExtreme("ArgMax", graph.Max, axis) }
+
+// ArgMin returns the Int64 place of the first least element along axis. A NaN is the least.
+func (t *Tensor) ArgMin(axis int) *Tensor { return t.argExtreme("ArgMin", graph.Min, axis) }
+
+func (t *Tensor) argExtreme(name string, op graph.Op, axis int) *Tensor {
+	return t.reduce(name, anyType, []int{axis}, func(x *node, axes []int) (*node, error) {
+		_, n, _ := graph.Around(x.Shape, axes[0])
+		if n == 0 {
+			return nil, errNoElements
+		}
+		x = x.Fold(axes[0])
+		hit := x.Apply(graph.Equal, x.Reduce(op, 1).BroadcastTo(x.Shape...))
+		if x.DType.IsFloat() {
+			hit = hit.Apply(graph.Or, isNaN(x))
+		}
+		places := graph.Range(graph.IndexType(n), n).Reshape(n, 1).BroadcastTo(x.Shape...)
+		none := graph.Splat(places.DType, places.DType.Highest(), x.Shape)
+		return hit.Select(places, none).Reduce(graph.Min, 1).Cast(dtype.Int64), nil
+	})
+}
+
+// along applies f, which keeps the shape, to one axis.
+func (t *Tensor) along(op string, takes family, axis int, f func(x *node, axis int) *node) *Tensor {
+	return t.onAxis(op, axis, func(x *node, axis int) (*node, error) {
+		if err := takes.check(x.DType); err != nil {
+			return nil, err
+		}
+		return f(x, axis), nil
+	})
+}
+
+// CumSum returns the running sums along axis, each with its own element included.
+func (t *Tensor) CumSum(axis int) *Tensor {
+	return t.along("CumSum", numbers, axis, func(x *node, axis int) *node { return x.CumSum(axis, false) })
+}
+
+// belowPeak subtracts each row's greatest element, in at least 32 bits, so that its exponential cannot overflow.
+func belowPeak(x *node, axis int) *node {
+	x = x.Widen()
+	return x.Sub(x.Reduce(graph.Max, axis).Apply(graph.StopGrad).BroadcastTo(x.Shape...))
+}
+
+// Softmax returns exp(t), scaled to sum to 1 along axis.
+func (t *Tensor) Softmax(axis int) *Tensor {
+	return t.along("Softmax", floats, axis, func(x *node, axis int) *node {
+		e := belowPeak(x, axis).Apply(graph.Exp)
+		sum := e.Reduce(graph.Sum, axis)
+		return e.Mul(sum.Number(1).Div(sum).BroadcastTo(x.Shape...)).Cast(x.DType)
+	})
+}
+
+// LogSoftmax returns the logarithm of Softmax, also where that would underflow.
+func (t *Tensor) LogSoftmax(axis int) *Tensor {
+	return t.along("LogSoftmax", floats, axis, func(x *node, axis int) *node {
+		low := belowPeak(x, axis)
+		return low.Sub(low.Apply(graph.Exp).Reduce(graph.Sum, axis).Apply(graph.Log).BroadcastTo(x.Shape...)).Cast(x.DType)
+	})
+}
