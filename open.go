@@ -13,6 +13,7 @@ import (
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/lazy"
+	"github.com/axle/axle/internal/pjrt"
 )
 
 // Open opens a device: "cpu", "cpu:portable", "vulkan", "vulkan:1", "xla:cpu", "xla:cuda", "xla:cuda:1", or "auto".
@@ -53,19 +54,20 @@ func openDriver(spec string, cfg driver.Config) (driver.Device, error) {
 		}
 	}
 	switch {
+	case strings.HasPrefix(name, "xla:"):
+		return pjrt.Open(strings.TrimPrefix(name, "xla:"), max(index, 0), cfg)
 	case spec == "auto":
 		return cpu.Open(false, cfg)
 	case spec == "cpu" || spec == "cpu:portable":
 		return cpu.Open(spec != "cpu", cfg)
 	}
-	_, _ = name, index
 	return nil, fault.New(ErrUnavailable, `no such device; the specs are "auto", "cpu", "cpu:portable", "vulkan[:N]" and "xla:PLATFORM[:N]"`)
 }
 
 // Devices lists what Open can open on this machine and, with Err set, what it cannot.
 func Devices() []DeviceInfo {
 	var all []DeviceInfo
-	for _, info := range slices.Concat(cpu.List()) {
+	for _, info := range slices.Concat(cpu.List(), pjrt.List()) {
 		all = append(all, infoOf(info))
 	}
 	return all

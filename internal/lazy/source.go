@@ -99,6 +99,9 @@ type transfer struct {
 func (t *transfer) release() { t.device.Drop(&t.handle) }
 
 func (t *transfer) copyTo(ctx context.Context, d *Device, n *graph.Node) (driver.Buffer, error) {
+	if b, ok, err := t.copyDirectly(ctx, d); ok || err != nil {
+		return b, err
+	}
 	var data []byte
 	err := t.device.Read(ctx, []*Handle{&t.handle}, func(int) (int, []byte) {
 		data = make([]byte, n.Bytes())
@@ -108,6 +111,21 @@ func (t *transfer) copyTo(ctx context.Context, d *Device, n *graph.Node) (driver
 		return nil, err
 	}
 	return hostData(data).copyTo(ctx, d, n)
+}
+
+// copyDirectly leaves the copy to d's driver, if that has a way from the other device.
+func (t *transfer) copyDirectly(ctx context.Context, d *Device) (b driver.Buffer, ok bool, err error) {
+	copier, can := d.driver.(driver.Copier)
+	if _, alike := t.device.driver.(driver.Copier); !can || !alike {
+		return nil, false, nil
+	}
+	err = t.device.WithBuffers(ctx, []*Handle{&t.handle}, func(from driver.Device, buffers []driver.Buffer) error {
+		return d.Allocating(func(driver.Device) (err error) {
+			b, ok, err = copier.CopyFrom(from, buffers[0])
+			return err
+		})
+	})
+	return b, ok, err
 }
 
 // bringIn evaluates a Data node.

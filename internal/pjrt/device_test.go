@@ -266,9 +266,8 @@ func TestLoops(t *testing.T) {
 	}
 
 	// XLA runs the loop to its end, so this one is sized to last for a moment only.
-	repeats := 1 << 8
-	for ; ; repeats *= 4 {
-		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
+	for repeats := 1 << 4; ; repeats *= 4 {
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 		out, err := launch(ctx, d, collatz(repeats), nil, x)
 		if err == nil {
 			err = d.Wait(ctx, out)

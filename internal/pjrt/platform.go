@@ -24,6 +24,9 @@ func search(platform, path string) native.Search {
 	if name, ok := pip[platform]; ok {
 		s.Install = `install one with "pip install ` + name + `"`
 	}
+	if strings.ContainsAny(platform, `*?[\/`) || platform == "" {
+		s.Python = nil
+	}
 	if path != "" || os.Getenv(pluginVariable) != "" {
 		s.Names = []string{"xla_" + platform + "_pjrt.so", "xla_" + platform + "_plugin.so"} // in a folder that was given
 	}

@@ -85,7 +85,7 @@ func (p *program) Release() {
 }
 
 // variant returns the executable for these inputs, and the bytes that it takes over from them.
-func (p *program) variant(in []*buffer, spare []bool) (e *executable, donated int64, err error) {
+func (p *program) variant(ctx context.Context, in []*buffer, spare []bool) (e *executable, donated int64, err error) {
 	m := p.module
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -119,11 +119,17 @@ func (p *program) variant(in []*buffer, spare []bool) (e *executable, donated in
 	if os.Getenv("AXLE_DEBUG") != "" {
 		fmt.Fprint(os.Stderr, text)
 	}
-	if e, err = p.device.executable([]byte(text), true); err != nil {
+	// What a cancelled caller leaves behind is in the device's cache for the next.
+	var compiled *executable
+	err = p.device.abandonable(ctx, func() (err error) {
+		compiled, err = p.device.executable([]byte(text), true)
+		return err
+	}, func() { p.device.unref(compiled) })
+	if err != nil {
 		return nil, 0, err
 	}
-	p.variants[key] = e
-	return e, donated, nil
+	p.variants[key] = compiled
+	return compiled, donated, nil
 }
 
 // fits reports whether input i can become the result that it is paired with.
@@ -154,7 +160,7 @@ func (d *Device) Launch(ctx context.Context, prog driver.Program, in []driver.Bu
 	if abandon {
 		spare = nil // the inputs must outlast a cancelled launch
 	}
-	e, donated, err := p.variant(args, spare)
+	e, donated, err := p.variant(ctx, args, spare)
 	if err != nil {
 		return err
 	}

@@ -108,6 +108,18 @@ func (b *builder) scalar(dt dtype.T, bits uint64) value {
 	return b.op("constant", t, "value = dense<"+literal(dt, bits)+"> : "+t.String())
 }
 
+// constant writes a tensor's elements in hexadecimal.
+func (b *builder) constant(t Type, data []byte) value {
+	switch {
+	case len(data) == 0:
+		return b.full(t, 0)
+	case t.DType == dtype.Bool:
+		// Releases of MLIR differ on whether these are packed.
+		return b.convert(b.constant(t.of(dtype.Uint8), data), dtype.Bool)
+	}
+	return b.op("constant", t, fmt.Sprintf(`value = dense<"0x%X"> : %v`, data, t))
+}
+
 // spread broadcasts a scalar.
 func (b *builder) spread(scalar value, shape []int) value {
 	if len(shape) == 0 {

@@ -41,6 +41,9 @@ type Variant struct {
 	Shapes  [][]int // of the arguments, if some differ from the Params'
 	Donated []bool  // the arguments whose memory goes to the result in Reuses
 	Hoisted []bool  // the Scalars that are read from Tables, which follow the other arguments
+
+	// Embedded holds the elements of the last Params, which are then constants and not arguments.
+	Embedded [][]byte
 }
 
 // Table is a vector of hoisted Scalars of one dtype.
@@ -79,6 +82,10 @@ func (m *Module) Text(v Variant) string {
 	var args []string
 	for i, t := range m.Params {
 		arg := value{paramName(i), t}
+		if at := i - len(m.Params) + len(v.Embedded); at >= 0 {
+			b.define(arg, b.constant(t, v.Embedded[at]))
+			continue
+		}
 		if v.Shapes != nil && !slices.Equal(v.Shapes[i], t.Shape) {
 			arg = value{"%arg" + strconv.Itoa(i), Type{t.DType, v.Shapes[i]}}
 			b.define(value{paramName(i), t}, arg)
