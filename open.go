@@ -14,6 +14,7 @@ import (
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/lazy"
 	"github.com/axle/axle/internal/pjrt"
+	"github.com/axle/axle/internal/vulkan"
 )
 
 // Open opens a device: "cpu", "cpu:portable", "vulkan", "vulkan:1", "xla:cpu", "xla:cuda", "xla:cuda:1", or "auto".
@@ -54,20 +55,33 @@ func openDriver(spec string, cfg driver.Config) (driver.Device, error) {
 		}
 	}
 	switch {
-	case strings.HasPrefix(name, "xla:"):
-		return pjrt.Open(strings.TrimPrefix(name, "xla:"), max(index, 0), cfg)
 	case spec == "auto":
-		return cpu.Open(false, cfg)
+		return openBest(cfg)
+	case name == "vulkan":
+		return vulkan.Open(index, cfg)
+	case strings.HasPrefix(name, "xla:") && strings.Count(name, ":") == 1:
+		return pjrt.Open(strings.TrimPrefix(name, "xla:"), max(index, 0), cfg)
 	case spec == "cpu" || spec == "cpu:portable":
 		return cpu.Open(spec != "cpu", cfg)
 	}
 	return nil, fault.New(ErrUnavailable, `no such device; the specs are "auto", "cpu", "cpu:portable", "vulkan[:N]" and "xla:PLATFORM[:N]"`)
 }
 
+func openBest(cfg driver.Config) (driver.Device, error) {
+	if slices.ContainsFunc(vulkan.List(), func(info driver.Info) bool { return info.GPU && info.Problem == nil }) {
+		drv, err := vulkan.Open(-1, cfg)
+		if err == nil {
+			return drv, nil
+		}
+		cfg.Logger.Warn("the GPU did not open; using the CPU", "error", err)
+	}
+	return cpu.Open(false, cfg)
+}
+
 // Devices lists what Open can open on this machine and, with Err set, what it cannot.
 func Devices() []DeviceInfo {
 	var all []DeviceInfo
-	for _, info := range slices.Concat(cpu.List(), pjrt.List()) {
+	for _, info := range slices.Concat(cpu.List(), vulkan.List(), pjrt.List()) {
 		all = append(all, infoOf(info))
 	}
 	return all
