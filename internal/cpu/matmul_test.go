@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/dtype"
@@ -225,10 +226,13 @@ func BenchmarkMatmul(b *testing.B) {
 		b.Run(p.String(), func(b *testing.B) {
 			multiply, _ := p.prepare(b, open(b, false, driver.Config{}), rand.Float64)
 			multiply(nil)
+			best := time.Hour
 			for b.Loop() {
+				start := now()
 				multiply(nil)
+				best = min(best, now()-start)
 			}
-			b.ReportMetric(2*float64(b.N*p.batch*p.m*p.n*p.k)/float64(b.Elapsed()), "GFLOP/s")
+			b.ReportMetric(2*float64(p.batch*p.m*p.n*p.k)/float64(best), "best-GFLOP/s")
 		})
 	}
 }
