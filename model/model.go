@@ -1,0 +1,141 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/fault"
+)
+
+// Model is a loaded file. It is safe for concurrent use.
+type Model struct {
+	name   string
+	info   Info
+	device *axle.Device
+
+	mu     sync.RWMutex // read-locked by each run
+	engine engine       // nil once closed
+}
+
+// Load prepares the model in a file. Its outputs will be on d.
+func Load(d *axle.Device, path string, opts ...Option) (m *Model, err error) {
+	err = withFile("load", path, func(format *format, f *file) error {
+		m, err = load(d, format, f, gather(opts))
+		return err
+	})
+	return m, err
+}
+
+func load(d *axle.Device, format *format, f *file, o *options) (*Model, error) {
+	if format.native && !o.allowNative {
+		return nil, fmt.Errorf("%s: %w; if you trust it, use model.AllowNative or --allow-native", format.name, ErrNative)
+	}
+	// A device that is nil or closed says so through the first tensor made on it.
+	probe := axle.Full(d, axle.Bool, false)
+	defer probe.Close()
+	if err := probe.Err(); err != nil {
+		return nil, err
+	}
+	e, info, err := format.load(d, f, o)
+	if err != nil {
+		return nil, err
+	}
+	return &Model{name: filepath.Base(f.path), info: info.completed(format), device: d, engine: e}, nil
+}
+
+// Info describes the model.
+func (m *Model) Info() Info {
+	info := m.info
+	info.Inputs, info.Outputs, info.Details = m.Inputs(), m.Outputs(), slices.Clone(info.Details)
+	return info
+}
+
+// Inputs describes what [Model.Run] takes.
+func (m *Model) Inputs() []Spec { return cloneSpecs(m.info.Inputs) }
+
+// Outputs describes what [Model.Run] returns.
+func (m *Model) Outputs() []Spec { return cloneSpecs(m.info.Outputs) }
+
+// Run applies the model to inputs on any devices, which it leaves as they are. The outputs are on the device
+// given to [Load], outlast the model, and are the caller's to close, unless an input is in a scope.
+func (m *Model) Run(ctx context.Context, in map[string]*axle.Tensor) (map[string]*axle.Tensor, error) {
+	out, err := m.run(ctx, in)
+	if err != nil {
+		return nil, explain("run "+m.name, err)
+	}
+	named := make(map[string]*axle.Tensor, len(out))
+	for i, t := range out {
+		if i < len(m.info.Outputs) {
+			named[m.info.Outputs[i].Name] = t
+		} else {
+			named[outputName(i)] = t
+		}
+	}
+	return named, nil
+}
+
+func (m *Model) run(ctx context.Context, named map[string]*axle.Tensor) ([]*axle.Tensor, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if m.engine == nil {
+		return nil, fault.New(axle.ErrClosed, "the model is closed")
+	}
+	in, err := arrange(m.info.Inputs, named)
+	if err != nil {
+		return nil, err
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if d := m.engine.device(); d != nil {
+		for i, t := range in {
+			if t.Device() != d {
+				in[i] = t.To(d)
+				defer in[i].Close()
+			}
+		}
+	}
+	out, err := m.engine.run(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	var moved []*axle.Tensor
+	for i, t := range out {
+		if t.Device() != m.device {
+			out[i] = t.To(m.device)
+			moved = append(moved, out[i])
+			err = errors.Join(err, t.Close())
+		}
+	}
+	// What they came from may close with the model.
+	if len(moved) > 0 && err == nil {
+		err = axle.Eval(ctx, moved...)
+	}
+	if err != nil {
+		closeAll(out)
+		return nil, err
+	}
+	return out, nil
+}
+
+func closeAll(ts []*axle.Tensor) {
+	for _, t := range ts {
+		t.Close()
+	}
+}
+
+// Close waits for the runs in flight and frees the model. Closing again does nothing.
+func (m *Model) Close() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	e := m.engine
+	if m.engine = nil; e == nil {
+		return nil
+	}
+	return e.close()
+}

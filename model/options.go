@@ -1,0 +1,30 @@
+package model
+
+import "errors"
+
+// Option changes how a file is loaded.
+type Option func(*options)
+
+type options struct {
+	allowNative bool
+	entry       string
+}
+
+func gather(opts []Option) *options {
+	o := new(options)
+	for _, opt := range opts {
+		if opt != nil {
+			opt(o)
+		}
+	}
+	return o
+}
+
+// ErrNative means that a file holds machine code, and [AllowNative] was not given.
+var ErrNative = errors.New("the file holds machine code, which could do anything that this program can")
+
+// AllowNative lets a file that holds machine code be loaded. Give it only for a file that you trust.
+func AllowNative() Option { return func(o *options) { o.allowNative = true } }
+
+// Entry picks the function or graph to run, in a file that has several.
+func Entry(name string) Option { return func(o *options) { o.entry = name } }
