@@ -1,0 +1,89 @@
+package conformance
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/vulkan/vulkantest"
+)
+
+func TestPromise8CachesAreDisposable(t *testing.T) {
+	onSpecs(t, func(t *testing.T, spec string) {
+		compute := func(cache string) {
+			d := open(t, spec, axle.WithCacheDir(cache))
+			expect[float32](t, floats(d, 1, 2).Mul(3).Sum(), 9)
+			must(t, d.Close())
+		}
+		cache := t.TempDir()
+		compute(cache)
+		compute(cache)
+		for _, spoil := range []func(data []byte) []byte{
+			func(data []byte) []byte { return data[:len(data)/2] },
+			func(data []byte) []byte { slices.Reverse(data[len(data)/2:]); return data },
+		} {
+			files := 0
+			must(t, filepath.WalkDir(cache, func(path string, entry fs.DirEntry, err error) error {
+				if err != nil || entry.IsDir() {
+					return err
+				}
+				files++
+				data, err := os.ReadFile(path)
+				must(t, err)
+				return os.WriteFile(path, spoil(data), 0o600)
+			}))
+			if files == 0 && isXLA(spec) {
+				t.Error("no executable was cached")
+			}
+			compute(cache)
+		}
+		// Not even root can make a folder inside a file.
+		file := filepath.Join(t.TempDir(), "file")
+		must(t, os.WriteFile(file, nil, 0o600))
+		compute(filepath.Join(file, "cache"))
+	})
+}
+
+func TestPromise9MissingLibraryIsUnavailable(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "absent.so")
+	_, err := axle.Open("xla:cpu", axle.WithPlugin(path))
+	expectError(t, err, axle.ErrUnavailable, "xla:cpu")
+}
+
+func TestInfoDescribesTheDevice(t *testing.T) {
+	onDevices(t, func(t *testing.T, d *axle.Device) {
+		info := d.Info()
+		if info.Name == "" || info.Driver == "" || info.Err != nil {
+			t.Errorf("incomplete: %+v", info)
+		}
+		for _, dt := range allTypes {
+			if dt != axle.Float64 && !slices.Contains(info.DTypes, dt) {
+				t.Errorf("no %v, which every device has", dt)
+			}
+		}
+		if again := open(t, info.Spec).Info(); again.Name != info.Name || again.UUID != info.UUID {
+			t.Errorf("its own Spec opens %+v, not %+v", again, info)
+		}
+	})
+}
+
+func TestAutoNeverPicksASoftwareGPU(t *testing.T) {
+	t.Parallel()
+	if os.Getenv("AXLE_DEVICE") != "" {
+		t.Skip("AXLE_DEVICE picks the device")
+	}
+	if info := open(t, "auto").Info(); !info.GPU && info.Spec != "cpu" {
+		t.Errorf("picked %+v", info)
+	}
+}
+
+func TestVulkanIsValidated(t *testing.T) {
+	if *deviceList != "" {
+		t.Skip("a machine that is given its devices may lack the tools")
+	}
+	vulkantest.Checked(t)
+}
