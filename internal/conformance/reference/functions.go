@@ -53,6 +53,9 @@ func lgamma(x float64) float64 {
 	} else if math.Abs(x) < f64.SmallestNormal() {
 		return -log(math.Abs(x))
 	}
+	if g := math.Gamma(x); math.Abs(x) < 2 && finite(g) {
+		return log(math.Abs(g)) // Go's Lgamma is off by 14 ulp near 0.2
+	}
 	y, _ := math.Lgamma(x)
 	return y
 }
@@ -117,6 +120,7 @@ func (a *Array) Lgamma() *Array {
 		}
 		own := Bound{Ulps: 4, Floor: 1}
 		if e.lo < 0 {
+			own.Ulps = 16
 			own.Floor += lgamma(1 - e.lo) // the reflection formula subtracts terms of this size
 		}
 		return a.machine.approximate(a.dtype, e.through(lgamma), a.machine.bound("Lgamma"), own)
