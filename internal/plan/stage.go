@@ -54,7 +54,7 @@ func (s *stage) domain() int {
 }
 
 const (
-	cheapCost      = 4       // may be repeated if it reads a single buffer
+	cheapCost      = 4       // may be repeated if it reads a single buffer, or is a scalar
 	cheapMaskCost  = 16      // may be repeated if it reads none
 	smallBroadcast = 1 << 14 // up to this size, repeating any expression costs less than a launch
 	inlineParts    = 4       // a Concat of more is not worth choosing among for each element
@@ -126,11 +126,11 @@ type burden struct {
 	afterProduct bool
 }
 
-func (b burden) cheap(d demand) bool {
+func (b burden) cheap(n *graph.Node, d demand) bool {
 	if b.afterProduct && d.multiplied {
 		return false // better the end of one product than the start of the next
 	}
-	return b.cost <= cheapCost && b.loads <= 1 || b.cost <= cheapMaskCost && b.loads == 0
+	return b.cost <= cheapCost && (b.loads <= 1 || n.Size() == 1) || b.cost <= cheapMaskCost && b.loads == 0
 }
 
 // findStages picks the stages of g, in order, and works out what each reads.
@@ -150,7 +150,7 @@ func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 			}
 		}
 		d, k := wanted[n], kindOf(n)
-		shared := (d.uses > 1 || d.repeated) && !isView(n) && !b.cheap(d)
+		shared := (d.uses > 1 || d.repeated) && !isView(n) && !b.cheap(n, d)
 		if n.Size() > 0 && (k != pointwise || isOutput[n] || shared) {
 			s := &stage{node: n, kind: k, order: len(p.stages), cost: b.cost, output: isOutput[n]}
 			p.analyse(s, n.Op == graph.Param && n.Index >= len(g.Params)-g.Fixed)
