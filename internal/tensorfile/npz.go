@@ -33,12 +33,12 @@ func scanNPZ(r io.ReaderAt, size int64) (Contents, error) {
 		name := strings.TrimSuffix(member.Name, ".npy")
 		// Members that share their bytes would let a small file expand without limit.
 		if member.CompressedSize64 > unclaimed {
-			return c, about(name, fmt.Errorf("the archive is truncated or its members overlap: they claim more than its %d bytes", size))
+			return c, About(name, fmt.Errorf("the archive is truncated or its members overlap: they claim more than its %d bytes", size))
 		}
 		unclaimed -= member.CompressedSize64
 		e, err := scanMember(member)
 		if err != nil {
-			return c, about(name, err)
+			return c, About(name, err)
 		}
 		e.Name = name
 		c.Entries = append(c.Entries, e)

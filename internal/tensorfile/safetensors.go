@@ -109,7 +109,7 @@ func eachMember(text []byte, visit func(name string, value json.RawMessage) erro
 		}
 		name, _ := key.(string)
 		if err := visit(name, value); err != nil {
-			return about(name, err)
+			return About(name, err)
 		}
 	}
 	return nil
@@ -164,11 +164,11 @@ func checkSpans(spans []span, size int64) error {
 	for _, s := range spans {
 		switch {
 		case s.end > size:
-			return about(s.name, fmt.Errorf("%w: the header claims %d bytes of data, and there are %d", errTruncated, s.end, size))
+			return About(s.name, fmt.Errorf("%w: the header claims %d bytes of data, and there are %d", errTruncated, s.end, size))
 		case s.begin < covered:
-			return about(s.name, errors.New("its data overlaps another tensor's"))
+			return About(s.name, errors.New("its data overlaps another tensor's"))
 		case s.begin > covered:
-			return about(s.name, fmt.Errorf("%d bytes before its data belong to no tensor", s.begin-covered))
+			return About(s.name, fmt.Errorf("%d bytes before its data belong to no tensor", s.begin-covered))
 		}
 		covered = s.end
 	}

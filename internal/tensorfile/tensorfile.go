@@ -59,9 +59,9 @@ func (h Header) checkShape() error {
 	return nil
 }
 
-// about puts a tensor's name, if it has one, before an error.
-func about(name string, err error) error {
-	if name == "" {
+// About puts a tensor's name, if it has one, before an error.
+func About(name string, err error) error {
+	if name == "" || err == nil {
 		return err
 	}
 	return fmt.Errorf("tensor %.200q: %w", name, err)
@@ -140,17 +140,11 @@ func unknownFormat(head []byte) error {
 func (e Entry) Read(buf []byte) ([]byte, error) {
 	data, err := e.readStored(buf[:0])
 	if err != nil {
-		return nil, about(e.Name, err)
+		return nil, About(e.Name, err)
 	}
 	if width := e.DType.Size(); e.bigEndian && width > 1 {
 		for element := range slices.Chunk(data, width) {
 			slices.Reverse(element)
-		}
-	}
-	if e.DType == dtype.Bool {
-		// NumPy takes any byte but zero as true, and saves it as it is.
-		for i, b := range data {
-			data[i] = min(b, 1)
 		}
 	}
 	return data, nil

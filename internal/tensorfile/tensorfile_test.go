@@ -112,7 +112,6 @@ func goodFiles(t testing.TB) map[string]goodFile {
 		"Python 2 longs":   {npyOf("<i2", "(1L, 2L)", "abcd"), source("", dtype.Int16, "abcd", 1, 2)},
 		"another spelling": {npy(`{"shape":( 2 , ),"fortran_order":False,"descr":"=i2"}`, "abcd"), pair},
 		"big-endian":       {npyOf(">i2", "(2,)", "badc"), pair},
-		"loose booleans":   {npyOf("|b1", "(3,)", "\x00\x01\xff"), source("", dtype.Bool, "\x00\x01\x01", 3)},
 		"no extension":     {archive(t, member{name: "w", content: plain}), named},
 		"zipped on a Mac": {archive(t, member{name: "d/"}, member{name: "__MACOSX/._w.npy", content: "x"},
 			member{name: ".DS_Store", content: "x"}, member{name: "w.npy", content: plain, deflate: true}), named},

@@ -36,10 +36,10 @@ func Writer(extension string, tensors []Source) (func(io.Writer) error, error) {
 	}
 	for _, s := range tensors {
 		if !utf8.ValidString(s.Name) {
-			return nil, about(s.Name, errors.New("the name is not UTF-8"))
+			return nil, About(s.Name, errors.New("the name is not UTF-8"))
 		}
 		if err := check(s.Header); err != nil {
-			return nil, about(s.Name, err)
+			return nil, About(s.Name, err)
 		}
 	}
 	return func(w io.Writer) error { return write(w, tensors) }, nil
@@ -53,7 +53,7 @@ func (s Source) writeData(w io.Writer) error {
 	for left := total; left > 0; left -= len(piece) {
 		piece = piece[:min(left, len(piece))]
 		if _, err := io.ReadFull(r, piece); err != nil {
-			return about(s.Name, err)
+			return About(s.Name, err)
 		}
 		if _, err := w.Write(piece); err != nil {
 			return err
