@@ -1,0 +1,70 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/speed"
+)
+
+func benchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure a device's bandwidth, matmul speed and latency",
+		Args:  cobra.NoArgs,
+	}
+	spec := deviceFlag(cmd)
+	budget := cmd.Flags().Duration("time", 400*time.Millisecond, "how long to time each figure; more also allows larger sizes")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *budget <= 0 {
+			return wrongCall{fmt.Errorf("--time is %v; it must be positive", *budget)}
+		}
+		d, err := axle.Open(*spec)
+		if err != nil {
+			return err
+		}
+		defer d.Close()
+		return benchDevice(cmd, d, *budget)
+	}
+	return cmd
+}
+
+func deviceFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().StringP("device", "d", "auto", `where to run; "axle devices" lists the choices`)
+}
+
+func benchDevice(cmd *cobra.Command, d *axle.Device, budget time.Duration) error {
+	measured, err := speed.Measure(cmd.Context(), d, budget, func(name string) { cmd.PrintErrln("timing", name) })
+	if err != nil {
+		return err
+	}
+	r := deviceFigures{Device: describeDevice(d.Info())}
+	for _, f := range measured {
+		r.Figures = append(r.Figures, figure{f.Name, f.Shape, f.Time.Seconds(), f.Rate, f.Unit})
+	}
+	return show(cmd, r)
+}
+
+type deviceFigures struct {
+	Device  device   `json:"device"`
+	Figures []figure `json:"figures"`
+}
+
+type figure struct {
+	Name    string  `json:"name"`
+	Shape   []int   `json:"shape"`
+	Seconds float64 `json:"seconds"`
+	Rate    float64 `json:"rate"`
+	Unit    string  `json:"unit"`
+}
+
+func (r deviceFigures) text(w io.Writer) {
+	fmt.Fprintf(w, "%s  %s\n\nWORK\tSHAPE\tTIME\tRATE\n", r.Device.Spec, escapeControls(r.Device.Name))
+	for _, f := range r.Figures {
+		fmt.Fprintf(w, "%s\t%v\t%8.3f ms\t%9.1f %s\n", f.Name, f.Shape, f.Seconds*1e3, f.Rate, f.Unit)
+	}
+}

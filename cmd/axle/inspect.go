@@ -1,0 +1,67 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/axle/axle/tensorio"
+)
+
+func inspectCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "inspect FILE",
+		Short: "List the tensors in a .npy, .npz or .safetensors file",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			contents, err := tensorio.Inspect(args[0])
+			if err != nil {
+				return err
+			}
+			return show(cmd, describeTensors(contents))
+		},
+	}
+}
+
+type tensorFile struct {
+	Format   string            `json:"format"`
+	Tensors  []storedTensor    `json:"tensors"`
+	Bytes    int64             `json:"bytes"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+}
+
+type storedTensor struct {
+	Name  string `json:"name"`
+	DType string `json:"dtype"`
+	Shape []int  `json:"shape"`
+	Bytes int64  `json:"bytes"`
+}
+
+func describeTensors(c tensorio.Contents) tensorFile {
+	f := tensorFile{Format: c.Format, Tensors: []storedTensor{}, Metadata: c.Metadata}
+	for _, e := range c.Tensors {
+		f.Tensors = append(f.Tensors, storedTensor{e.Name, e.DType.String(), e.Shape, e.Bytes})
+		f.Bytes += e.Bytes
+	}
+	return f
+}
+
+func (f tensorFile) text(w io.Writer) {
+	noun := "tensors"
+	if len(f.Tensors) == 1 {
+		noun = "tensor"
+	}
+	fmt.Fprintf(w, "%s, %d %s, %s\n", f.Format, len(f.Tensors), noun, formatBytes(f.Bytes))
+	for _, key := range slices.Sorted(maps.Keys(f.Metadata)) {
+		fmt.Fprintf(w, "metadata %s: %s\n", printable(key), printable(f.Metadata[key]))
+	}
+	if len(f.Tensors) > 0 {
+		fmt.Fprintln(w, "\nNAME\tDTYPE\tSHAPE\tSIZE")
+	}
+	for _, t := range f.Tensors {
+		fmt.Fprintf(w, "%s\t%s\t%v\t%s\n", printable(t.Name), t.DType, t.Shape, formatBytes(t.Bytes))
+	}
+}

@@ -1,0 +1,82 @@
+// Axle lists devices, looks into tensor files and measures speed. Run "axle help" for its commands.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// The exit statuses.
+const (
+	exitFailure   = 1
+	exitWrongCall = 2
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second interrupt ends the process at once
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "axle",
+		Short:         "axle runs tensor programs on whatever accelerator the machine has",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().Bool("json", false, "print the result as JSON")
+	root.AddCommand(devicesCommand(), inspectCommand(), benchCommand())
+	return root
+}
+
+// wrongCall is an error in the command line that only a command's own code can see.
+type wrongCall struct{ error }
+
+// execute returns the exit status.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := rootCommand()
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	root.SetArgs(args)
+	if len(args) == 0 {
+		fmt.Fprint(stderr, root.UsageString())
+		return exitWrongCall
+	}
+	// Whatever cobra refuses before a command starts is a wrong call.
+	started := false
+	for _, cmd := range root.Commands() {
+		run := cmd.RunE
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			started = true
+			return run(cmd, args)
+		}
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(stderr, "axle:", escapeControls(strings.TrimPrefix(err.Error(), "axle: ")))
+	if started && !errors.As(err, new(wrongCall)) {
+		return exitFailure
+	}
+	fmt.Fprintf(stderr, "Usage: %s\nRun \"%s --help\" for more.\n", cmd.UseLine(), cmd.CommandPath())
+	return exitWrongCall
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
