@@ -180,7 +180,7 @@ func TestMatmul(t *testing.T) {
 			if testing.Short() {
 				cases = 20
 			} else if name == "host" {
-				cases = 500
+				cases = 700
 			}
 			for i := range cases {
 				work := 1 << 20

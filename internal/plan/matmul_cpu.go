@@ -32,9 +32,18 @@ type extents struct{ rows, columns, k int }
 type tile struct {
 	rows, columns int
 
-	// sum emits the tile whose corner is at row and column, for k in [from, to). It returns the sums
-	// row by row, as vectors along the columns or as single values.
-	sum func(e *emitter, batch *index, row, column, from, to kernel.Value) []kernel.Value
+	// begin starts a stretch of a block. The function that it returns emits the tile with the given corner,
+	// and gives its sums row by row, as vectors along the columns or as single values.
+	begin func(e *emitter, s site) func(row, column kernel.Value) []kernel.Value
+
+	// wholeColumns says that each block fetches or packs its columns, so blocks should not be cut across them.
+	wholeColumns bool
+}
+
+// site is where a group is at work: its block, and the stretch [from, to) of k.
+type site struct {
+	batch                      *index
+	top, left, right, from, to kernel.Value
 }
 
 const (
@@ -110,13 +119,13 @@ func (c *cpuMatmul) chooseBlocks() {
 	c.piece = even(c.k, longestK, c.lanes)
 	for !enough() {
 		switch {
-		case b.rows >= 8*t.rows:
+		case b.rows >= 8*t.rows && !t.wholeColumns:
 			b.rows = even(c.rows.extent, roundUp(b.rows/2, t.rows), t.rows)
-		case b.columns >= 2*t.columns && b.columns*4 >= c.piece:
+		case b.columns >= 2*t.columns && b.columns > 2*c.piece:
 			b.columns = even(c.columns.extent, roundUp(b.columns/2, t.columns), t.columns)
 		case c.piece >= 2*shortestK:
 			c.piece = roundUp(c.piece/2, c.lanes)
-		case b.rows >= 2*t.rows:
+		case b.rows >= 2*t.rows && !t.wholeColumns:
 			b.rows = even(c.rows.extent, roundUp(b.rows/2, t.rows), t.rows)
 		case b.columns >= 2*t.columns:
 			b.columns = even(c.columns.extent, roundUp(b.columns/2, t.columns), t.columns)
@@ -160,10 +169,11 @@ func (c *cpuMatmul) launch() {
 	step := e.size(c.block.k)
 	b.For(firstK, endK, step, func(from kernel.Value) {
 		to := b.Op(kernel.Min, e.add(from, step), endK)
+		sum := t.begin(e, site{batch, top, left, right, from, to})
 		b.For(top, bottom, e.fixed(t.rows), func(row kernel.Value) {
 			strip := e.sub(e.mul(e.sub(row, top), e.size(advance)), left)
 			b.For(left, right, e.fixed(t.columns), func(column kernel.Value) {
-				c.accumulate(e, sums, e.add(strip, column), pitch, e.less(firstK, from), t.sum(e, batch, row, column, from, to))
+				c.accumulate(e, sums, e.add(strip, column), pitch, e.less(firstK, from), sum(row, column))
 			})
 			b.Barrier()
 			b.If(b.Op(kernel.Eq, to, endK), func() {
@@ -171,17 +181,17 @@ func (c *cpuMatmul) launch() {
 					start := e.add(strip, e.mul(e.sub(r, row), e.fixed(pitch)))
 					e.vectorLoop(left, right, c.columns.extent, 1, func(runs []run) {
 						i, j := e.variable(r, c.rows.extent, false), runs[0].at[0]
-						sum := []kernel.Value{b.Load(sums, e.add(start, e.compute(j)), kernel.None)}
+						total := []kernel.Value{b.Load(sums, e.add(start, e.compute(j)), kernel.None)}
 						if c.swapped {
 							i, j = j, i
 						}
 						at := &runs[0].at[0]
 						if *at = c.result(e, batch, i, j); partials == nil {
-							c.finish(e, runs, [][]kernel.Value{sum})
+							c.finish(e, runs, [][]kernel.Value{total})
 							return
 						}
 						*at = e.combine(e.variable(piece, pieces, false), c.size, *at)
-						e.store(partials, runs[0], sum)
+						e.store(partials, runs[0], total)
 					})
 				})
 			})

@@ -1,17 +1,16 @@
 package plan
 
-import (
-	"github.com/axle/axle/internal/graph"
-	"github.com/axle/axle/internal/kernel"
-)
+import "github.com/axle/axle/internal/kernel"
 
 const (
 	tallestTile = 8 // each row's address takes a general register
+	cacheLine   = 64
 	firstCache  = 32 << 10
 
-	// Up to this many rows, reading the columns where they lie costs less than packing them first.
-	mostRowsUnpacked = 32
+	// The fewer the rows, the less each column is used, and the less it pays to rearrange the columns.
 	mostRowsForDots  = 8
+	mostRowsUnpacked = 48
+	mostRowsInBlock  = 192 // up to here one group needs each part, and packs it for itself
 
 	// A transposed operand takes a cache line for each k, and a tile's lines must stay in the first cache.
 	longestStridedRow = 128
@@ -53,45 +52,62 @@ func (c *cpuMatmul) outerTile() {
 		c.lanes = c.p.cpuLanes(c.group, max(c.columns.extent, 2))
 	}
 	vectors, height := c.tileVectors()
-	width, size := vectors*c.lanes, c.sumType.Size()
-	c.tile = tile{rows: height, columns: width}
-	c.capacity = extents{rows: 192, columns: max(width, 1024/size/width*width), k: 256}
-	if !c.compiled {
-		c.capacity.rows = 64
-	}
-
-	var panels *packing
-	switch f := c.columns; {
-	case c.rows.extent <= height && (f.alongExtent || !f.alongK || !c.compiled && !f.once),
-		f.alongExtent && !f.once && c.rows.extent <= mostRowsUnpacked:
-		// Prefetchers follow a few long streams.
-		c.capacity = extents{rows: roundUp(mostRowsUnpacked, height), columns: max(width, 4096/size/width*width), k: 32}
-		if f.extent <= 4*width {
-			c.capacity.k = 256
-		}
-	case f.alongExtent && f.stored && !f.once && f.extent*c.k*size <= firstCache:
-	default:
-		panels = c.packPanels(f, width)
-	}
+	c.tile = tile{rows: height, columns: vectors * c.lanes}
+	panels := c.arrangeColumns()
 	near := c.rows.alongK || c.k <= longestStridedRow || c.rows.extent <= 4*c.lanes
 	if !c.rows.stored || !near || c.stage.node.DType != c.sumType {
 		c.rows = c.packRows(c.rows)
 	}
 
-	c.tile.sum = func(e *emitter, batch *index, row, column, from, to kernel.Value) []kernel.Value {
-		rows := c.tileSide(e, c.rows, row, height)
-		fetch := c.vectorSide(e, panels, batch, column, vectors)
-		return c.sumInRegisters(e, height*vectors, from, to, 1, func(sums []kernel.Value, k kernel.Value) {
-			at := e.variable(k, c.k, false)
-			ys := fetch(at)
-			for r, i := range rows {
-				x := c.rows.at(e, batch, i, at, kernel.None)
-				for v, y := range ys {
-					sums[r*vectors+v] = e.multiplyAdd(x, y, sums[r*vectors+v])
+	c.tile.begin = func(e *emitter, s site) func(row, column kernel.Value) []kernel.Value {
+		fetch := c.vectorSide(e, s, panels)
+		return func(row, column kernel.Value) []kernel.Value {
+			rows, ys := c.tileSide(e, c.rows, row, height), make([]kernel.Value, vectors)
+			ahead := c.lookAhead(e, s, row, column, panels)
+			return c.sumInRegisters(e, height*vectors, s.from, s.to, 1, func(sums []kernel.Value, k kernel.Value) {
+				ahead(k)
+				for v := range ys {
+					ys[v] = fetch(k, column, e.fixed(v*c.lanes))
 				}
-			}
-		})
+				at := e.variable(k, c.k, false)
+				for r, i := range rows {
+					x := c.rows.at(e, s.batch, i, at, kernel.None)
+					for v, y := range ys {
+						sums[r*vectors+v] = e.multiplyAdd(x, y, sums[r*vectors+v])
+					}
+				}
+			})
+		}
 	}
+}
+
+// arrangeColumns chooses the blocks' capacity and how the columns are read. It returns nil to read them in place.
+func (c *cpuMatmul) arrangeColumns() *packing {
+	f, m, width, size := c.columns, c.rows.extent, c.tile.columns, c.sumType.Size()
+	span := func(bytes int) int { return max(width, bytes/size/width*width) }
+	c.capacity = extents{rows: mostRowsInBlock, columns: span(1 << 10), k: 256}
+	if c.k <= 64 { // then writing the result is most of the work, and long runs suit that
+		c.capacity = extents{rows: mostRowsUnpacked, columns: span(4 << 10), k: 64}
+	}
+	switch inPlace := f.alongExtent && f.stored && !f.once; {
+	case inPlace && (f.extent*c.k*size <= firstCache || f.extent <= width):
+		return nil
+	case inPlace && m <= mostRowsUnpacked, m <= c.tile.rows && (f.alongExtent || !f.alongK || !c.compiled && !f.once):
+		c.tile.wholeColumns = true
+		if f.extent > 4*width { // prefetchers follow a few long streams
+			c.capacity = extents{rows: roundUp(mostRowsUnpacked, c.tile.rows), columns: span(4 << 10), k: 16}
+			if m <= fewRows {
+				c.capacity = extents{rows: roundUp(fewRows, c.tile.rows), columns: span(16 << 10), k: 8}
+			}
+		}
+		return nil
+	case !f.once && (m <= c.capacity.rows || c.batch >= groupsToAim && !f.shared):
+		c.tile.wholeColumns = true
+		return c.panelsOf(f, c.capacity.k)
+	}
+	panels := c.panelsOf(f, c.k)
+	c.packAhead(panels, f, roundUp(f.extent, width)*panels.columnStride)
+	return panels
 }
 
 // tileSide returns n positions along f, from first on.
@@ -103,29 +119,57 @@ func (c *cpuMatmul) tileSide(e *emitter, f factor, first kernel.Value, n int) []
 	return side
 }
 
-// vectorSide returns a function that loads a tile's columns for one k, from the panels if there are any.
-func (c *cpuMatmul) vectorSide(e *emitter, panels *packing, batch *index, column kernel.Value, vectors int) func(k *index) []kernel.Value {
-	ys := make([]kernel.Value, vectors)
+// fetcher loads, for one k, the vector at an offset in the tile that starts at the given column.
+type fetcher func(k, column, offset kernel.Value) kernel.Value
+
+// vectorSide gets a stretch of the columns ready: from the panels if there are any, which it may have to fill.
+func (c *cpuMatmul) vectorSide(e *emitter, s site, panels *packing) fetcher {
 	if panels == nil {
 		end := e.size(c.columns.extent)
-		return func(k *index) []kernel.Value {
-			for v := range ys {
-				j, guard := e.lanesFrom(e.add(column, e.fixed(v*c.lanes)), c.columns.extent, end, c.tile.columns)
-				ys[v] = c.columns.at(e, batch, j, k, guard)
+		return func(k, column, offset kernel.Value) kernel.Value {
+			j, guard := e.lanesFrom(e.add(column, offset), c.columns.extent, end, c.tile.columns)
+			return c.columns.at(e, s.batch, j, e.variable(k, c.k, false), guard)
+		}
+	}
+	var mem kernel.MemID
+	start, rowStride, columnStride := e.fixed(0), e.fixed(panels.rowStride), e.size(panels.columnStride)
+	if panels.buffer == nil {
+		mem = e.b.Declare(kernel.Mem{Space: kernel.Shared, Type: c.sumType, Len: c.capacity.columns * panels.columnStride})
+		start = e.sub(start, e.add(e.mul(s.from, rowStride), e.mul(s.left, columnStride)))
+		panels.copy(e, mem, start, s.batch, s.from, s.to, s.left, s.right)
+		e.b.Barrier()
+	} else if mem = e.mem(panels.buffer, c.sumType); panels.batches > 1 {
+		start = e.mul(e.compute(s.batch), e.size(panels.buffer.size/panels.batches))
+	}
+	return func(k, column, offset kernel.Value) kernel.Value {
+		at := e.add(e.add(start, e.mul(column, columnStride)), e.mul(k, rowStride))
+		return e.b.Load(mem, e.add(e.add(at, e.lane()), offset), kernel.None)
+	}
+}
+
+// lookAhead returns a function that, at each k, asks for part of the columns' next stretch.
+// The first few strips share that out, so that memory is read while they compute.
+func (c *cpuMatmul) lookAhead(e *emitter, s site, row, column kernel.Value, panels *packing) func(k kernel.Value) {
+	if panels != nil && panels.buffer == nil {
+		panels = nil
+	}
+	if !c.compiled || c.k <= c.capacity.k || c.rows.extent == 1 || panels == nil && !(c.columns.stored && c.columns.alongExtent) {
+		return func(kernel.Value) {}
+	}
+	fetch, line := c.vectorSide(e, s, panels), cacheLine/c.sumType.Size()
+	lines := ceilDiv(c.tile.columns, line)
+	each := ceilDiv(lines, ceilDiv(c.block.rows, c.tile.rows))
+	strip, _ := e.divide(e.sub(row, s.top), c.tile.rows)
+	first := e.mul(strip, e.fixed(each*line))
+	wanted := e.less(first, e.fixed(c.tile.columns))
+	distance, first := e.b.Select(wanted, e.size(c.block.k), e.fixed(0)), e.b.Select(wanted, first, e.fixed(0))
+	return func(k kernel.Value) {
+		for i := range each {
+			// The load only lends its address, and is then dead.
+			if load := e.b.Def(fetch(e.add(k, distance), column, e.add(first, e.fixed(i*line)))); load.Op == kernel.Load {
+				e.b.Prefetch(load.Mem(), load.Args[0])
 			}
-			return ys
 		}
-	}
-	start := e.add(e.mul(column, e.size(panels.panelStride/panels.width)), e.lane())
-	if panels.batches > 1 {
-		start = e.add(start, e.mul(e.compute(batch), e.size(panels.size/panels.batches)))
-	}
-	return func(k *index) []kernel.Value {
-		at := e.add(start, e.mul(e.compute(k), e.fixed(panels.width)))
-		for v := range ys {
-			ys[v] = e.b.Load(e.mem(panels.buffer, panels.dtype), e.add(at, e.fixed(v*c.lanes)), kernel.None)
-		}
-		return ys
 	}
 }
 
@@ -162,49 +206,4 @@ func (c *cpuMatmul) sumInRegisters(e *emitter, n int, from, to kernel.Value, str
 	}
 	loop(from, to, 1)
 	return get()
-}
-
-// suitsDots reports whether the columns are contiguous only along k, and used too little to be worth turning.
-func (c *cpuMatmul) suitsDots() bool {
-	f, most := c.columns, mostRowsForDots
-	if f.once {
-		most = fewRows
-	}
-	long := c.k >= 2*min(c.lanes, 2*interpreterSpan)
-	return long && (f.extent <= fewRows && c.rows.extent <= most || f.alongK && !f.alongExtent && c.rows.extent <= most)
-}
-
-// dotTile sums dot products, with the lanes along k.
-func (c *cpuMatmul) dotTile() {
-	if !c.compiled {
-		c.lanes = c.p.cpuLanes(c.group, c.k)
-	}
-	height, width := c.evenRows(c.registers()/8), min(c.columns.extent, 4)
-	c.tile = tile{rows: height, columns: width}
-	c.capacity = extents{rows: roundUp(mostRowsForDots, height), columns: 16 * width, k: 4 * settleEvery * c.lanes}
-	if !c.rows.alongK && c.columns.extent > fewRows {
-		c.rows = c.packRows(c.rows)
-	}
-	c.tile.sum = func(e *emitter, batch *index, row, column, from, to kernel.Value) []kernel.Value {
-		rows, columns := c.tileSide(e, c.rows, row, height), c.tileSide(e, c.columns, column, width)
-		sums := c.sumInRegisters(e, height*width, from, to, c.lanes, func(sums []kernel.Value, first kernel.Value) {
-			k, guard := e.lanesFrom(first, c.k, to, c.lanes)
-			fetch := func(f factor, i *index) kernel.Value {
-				x := f.at(e, batch, i, k, guard)
-				if guard != kernel.None {
-					x = e.b.Select(guard, x, e.literal(c.sumType, 0))
-				}
-				return x
-			}
-			for r, i := range rows {
-				for v, j := range columns {
-					sums[r*width+v] = e.multiplyAdd(fetch(c.rows, i), fetch(c.columns, j), sums[r*width+v])
-				}
-			}
-		})
-		for i, x := range sums {
-			sums[i] = e.b.First(e.shuffleJoin(graph.Sum, x, 1, c.lanes))
-		}
-		return sums
-	}
 }

@@ -1,0 +1,56 @@
+package plan
+
+import (
+	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/kernel"
+)
+
+// suitsDots reports whether the columns are contiguous only along k, and used too little to be worth turning.
+func (c *cpuMatmul) suitsDots() bool {
+	f, most := c.columns, mostRowsForDots
+	if f.once {
+		most = fewRows
+	}
+	long := c.k >= 2*min(c.lanes, 2*interpreterSpan)
+	return long && (f.extent <= fewRows && c.rows.extent <= most || f.alongK && !f.alongExtent && c.rows.extent <= most)
+}
+
+// dotTile sums dot products, with the lanes along k.
+func (c *cpuMatmul) dotTile() {
+	if !c.compiled {
+		c.lanes = c.p.cpuLanes(c.group, c.k)
+	}
+	height, width := c.evenRows(c.registers()/8), min(c.columns.extent, 4)
+	c.tile = tile{rows: height, columns: width, wholeColumns: true}
+	c.capacity = extents{rows: roundUp(mostRowsForDots, height), columns: 16 * width, k: 4 * settleEvery * c.lanes}
+	if !c.rows.alongK && c.columns.extent > fewRows {
+		c.rows = c.packRows(c.rows)
+	}
+	c.tile.begin = func(e *emitter, s site) func(row, column kernel.Value) []kernel.Value {
+		return func(row, column kernel.Value) []kernel.Value { return c.dots(e, s, row, column) }
+	}
+}
+
+func (c *cpuMatmul) dots(e *emitter, s site, row, column kernel.Value) []kernel.Value {
+	height, width := c.tile.rows, c.tile.columns
+	rows, columns := c.tileSide(e, c.rows, row, height), c.tileSide(e, c.columns, column, width)
+	sums := c.sumInRegisters(e, height*width, s.from, s.to, c.lanes, func(sums []kernel.Value, first kernel.Value) {
+		k, guard := e.lanesFrom(first, c.k, s.to, c.lanes)
+		fetch := func(f factor, i *index) kernel.Value {
+			x := f.at(e, s.batch, i, k, guard)
+			if guard != kernel.None {
+				x = e.b.Select(guard, x, e.literal(c.sumType, 0))
+			}
+			return x
+		}
+		for r, i := range rows {
+			for v, j := range columns {
+				sums[r*width+v] = e.multiplyAdd(fetch(c.rows, i), fetch(c.columns, j), sums[r*width+v])
+			}
+		}
+	})
+	for i, x := range sums {
+		sums[i] = e.b.First(e.shuffleJoin(graph.Sum, x, 1, c.lanes))
+	}
+	return sums
+}
