@@ -12,9 +12,9 @@ var direct = map[graph.Op]string{
 	graph.Neg: "negate", graph.Abs: "abs", graph.Not: "not",
 	graph.Floor: "floor", graph.Ceil: "ceil", graph.Round: "round_nearest_even",
 	graph.Sqrt: "sqrt", graph.Rsqrt: "rsqrt", graph.Exp: "exponential", graph.Expm1: "exponential_minus_one",
-	graph.Log: "log", graph.Log1p: "log_plus_one", graph.Sin: "sine", graph.Cos: "cosine", graph.Tanh: "tanh",
-	graph.Sigmoid: "logistic", graph.Erf: "chlo.erf", graph.Lgamma: "chlo.lgamma", graph.Digamma: "chlo.digamma",
-	graph.Add: "add", graph.Sub: "subtract", graph.Mul: "multiply", graph.Pow: "power",
+	graph.Log: "log", graph.Sin: "sine", graph.Cos: "cosine", graph.Tanh: "tanh",
+	graph.Sigmoid: "logistic", graph.Erf: "chlo.erf",
+	graph.Add: "add", graph.Sub: "subtract", graph.Mul: "multiply",
 	graph.Maximum: "maximum", graph.Minimum: "minimum",
 	graph.And: "and", graph.Or: "or", graph.Xor: "xor", graph.Shl: "shift_left", graph.Shr: "shift_right_logical",
 }
@@ -57,11 +57,10 @@ func (e *emitter) compute(n *graph.Node, in []value) value {
 		return e.floorDiv(x, in[1])
 	case op == graph.Mod:
 		return e.mod(x, in[1])
-	case op == graph.Softplus:
-		tail := e.each("log_plus_one", e.each("exponential", e.each("negate", e.each("abs", x))))
-		return e.each("add", e.each("maximum", x, e.number(x, 0)), tail)
-	case op == graph.Trigamma:
-		return e.trigamma(x)
+	case op == graph.Pow:
+		return e.pow(x, in[1])
+	case composed[op] != nil:
+		return composed[op](e, x)
 	case direct[op] != "":
 		return e.each(direct[op], in...)
 	}
@@ -157,15 +156,4 @@ func (e *emitter) mod(x, y value) value {
 	// A zero takes the divisor's sign too.
 	size := e.each("abs", result)
 	return e.where(e.compare("LT", y, e.number(y, 0)), e.each("negate", size), size)
-}
-
-// trigamma reflects negative arguments, for which XLA's series does not converge.
-func (e *emitter) trigamma(x value) value {
-	one, zero := e.number(x, 1), e.number(x, 0)
-	negative := e.compare("LT", x, zero)
-	series := e.each("chlo.polygamma", one, e.where(negative, e.each("subtract", one, x), x))
-	pi := e.number(x, math.Pi)
-	sine := e.each("sine", e.each("multiply", pi, e.each("subtract", x, e.each("round_nearest_even", x))))
-	ratio := e.each("divide", pi, sine)
-	return e.where(negative, e.each("subtract", e.each("multiply", ratio, ratio), series), series)
 }
