@@ -69,6 +69,8 @@ const (
 	w1    opcode = 1 << 12 // the W bit
 	wEVEX opcode = 1 << 13 // the W bit under EVEX alone
 	ib    opcode = 1 << 14 // a one-byte immediate follows, which the caller appends
+
+	lowByte opcode = 1 << 15 // it names a register's low byte, which takes a REX prefix even if empty
 )
 
 func (op opcode) prefix() byte { return byte(op >> 8 & 3) }
@@ -97,13 +99,14 @@ func extensions(reg int, rm operand) byte {
 	return flag(reg&8 != 0, 4) | flag(rm.index >= 0 && rm.index&8 != 0, 2) | flag(rm.reg&8 != 0, 1)
 }
 
-// legacy encodes an instruction on general registers. It always has a REX prefix,
-// under which every register has a low byte.
+// legacy encodes an instruction on general registers.
 func (a *assembler) legacy(op opcode, reg int, rm operand) {
 	if op.prefix() != 0 {
 		a.put(0x66)
 	}
-	a.put(0x40 | flag(op&w1 != 0, 8) | extensions(reg, rm))
+	if rex := flag(op&w1 != 0, 8) | extensions(reg, rm); rex != 0 || op&lowByte != 0 {
+		a.put(0x40 | rex)
+	}
 	if op.escape() != 0 {
 		a.put(0x0f)
 	}

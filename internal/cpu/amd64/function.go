@@ -13,7 +13,7 @@ type jump struct{ end, label int }
 // poll is a place where the budget may run out.
 type poll struct{ stub, back int }
 
-// Condition codes.
+// Condition codes. Flipping the lowest bit gives the opposite one.
 const (
 	ifNotEqual = 5
 	ifNegative = 8

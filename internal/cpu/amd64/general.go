@@ -59,7 +59,7 @@ var generalLoads = [...]opcode{
 	dtype.Int32: movLoad, dtype.Uint32: movLoad, dtype.Int64: movLoad | w1, dtype.Uint64: movLoad | w1,
 }
 
-var generalStores = [...]opcode{1: 0x88, 2: p66 | movStore, 4: movStore, 8: movStore | w1}
+var generalStores = [...]opcode{1: lowByte | 0x88, 2: p66 | movStore, 4: movStore, 8: movStore | w1}
 
 func (a *assembler) general(in *m.Instr) {
 	dst, x := in.Dst.Number(), in.Src[0].Number()
@@ -91,10 +91,12 @@ func (a *assembler) general(in *m.Instr) {
 		a.legacy(x0F|0x90|opcode(a.compare(in)), 0, register(temporary)) // setcc
 		a.legacy(generalLoads[dtype.Uint8], dst, register(temporary))
 	case m.Select:
-		a.legacy(0x85, in.Src[2].Number(), source(in, 2)) // test
-		a.move(temporary, in.Src[1].Number())
-		a.legacy(x0F|0x40|ifNotEqual|w1, temporary, register(x)) // cmovne
-		a.move(dst, temporary)
+		condition, y := a.compare(in.Comparison()), in.Src[1].Number()
+		if dst == x {
+			condition, x, y = condition^1, y, x
+		}
+		a.move(dst, y)
+		a.legacy(x0F|0x40|opcode(condition)|w1, dst, register(x)) // cmovcc
 	case m.Convert:
 		if in.From.IsSigned() {
 			a.legacy(0x63|w1, dst, register(x)) // movsxd
@@ -148,7 +150,10 @@ func (a *assembler) divide(in *m.Instr, w opcode) {
 	a.move(temporary, in.Src[0].Number())
 	divisor := operand{reg: stack, index: -1, memory: true}
 	if in.Type.IsSigned() {
-		a.put(0x40|flag(w != 0, 8), 0x99) // cdq, cqo
+		if w != 0 {
+			a.put(0x48)
+		}
+		a.put(0x99) // cdq, cqo
 		a.legacy(0xf7|w, 7, divisor)
 	} else {
 		a.legacy(classicOpcode(opXor), rdx, register(rdx))

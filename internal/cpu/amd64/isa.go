@@ -53,7 +53,7 @@ func (isa ISA) Has(in m.Instr) bool {
 }
 
 // Operands implements machine.ISA.
-func (isa ISA) Operands(in *m.Instr) (inMemory, shared uint8) {
+func (isa ISA) Operands(in m.Instr) (inMemory, shared uint8) {
 	const first, second, third, all = 1, 2, 4, 15
 	switch {
 	case in.Op == m.Gather:

@@ -111,8 +111,7 @@ func (a *assembler) general(in *m.Instr) {
 	case in.Op == m.Compare:
 		a.put(opCsinc|(a.compare(in)^1)<<12, dst, zero, zero)
 	case in.Op == m.Select:
-		a.withImmediate(opSubs, zero, in.Src[2].Number(), 0)
-		a.put(opCsel|is64|ifNotEqual<<12, dst, x, in.Src[1].Number())
+		a.put(opCsel|is64|a.compare(in.Comparison())<<12, dst, x, in.Src[1].Number())
 	case in.Op == m.Convert && in.From.IsSigned():
 		a.bitfield(opSbfm, t, dst, x, 0, 31)
 	case in.Op == m.Convert:

@@ -52,7 +52,7 @@ func (ISA) Has(in m.Instr) bool {
 }
 
 // Operands implements machine.ISA.
-func (ISA) Operands(in *m.Instr) (inMemory, shared uint8) {
+func (ISA) Operands(in m.Instr) (inMemory, shared uint8) {
 	if in.Op == m.Fma {
 		return 0, 1 << 2
 	}

@@ -28,7 +28,6 @@ const (
 	opExt8      = 0x6e004000
 	opRev64     = 0x4e200800
 	opZip1      = 0x4e003800
-	opUmaxp     = 0x6e20a400
 	opDupLane   = 0x4e000400
 	opDup       = 0x4e000c00
 	opFmovOut32 = 0x1e260000
@@ -127,14 +126,10 @@ func (a *assembler) vector(in *m.Instr) {
 	case m.Extract:
 		a.extract(dst, x, size)
 	case m.Any:
-		bytes := int(in.Imm) * size
-		if bytes == 16 {
-			a.put(opXtn|lanes(2), vectorTemporary, x, 0)
-			x, bytes = vectorTemporary, 8
-		}
-		if bytes == 8 && in.Imm > 1 {
-			a.put(opUmaxp|lanes(4), vectorTemporary, x, x)
-			x = vectorTemporary
+		if in.Imm > 1 { // the lanes are narrowed until they all fit 32 bits
+			for bytes := int(in.Imm) * size; bytes > 4; bytes, x = bytes/2, vectorTemporary {
+				a.put(opXtn, vectorTemporary, x, 0)
+			}
 		}
 		a.extract(dst, x, 4)
 	}

@@ -127,7 +127,7 @@ func (a *allocator) operands(in *instr) (out m.Instr, locked [m.Classes]uint32) 
 			locked[a.vregs[s].class] |= bit(a.tracks[s].at)
 		}
 	}
-	inMemory, _ := a.isa.Operands(&out)
+	inMemory, _ := a.isa.Operands(out)
 	for i, s := range in.Src {
 		if s <= 0 {
 			continue
@@ -165,7 +165,7 @@ func (a *allocator) compute(in *instr) {
 
 	// The result best replaces an operand that dies: the addend of an Fma, or else a variable's old value.
 	class := a.vregs[in.Dst].class
-	_, shared := a.isa.Operands(&out)
+	_, shared := a.isa.Operands(out)
 	var reusable, apart uint32
 	best := m.None
 	for _, i := range [...]int{2, 0, 1, 3} {

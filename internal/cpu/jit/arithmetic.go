@@ -56,8 +56,7 @@ func (l *lowering) compose(op m.Op, x, y value) value {
 	case m.Min, m.Max:
 		return l.extreme(op, x, y)
 	case m.Mul: // of 64-bit integers
-		a, b := x.as(dtype.Uint64), y.as(dtype.Uint64)
-		a, b = l.vector(a), l.vector(b)
+		a, b := l.vector(x).as(dtype.Uint64), l.vector(y).as(dtype.Uint64)
 		cross := l.op(m.Add, l.op(m.MulEven, l.shift(m.Shr, a, 32), b), l.op(m.MulEven, a, l.shift(m.Shr, b, 32)))
 		return l.op(m.Add, l.op(m.MulEven, a, b), l.shift(m.Shl, cross, 32)).as(x.t)
 	case m.Shr: // of Int64
@@ -69,9 +68,10 @@ func (l *lowering) compose(op m.Op, x, y value) value {
 		// A float64 quotient of 32-bit integers is never rounded across a whole number.
 		return l.convert(x.t, l.op(m.Div, l.convert(dtype.Float64, x), l.convert(dtype.Float64, y)))
 	}
-	xs, ys := l.stage(0, x), l.stage(1, y)
+	xs, ys := l.stage(stagedData, x), l.stage(stagedIndex, y)
 	for lane := range l.k.Lanes {
-		l.storeScalar(xs.element(lane), x.t, l.divideScalars(l.loadScalar(xs.element(lane), x.t), l.loadScalar(ys.element(lane), x.t)))
+		quotient := l.divideScalars(l.loadScalar(xs.element(lane), x.t), l.loadScalar(ys.element(lane), x.t))
+		l.storeScalar(xs.element(lane), x.t, quotient)
 	}
 	return l.loadVector(xs, x.t, value{})
 }
@@ -172,7 +172,9 @@ func (l *lowering) compare(cond m.Cond, x, y value) value {
 func (l *lowering) choose(cond, x, y value) value {
 	switch {
 	case l.isScalar(cond) && l.isScalar(x) && l.isScalar(y):
-		in := m.Instr{Op: m.Select, Type: generalType(x.t), Src: [4]m.Reg{x.regs[0], y.regs[0], cond.regs[0]}}
+		in := l.test(cond, true)
+		in.Op, in.From, in.Type = m.Select, in.Type, generalType(x.t)
+		in.Src = [4]m.Reg{x.regs[0], y.regs[0], in.Src[0], in.Src[1]}
 		return scalarValue(x.t, l.pure(m.General, in))
 	case x.t == dtype.Bool:
 		return l.op(m.Or, l.op(m.And, x, cond), l.op(m.AndNot, y, cond))

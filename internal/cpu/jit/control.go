@@ -41,22 +41,28 @@ func (l *lowering) activeWhere(cond value) value {
 	return cond
 }
 
-// branch jumps if cond, a scalar, has the given truth.
-func (l *lowering) branch(cond value, truth bool, label int32) {
+// test is a comparison that holds if cond, a scalar, has the given truth. It is cond's own, if cond is one.
+func (l *lowering) test(cond value, truth bool) m.Instr {
 	in, ok := l.definition(cond.regs[0])
 	if ok && in.Op == m.Xor && in.Src[1] == m.None && in.Imm == 1 {
-		l.branch(scalarValue(dtype.Bool, in.Src[0]), !truth, label)
-		return
-	}
-	if c, ok := l.integerIn(cond.regs[0], dtype.Uint32); ok && (c != 0) != truth {
-		return
+		return l.test(scalarValue(dtype.Bool, in.Src[0]), !truth)
 	}
 	if !ok || in.Op != m.Compare {
 		in = m.Instr{Type: dtype.Uint32, Cond: m.Ne, Src: [4]m.Reg{cond.regs[0]}}
 	}
-	if in.Op, in.Dst, in.Target = m.Branch, m.None, label; !truth {
+	if in.Dst = m.None; !truth {
 		in.Cond = in.Cond.Not()
 	}
+	return in
+}
+
+// branch jumps if cond, a scalar, has the given truth.
+func (l *lowering) branch(cond value, truth bool, label int32) {
+	if c, ok := l.integerIn(cond.regs[0], dtype.Uint32); ok && (c != 0) != truth {
+		return
+	}
+	in := l.test(cond, truth)
+	in.Op, in.Target = m.Branch, label
 	l.emit(in)
 }
 

@@ -3,12 +3,14 @@
 package jit
 
 import (
+	"math/bits"
 	"os"
 	"testing"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	m "github.com/axle/axle/internal/cpu/machine"
 	"github.com/axle/axle/internal/kernel"
 	"github.com/axle/axle/internal/kernel/kerneltest"
 )
@@ -80,4 +82,38 @@ func runner(g *Generator, atEnd bool) kerneltest.Runner {
 
 func TestSuite(t *testing.T) {
 	eachGenerator(t, func(t *testing.T, g *Generator) { kerneltest.Run(t, g.Target(), runner(g, true)) })
+}
+
+// starved is an instruction set with hardly any registers, whose loops return to Go in every round.
+type starved struct{ m.ISA }
+
+func (s starved) Traits() m.Traits {
+	traits := s.ISA.Traits()
+	for class := range traits.Registers {
+		// The highest numbers are the hardest to encode.
+		for set := &traits.Registers[class]; bits.OnesCount32(*set) > 5; {
+			*set &= *set - 1
+		}
+	}
+	return traits
+}
+
+func (s starved) Encode(p *m.Program) ([]byte, error) { return restless{s.ISA}.Encode(p) }
+
+// restless is an instruction set whose loops return to Go in every round.
+type restless struct{ m.ISA }
+
+func (r restless) Encode(p *m.Program) ([]byte, error) {
+	for i := range p.Instrs {
+		if p.Instrs[i].Op == m.Poll {
+			p.Instrs[i].Imm = 2 * m.Budget
+		}
+	}
+	return r.ISA.Encode(p)
+}
+
+func TestSuiteWithFewRegisters(t *testing.T) {
+	eachGenerator(t, func(t *testing.T, g *Generator) {
+		kerneltest.Run(t, g.Target(), runner(newGenerator(starved{g.isa}), false))
+	})
 }

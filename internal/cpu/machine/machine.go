@@ -68,7 +68,7 @@ const (
 	Shl
 	Shr     // arithmetic if Type is signed
 	Compare // by Cond; General: 0 or 1; Vector: a mask
-	Select  // Src[2] ? Src[0] : Src[1]
+	Select  // Src[2] ? Src[0] : Src[1]; General: where Src[2] and Src[3] (or Imm), of type From, satisfy Cond
 
 	// Convert goes from From to Type, as in the kernel IR, and narrow types take part. The narrower side of
 	// a Vector conversion is packed in the low bytes. General conversions only extend 32 bits to 64.
@@ -146,6 +146,11 @@ type Instr struct {
 	Imm    int64
 }
 
+// Comparison is the test that a General Select makes, as a Compare.
+func (in *Instr) Comparison() *Instr {
+	return &Instr{Op: Compare, Type: in.From, Cond: in.Cond, Src: [4]Reg{in.Src[2], in.Src[3]}, Imm: in.Imm}
+}
+
 // Program is a function with physical registers.
 type Program struct {
 	Instrs []Instr
@@ -170,7 +175,7 @@ type ISA interface {
 
 	// Operands gives one bit for each of Src: inMemory where that operand may stay in memory,
 	// though only one may; shared where it may be the same register as Dst.
-	Operands(in *Instr) (inMemory, shared uint8)
+	Operands(in Instr) (inMemory, shared uint8)
 
 	// Encode returns the pool followed by the code.
 	Encode(p *Program) ([]byte, error)
