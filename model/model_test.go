@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/need"
+	"github.com/axle/axle/internal/devicetest"
 	"github.com/axle/axle/xla"
 )
 
@@ -23,14 +23,7 @@ type tensors = map[string]*axle.Tensor
 func open(t *testing.T, spec string) *axle.Device {
 	t.Helper()
 	t.Setenv("AXLE_CACHE", "off")
-	d, err := axle.Open(spec)
-	if errors.Is(err, axle.ErrUnavailable) {
-		runtime, _, _ := strings.Cut(spec, ":")
-		need.Missing(t, runtime, err.Error())
-	}
-	check(t, err)
-	t.Cleanup(func() { d.Close() })
-	return d
+	return devicetest.Open(t, spec)
 }
 
 func check(t *testing.T, err error) {

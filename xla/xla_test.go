@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/need"
+	"github.com/axle/axle/internal/devicetest"
 	"github.com/axle/axle/xla"
 )
 
@@ -38,13 +38,7 @@ func spec() string {
 
 func open(t *testing.T, name string, opts ...axle.Option) *axle.Device {
 	t.Helper()
-	d, err := axle.Open(name, append(opts, axle.WithCacheDir(""))...)
-	if errors.Is(err, axle.ErrUnavailable) {
-		need.Missing(t, "xla", err.Error())
-	}
-	check(t, err)
-	t.Cleanup(func() { d.Close() })
-	return d
+	return devicetest.Open(t, name, append(opts, axle.WithCacheDir(""))...)
 }
 
 func check(t *testing.T, err error) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -9,19 +10,28 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/speed"
+	"github.com/axle/axle/model"
 )
 
 func benchCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "bench",
-		Short: "Measure a device's bandwidth, matmul speed and latency",
-		Args:  cobra.NoArgs,
+		Use:   "bench [MODEL]",
+		Short: "Measure a device's bandwidth, matmul speed and latency, or a model's latency",
+		Args:  cobra.MaximumNArgs(1),
 	}
-	spec := deviceFlag(cmd)
+	spec, files, flags := deviceFlag(cmd), inputFlag(cmd), modelFlags(cmd)
 	budget := cmd.Flags().Duration("time", 400*time.Millisecond, "how long to time each figure; more also allows larger sizes")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *budget <= 0 {
 			return wrongCall{fmt.Errorf("--time is %v; it must be positive", *budget)}
+		}
+		if len(args) == 1 {
+			return withModel(*spec, args[0], flags, func(d *axle.Device, m *model.Model) error {
+				return benchModel(cmd, d, m, *files, *budget)
+			})
+		}
+		if len(*files) > 0 {
+			return wrongCall{errors.New("--input is for a model, and none is given")}
 		}
 		d, err := axle.Open(*spec)
 		if err != nil {

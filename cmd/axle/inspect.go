@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -12,18 +13,22 @@ import (
 )
 
 func inspectCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "inspect FILE",
-		Short: "List the tensors in a .npy, .npz or .safetensors file",
+		Short: "List the tensors in a .npy, .npz or .safetensors file, or a model's inputs and outputs",
 		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			contents, err := tensorio.Inspect(args[0])
-			if err != nil {
-				return err
-			}
-			return show(cmd, describeTensors(contents))
-		},
 	}
+	flags := modelFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		contents, err := tensorio.Inspect(args[0])
+		if errors.Is(err, tensorio.ErrFormat) {
+			return inspectModel(cmd, args[0], flags)
+		} else if err != nil {
+			return err
+		}
+		return show(cmd, describeTensors(contents))
+	}
+	return cmd
 }
 
 type tensorFile struct {

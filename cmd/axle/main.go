@@ -1,4 +1,4 @@
-// Axle lists devices, looks into tensor files and measures speed. Run "axle help" for its commands.
+// Axle lists devices, looks into tensor and model files, runs models and measures speed. Run "axle help" for its commands.
 package main
 
 import (
@@ -36,7 +36,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().Bool("json", false, "print the result as JSON")
-	root.AddCommand(devicesCommand(), inspectCommand(), benchCommand())
+	root.AddCommand(devicesCommand(), inspectCommand(), runCommand(), benchCommand())
 	return root
 }
 

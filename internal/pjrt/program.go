@@ -59,8 +59,7 @@ type family struct {
 
 // hoist chooses the scalars that are passed as data, so that another value needs no other executable.
 // An integer is worth knowing to the compiler, as a divisor, a shift or a loop's bound, so it stays until it
-// has been seen to change. Floats always go, or results would depend on what ran before: XLA reassociates
-// the ones it knows.
+// has been seen to change. Fragile ones always go, or results would depend on what ran before.
 func (d *Device) hoist(m *stablehlo.Module) []bool {
 	key := sha256.Sum256([]byte(m.Body))
 	d.cacheMu.Lock()
@@ -71,7 +70,7 @@ func (d *Device) hoist(m *stablehlo.Module) []bool {
 		d.families.Put(key, f)
 	}
 	for i, s := range m.Scalars {
-		f.varying[i] = f.varying[i] || s != f.first[i] || s.DType.IsFloat() && s.Bits != 0 && s.DType.Float(s.Bits) != 1
+		f.varying[i] = f.varying[i] || s != f.first[i] || s.Fragile
 	}
 	return slices.Clone(f.varying)
 }

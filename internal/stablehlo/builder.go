@@ -147,6 +147,13 @@ func (b *builder) reshape(x value, shape []int) value {
 	return b.op("reshape", Type{x.DType, shape}, "", x)
 }
 
+func (b *builder) slice(x value, axis, start, end int) value {
+	rank := len(x.Shape)
+	return b.op("slice", Type{x.DType, graph.WithDim(x.Shape, axis, end-start)},
+		"start_indices = "+array(graph.WithDim(make([]int, rank), axis, start)...)+
+			", limit_indices = "+array(graph.WithDim(x.Shape, axis, end)...)+", strides = "+array(slices.Repeat([]int{1}, rank)...), x)
+}
+
 func (b *builder) convert(x value, dt dtype.T) value {
 	if x.DType == dt {
 		return x
@@ -164,8 +171,16 @@ func (b *builder) widen(x value) value {
 
 func (b *builder) bitcast(x value, dt dtype.T) value { return b.op("bitcast_convert", x.of(dt), "", x) }
 
+// compare names the kind of comparison, without which XLA folds negative constants as if unsigned.
 func (b *builder) compare(direction string, x, y value) value {
-	return b.op("compare", x.of(dtype.Bool), "comparison_direction = #stablehlo<comparison_direction "+direction+">", x, y)
+	kind := "UNSIGNED"
+	if x.DType.IsFloat() {
+		kind = "FLOAT"
+	} else if x.DType.IsSigned() {
+		kind = "SIGNED"
+	}
+	return b.op("compare", x.of(dtype.Bool), "comparison_direction = #stablehlo<comparison_direction "+direction+
+		">, compare_type = #stablehlo<comparison_type "+kind+">", x, y)
 }
 
 func (b *builder) where(cond, x, y value) value { return b.op("select", x.Type, "", cond, x, y) }

@@ -29,6 +29,9 @@ func (e *emitter) elementwise(n *graph.Node, in []value) value {
 		return e.where(in[0], in[1], in[2])
 	}
 	for i := range in {
+		if (n.Op == graph.Add || n.Op == graph.Sub) && n.DType.IsFloat() && n.In[i].Is(0) {
+			in[i] = e.splat(n.In[i], true)
+		}
 		in[i] = e.widen(in[i])
 		if rewritten(n, n.In[i]) {
 			in[i] = e.hide(in[i])

@@ -87,7 +87,7 @@ func (e *emitter) node(n *graph.Node, in []value) value {
 	}
 	switch n.Op {
 	case graph.Const:
-		return e.spread(e.variable(n.DType, n.Bits), n.Shape)
+		return e.splat(n, n.DType.IsFloat() && n.Bits != 0 && !n.Is(1))
 	case graph.Iota:
 		return e.iota(t, 0)
 	case graph.Reshape:
@@ -98,7 +98,7 @@ func (e *emitter) node(n *graph.Node, in []value) value {
 		return e.broadcast(in[0], n.Shape)
 	case graph.Slice:
 		// XLA makes this a static slice if the offset stays a constant.
-		starts := e.starts(len(n.Shape), n.Axis, e.variable(dtype.Int64, uint64(n.Index)))
+		starts := e.starts(len(n.Shape), n.Axis, e.variable(Scalar{DType: dtype.Int64, Bits: uint64(n.Index)}))
 		return e.op("dynamic_slice", t, "slice_sizes = "+array(n.Shape...), append(in, starts...)...)
 	case graph.Concat:
 		return e.op("concatenate", t, fmt.Sprintf("dimension = %d : i64", n.Axis), in...)
@@ -122,10 +122,14 @@ func (e *emitter) refuse(n *graph.Node) value {
 }
 
 // variable is a scalar whose value is kept out of the body.
-func (e *emitter) variable(dt dtype.T, bits uint64) value {
+func (e *emitter) variable(s Scalar) value {
 	m := e.module
-	m.Scalars = append(m.Scalars, Scalar{dt, bits})
-	return value{scalarName(len(m.Scalars) - 1), Type{DType: dt}}
+	m.Scalars = append(m.Scalars, s)
+	return value{scalarName(len(m.Scalars) - 1), Type{DType: s.DType}}
+}
+
+func (e *emitter) splat(n *graph.Node, fragile bool) value {
+	return e.spread(e.variable(Scalar{n.DType, n.Bits, fragile}), n.Shape)
 }
 
 // starts returns the corner of a window that is offset along one axis.

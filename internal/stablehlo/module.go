@@ -34,6 +34,10 @@ type Module struct {
 type Scalar struct {
 	DType dtype.T
 	Bits  uint64
+
+	// Fragile says that a result may change if XLA knows the value: it reassociates float constants,
+	// and takes x+0 for x, which it is not if x is -0.
+	Fragile bool
 }
 
 // Variant says how a Module is called. The zero value is the graph's own signature.
@@ -99,9 +103,7 @@ func (m *Module) Text(v Variant) string {
 		arg := b.fresh(table.Type)
 		args = append(args, declare(arg))
 		for at, i := range table.scalars {
-			one := b.op("slice", Type{table.DType, []int{1}},
-				"start_indices = "+array(at)+", limit_indices = "+array(at+1)+", strides = "+array(1), arg)
-			b.define(value{scalarName(i), Type{DType: table.DType}}, one)
+			b.define(value{scalarName(i), Type{DType: table.DType}}, b.slice(arg, 0, at, at+1))
 		}
 	}
 	for i, s := range m.Scalars {

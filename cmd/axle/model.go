@@ -1,0 +1,176 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/model"
+	"github.com/axle/axle/tensorio"
+)
+
+// modelFlags adds the flags that say how to load a model, and returns what turns them into options.
+func modelFlags(cmd *cobra.Command) func() ([]model.Option, error) {
+	entry := cmd.Flags().String("entry", "", "the function or graph to use, in a model that has several")
+	native := cmd.Flags().Bool("allow-native", false, "load a model that holds machine code; only for a file that you trust")
+	return func() ([]model.Option, error) {
+		options := []model.Option{model.Entry(*entry)}
+		if *native {
+			options = append(options, model.AllowNative())
+		}
+		return options, nil
+	}
+}
+
+func inputFlag(cmd *cobra.Command) *[]string {
+	return cmd.Flags().StringArrayP("input", "i", nil, "a `file` of named inputs (.npz, .safetensors), or NAME=FILE.npy; may be repeated")
+}
+
+// loadInputs reads the files of --input. A tensor without a name goes to a model's only input.
+func loadInputs(d *axle.Device, m *model.Model, files []string) (map[string]*axle.Tensor, error) {
+	inputs := map[string]*axle.Tensor{}
+	for _, given := range files {
+		name, path, named := strings.Cut(given, "=")
+		if _, err := os.Stat(given); !named || err == nil {
+			name, path, named = "", given, false
+		}
+		tensors, err := tensorio.Load(d, path)
+		if err != nil {
+			return nil, err
+		}
+		if named && len(tensors) != 1 {
+			return nil, wrongCall{fmt.Errorf("-i %s: the file holds %d tensors, and a name is for one", given, len(tensors))}
+		}
+		for _, key := range slices.Sorted(maps.Keys(tensors)) {
+			t := tensors[key]
+			switch wanted := m.Inputs(); {
+			case named:
+				key = name
+			case key == "" && len(wanted) == 1:
+				key = wanted[0].Name
+			case key == "":
+				return nil, wrongCall{fmt.Errorf("-i %s: the model has %d inputs, so say which this is: -i NAME=%[1]s", given, len(wanted))}
+			}
+			if inputs[key] != nil {
+				return nil, wrongCall{fmt.Errorf("input %q is given twice", key)}
+			}
+			inputs[key] = t
+		}
+	}
+	return inputs, nil
+}
+
+// withModel lends use a model on a device. Closing the device frees every tensor that use makes.
+func withModel(spec, path string, flags func() ([]model.Option, error), use func(*axle.Device, *model.Model) error) error {
+	options, err := flags()
+	if err != nil {
+		return err
+	}
+	d, err := axle.Open(spec)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	m, err := model.Load(d, path, options...)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(d, m), m.Close())
+}
+
+// inspectModel is "axle inspect" for a file that holds no tensors.
+func inspectModel(cmd *cobra.Command, path string, flags func() ([]model.Option, error)) error {
+	options, err := flags()
+	if err != nil {
+		return err
+	}
+	info, err := model.Inspect(path, options...)
+	if errors.Is(err, model.ErrFormat) {
+		return fmt.Errorf("%w, and %w", err, tensorio.ErrFormat)
+	} else if err != nil {
+		return err
+	}
+	r := modelFile{Format: info.Format, Inputs: describeSpecs(info.Inputs), Outputs: describeSpecs(info.Outputs)}
+	for _, d := range info.Details {
+		r.Details = append(r.Details, detail{d.Name, d.Value})
+	}
+	return show(cmd, r)
+}
+
+type modelFile struct {
+	Format  string        `json:"format"`
+	Inputs  []modelTensor `json:"inputs"`
+	Outputs []modelTensor `json:"outputs"`
+	Details []detail      `json:"details,omitempty"`
+}
+
+type detail struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+type modelTensor struct {
+	Name         string        `json:"name"`
+	DType        string        `json:"dtype"` // empty if unknown
+	Shape        []int         `json:"shape"` // null if unknown
+	Quantization *quantization `json:"quantization,omitempty"`
+}
+
+type quantization struct {
+	Scales     []float64 `json:"scales"`
+	ZeroPoints []int64   `json:"zero_points"`
+	Axis       int       `json:"axis"`
+}
+
+func describeSpecs(specs []model.Spec) []modelTensor {
+	tensors := make([]modelTensor, len(specs))
+	for i, s := range specs {
+		tensors[i] = modelTensor{Name: s.Name, Shape: s.Shape}
+		if s.DType != 0 {
+			tensors[i].DType = s.DType.String()
+		}
+		if q := s.Quantization; q != nil {
+			tensors[i].Quantization = &quantization{q.Scales, q.ZeroPoints, q.Axis}
+		}
+	}
+	return tensors
+}
+
+func (f modelFile) text(w io.Writer) {
+	fmt.Fprintln(w, f.Format)
+	for _, d := range f.Details {
+		fmt.Fprintf(w, "%s: %s\n", d.Name, printable(d.Value))
+	}
+	printTensors(w, "INPUT", f.Inputs)
+	printTensors(w, "OUTPUT", f.Outputs)
+}
+
+func printTensors(w io.Writer, heading string, tensors []modelTensor) {
+	if len(tensors) > 0 {
+		fmt.Fprintf(w, "\n%s\tDTYPE\tSHAPE\n", heading)
+	}
+	for _, t := range tensors {
+		dtype, shape := "?", "?"
+		if t.DType != "" {
+			dtype = t.DType
+		}
+		if t.Shape != nil {
+			shape = fmt.Sprint(t.Shape)
+		}
+		switch q := t.Quantization; {
+		case q == nil:
+		case len(q.Scales) == 1 && len(q.ZeroPoints) == 1:
+			shape += fmt.Sprintf("\tscale %g, zero point %d", q.Scales[0], q.ZeroPoints[0])
+		default:
+			shape += fmt.Sprintf("\t%d scales along axis %d", len(q.Scales), q.Axis)
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s\n", printable(t.Name), dtype, shape)
+	}
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/model"
+	"github.com/axle/axle/tensorio"
+)
+
+func runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "run MODEL",
+		Short:   "Run a model on tensors from files",
+		Example: "  axle run block.mlir -i in.npz -o out.npz\n  axle run block.mlir -i arg0=x.npy -i arg1=y.npy",
+		Args:    cobra.ExactArgs(1),
+	}
+	spec, files, flags := deviceFlag(cmd), inputFlag(cmd), modelFlags(cmd)
+	output := cmd.Flags().StringP("output", "o", "", "the `file` to write (.npz, .safetensors, or .npy for one output); without it, values are printed")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		known := []string{".npz", ".safetensors", ".npy"}
+		if cmd.Flags().Changed("output") && !slices.Contains(known, strings.ToLower(filepath.Ext(*output))) {
+			return wrongCall{fmt.Errorf("-o %s: the name must end in one of %s", *output, strings.Join(known, ", "))}
+		}
+		return withModel(*spec, args[0], flags, func(d *axle.Device, m *model.Model) error {
+			inputs, err := loadInputs(d, m, *files)
+			if err != nil {
+				return err
+			}
+			outputs, err := m.Run(cmd.Context(), inputs)
+			if err != nil {
+				return err
+			}
+			return finishRun(cmd, m.Info(), outputs, *output)
+		})
+	}
+	return cmd
+}
+
+func finishRun(cmd *cobra.Command, info model.Info, outputs map[string]*axle.Tensor, path string) error {
+	if err := axle.Eval(cmd.Context(), slices.Collect(maps.Values(outputs))...); err != nil {
+		return err
+	}
+	if path != "" {
+		if err := tensorio.Save(path, outputs); err != nil {
+			return err
+		}
+	}
+	r := runResult{Engine: info.Engine, File: path, Outputs: []modelTensor{}}
+	for _, name := range slices.Sorted(maps.Keys(outputs)) {
+		t := outputs[name]
+		r.Outputs = append(r.Outputs, modelTensor{Name: name, DType: t.DType().String(), Shape: append([]int{}, t.Shape()...)})
+		if path == "" {
+			r.Values = append(r.Values, t.String())
+		}
+	}
+	return show(cmd, r)
+}
+
+type runResult struct {
+	Engine  string        `json:"engine"`
+	File    string        `json:"file,omitempty"`
+	Outputs []modelTensor `json:"outputs"`
+	Values  []string      `json:"values,omitempty"` // abridged, if there is no file
+}
+
+func (r runResult) text(w io.Writer) {
+	if r.File != "" {
+		fmt.Fprintf(w, "ran on %s; wrote %s\n", r.Engine, printable(r.File))
+		printTensors(w, "OUTPUT", r.Outputs)
+	}
+	for i, values := range r.Values {
+		fmt.Fprintf(w, "%s = %s\n", printable(r.Outputs[i].Name), values)
+	}
+}
