@@ -20,8 +20,15 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/digits"
+	"github.com/axle/axle/nn"
 	"github.com/axle/axle/random"
 	"github.com/axle/axle/tensorio"
+)
+
+const (
+	defaultEpochs = 30
+	firstRate     = 0.02 // the learning rate falls from this to zero, in a straight line
+	blanked       = 0.1  // the fraction of pixels that a training step does not see
 )
 
 type options struct {
@@ -48,8 +55,6 @@ func main() {
 		os.Exit(1)
 	}
 }
-
-const defaultEpochs = 30
 
 func run(o options, stdout, stderr io.Writer) error {
 	dev, err := axle.Open(o.device)
@@ -87,36 +92,42 @@ func run(o options, stdout, stderr io.Writer) error {
 }
 
 func train(data digits.Set, key *axle.Tensor, epochs int, progress io.Writer) (map[string]*axle.Tensor, error) {
-	// Jit traces this once and replays it. The images are captured, so only row numbers are passed in.
-	step := axle.Jit(func(in ...*axle.Tensor) []*axle.Tensor {
-		rows, state := in[0], in[1:]
-		return digits.Step(append([]*axle.Tensor{data.Images.Take(rows, 0), data.Labels.Take(rows, 0)}, state...)...)
-	})
-	keys := random.Split(key, 2)
+	keys := random.Split(key, 3)
 	state := digits.Init(keys[0])
+	batches := data.Labels.Size() / digits.Batch
+
+	// Jit traces this once and replays it. The images are captured, so a call passes only which ones to use.
+	step := axle.Jit(func(in ...*axle.Tensor) []*axle.Tensor {
+		number, rows, state := in[0], in[1], in[2:]
+		// Blanking other pixels at each step keeps the network from learning its few images by heart.
+		images := nn.Dropout(random.Fold(keys[1], number), data.Images.Take(rows, 0), blanked)
+		left := number.Cast(axle.Float32).Div(-epochs * batches).Add(1)
+		return digits.Learn(images, data.Labels.Take(rows, 0), state, left.Mul(firstRate))
+	})
 
 	bar := progressbar.NewOptions(epochs, progressbar.OptionSetWriter(progress), progressbar.OptionShowCount(),
 		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetWidth(30))
 	defer fmt.Fprintln(progress)
 	for epoch := range epochs {
-		order := random.Permutation(random.Fold(keys[1], epoch), data.Labels.Size())
+		order := random.Permutation(random.Fold(keys[2], epoch), data.Labels.Size())
 		if err := axle.Eval(context.Background(), order); err != nil {
 			return nil, err
 		}
-		var losses []*axle.Tensor
-		for start := 0; start+digits.Batch <= order.Size(); start += digits.Batch {
-			in := append([]*axle.Tensor{order.Slice(0, start, start+digits.Batch)}, state...)
+		var loss *axle.Tensor
+		for i := range batches {
+			number := axle.Full(key.Device(), axle.Int64, epoch*batches+i)
+			in := append([]*axle.Tensor{number, order.Slice(0, i*digits.Batch, (i+1)*digits.Batch)}, state...)
 			out := step(in...)
-			closeAll(in...) // which lets the step overwrite the old state
-			losses, state = append(losses, out[0]), out[1:]
+			closeAll(append(in, loss)...) // which lets the step overwrite the old state
+			loss, state = out[0], out[1:]
 		}
-		// Nothing has waited for the device since the shuffle, and this is the one read of the epoch.
-		loss, err := axle.Item[float32](axle.Stack(0, losses...).Mean())
+		// The steps are only queued, so this read is where the epoch is waited for.
+		value, err := axle.Item[float32](loss)
 		if err != nil {
 			return nil, err
 		}
-		closeAll(append(losses, order)...)
-		bar.Describe(fmt.Sprintf("loss %.4f", loss))
+		closeAll(order, loss)
+		bar.Describe(fmt.Sprintf("loss %.4f", value))
 		_ = bar.Add(1) // training need not stop if the bar cannot be drawn
 	}
 

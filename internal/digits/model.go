@@ -15,14 +15,12 @@ const (
 // Names are the parameters, in the order in which they begin the training state.
 var Names = []string{"hidden.weight", "hidden.bias", "output.weight", "output.bias"}
 
-var optimizer = nn.Adam{Rate: 0.005}
-
 // Init returns the training state of a new network.
 func Init(key *axle.Tensor) []*axle.Tensor {
 	keys := random.Split(key, 2)
 	w1, b1 := nn.InitLinear(keys[0], axle.Float32, Pixels, Hidden)
 	w2, b2 := nn.InitLinear(keys[1], axle.Float32, Hidden, Classes)
-	return optimizer.Init(w1, b1, w2, b2)
+	return nn.Adam{}.Init(w1, b1, w2, b2)
 }
 
 func logits(params []*axle.Tensor, images *axle.Tensor) *axle.Tensor {
@@ -30,14 +28,16 @@ func logits(params []*axle.Tensor, images *axle.Tensor) *axle.Tensor {
 	return nn.Linear(hidden, params[2], params[3])
 }
 
-// Step is one training step, as an [axle.Func]: from images, labels and the state to the loss and the next state.
-func Step(in ...*axle.Tensor) []*axle.Tensor {
-	images, labels, state := in[0], in[1], in[2:]
+// Learn is one training step. It returns the loss, followed by the next state.
+func Learn(images, labels *axle.Tensor, state []*axle.Tensor, rate axle.Operand) []*axle.Tensor {
 	loss, grads := axle.Grad(func(params ...*axle.Tensor) *axle.Tensor {
 		return nn.CrossEntropy(logits(params, images), labels)
 	}, state[:len(Names)]...)
-	return append([]*axle.Tensor{loss}, optimizer.Step(state, grads)...)
+	return append([]*axle.Tensor{loss}, nn.Adam{Rate: rate}.Step(state, grads)...)
 }
+
+// Step is Learn at a fixed rate, as an [axle.Func] of the images, the labels and the state.
+func Step(in ...*axle.Tensor) []*axle.Tensor { return Learn(in[0], in[1], in[2:], 0.005) }
 
 // Correct counts the images that the network gets right.
 func Correct(params []*axle.Tensor, s Set) (int, error) {
