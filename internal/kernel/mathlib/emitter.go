@@ -98,6 +98,7 @@ func (e *emitter) unless2(cond, x, y value, rare func() (value, value)) (value, 
 }
 
 // normalised multiplies a subnormal x >= 0 by 2^fraction, which makes it normal, and says where it did.
+// Tests for zero should look at the product: a target may flush in arithmetic and yet not in comparisons.
 func (e *emitter) normalised(x value) (scaled, wasTiny value) {
 	wasTiny = e.below(x, e.minNormal())
 	return e.mul(x, e.choose(wasTiny, pow2(e.fraction), 1)), wasTiny

@@ -10,8 +10,7 @@ func (e *emitter) lgamma(x value) value {
 	a := e.abs(x)
 	g := e.lgammaPair(a)
 	y := e.sel(e.isFinite(g.lo), e.add(g.hi, g.lo), g.hi) // at the edge of overflow, only the high part is sound
-	// Nearer to zero than this, the result is -log|x| on either side.
-	y = e.unless(e.below(x, -e.negligible()), y, func() value {
+	y = e.unless(e.needsReflecting(x), y, func() value {
 		// Γ(-a) Γ(a) = -π / (a sin(πa))
 		factor := e.scalePair(e.sinPiOverPi(e.abs(e.sub(a, e.round(a)))), a)
 		log := e.logPair(factor.hi)
@@ -19,7 +18,8 @@ func (e *emitter) lgamma(x value) value {
 		sum := e.sumPairs(g, log)
 		return e.sel(e.isWhole(a), e.inf(), e.neg(e.add(sum.hi, sum.lo)))
 	})
-	return e.sel(e.finiteAbove(a, 0), y, e.add(a, e.inf()))
+	scaled, _ := e.normalised(a)
+	return e.sel(e.finiteAbove(scaled, 0), y, e.add(a, e.inf()))
 }
 
 // lgammaPair is log Γ(a) for a > 0. Near zero it steps up to 2+t, and elsewhere it is Stirling's series;
@@ -47,8 +47,10 @@ func (e *emitter) sinPiOverPi(r value) pair {
 	return e.orderedSum(r, e.mul(r, e.mul(z, e.poly(z, e.sinPiPoly))))
 }
 
-// reflected is 1-x for a negative x, and otherwise x.
-func (e *emitter) reflected(x value) value { return e.sel(e.below(x, 0), e.sub(e.num(1), x), x) }
+// needsReflecting holds for negative x, but not right beside the pole at zero, where one formula serves both sides.
+func (e *emitter) needsReflecting(x value) value { return e.below(x, -e.negligible()) }
+
+func (e *emitter) reflected(x value) value { return e.sel(e.needsReflecting(x), e.sub(e.num(1), x), x) }
 
 func (e *emitter) digamma(x value) value {
 	a := e.reflected(x)
@@ -62,7 +64,7 @@ func (e *emitter) digamma(x value) value {
 	series := e.fma(inverse, e.poly(e.mul(inverse, inverse), e.digammaFarPoly), e.num(0.5))
 	y := e.sel(e.below(a, asymptotic), near, e.fma(e.neg(inverse), series, e.log(a)))
 
-	return e.unless(e.below(x, 0), y, func() value {
+	return e.unless(e.needsReflecting(x), y, func() value {
 		// ψ(x) = ψ(1-x) - π cot(πx)
 		r := e.sub(x, e.round(x))
 		z := e.mul(e.mul(r, r), e.num(math.Pi*math.Pi))
@@ -88,7 +90,7 @@ func (e *emitter) trigamma(x value) value {
 	}
 	y := e.sel(near, e.add(sum, e.inverseSquare(pair{a, e.num(0)})), far)
 
-	return e.unless(e.below(x, 0), y, func() value {
+	return e.unless(e.needsReflecting(x), y, func() value {
 		// ψ₁(x) = (π / sin(πx))² - ψ₁(1-x)
 		return e.sub(e.inverseSquare(e.sinPiOverPi(e.sub(x, e.round(x)))), y)
 	})

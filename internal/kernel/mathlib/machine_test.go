@@ -19,6 +19,7 @@ type machine struct {
 	name   string
 	target kernel.Target
 	modest bool // it divides exactly, whatever the target says
+	partly bool // it flushes in sums, products, quotients and roots only, and float64 too
 }
 
 var machines = []machine{
@@ -28,9 +29,12 @@ var machines = []machine{
 	{name: "unfused,loose", target: kernel.Target{}},
 	{name: "fused,loose,flushing", target: kernel.Target{FusedFMA: true, FlushesTiny: true}},
 	{name: "unfused,loose,flushing", target: kernel.Target{FlushesTiny: true}},
+	{name: "unfused,loose,flushing partly", target: kernel.Target{FlushesTiny: true}, partly: true},
 }
 
-func (m machine) flushes(t dtype.T) bool { return m.target.FlushesTiny && t == dtype.Float32 }
+func (m machine) flushes(t dtype.T) bool {
+	return m.target.FlushesTiny && t == dtype.Float32 || m.partly && t.IsFloat()
+}
 
 // mapping is the kernel out[i] = f(x[i], y[i]).
 func mapping(t dtype.T, f func(b *kernel.Builder, x, y kernel.Value) kernel.Value) *kernel.Kernel {
@@ -78,6 +82,9 @@ func (m machine) run(t *testing.T, k *kernel.Kernel, x, y []float64) []float64 {
 	return got
 }
 
+// leastNormal has only the lowest bit of the exponent set.
+func leastNormal(t dtype.T) uint64 { return t.Highest() & -t.Highest() }
+
 // degrade rewrites k to flush subnormals and to spoil quotients and roots, as far as the target says.
 func (m machine) degrade(k *kernel.Kernel) *kernel.Kernel {
 	b := kernel.NewBuilder(k.Name, k.Lanes)
@@ -89,12 +96,16 @@ func (m machine) degrade(k *kernel.Kernel) *kernel.Kernel {
 		in := k.Body[v]
 		in.Args = slices.Clone(in.Args)
 		arithmetic := in.Op >= kernel.Add && in.Op <= kernel.Le && in.Op != kernel.Neg && in.Op != kernel.Abs
+		if m.partly {
+			arithmetic = in.Op >= kernel.Add && in.Op <= kernel.Fma || in.Op == kernel.Sqrt
+		}
 		flush := func(x kernel.Value) kernel.Value {
-			if !arithmetic || !m.flushes(b.Type(x)) {
+			t := b.Type(x)
+			if !arithmetic || !m.flushes(t) {
 				return x
 			}
-			tiny := b.Op(kernel.Lt, b.Op(kernel.Abs, x), b.Float(dtype.Float32, 0x1p-126))
-			return b.Select(tiny, b.Op(kernel.Mul, x, b.Float(dtype.Float32, 0)), x)
+			tiny := b.Op(kernel.Lt, b.Op(kernel.Abs, x), b.Bits(t, leastNormal(t)))
+			return b.Select(tiny, b.Op(kernel.Mul, x, b.Float(t, 0)), x)
 		}
 		for i, a := range in.Args {
 			in.Args[i] = flush(renamed[a])
@@ -124,8 +135,7 @@ func loose(b *kernel.Builder, in kernel.Instr) kernel.Value {
 	hash := b.Op(kernel.Rem, bits, b.Int(word, 2*places+1))
 	spoilt := b.Bitcast(t, b.Op(kernel.Add, bits, b.Op(kernel.Sub, hash, b.Int(word, places))))
 	size := b.Op(kernel.Abs, exact)
-	leastNormal := t.Highest() & -t.Highest()
 	inside := b.Op(kernel.And,
-		b.Op(kernel.Lt, b.Bits(t, leastNormal+4), size), b.Op(kernel.Lt, size, b.Bits(t, t.Highest()-5)))
+		b.Op(kernel.Lt, b.Bits(t, leastNormal(t)+4), size), b.Op(kernel.Lt, size, b.Bits(t, t.Highest()-5)))
 	return b.Select(inside, spoilt, exact)
 }

@@ -17,7 +17,7 @@ func (e *emitter) mod(x, y value) value {
 		return e.sel(defined, e.flip(size, e.signOf(y)), e.nan())
 	})
 	r = e.sel(e.lt(a, b), x, r)
-	zero := e.is(r, 0)
+	zero := e.is(e.add(r, r), 0) // also where the sum below would flush r
 	r = e.sel(e.xor(e.below(r, 0), e.below(y, 0)), e.add(r, y), r)
 	return e.sel(e.and(zero, e.above(b, 0)), e.fromBits(e.signOf(y)), r)
 }

@@ -7,7 +7,8 @@ func (e *emitter) pow(x, y value) value {
 	usual := e.expPair(e.scalePair(e.logPair(a), e.atMost(limit, e.atLeast(-limit, y))))
 
 	yIsNaN := e.isNaN(y)
-	return e.unless(e.or(e.not(e.finiteAbove(x, 0)), yIsNaN), usual, func() value {
+	return e.unless(e.or(e.not(e.finiteAbove(x, e.minNormal())), yIsNaN), usual, func() value {
+		a, _ := e.normalised(a)
 		ordinary := e.finiteAbove(a, 0)
 		extreme := e.sel(e.xor(e.is(a, 0), e.below(y, 0)), e.num(0), e.inf())
 		z := e.sel(ordinary, usual, extreme)
@@ -16,7 +17,7 @@ func (e *emitter) pow(x, y value) value {
 		odd := e.and(whole, e.not(e.isWhole(e.mul(y, e.num(0.5)))))
 		z = e.sel(odd, e.flip(z, e.signOf(x)), z)
 
-		undefined := e.or(e.or(e.isNaN(x), yIsNaN), e.and(ordinary, e.not(whole)))
+		undefined := e.or(e.or(e.isNaN(x), yIsNaN), e.and(e.and(ordinary, e.below(x, 0)), e.not(whole)))
 		return e.sel(e.or(e.is(y, 0), e.is(x, 1)), e.num(1), e.sel(undefined, e.nan(), z))
 	})
 }
