@@ -53,8 +53,9 @@ func liveness(k *Kernel) []bool {
 		}
 	}
 
-	for i := 0; i < len(work); i++ {
-		v := work[i]
+	for len(work) > 0 {
+		v := work[len(work)-1]
+		work = work[:len(work)-1]
 		need(nodes[v].block)
 		for part := nodes[v].firstPart; part != None; part = nodes[part].nextPart {
 			need(part)
