@@ -31,6 +31,8 @@ func (isa ISA) Traits() m.Traits {
 func (isa ISA) Has(in m.Instr) bool {
 	t := in.Type
 	switch in.Op {
+	case m.FmaLane:
+		return false
 	case m.Div:
 		return t.IsFloat()
 	case m.Convert:

@@ -53,7 +53,7 @@ func (ISA) Has(in m.Instr) bool {
 
 // Operands implements machine.ISA.
 func (ISA) Operands(in m.Instr) (inMemory, shared uint8) {
-	if in.Op == m.Fma {
+	if in.Op == m.Fma || in.Op == m.FmaLane {
 		return 0, 1 << 2
 	}
 	return 0, 15

@@ -163,6 +163,8 @@ func TestVectors(t *testing.T) {
 	three(v(m.Select, f32, 1, 1, 17, 30), "bif", "16b")
 	three(v(m.Join, 0, 1, 17, 30), "zip1", "2d")
 	expect(t, v(m.Fma, f32, 1, 2, 3, 4), "mov v1.16b, v4.16b; fmla v1.4s, v2.4s, v3.4s")
+	expect(t, v(m.FmaLane, f32, 1, 2, 30, 1), "fmla v1.4s, v2.4s, v30.s[0]")
+	expect(t, v(m.FmaLane, f64, 1, 2, 30, 1), "fmla v1.2d, v2.2d, v30.d[0]")
 	expect(t, v(m.MulEven, u64, 1, 2, 3), "xtn v31.2s, v2.2d; xtn v1.2s, v3.2d; umull v1.2d, v31.2s, v1.2s")
 	expect(t, v(m.Upper, 0, 1, 2), "ext v1.16b, v2.16b, v2.16b, #8")
 	expect(t, imm(v(m.Shuffle, f32, 1, 2), 4), "rev64 v1.4s, v2.4s")

@@ -14,6 +14,7 @@ const (
 	opBit       = 0x6ea01c00
 	opBif       = 0x6ee01c00
 	opFmla      = 0x4e20cc00
+	opFmlaLane  = 0x4f801000
 	opNeg       = 0x6e20b800
 	opSshl      = 0x4e204400
 	opShlBy     = 0x4f005400
@@ -91,6 +92,9 @@ func (a *assembler) vector(in *m.Instr) {
 	case m.Fma:
 		a.moveVector(dst, z)
 		a.put(opFmla|floats(t), dst, x, y)
+	case m.FmaLane:
+		a.moveVector(dst, z)
+		a.put(opFmlaLane|floats(t), dst, x, y)
 	case m.Shl, m.Shr:
 		a.shiftVector(in)
 	case m.Compare:

@@ -55,7 +55,7 @@ type track struct {
 
 // allocate returns f with physical registers, and the size of its frame.
 func allocate(isa m.ISA, f *function, frameBytes int) (*m.Program, int) {
-	instrs := forwardCopies(removeDead(f.open[0].instrs, f.vregs), f.vregs)
+	instrs := simplify(isa, f)
 	a := &allocator{
 		isa: isa, registers: isa.Traits().Registers, vregs: f.vregs, instrs: instrs,
 		lives: findLives(instrs, len(f.vregs)), uses: findUses(instrs, len(f.vregs)), loopEnds: loopEnds(instrs),

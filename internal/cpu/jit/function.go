@@ -34,6 +34,9 @@ type vreg struct {
 	index        int32 // of its definition in that block
 }
 
+// slowCost is what the slowest instructions take from the budget, beyond the others.
+const slowCost = 32
+
 type blockKind uint8
 
 const (
@@ -135,7 +138,9 @@ func (f *function) emit(in m.Instr) { f.emitAt(len(f.open)-1, in) }
 func (f *function) emitAt(depth int, in m.Instr) {
 	b := &f.open[depth]
 	b.instrs = append(b.instrs, instr{Instr: in, rare: b.rare})
-	b.cost++
+	if b.cost++; in.Op == m.Div || in.Op == m.Sqrt || in.Op == m.Gather || in.Op == m.Scatter {
+		b.cost += slowCost
+	}
 }
 
 // define emits, where it stands, an instruction with a result of the given class.

@@ -10,23 +10,6 @@ import (
 // a loop from outside is needed until the loop's end.
 type life struct{ start, end int32 }
 
-// removeDead drops the instructions whose results nothing reads.
-func removeDead(instrs []instr, vregs []vreg) []instr {
-	read := make([]bool, len(vregs))
-	kept := len(instrs)
-	for _, in := range slices.Backward(instrs) {
-		if in.Dst != m.None && !read[in.Dst] && !vregs[in.Dst].mutable {
-			continue
-		}
-		for _, s := range in.Src {
-			read[max(s, 0)] = true
-		}
-		kept--
-		instrs[kept] = in
-	}
-	return instrs[kept:]
-}
-
 // loopEnds maps the position of each enter to that of its leave.
 func loopEnds(instrs []instr) map[int32]int32 {
 	ends := make(map[int32]int32)
@@ -81,34 +64,6 @@ func findLives(instrs []instr, vregs int) []life {
 		}
 	}
 	return lives
-}
-
-// forwardCopies lets a variable stand for a copy of itself that is done with before the variable changes.
-func forwardCopies(instrs []instr, vregs []vreg) []instr {
-	lives := findLives(instrs, len(vregs))
-	nextWrite := make([]int32, len(vregs))
-	original := make([]m.Reg, len(vregs))
-	for pos := len(instrs) - 1; pos >= 0; pos-- {
-		in := &instrs[pos]
-		if in.Op == m.Move && !vregs[in.Dst].mutable {
-			if next := nextWrite[in.Src[0]]; next == 0 || next >= lives[in.Dst].end {
-				original[in.Dst] = in.Src[0]
-			}
-		}
-		nextWrite[in.Dst] = int32(pos)
-	}
-	kept := instrs[:0]
-	for _, in := range instrs {
-		for i, s := range in.Src {
-			if s > 0 && original[s] != m.None {
-				in.Src[i] = original[s]
-			}
-		}
-		if original[in.Dst] == m.None && (in.Op != m.Move || in.Dst != in.Src[0]) {
-			kept = append(kept, in)
-		}
-	}
-	return kept
 }
 
 // markDeaths notes the operands that are read for the last time. That includes a variable that is certain

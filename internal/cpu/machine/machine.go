@@ -78,6 +78,7 @@ const (
 	AndNot  // Src[0] &^ Src[1]
 	MulEven // in each 64-bit lane, the product of the low halves, unsigned
 	Fma     // Src[0]*Src[1] + Src[2]
+	FmaLane // the same, with lane 0 of Src[1] in every lane
 	Min
 	Max
 	Sqrt
