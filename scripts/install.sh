@@ -54,6 +54,6 @@ conda_environment() {
 # test_tools installs what the suite needs on every machine.
 test_tools() {
 	debian_packages libvulkan1 mesa-vulkan-drivers vulkan-validationlayers spirv-tools \
-		qemu-user binutils binutils-aarch64-linux-gnu gcc libc6-dev
+		qemu-user binutils gcc libc6-dev
 	python_environment venv scripts/requirements*.txt
 }

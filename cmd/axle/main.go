@@ -34,6 +34,7 @@ func rootCommand() *cobra.Command {
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		RunE:          func(*cobra.Command, []string) error { return errors.New("name a command") },
 	}
 	root.PersistentFlags().Bool("json", false, "print the result as JSON")
 	root.AddCommand(devicesCommand(), inspectCommand(), runCommand(), benchCommand())
@@ -48,11 +49,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := rootCommand()
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	root.SetArgs(args)
-	if len(args) == 0 {
-		fmt.Fprint(stderr, root.UsageString())
-		return exitWrongCall
-	}
+	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 	// Whatever cobra refuses before a command starts is a wrong call.
 	started := false
 	for _, cmd := range root.Commands() {
@@ -70,7 +67,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if started && !errors.As(err, new(wrongCall)) {
 		return exitFailure
 	}
-	fmt.Fprintf(stderr, "Usage: %s\nRun \"%s --help\" for more.\n", cmd.UseLine(), cmd.CommandPath())
+	fmt.Fprint(stderr, "\n", cmd.UsageString())
 	return exitWrongCall
 }
 

@@ -65,7 +65,8 @@ func TestExitStatusAndMessage(t *testing.T) {
 		says   string
 	}{
 		{nil, exitWrongCall, "inspect"},
-		{[]string{"device"}, exitWrongCall, "devices"},
+		{[]string{"--json"}, exitWrongCall, "name a command"},
+		{[]string{"device"}, exitWrongCall, "Did you mean"},
 		{[]string{"devices", "extra"}, exitWrongCall, "extra"},
 		{[]string{"devices", "--jsn"}, exitWrongCall, "--jsn"},
 		{[]string{"inspect"}, exitWrongCall, "axle inspect FILE"},

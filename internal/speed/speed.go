@@ -48,18 +48,16 @@ func Measure(ctx context.Context, d *axle.Device, budget time.Duration, starting
 // measure doubles the size until a run is long enough to hide its overhead and to leave the caches,
 // so that one table suits a laptop's core and a server's GPU.
 func (w workload) measure(ctx context.Context, d *axle.Device, budget time.Duration) (Figure, error) {
-	n := cmp.Or(w.size, smallest)
-	for ; w.size == 0 && fits(d.Info(), 2*n); n *= 2 {
-		best, err := w.time(ctx, d, n, 0)
-		if err != nil {
-			return Figure{}, err
+	for n := cmp.Or(w.size, smallest); ; n *= 2 {
+		tooQuick := budget / 20
+		if w.size != 0 || !fits(d.Info(), 2*n) {
+			tooQuick = 0
 		}
-		if best > budget/20 {
-			break
+		best, err := w.time(ctx, d, n, budget, tooQuick)
+		if err != nil || best >= tooQuick {
+			return Figure{w.name, []int{n, n}, best, w.work(float64(n)) / best.Seconds(), w.unit}, err
 		}
 	}
-	best, err := w.time(ctx, d, n, budget)
-	return Figure{w.name, []int{n, n}, best, w.work(float64(n)) / best.Seconds(), w.unit}, err
 }
 
 // fits leaves most of the memory to other programs.
@@ -68,8 +66,8 @@ func fits(info axle.DeviceInfo, n int) bool {
 	return n <= largest && (info.MaxAllocation == 0 || bytes <= info.MaxAllocation) && (info.Memory == 0 || 12*bytes <= info.Memory)
 }
 
-// time returns the best of the runs that fit in budget, after one that compiles.
-func (w workload) time(ctx context.Context, d *axle.Device, n int, budget time.Duration) (time.Duration, error) {
+// time returns the best of the runs that fit in budget, after one that compiles. It stops at a run that is too quick.
+func (w workload) time(ctx context.Context, d *axle.Device, n int, budget, tooQuick time.Duration) (time.Duration, error) {
 	defer d.Trim()
 	scope := axle.NewScope()
 	defer scope.Close()
@@ -96,7 +94,7 @@ func (w workload) time(ctx context.Context, d *axle.Device, n int, budget time.D
 			}
 		}
 		best = min(best, time.Since(start)/runs)
-		if time.Since(begin) >= budget {
+		if best < tooQuick || time.Since(begin) >= budget {
 			return best, nil
 		}
 	}
