@@ -26,4 +26,6 @@ type Target struct {
 	FusedFMA    bool // Fma rounds once
 	ExactDivide bool // float Div and Sqrt are correctly rounded; if not, they are only as good as Vulkan demands
 	FlushesTiny bool // float32 subnormals may be read or written as zero
+
+	FlushesTiny64 bool // and float64 ones too
 }

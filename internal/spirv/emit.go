@@ -18,7 +18,8 @@ type Options struct {
 	RoundEven16, RoundEven32, RoundEven64                      bool
 	KeepTiny16, KeepTiny32, KeepTiny64                         bool // subnormals
 
-	Float16 bool // the feature shaderFloat16 is enabled
+	Float16  bool // the feature shaderFloat16 is enabled
+	Lavapipe bool // work round the faults of that driver
 }
 
 type emitter struct {
@@ -126,7 +127,7 @@ func (e *emitter) instruction(v kernel.Value) error {
 			return fmt.Errorf("no translation of %v for %v", in.Op, in.Type)
 		}
 	}
-	e.values[v] = result
+	e.values[v] = e.disguise(in, result)
 	return nil
 }
 

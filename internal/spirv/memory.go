@@ -96,7 +96,7 @@ func (e *emitter) locate(in *kernel.Instr) place {
 	}
 	long := e.scalar(dtype.Uint64)
 	index := e.convert(e.argType(in, 0), dtype.Int64, e.arg(in, 0))
-	address := e.op(opIAdd, long, a.base, e.op(opIMul, long, index, e.constant(dtype.Uint64, uint64(a.Type.Size()))))
+	address := e.op(opIAdd, long, e.baseOf(in), e.op(opIMul, long, index, e.constant(dtype.Uint64, uint64(a.Type.Size()))))
 	for i := range words / p.chunk {
 		if i > 0 {
 			address = e.op(opIAdd, long, address, e.constant(dtype.Uint64, chunkBytes))

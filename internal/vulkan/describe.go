@@ -25,6 +25,8 @@ func discrete(p *vk.PhysicalDevice) bool {
 	return p.Properties.DeviceType == vk.PhysicalDeviceTypeDiscreteGPU
 }
 
+func lavapipe(p *vk.PhysicalDevice) bool { return p.Properties12.DriverID == vk.DriverIDMesaLLVMPipe }
+
 func hardware(p *vk.PhysicalDevice) bool {
 	kind := p.Properties.DeviceType
 	return discrete(p) || kind == vk.PhysicalDeviceTypeIntegratedGPU || kind == vk.PhysicalDeviceTypeVirtualGPU
@@ -82,9 +84,11 @@ func targetOf(p *vk.PhysicalDevice) kernel.Target {
 		Float64:     p.Float64,
 		FusedFMA:    slices.Contains([]uint32{amd, apple, intel, nvidia}, p.Properties.VendorID),
 		FlushesTiny: !optionsOf(p).KeepTiny32,
+		// A processor has one switch for both widths. GPUs keep float64 subnormals even where they do not promise to.
+		FlushesTiny64: !hardware(p) && !optionsOf(p).KeepTiny64,
 	}
 	// Older releases of lavapipe end a shader's loops without a word. 26.2 is the first seen not to.
-	if p.Properties12.DriverID == vk.DriverIDMesaLLVMPipe && p.Properties.DriverVersion < vk.Version(26, 2) {
+	if lavapipe(p) && p.Properties.DriverVersion < vk.Version(26, 2) {
 		t.MaxIterations = 65535
 	}
 	return t
@@ -132,7 +136,7 @@ func matrices(p *vk.PhysicalDevice) (shapes []kernel.MatrixShape) {
 
 func optionsOf(p *vk.PhysicalDevice) spirv.Options {
 	has := &p.Properties12
-	o := spirv.Options{Float16: p.Float16}
+	o := spirv.Options{Float16: p.Float16, Lavapipe: lavapipe(p)}
 	o.PreserveSpecials16, o.PreserveSpecials32, o.PreserveSpecials64 = floatControl(vk.ShaderFloatControlsIndependenceAll,
 		has.ShaderSignedZeroInfNanPreserveFloat16, has.ShaderSignedZeroInfNanPreserveFloat32, has.ShaderSignedZeroInfNanPreserveFloat64)
 	o.RoundEven16, o.RoundEven32, o.RoundEven64 = floatControl(has.RoundingModeIndependence,

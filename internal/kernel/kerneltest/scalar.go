@@ -50,6 +50,9 @@ func truth(b bool) uint64 {
 // flushable reports whether the target may take the value for zero.
 func flushable(target *kernel.Target, t dtype.T, bits uint64) bool {
 	v := math.Abs(t.Float(bits))
+	if t == dtype.Float64 {
+		return target.FlushesTiny64 && v > 0 && v < 0x1p-1022
+	}
 	return target.FlushesTiny && t.Wide() == dtype.Float32 && v > 0 && v < 0x1p-126
 }
 
