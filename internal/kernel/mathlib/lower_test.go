@@ -52,3 +52,14 @@ func BenchmarkLower(b *testing.B) {
 		})
 	}
 }
+
+// GPU compilers turn short branches into selects, so the rare paths must be harmless for every argument.
+func TestRarePathsMayAlwaysRun(t *testing.T) {
+	for _, dt := range floats {
+		for _, op := range []kernel.Op{kernel.Sin, kernel.Mod} {
+			s := mathtest.NewSample(op, dt, 200, 4)
+			m := machine{target: kernel.Target{FusedFMA: true, ExactDivide: true}, eager: true}
+			m.run(t, elementwise(op, dt), s.X, s.Y) // fails on an index out of range
+		}
+	}
+}

@@ -20,6 +20,7 @@ type machine struct {
 	target kernel.Target
 	modest bool // it divides exactly, whatever the target says
 	partly bool // it flushes in sums, products, quotients and roots only, and float64 too
+	eager  bool // it enters every branch
 }
 
 var machines = []machine{
@@ -109,6 +110,9 @@ func (m machine) degrade(k *kernel.Kernel) *kernel.Kernel {
 		}
 		for i, a := range in.Args {
 			in.Args[i] = flush(renamed[a])
+		}
+		if m.eager && in.Op == kernel.If {
+			in.Args[0] = b.Bits(dtype.Bool, 1)
 		}
 		if !m.target.ExactDivide && !m.modest && in.Type.IsFloat() && (in.Op == kernel.Div || in.Op == kernel.Sqrt) {
 			renamed[v] = flush(loose(b, in))

@@ -76,7 +76,8 @@ func (e *emitter) digitsOfTwoOverPi(exponent value, words int) []value {
 		table = e.b.Declare(kernel.Mem{Space: kernel.Table, Type: dtype.Uint32, Len: len(data), Data: data})
 		e.tables[e.format] = table
 	}
-	position := e.plus(exponent, start)
+	// A driver may run these loads for lanes that skip the branch, so they are in range for any exponent.
+	position := e.plus(e.b.Op(kernel.Max, e.mask(exponent, uint64(2*e.bias+1)), e.like(exponent, uint64(-start))), start)
 	first, shift := e.b.Bitcast(dtype.Int32, e.shr(position, 5)), e.mask(position, 31)
 	digits := make([]value, words)
 	upper := e.b.Load(table, first, kernel.None)
