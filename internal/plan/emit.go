@@ -24,6 +24,8 @@ type emitter struct {
 	vectors  map[access][]kernel.Value
 	values   map[use]kernel.Value
 	bound    map[*stage]kernel.Value
+
+	ahead kernel.Value // unless None, a load from a large buffer also prefetches this many elements on
 }
 
 // binding is a buffer under the dtype by which a kernel accesses it.
@@ -216,6 +218,9 @@ func (e *emitter) load(buf *buffer, ix *index, guard kernel.Value) kernel.Value 
 	guard = needed(guard, ix, buf.size)
 	base, place, width, ok := e.aligned(ix)
 	if !ok || buf.size%width != 0 || width*buf.dtype.Size() > maxVectorBytes {
+		if e.ahead != kernel.None && buf.bytes() > cpuCached {
+			e.b.Prefetch(mem, e.add(e.compute(ix), e.ahead))
+		}
 		return e.b.Load(mem, e.compute(ix), guard)
 	}
 	key := access{buf, base, guard}

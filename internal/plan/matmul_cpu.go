@@ -51,9 +51,10 @@ const (
 	smallestDot = 64 // multiplications; for fewer, batches make better lanes
 	groupsToAim = 32 // enough to share out evenly; no result may depend on the real number of threads
 
-	longestK   = 1 << 14 // keeps groups short, and long sums accurate
-	shortestK  = 1 << 9
-	leastGroup = 1 << 18 // multiplications
+	longestK      = 1 << 14 // of a piece, which keeps groups short
+	mostStretches = 512     // in a piece, which keeps long sums accurate
+	shortestK     = 1 << 9
+	leastGroup    = 1 << 18 // multiplications
 )
 
 func (p *planner) matmulCPU(mm *matmul) {
@@ -116,7 +117,7 @@ func (c *cpuMatmul) chooseBlocks() {
 	enough := func() bool {
 		return c.blocks()*ceilDiv(c.k, c.piece) >= groupsToAim || b.rows*b.columns*c.piece*c.weight() < 2*leastGroup
 	}
-	c.piece = even(c.k, longestK, c.lanes)
+	c.piece = even(c.k, min(longestK, b.k*mostStretches), c.lanes)
 	for !enough() {
 		switch {
 		case b.rows >= 8*t.rows && !t.wholeColumns:

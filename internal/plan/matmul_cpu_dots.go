@@ -32,6 +32,9 @@ func (c *cpuMatmul) dotTile() {
 }
 
 func (c *cpuMatmul) dots(e *emitter, s site, row, column kernel.Value) []kernel.Value {
+	if c.k < cpuAhead || c.k%c.lanes != 0 {
+		defer e.prefetching(cpuAhead)()
+	}
 	height, width := c.tile.rows, c.tile.columns
 	rows, columns := c.tileSide(e, c.rows, row, height), c.tileSide(e, c.columns, column, width)
 	sums := c.sumInRegisters(e, height*width, s.from, s.to, c.lanes, func(sums []kernel.Value, first kernel.Value) {

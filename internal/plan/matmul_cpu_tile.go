@@ -54,7 +54,7 @@ func (c *cpuMatmul) outerTile() {
 	vectors, height := c.tileVectors()
 	c.tile = tile{rows: height, columns: vectors * c.lanes}
 	panels := c.arrangeColumns()
-	near := c.rows.alongK || c.k <= longestStridedRow || c.rows.extent <= 4*c.lanes
+	near := c.rows.alongK || min(c.k, c.capacity.k) <= longestStridedRow || c.rows.extent <= 4*c.lanes
 	if !c.rows.stored || !near || c.stage.node.DType != c.sumType {
 		c.rows = c.packRows(c.rows)
 	}
@@ -88,6 +88,11 @@ func (c *cpuMatmul) arrangeColumns() *packing {
 	c.capacity = extents{rows: mostRowsInBlock, columns: span(1 << 10), k: 256}
 	if c.k <= 64 { // then writing the result is most of the work, and long runs suit that
 		c.capacity = extents{rows: mostRowsUnpacked, columns: span(4 << 10), k: 64}
+	} else if f.extent <= width { // then the rows are used once, and have to stream from where they lie
+		c.capacity.columns, c.capacity.k = width, 1024
+		if !c.rows.alongK {
+			c.capacity.k = 64
+		}
 	}
 	switch inPlace := f.alongExtent && f.stored && !f.once; {
 	case inPlace && (f.extent*c.k*size <= firstCache || f.extent <= width):
@@ -97,7 +102,7 @@ func (c *cpuMatmul) arrangeColumns() *packing {
 		if f.extent > 4*width { // prefetchers follow a few long streams
 			c.capacity = extents{rows: roundUp(mostRowsUnpacked, c.tile.rows), columns: span(4 << 10), k: 16}
 			if m <= fewRows {
-				c.capacity = extents{rows: roundUp(fewRows, c.tile.rows), columns: span(16 << 10), k: 8}
+				c.capacity = extents{rows: roundUp(fewRows, c.tile.rows), columns: span(16 << 10), k: 4}
 			}
 		}
 		return nil
@@ -153,7 +158,7 @@ func (c *cpuMatmul) lookAhead(e *emitter, s site, row, column kernel.Value, pane
 	if panels != nil && panels.buffer == nil {
 		panels = nil
 	}
-	if !c.compiled || c.k <= c.capacity.k || c.rows.extent == 1 || panels == nil && !(c.columns.stored && c.columns.alongExtent) {
+	if !c.compiled || c.k <= c.capacity.k || panels == nil && !(c.columns.stored && c.columns.alongExtent) {
 		return func(kernel.Value) {}
 	}
 	fetch, line := c.vectorSide(e, s, panels), cacheLine/c.sumType.Size()

@@ -9,7 +9,11 @@ import (
 
 func (p *planner) schedulePointwise(g *group) {
 	turn, nodes := g.turn()
-	if p.target.GPU && len(nodes) > 0 && p.scheduleTurned(g, turn, nodes) {
+	turned := p.scheduleTurnedCPU
+	if p.target.GPU {
+		turned = p.scheduleTurned
+	}
+	if len(nodes) > 0 && turned(g, turn, nodes) {
 		return
 	}
 	s := sweep{name: "map", size: g.size, inner: p.contiguous(g), cost: g.cost + 1, tiled: len(nodes) > 0}

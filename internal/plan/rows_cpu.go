@@ -11,12 +11,14 @@ const (
 	cpuLongestColumn = 1 << 10 // the same for interleaved rows, of which a group takes many
 	cpuColumnPiece   = 1 << 8
 	cpuWays          = 4
-	fewColumns       = 4 // no more interleaved rows than this are walked one by one
+	cpuCached        = 2 << 20 // bytes; a larger buffer is not in a core's own caches
+	cpuAhead         = 512     // elements; hardware prefetchers do poorly on short or masked runs
+	fewColumns       = 4       // an interpreter walks no more interleaved rows than this one by one
 )
 
 func (p *planner) piecesCPU(s space) int {
 	switch {
-	case s.inner > fewColumns && s.length > cpuLongestColumn:
+	case p.interleaved(s) && s.length > cpuLongestColumn:
 		return min(ceilDiv(s.length, cpuColumnPiece), max(mostPieces, s.length/cpuPiece))
 	case s.length > cpuLongestRow:
 		return ceilDiv(s.length, cpuPiece)
@@ -24,21 +26,28 @@ func (p *planner) piecesCPU(s space) int {
 	return 1
 }
 
+// interleaved reports whether a space's rows are better walked side by side. In machine code,
+// a vector that is mostly idle still beats one that has to gather.
+func (p *planner) interleaved(s space) bool {
+	return s.inner > fewColumns || s.inner > 1 && p.target.VectorBytes > 0
+}
+
 func (p *planner) rowsCPU(j rowJob) {
-	if s := j.space; s.inner <= fewColumns && !p.tooShort(j.group, s.length) {
-		p.lanesAlongRow(j)
-	} else {
+	s := j.space
+	if p.interleaved(s) || p.tooShort(j.group, s.length) && (s.length <= 2 || p.target.VectorBytes == 0) {
 		p.lanePerRow(j)
+	} else {
+		p.lanesAlongRow(j)
 	}
 }
 
 // lanesAlongRow walks one row at a time, a vector at a step.
 func (p *planner) lanesAlongRow(j rowJob) {
 	s := j.space
-	lanes := p.cpuLanes(j.group, s.length)
+	lanes := min(p.cpuLanes(j.group, s.length), max(ceilPow2(s.length), 4))
 	e := p.newEmitter(j.group, "reduce", lanes)
 	ways := 1
-	if p.target.VectorBytes > 0 && j.cost <= 2*cpuUnrollCost && j.reductions <= 2 {
+	if p.target.VectorBytes > 0 && j.cost <= 2*cpuUnrollCost && j.reductions <= 2 && s.length >= 2*cpuWays*lanes {
 		ways = cpuWays
 	}
 	length := ceilDiv(ceilDiv(s.length, j.pieces), lanes*ways) * lanes * ways
@@ -51,16 +60,26 @@ func (p *planner) lanesAlongRow(j rowJob) {
 	firstRow, endRow := e.stretch(bandID, band, s.rows())
 	e.b.For(firstRow, endRow, e.fixed(1), func(v kernel.Value) {
 		row := e.variable(v, s.rows(), false)
+		passes := 0
 		walk := func(step func([]visit), settle func()) {
+			// A long row's second pass finds it in the cache, which leaves memory free to fetch the next.
+			if passes++; s.length < cpuAhead && passes == 1 || s.length >= cpuAhead && passes == 2 {
+				defer e.prefetching(max(s.length, cpuAhead))()
+			}
+			take := func(runs []run) {
+				visits := make([]visit, len(runs))
+				for i, r := range runs {
+					visits[i] = visit{run: run{[]*index{e.alongRow(s, row, r.at[0])}, r.guard}, way: i}
+				}
+				step(visits)
+			}
+			if s.length <= lanes { // without loops, the processor overlaps one row with the next
+				take([]run{{[]*index{e.variable(e.lane(), s.length, true)}, e.less(e.lane(), end)}})
+				return
+			}
 			block := e.fixed(lanes * ways * settleEvery)
 			e.b.For(start, end, block, func(from kernel.Value) {
-				e.vectorLoop(from, e.b.Op(kernel.Min, e.add(from, block), end), s.length, ways, func(runs []run) {
-					visits := make([]visit, len(runs))
-					for i, r := range runs {
-						visits[i] = visit{run: run{[]*index{e.alongRow(s, row, r.at[0])}, r.guard}, way: i}
-					}
-					step(visits)
-				})
+				e.vectorLoop(from, e.b.Op(kernel.Min, e.add(from, block), end), s.length, ways, take)
 				settle()
 			})
 		}
@@ -77,8 +96,13 @@ func (p *planner) lanePerRow(j rowJob) {
 	s := j.space
 	length := ceilDiv(s.length, j.pieces)
 	work := sweep{name: "reduce", size: j.pieces * s.rows(), inner: s.inner, cost: length * (j.cost + 1), single: true}
+	work.keepRuns = p.interleaved(s) && s.length >= settleEvery
 	if j.cost <= cpuUnrollCost && s.inner >= cpuWays*p.target.MaxLanes {
 		work.repeats = cpuWays
+		// Memory delivers a long run from each step much faster than a short one.
+		for j.cost <= cheapCost && work.repeats < p.target.Registers/2 && s.inner >= 8*work.repeats*p.target.MaxLanes {
+			work.repeats *= 2
+		}
 	}
 	p.launchSweep(j.group, work, func(e *emitter, runs []run) {
 		lay := rowLayout{ways: 1, join: func(_ graph.Op, values []kernel.Value) []kernel.Value { return values }}
@@ -89,6 +113,9 @@ func (p *planner) lanePerRow(j rowJob) {
 		}
 		start, end := e.stretch(e.compute(lay.piece), length, s.length)
 		lay.walk = func(step func([]visit), settle func()) {
+			if work.keepRuns && s.inner < cpuWays*p.target.MaxLanes {
+				defer e.prefetching(cpuAhead)()
+			}
 			e.blockedFor(start, end, 1, func(i kernel.Value) {
 				at := e.variable(i, s.length, false)
 				visits := make([]visit, len(runs))
@@ -100,4 +127,10 @@ func (p *planner) lanePerRow(j rowJob) {
 		}
 		j.emit(e, lay)
 	})
+}
+
+// prefetching makes loads from large buffers also ask for a later element, until stop is called.
+func (e *emitter) prefetching(distance int) (stop func()) {
+	e.ahead = e.size(distance)
+	return func() { e.ahead = kernel.None }
 }

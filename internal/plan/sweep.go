@@ -15,8 +15,9 @@ type sweep struct {
 
 	repeats int // if not zero, the vectors that a CPU should take at a time, all in one run of inner
 
-	single bool // the body has loops or side effects, and wants one position at a time
-	tiled  bool // some access runs across the rows, so few columns should be taken at a time
+	single   bool // the body has loops or side effects, and wants one position at a time
+	keepRuns bool // a CPU should stay within a run of inner, however short
+	tiled    bool // some access runs across the rows, so few columns should be taken at a time
 }
 
 // launchSweep makes a launch that calls body for all of a sweep's positions, some runs at a time.
@@ -108,7 +109,7 @@ func (p *planner) tooShort(g *group, length int) bool {
 }
 
 func (p *planner) sweepCPU(g *group, s sweep, body func(*emitter, []run)) (*emitter, int) {
-	if s.inner == 1 || p.tooShort(g, s.inner) {
+	if s.inner == 1 || p.tooShort(g, s.inner) && !s.keepRuns {
 		s.inner = s.size
 	}
 	lanes, rows := p.cpuLanes(g, s.inner), s.size/s.inner
@@ -137,6 +138,9 @@ func (p *planner) sweepCPU(g *group, s sweep, body func(*emitter, []run)) (*emit
 	if rows == 1 {
 		columns(e.groupID(), e.constant(0))
 		return e, spans
+	}
+	if s.inner < cpuAhead && !s.single && !s.tiled {
+		defer e.prefetching(cpuAhead)()
 	}
 	bandID, spanID := e.divide(e.groupID(), spans)
 	start, end := e.stretch(bandID, band, rows)
