@@ -1,0 +1,69 @@
+// Compare times axle beside other libraries, checks that their results agree, and prints the ratios.
+//
+//	go run -C bench ./compare -device vulkan -peers torch
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/bench"
+)
+
+var (
+	device = flag.String("device", "auto", "axle's device; the peers use a GPU if it is one")
+	names  = flag.String("peers", "torch", "the libraries to compare with, separated by commas")
+	python = flag.String("python", "python3", "the interpreter that has them")
+	filter = flag.String("run", "", "only the workloads whose names match this `pattern`")
+	shrink = flag.Int("shrink", 1, "divide the sides of the workloads by this, for a small device")
+	round  = flag.Float64("round", 0.1, "`seconds` in each of the five timed rounds, and in the warm-up")
+)
+
+func main() {
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := run(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "compare:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) (err error) {
+	pattern, err := regexp.Compile(*filter)
+	if err != nil {
+		return err
+	}
+	if *shrink < 1 || *shrink > 256 {
+		return fmt.Errorf("-shrink %d is not from 1 to 256", *shrink)
+	}
+	dev, err := axle.Open(*device)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dev.Close()) }()
+
+	suite := slices.DeleteFunc(bench.GPUSuite(*shrink), func(w *bench.Workload) bool { return !pattern.MatchString(w.Name) })
+	if len(suite) == 0 {
+		return fmt.Errorf("no workload matches %q", *filter)
+	}
+	var peers []bench.Peer
+	for name := range strings.FieldsFuncSeq(*names, func(r rune) bool { return r == ',' }) {
+		peer, failure := bench.StartPython(ctx, *python, name, dev.Info().GPU)
+		if failure != nil {
+			return failure
+		}
+		defer func() { err = errors.Join(err, peer.Close()) }()
+		peers = append(peers, peer)
+	}
+	return bench.Compare(ctx, os.Stdout, dev, peers, suite, bench.Method{Warmup: *round, Round: *round, Rounds: 5})
+}

@@ -1,0 +1,33 @@
+package bench
+
+import (
+	"slices"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/digits"
+)
+
+// kinds holds the function of each kind of workload, written as a user would.
+var kinds = map[string]axle.Func{
+	"add": func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Add(in[1])) },
+	"chain": func(in ...*axle.Tensor) []*axle.Tensor {
+		x, y := in[0], in[1]
+		return one(x.Mul(y).Add(0.5).Tanh().Mul(x).Sub(y).Abs().Add(1).Sqrt())
+	},
+	"row_sum":    func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Sum(-1)) },
+	"column_sum": func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Sum(0)) },
+	"softmax":    func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Softmax(-1)) },
+	"layer_norm": func(in ...*axle.Tensor) []*axle.Tensor {
+		centred := in[0].Sub(in[0].Mean(-1).Unsqueeze(-1))
+		return one(centred.Mul(centred.Square().Mean(-1).Unsqueeze(-1).Add(1e-5).Rsqrt()).Mul(in[1]).Add(in[2]))
+	},
+	"transpose": func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Transpose(1, 0)) },
+	"matmul":    func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].MatMul(in[1])) },
+	"digits_step": func(in ...*axle.Tensor) []*axle.Tensor {
+		state, batch := in[:len(in)-2], in[len(in)-2:]
+		out := digits.Step(slices.Concat(batch, state)...)
+		return append(out[1:], out[0])
+	},
+}
+
+func one(t *axle.Tensor) []*axle.Tensor { return []*axle.Tensor{t} }
