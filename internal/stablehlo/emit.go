@@ -105,9 +105,9 @@ func (e *emitter) node(n *graph.Node, in []value) value {
 	case graph.Gather:
 		return e.gather(in[0], in[1])
 	case graph.ScatterAdd:
-		return e.scatterAdd(in[0], in[1], in[2])
+		return e.scatterAdd(in[0], e.apart(n, 1, in), e.apart(n, 2, in))
 	case graph.Update:
-		return e.op("dynamic_update_slice", t, "", append([]value{in[0], in[2]}, e.starts(3, 1, in[1])...)...)
+		return e.op("dynamic_update_slice", t, "", append([]value{in[0], e.apart(n, 2, in)}, e.starts(3, 1, e.apart(n, 1, in))...)...)
 	case graph.CumSum:
 		return e.cumSum(in[0], n.Axis, n.Index == 1)
 	case graph.MatMul:
