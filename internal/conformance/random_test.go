@@ -21,15 +21,12 @@ func TestRandomPrograms(t *testing.T) {
 		devices := []*axle.Device{d, d, open(t, d.Info().Spec)} // the last has no guards, and so does not wait
 		for seed := *firstSeed; seed < *firstSeed+*programCount; seed++ {
 			sampled(t, fmt.Sprint("seed=", seed), func(t *testing.T) {
-				modes := []mode{together, closed, jitted, separated, closed, captured, jitted, stepwise}
+				modes := []mode{together, closed, jitted, separated, erratic, captured, jitted, stepwise}
 				randomProgram(devices[seed%len(devices)], uint64(seed)).check(t, modes[seed%len(modes)])
 			})
 		}
 	})
 }
-
-// largest bounds the elements of a random program's values.
-const largest = 30_000
 
 // generator grows a random program.
 type generator struct {
@@ -37,6 +34,8 @@ type generator struct {
 	pool  []*value // what later calls may use
 	sizes []int    // a few, so that shapes often agree
 	dtype axle.DType
+
+	largest int // bounds the elements of a value
 }
 
 func oneOf[T any](p *program, choices ...T) T { return choices[p.rng.IntN(len(choices))] }
@@ -45,14 +44,17 @@ func randomProgram(d *axle.Device, seed uint64) *program {
 	p := newProgram(d, seed)
 	g := &generator{program: p, dtype: oneOf(p, axle.Float32, axle.Float32, axle.Int32, oneOf(p, numberTypes...))}
 	g.sizes = []int{oneOf(p, 1, 2, 3, 4), oneOf(p, 2, 3, 4, 5, 6, 8), oneOf(p, 7, 8, 12, 16, 17), oneOf(p, 4, 9, 32, 33, 64, 130)}
-	if p.rng.IntN(30) == 0 {
+	switch g.largest = 30_000; {
+	case seed%25 == 24:
 		g.sizes = append(g.sizes, 0)
+	case seed%25 == 23: // enough for tiles, threads and split sums
+		g.largest, g.sizes[0], g.sizes[2] = 150_000, oneOf(p, 128, 255, 256, 300), oneOf(p, 512, 1031, 4096, 20_011)
 	}
 	g.pool = []*value{g.fresh(g.dtype, g.shape(1+p.rng.IntN(3)))}
 	moves := []func(*value) *value{g.unary, g.binary, g.binary, g.binary, g.choice, g.cast, g.view, g.view, g.view, g.join, g.reduction, g.reduction, g.product, g.index}
 	for steps := 4 + p.rng.IntN(20); steps > 0; {
 		// A value of which the reference knows little would hide the errors of all that follows it.
-		if v := oneOf(p, moves...)(g.recent()); v != nil && v.want.Size() <= largest && len(v.shape()) <= 8 && v.want.Vague() <= v.want.Size()/8 {
+		if v := oneOf(p, moves...)(g.recent()); v != nil && v.want.Size() <= g.largest && len(v.shape()) <= 8 && v.want.Vague() <= v.want.Size()/8 {
 			g.pool = append(g.pool, v)
 			steps--
 		}
@@ -69,7 +71,7 @@ func (g *generator) size() int { return oneOf(g.program, g.sizes...) }
 
 func (g *generator) shape(rank int) []int {
 	for {
-		if shape := tabulate(rank, func(int) int { return g.size() }); product(shape) <= largest {
+		if shape := tabulate(rank, func(int) int { return g.size() }); product(shape) <= g.largest {
 			return shape
 		}
 	}
@@ -117,7 +119,7 @@ func (g *generator) partner(dt axle.DType, with []int) *value {
 	}
 	return g.find(dt, shape, func(other []int) bool {
 		both := reference.Broadcast(with, other)
-		return both != nil && product(both) <= largest
+		return both != nil && product(both) <= g.largest
 	})
 }
 
@@ -175,7 +177,7 @@ func (g *generator) view(x *value) *value {
 		start := g.rng.IntN(shape[axis]/2 + 1)
 		return x.do("Slice", name, start, start+max(g.size(), 1))
 	case 3:
-		if x.want.Size()*slices.Max(g.sizes) > 4*largest {
+		if x.want.Size()*slices.Max(g.sizes) > 4*g.largest {
 			return nil
 		}
 		return x.do("Unsqueeze", axis).do("BroadcastTo", slices.Insert(shape, axis, g.size()))
@@ -199,7 +201,7 @@ func (g *generator) join(x *value) *value {
 	if dt != axle.Bool && g.rng.IntN(3) == 0 {
 		return x.do("Pad", name, g.rng.IntN(3), g.rng.IntN(4), g.rng.IntN(3))
 	}
-	if shape[axis] = oneOf(g.program, shape[axis], g.size()); product(shape) > largest {
+	if shape[axis] = oneOf(g.program, shape[axis], g.size()); product(shape) > g.largest {
 		return nil
 	}
 	parts := []any{g.shaped(dt, shape), x, g.shaped(dt, shape)}
@@ -237,7 +239,7 @@ func (g *generator) reduction(x *value) *value {
 func (g *generator) product(x *value) *value {
 	shape, dt := x.shape(), x.dtype()
 	rank := len(shape)
-	if rank == 0 || dt == axle.Bool || shape[rank-1] > 300 {
+	if rank == 0 || dt == axle.Bool {
 		return nil
 	}
 	other := []int{shape[rank-1], g.size()}
@@ -247,7 +249,7 @@ func (g *generator) product(x *value) *value {
 	case 1, 2:
 		other = slices.Concat(shape[:max(rank-2, 0)], other)
 	}
-	if product(other) > largest || product(shape[:rank-1])*other[len(other)-1] > 4*largest {
+	if product(other) > g.largest || product(shape[:rank-1])*other[len(other)-1] > 4*g.largest {
 		return nil
 	}
 	if rank == 2 && len(other) == 2 && g.rng.IntN(2) == 0 {
@@ -272,7 +274,7 @@ func (g *generator) index(x *value) *value {
 	}
 	axis, name := g.axis(x)
 	n, k := shape[axis], g.size()
-	if shape[axis] = k; product(shape) > largest {
+	if shape[axis] = k; product(shape) > g.largest {
 		return nil
 	}
 	switch move := g.rng.IntN(5); {

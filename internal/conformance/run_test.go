@@ -19,6 +19,7 @@ const (
 	closed    mode = "with all but the outputs closed first" // so that inputs may lend their memory
 	separated mode = "each output in its own evaluation"     // so that later ones find some nodes evaluated
 	stepwise  mode = "each op in its own evaluation"         // so that nothing fuses
+	erratic   mode = "evaluating and closing along the way"
 	jitted    mode = "under Jit"
 	captured  mode = "under Jit, with all inputs but the first captured"
 )
@@ -64,19 +65,33 @@ func (r *run) apply(in ...*axle.Tensor) (out []*axle.Tensor) {
 	for i, v := range r.inputs {
 		tensors[v.id] = in[i]
 	}
-	for _, v := range r.steps {
+	for i, v := range r.steps {
 		if v.op != "" {
 			tensors[v.id] = v.onDevice(tensors)
 			r.handles = append(r.handles, tensors[v.id])
 		}
+		// Reading the outputs reports an error of these evaluations again.
 		if r.mode == stepwise {
-			_ = axle.Eval(r.ctx, tensors[v.id]) // reading the outputs reports an error again
+			_ = axle.Eval(r.ctx, tensors[v.id])
+		} else if luck := hash(fmt.Sprint(v.op, v.id)); r.mode == erratic && luck%3 == 0 {
+			r.closeFinished(tensors, i)
+			_ = axle.Eval(r.ctx, tensors[r.steps[max(i-int(luck/3%3), 0)].id])
 		}
 	}
 	for _, v := range r.outputs {
 		out = append(out, tensors[v.id])
 	}
 	return out
+}
+
+// closeFinished closes the tensors that are not outputs, and that no step after the given one uses.
+func (r *run) closeFinished(tensors []*axle.Tensor, step int) {
+	for _, v := range r.steps[:step] {
+		uses := func(later *value) bool { return slices.Contains(later.args, any(v)) }
+		if !slices.Contains(r.outputs, v) && !slices.ContainsFunc(r.steps[step+1:], uses) {
+			_ = tensors[v.id].Close()
+		}
+	}
 }
 
 func (r *run) closeExcept(keep ...*axle.Tensor) (err error) {
@@ -174,14 +189,14 @@ func (p *program) check(t *testing.T, modes ...mode) {
 		if err != nil {
 			t.Fatalf("%s: %v\n%s", m, err, p.text(p.outputs...))
 		}
-		shown := 0
+		var reports []string
 		for _, v := range p.outputs {
-			if fault, wrong := faults[v]; wrong && shown < 6 {
-				shown++
-				t.Errorf("%s: %s", m, p.reduce(t.Context(), m, v, fault))
+			if fault, wrong := faults[v]; wrong && len(reports) < 6 {
+				reports = append(reports, p.reduce(t.Context(), m, v, fault))
 			}
 		}
-		if shown > 0 {
+		if reports != nil {
+			t.Errorf("%s: %s", m, strings.Join(slices.Compact(reports), "\n\n"))
 			return
 		}
 	}
