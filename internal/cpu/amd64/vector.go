@@ -8,8 +8,8 @@ import (
 const (
 	movaps  = x0F | 0x28
 	pshufd  = p66 | x0F | ib | 0x70
-	permq   = p66 | x0F3A | w1 | ib | 0x00
-	movdTo  = p66 | x0F | 0x6e // from memory or a general register
+	permq   = p66 | x0F3A | w1 | ib // its opcode is zero
+	movdTo  = p66 | x0F | 0x6e      // from memory or a general register
 	movdOut = p66 | x0F | 0x7e
 )
 

@@ -51,7 +51,7 @@ func (l *lowering) expand(s *sum, v kernel.Value, factor int64) {
 	}
 	s.visits++
 	open := s.visits < maxVisits && in.Type.IsSigned()
-	plain := open && !(l.facts[v].data && l.isUniform(v))
+	plain := open && (!l.facts[v].data || !l.isUniform(v))
 	switch in.Op {
 	case kernel.Lane:
 		return

@@ -139,6 +139,38 @@ func TestIndexFromDataWraps(t *testing.T) {
 	})
 }
 
+func TestUnusualForms(t *testing.T) {
+	eachGenerator(t, func(t *testing.T, g *Generator) {
+		const i32, u64, far = dtype.Int32, dtype.Uint64, 1 << 30
+		b := kernel.NewBuilder("unusual", 4)
+		out, flags := b.Declare(kernel.Mem{Type: i32}), b.Declare(kernel.Mem{Type: dtype.Bool})
+		at := func(n int) kernel.Value { return b.Int(i32, n) }
+
+		// A counter that passes the largest Int64.
+		rounds := b.Var(at(0))
+		b.For(b.Bits(u64, 1<<63-2), b.Bits(u64, 1<<63+3), b.Bits(u64, 1), func(kernel.Value) {
+			b.Set(rounds, b.Op(kernel.Add, b.Get(rounds), at(1)))
+		})
+		b.Store(out, at(0), kernel.None, b.Get(rounds))
+
+		// An offset in bytes that no instruction has room for, and a hint that is far out of bounds.
+		p := b.Param(i32)
+		b.Store(out, b.Op(kernel.Sub, b.Op(kernel.Add, b.Lane(), at(far)), p), kernel.None, b.Lane())
+		b.Prefetch(out, b.Op(kernel.Add, p, b.Lane()))
+
+		// One place, stored to by lanes other than the first.
+		late := b.Op(kernel.Lt, at(1), b.Lane())
+		b.Store(flags, at(0), late, late)
+		b.Store(flags, at(1), late, b.Op(kernel.Not, late))
+
+		code, words, bytes := compile(t, g, b.Finish()), make([]int32, 5), []byte{7, 7}
+		code.Run([]unsafe.Pointer{unsafe.Pointer(&words[0]), unsafe.Pointer(&bytes[0])}, []uint64{far - 1}, newScratch(t, code), 0, 1, nil)
+		if !slices.Equal(words, []int32{5, 0, 1, 2, 3}) || !slices.Equal(bytes, []byte{1, 0}) {
+			t.Error(words, bytes)
+		}
+	})
+}
+
 func BenchmarkCompile(b *testing.B) {
 	g, err := Host()
 	if err != nil {

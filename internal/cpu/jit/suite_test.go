@@ -98,7 +98,7 @@ func (s starved) Traits() m.Traits {
 	return traits
 }
 
-func (s starved) Encode(p *m.Program) ([]byte, error) { return restless{s.ISA}.Encode(p) }
+func (s starved) Encode(p *m.Program) ([]byte, error) { return restless(s).Encode(p) }
 
 // restless is an instruction set whose loops return to Go in every round.
 type restless struct{ m.ISA }
