@@ -119,7 +119,7 @@ func (a *Array) Pow(v any) *Array {
 		})
 	}
 	return a.zip(a.dtype, v, func(x, y element) element {
-		if monotonic := x.lo > 0 || y.exact() && (x.exact() || x.hi < 0); !monotonic {
+		if monotonic := x.lo > 0 && !y.isNaN() || y.exact() && (x.exact() || x.hi < 0); !monotonic {
 			return unknown
 		}
 		// Go's Pow squares repeatedly, and takes the exponential of a logarithm for the fraction.

@@ -74,7 +74,13 @@ func (a *Array) Sqrt() *Array { return a.monotonic("Sqrt", math.Sqrt) }
 
 // Rsqrt returns 1 / sqrt(a).
 func (a *Array) Rsqrt() *Array {
-	return a.monotonic("Rsqrt", func(x float64) float64 { return 1 / math.Sqrt(x) })
+	oneSided := a.each(a.dtype, func(e element) element {
+		if e.holdsZero() && math.Signbit(e.lo) != math.Signbit(e.hi) {
+			return unknown
+		}
+		return e
+	})
+	return oneSided.monotonic("Rsqrt", func(x float64) float64 { return 1 / math.Sqrt(x) })
 }
 
 // Exp returns e to the power a.

@@ -100,13 +100,13 @@ type Machine struct {
 // Bound is an error of Ulps ulps of the result, or of Floor if the result is smaller than that.
 type Bound struct{ Ulps, Floor float64 }
 
-// flushed allows for a subnormal being taken as zero.
+// flushed allows for a subnormal being taken as zero, even one that would round up to a normal number.
 func (m *Machine) flushed(t DType, e element) element {
 	if !m.Flushes || !t.isFloat() || e.isNaN() {
 		return e
 	}
 	tiny := t.wide().SmallestNormal()
-	if e.lo > 0 && e.lo < tiny || e.hi < 0 && e.hi > -tiny {
+	if e.lo > 0 && e.lo <= tiny || e.hi < 0 && e.hi >= -tiny {
 		return e.join(eitherZero)
 	}
 	return e
