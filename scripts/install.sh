@@ -53,7 +53,7 @@ conda_environment() {
 
 # test_tools installs what the suite needs on every machine.
 test_tools() {
-	debian_packages libvulkan1 mesa-vulkan-drivers vulkan-validationlayers spirv-tools \
+	debian_packages libvulkan1 libvulkan-dev mesa-vulkan-drivers vulkan-validationlayers spirv-tools \
 		qemu-user binutils gcc libc6-dev
 	python_environment venv scripts/requirements*.txt
 }

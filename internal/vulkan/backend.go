@@ -96,7 +96,12 @@ func (b *backend) Free(freed driver.Block) {
 
 // Wait implements driver.Backend.
 func (b *backend) Wait(ctx context.Context) error {
-	return cmp.Or(b.queue.drain(ctx), b.instance.Complaints())
+
+	if err := b.queue.drain(ctx); err != nil {
+		return err
+	}
+	return b.instance.Complaints()
+
 }
 
 // Trim implements driver.Backend.

@@ -108,7 +108,10 @@ func windows(reads []driver.Read) (list []window) {
 
 // Read implements driver.Backend.
 func (b *backend) Read(ctx context.Context, reads []driver.Read) error {
-	return cmp.Or(b.read(ctx, windows(reads)), b.instance.Complaints())
+	if err := b.read(ctx, windows(reads)); err != nil {
+		return err
+	}
+	return b.instance.Complaints()
 }
 
 // read keeps the device a few windows ahead of the host.

@@ -64,7 +64,7 @@ type debugUtilsMessengerCreateInfo struct {
 }
 
 type debugUtilsMessengerCallbackData struct {
-	header
+	_       header
 	_       [3]uintptr
 	message *byte
 	_       [6]uintptr
