@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/axle/axle/internal/driver"
@@ -30,9 +31,10 @@ type backend struct {
 	queue *queue
 	cache *pipelineCache
 
-	// These are guarded by the queue's lock.
-	runs     uint64
-	accesses []access // reused from command to command
+	accesses []access // reused from command to command, under the queue's lock
+
+	scheduling sync.Mutex
+	runs       uint64 // guarded by scheduling
 }
 
 func newBackend(instance *vk.Instance, p *vk.PhysicalDevice, info driver.Info, cfg driver.Config, faults vk.Faults) (*backend, error) {

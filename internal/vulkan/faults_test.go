@@ -131,3 +131,18 @@ func TestConcurrentUsersAllHearOfALostDevice(t *testing.T) {
 	wg.Wait()
 	r.must(work(t.Context(), newRig(t, quiet, nil).backend))
 }
+
+// A driver may answer every wait with a timeout after a kernel has faulted.
+func TestALossThatOnlySubmissionsReport(t *testing.T) {
+	var lost atomic.Bool
+	r := newRig(t, quiet, func(name string) vk.Result {
+		if name == "vkQueueSubmit" && lost.Load() {
+			return vk.ErrorDeviceLost
+		}
+		return vk.Success
+	})
+	lost.Store(true)
+	if err := r.queue.sleep(t.Context(), 1); !errors.Is(err, fault.ErrDeviceLost) {
+		t.Errorf("got %v, want ErrDeviceLost", err)
+	}
+}

@@ -2,14 +2,15 @@ package vulkan
 
 import "github.com/axle/axle/internal/vulkan/vk"
 
-// block is a driver.Block. The queue's lock guards all but its span.
+// block is a driver.Block.
 type block struct {
 	*span
 
+	// These are guarded by the queue's lock.
 	serial        uint64 // of the last batch to use it
 	read, written uint64 // the last epochs in which it was
 
-	// seenIn and seenAs find the slots of a run that are one block.
+	// seenIn and seenAs find the slots of a run that are one block, under backend.scheduling.
 	seenIn uint64
 	seenAs int
 }

@@ -3,6 +3,7 @@ package vulkan
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/axle/axle/internal/driver"
@@ -29,7 +30,9 @@ type queue struct {
 	counters *driver.Counters
 	timeline timeline
 
-	mu        sync.Mutex // also guards the device's command pool and queue, and every block's marks
+	entering atomic.Int32 // goroutines that wait for mu in enter
+
+	mu        sync.Mutex // also guards the device's command pool and queue
 	batches   [depth]batch
 	open      *batch // nil, or the batch after the last submitted
 	submitted uint64 // the serial of the last batch submitted
@@ -51,13 +54,14 @@ type batch struct {
 
 	cost   time.Duration
 	staged int      // bytes
+	wanted bool     // somebody waits for it
 	reads  bool     // the host will read what it writes
 	after  []func() // to call once it is done, with the queue locked
 }
 
 func newQueue(dev *vk.Device, tables *arena, counters *driver.Counters) (q *queue, err error) {
 	q = &queue{dev: dev, counters: counters, hazards: hazards{epoch: 1}}
-	q.timeline.dev, q.timeline.spin, q.timeline.watcher = dev, hardware(dev.PhysicalDevice), make(chan struct{}, 1)
+	q.timeline = timeline{dev: dev, probe: q.probe, spin: hardware(dev.PhysicalDevice), watcher: make(chan struct{}, 1), probed: time.Now()}
 	for i := range q.batches {
 		if q.batches[i].tables, err = tables.alloc(8 * tableWords); err != nil {
 			return nil, err
@@ -73,7 +77,9 @@ func (q *queue) enter(ctx context.Context, words int) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		q.entering.Add(1)
 		q.mu.Lock()
+		q.entering.Add(-1)
 		if q.open != nil && q.open.tablesUsed+words > tableWords {
 			q.submit()
 		}
@@ -95,14 +101,23 @@ func (q *queue) enter(ctx context.Context, words int) error {
 	}
 }
 
-// leave unlocks the queue, having submitted the open batch if it is full.
+// leave unlocks the queue, having submitted the open batch if it is due.
 func (q *queue) leave() error {
 	defer q.mu.Unlock()
-	if q.open.cost >= fullBatch || q.open.staged >= chunkBytes {
-		q.submit()
-	}
+	q.submitIfDue()
 	return q.timeline.err()
 }
+
+// submitIfDue holds back a wanted batch while the device has enough to do, and while other goroutines
+// are about to add to it: the last of those to leave submits it.
+func (q *queue) submitIfDue() {
+	b := q.open
+	if b != nil && (b.cost >= fullBatch || b.staged >= chunkBytes || b.wanted && !q.fed() && q.entering.Load() == 0) {
+		q.submit()
+	}
+}
+
+func (q *queue) fed() bool { return q.submitted-q.timeline.done.Load() >= busy }
 
 // start opens the next batch, unless all are in use.
 func (q *queue) start() {
@@ -248,26 +263,57 @@ func (q *queue) sleep(ctx context.Context, serial uint64) error {
 	return err
 }
 
-// wait returns when a batch, which may still be open, is done and retired.
+// demand notes that somebody waits for a batch, which may still be open, and returns the batch to sleep until.
+// If that is an earlier one, the caller then demands again. The queue is locked.
+func (q *queue) demand(serial uint64) (until uint64) {
+	if serial <= q.submitted {
+		return serial
+	}
+	q.open.wanted = true
+	if q.fed() {
+		return q.submitted + 1 - busy
+	}
+	q.submitIfDue()
+	return serial
+}
+
+// wait returns when a batch is done and retired.
 func (q *queue) wait(ctx context.Context, serial uint64) error {
 	for {
 		q.mu.Lock()
 		q.retire(q.timeline.done.Load())
-		if serial > q.submitted && q.submitted-q.retired < busy {
-			q.submit()
-		}
-		done, next := serial <= q.retired, serial
-		if serial > q.submitted {
-			next = q.submitted + 1 - busy
-		}
+		done, until := serial <= q.retired, q.demand(serial)
 		q.mu.Unlock()
 		if err := q.timeline.err(); err != nil || done {
 			return err
 		}
-		if err := q.sleep(ctx, next); err != nil {
+		if err := q.sleep(ctx, until); err != nil {
 			return err
 		}
 	}
+}
+
+// collect is wait for a caller that has already demanded its batch. So that a crowd of readers
+// does not line up for the lock, it leaves the retiring to others if the queue is in use.
+func (q *queue) collect(ctx context.Context, serial, until uint64) error {
+	if err := q.sleep(ctx, until); err != nil {
+		return err
+	}
+	if q.timeline.done.Load() < serial {
+		return q.wait(ctx, serial)
+	}
+	if q.mu.TryLock() {
+		defer q.mu.Unlock()
+		q.retire(q.timeline.done.Load())
+	}
+	return nil
+}
+
+// probe asks whether the device is lost, which some drivers tell a submission but not a wait.
+func (q *queue) probe() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.dev.Probe()
 }
 
 // drain waits for all the work so far.

@@ -1,15 +1,19 @@
 package vulkan
 
 import (
+	"slices"
+
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/vulkan/vk"
 )
 
 const (
 	// minRecorded is the fewest launches that are worth a command buffer of their own.
-	minRecorded = 6
-	// maxRecordings bounds the runs of one segment that are in flight as recordings. More are recorded afresh.
-	maxRecordings = 32
+	// A driver takes about as long to record a small launch as the device takes to run it.
+	minRecorded = 2
+	// maxRecorded bounds the launches in all the recordings of a segment, once it has depth of them.
+	// Further runs in flight are recorded afresh.
+	maxRecorded = 2048
 )
 
 // recording is a command buffer that launches a segment, with the tables that it reads.
@@ -28,12 +32,13 @@ func (r *replay) recordingOf(s *segment) *recording {
 		s.ran = true // most programs outside Jit run once
 		return nil
 	}
-	for _, rec := range s.recordings {
-		if rec.serial <= r.backend.queue.retired {
-			return rec
-		}
+	// The recordings are a ring in order of use, so if any is idle, the next is.
+	if n := len(s.recordings); n > 0 && s.recordings[s.next].serial <= r.backend.queue.timeline.done.Load() {
+		rec := s.recordings[s.next]
+		s.next = (s.next + 1) % n
+		return rec
 	}
-	if len(s.recordings) == maxRecordings {
+	if n := len(s.recordings); n >= depth && n*len(s.tasks) >= maxRecorded {
 		return nil
 	}
 	rec, err := r.backend.record(s)
@@ -42,7 +47,8 @@ func (r *replay) recordingOf(s *segment) *recording {
 		_ = r.backend.noteLoss(err)
 		return nil
 	}
-	s.recordings, r.recordings = append(s.recordings, rec), append(r.recordings, rec)
+	s.recordings, r.recordings = slices.Insert(s.recordings, s.next, rec), append(r.recordings, rec)
+	s.next = (s.next + 1) % len(s.recordings)
 	return rec
 }
 

@@ -18,11 +18,12 @@ type replay struct {
 	tasks   []task // in the plan's order
 	sizes   []int
 
-	// These are guarded by the queue's lock. Slots that were one block in any run stay joined,
+	// These are guarded by backend.scheduling. Slots that were one block in any run stay joined,
 	// so the schedule changes only in the first few runs, as donations are seen.
-	storage    []int     // see byLevel
-	schedule   []segment // for that storage; nil if out of date
-	recordings []*recording
+	storage  []int     // see byLevel
+	schedule []segment // for that storage; nil if out of date
+
+	recordings []*recording // guarded by the queue's lock
 }
 
 // Prepare implements driver.Backend.
@@ -84,8 +85,8 @@ func (b *backend) Run(ctx context.Context, prepared driver.Replay, slots []drive
 // scheduleFor returns a schedule that is right for the way in which these slots share blocks.
 func (r *replay) scheduleFor(slots []driver.Block) []segment {
 	b := r.backend
-	b.queue.mu.Lock()
-	defer b.queue.mu.Unlock()
+	b.scheduling.Lock()
+	defer b.scheduling.Unlock()
 	b.runs++
 	for slot, s := range slots {
 		switch blk, _ := s.(*block); {

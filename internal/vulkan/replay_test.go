@@ -114,7 +114,7 @@ func TestLongReplayIsBoundedAndCancels(t *testing.T) {
 	defer cancel()
 	var r rig
 	r = newRig(t, quiet, func(name string) vk.Result {
-		if name == "vkQueueSubmit" {
+		if name == "vkEndCommandBuffer" {
 			if q := r.queue; q.submitted-q.retired >= depth {
 				t.Errorf("%d batches are unfinished", q.submitted-q.retired)
 			} else if q.submitted == 50 {

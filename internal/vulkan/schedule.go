@@ -120,6 +120,7 @@ type segment struct {
 	// These are guarded by the queue's lock.
 	ran        bool
 	recordings []*recording
+	next       int // the recording that was used longest ago
 }
 
 func segments(tasks []task) (list []segment) {

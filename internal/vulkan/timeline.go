@@ -21,16 +21,20 @@ const (
 	yieldTime = 50 * time.Microsecond
 	// sleepTime bounds one sleep in the driver, and so how late a cancellation is seen.
 	sleepTime = 10 * time.Millisecond
+	// probeTime is how often a long wait makes sure that the device is not lost.
+	probeTime = time.Second
 )
 
 // timeline follows the number of batches that the device has finished. Of all the goroutines that wait,
 // one watches the device and the rest wait for its news, so they take one thread between them.
 type timeline struct {
-	dev  *vk.Device
-	spin bool // false for a software driver, which needs the core
+	dev   *vk.Device
+	probe func() error
+	spin  bool // false for a software driver, which needs the core
 
 	done    atomic.Uint64
 	watcher chan struct{} // holds a token while a goroutine watches
+	probed  time.Time     // guarded by the token
 
 	lost atomic.Pointer[error]
 
@@ -128,6 +132,10 @@ func (t *timeline) watch(ctx context.Context, serial uint64) {
 		case !t.spin || waited > spinTime:
 			// Others may be waiting for earlier batches than this one.
 			t.fail(t.dev.AwaitTimeline(t.done.Load()+1, sleepTime))
+			if time.Since(t.probed) > probeTime {
+				t.probed = time.Now()
+				t.fail(t.probe())
+			}
 		case waited > yield:
 			runtime.Gosched()
 			yield = waited + yieldTime

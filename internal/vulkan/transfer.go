@@ -86,10 +86,10 @@ func (b *backend) Write(dst driver.Block, offset int, data []byte) error {
 
 // window is as many reads, or parts of them, as fill a chunk.
 type window struct {
-	reads  []driver.Read
-	size   int // of the reads, each aligned
-	staged *span
-	serial uint64
+	reads         []driver.Read
+	size          int // of the reads, each aligned
+	staged        *span
+	serial, until uint64 // see queue.demand
 }
 
 func windows(reads []driver.Read) (list []window) {
@@ -141,7 +141,7 @@ func (b *backend) read(ctx context.Context, list []window) (err error) {
 			}
 		}
 		w := &list[emptied]
-		if err := b.queue.wait(ctx, w.serial); err != nil {
+		if err := b.queue.collect(ctx, w.serial, w.until); err != nil {
 			return err
 		}
 		at := 0
@@ -170,6 +170,7 @@ func (b *backend) request(ctx context.Context, w *window) error {
 	}
 	w.serial, q.open.reads = q.open.serial, true
 	q.open.staged += w.size
+	w.until = q.demand(w.serial)
 	return q.leave()
 }
 

@@ -133,6 +133,11 @@ func (d *Device) Submit(buffers []CommandBuffer, value uint64) error {
 	return d.try(queueSubmit, d.queue, 1, uintptr(unsafe.Pointer(&s.submit)), 0)
 }
 
+// Probe submits nothing, which fails if the device is lost.
+func (d *Device) Probe() error {
+	return d.try(queueSubmit, d.queue, 1, uintptr(unsafe.Pointer(&submitInfo{header: header{sType: typeSubmitInfo}})), 0)
+}
+
 // Timeline reads the timeline's value. Only one goroutine at a time may call it or AwaitTimeline.
 func (d *Device) Timeline() (uint64, error) {
 	value := &d.scratch.timelineValue

@@ -50,6 +50,9 @@ func synchronisationChecks() *validationFeatures {
 // maxComplaints is how many messages are kept. Later ones mostly follow from the first.
 const maxComplaints = 8
 
+// notOurs marks a warning about what the loader or another layer does while a device is created.
+const notOurs = "pName is trying to grab vkGetPhysicalDevice"
+
 var complaints struct {
 	sync.Mutex
 	messages []error
@@ -57,10 +60,14 @@ var complaints struct {
 
 var onComplaint = sync.OnceValue(func() uintptr {
 	return native.Callback(func(_, _ uintptr, data *debugUtilsMessengerCallbackData, _ uintptr) uintptr {
+		message := native.GoString(data.message)
+		if strings.Contains(message, notOurs) {
+			return 0
+		}
 		complaints.Lock()
 		defer complaints.Unlock()
 		if len(complaints.messages) < maxComplaints {
-			complaints.messages = append(complaints.messages, errors.New(native.GoString(data.message)))
+			complaints.messages = append(complaints.messages, errors.New(message))
 		}
 		return 0
 	})
