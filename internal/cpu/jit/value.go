@@ -152,11 +152,8 @@ func (l *lowering) vector(x value) value {
 
 // maskFor is the Bool x as a mask for vectors of type t.
 func (l *lowering) maskFor(t dtype.T, x value) value {
-	result := value{t: dtype.Bool, mask: t.Wide().Signed()}
-	if t == dtype.Bool {
-		result.mask = dtype.Int32
-	}
-	lane := result.mask
+	lane := t.Wide().Signed()
+	result := value{t: dtype.Bool, mask: lane}
 	switch {
 	case l.isScalar(x):
 		if c, ok := l.integerIn(x.regs[0], dtype.Uint32); ok {
