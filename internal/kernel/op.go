@@ -115,6 +115,13 @@ const (
 // VecImm packs the Imm of a LoadVec.
 func VecImm(m MemID, width int) uint64 { return uint64(m) | uint64(width)<<32 }
 
+// StreamImm is the Imm of a Store with a hint: it is one of many to adjacent elements,
+// which the caches will have lost before they are next read.
+func StreamImm(m MemID) uint64 { return uint64(m) | 1<<32 }
+
+// Streams reports whether the instruction is a Store with that hint.
+func (in *Instr) Streams() bool { return in.Op == Store && in.Imm>>32 != 0 }
+
 // Mem is the array that a load or store touches.
 func (in *Instr) Mem() MemID { return MemID(uint32(in.Imm)) }
 

@@ -2,6 +2,7 @@ package amd64
 
 import (
 	"encoding/binary"
+	"slices"
 
 	m "github.com/axle/axle/internal/cpu/machine"
 	"github.com/axle/axle/internal/dtype"
@@ -46,7 +47,11 @@ func (a *assembler) function(p *m.Program) {
 	a.labels = make([]int, p.Labels)
 	resume, suspend := a.newLabel(), a.newLabel()
 	resumeWord := inFrame(m.FrameResume)
+	streams := slices.ContainsFunc(p.Instrs, func(in m.Instr) bool { return in.Op == m.Stream })
 	leave := func() {
+		if streams {
+			a.put(0x0f, 0xae, 0xf8) // sfence
+		}
 		a.legacy(movStore|w1, temporary, resumeWord)
 		a.put(0xc5, 0xf8, 0x77, 0xc3) // vzeroupper; ret
 	}

@@ -270,6 +270,7 @@ func (v vectors) conversions() {
 func (v vectors) movement() {
 	d, x, y := v.d, v.x, v.y
 	v.is(v.op(m.Move, u64, d, x), "vmovaps D,X")
+	v.is(at(v.op(m.Stream, f32, none, 1, none, x), 0, 64), "vmovntps [rcx+0x40],X")
 	v.is(v.op(m.First, f32, d, x), "vpbroadcastd D,X4")
 	v.is(v.op(m.Splat, i32, d, 9), v.either("vmovd D4,r9d; vpbroadcastd D,D4", "vpbroadcastd D,r9d"))
 	v.is(v.op(m.Splat, i64, d, 1), v.either("vmovq D4,rcx; vpbroadcastq D,D4", "vpbroadcastq D,rcx"))

@@ -13,7 +13,7 @@ var maskedMoves = [...]opcode{1: pF2, 2: pF2 | w1, 4: pF3, 8: pF3 | w1}
 
 func (a *assembler) vectorMemory(in *m.Instr) {
 	at, size, mask := address(in), in.Type.Size(), in.Src[3].Number()
-	reg, store := in.Dst.Number(), in.Op == m.Store || in.Op == m.Scatter
+	reg, store := in.Dst.Number(), in.Dst == m.None
 	if store {
 		reg = in.Src[2].Number()
 	}
@@ -35,6 +35,8 @@ func (a *assembler) vectorMemory(in *m.Instr) {
 		} else {
 			a.vector(op|0x90, bytes, reg, mask, at)
 		}
+	case in.Op == m.Stream:
+		a.vector(x0F|0x2b, bytes, reg, 0, at) // vmovntps
 	case mask >= 0 && a.AVX512:
 		if at.unit = int(bytes); !store {
 			mask |= zeroing

@@ -33,7 +33,7 @@ func (ISA) Traits() m.Traits {
 func (ISA) Has(in m.Instr) bool {
 	t := in.Type
 	switch in.Op {
-	case m.Gather, m.Scatter:
+	case m.Gather, m.Scatter, m.Stream: // these cores notice a stream of stores by themselves
 		return false
 	case m.Load, m.Store:
 		return in.Src[3] == m.None

@@ -13,6 +13,8 @@ type access struct {
 	t     dtype.T // of the elements, as stored
 	shape shape   // of the elements' positions
 
+	streams bool // see kernel.StreamImm
+
 	when value // a uniform condition on the whole access, or absent
 	mask value // the lanes that take part, or absent for all
 	safe bool  // whether the other lanes' elements exist too, and belong to this group
@@ -31,7 +33,7 @@ func (l *lowering) describe(in *kernel.Instr) access {
 			a.shape = varying
 		}
 	}
-	a.mask = l.active()
+	a.mask, a.streams = l.active(), in.Streams()
 	guard := in.Args[1]
 	switch {
 	case guard == kernel.None:
@@ -85,9 +87,9 @@ func (l *lowering) loadElements(a access) value {
 		return l.loadVector(at, a.t, a.mask)
 	}
 	result := l.declare(l.vectorBits(a.t, 0), false)
-	l.wholeOrByLane(a.mask,
-		func() { l.assign(result, l.loadVector(at, a.t, value{})) },
-		func() { l.assign(result, l.loadByLane(a, at.element)) })
+	l.either(l.any(l.not(a.mask)),
+		func() { l.assign(result, l.loadByLane(a, at.element)) },
+		func() { l.assign(result, l.loadVector(at, a.t, value{})) })
 	return l.read(result)
 }
 
@@ -140,11 +142,21 @@ func (l *lowering) storeElements(a access, t dtype.T, x value) {
 		x, a.mask = l.choose(a.mask, x, l.widen(t, l.loadVector(at, a.t, value{}))), value{}
 	}
 	x = l.pack(t, l.vector(x))
-	if !a.mask.present() || l.canMask(m.Store, a.t) {
-		l.storeVector(at, x, a.mask)
-		return
+	whole := func() { l.storeVector(m.Store, at, x, value{}) }
+	switch {
+	case !a.mask.present() && a.streams && l.used(a.t) >= 16 && l.isa.Has(m.Instr{Op: m.Stream}):
+		l.either(l.misaligned(at, l.used(a.t)), whole, func() { l.storeVector(m.Stream, at, x, value{}) })
+	case !a.mask.present() || l.canMask(m.Store, a.t):
+		l.storeVector(m.Store, at, x, a.mask)
+	default:
+		l.either(l.any(l.not(a.mask)), func() { l.storeByLane(a, x, at.element) }, whole)
 	}
-	l.wholeOrByLane(a.mask, func() { l.storeVector(at, x, value{}) }, func() { l.storeByLane(a, x, at.element) })
+}
+
+func (l *lowering) misaligned(at address, bytes int) value {
+	at.offset &= int64(bytes - 1)
+	place := scalarValue(dtype.Uint32, l.pure(m.General, at.instr(m.Address, m.General, dtype.Int64)))
+	return l.compare(m.Ne, l.op(m.And, place, l.int(place.t, int64(bytes-1))), l.int(place.t, 0))
 }
 
 func (l *lowering) loadScalar(at address, t dtype.T) value {
@@ -190,18 +202,11 @@ func (l *lowering) loadVector(at address, t dtype.T, mask value) value {
 	return x
 }
 
-func (l *lowering) storeVector(at address, x, mask value) {
+func (l *lowering) storeVector(op m.Op, at address, x, mask value) {
 	mask = l.memoryMask(x.t, mask)
 	for p := range l.parts(x.t) {
-		in := l.part(m.Store, at, x.t, mask, p)
+		in := l.part(op, at, x.t, mask, p)
 		in.Src[2] = x.regs[p]
 		l.emit(in)
 	}
-}
-
-// wholeOrByLane stands in for a masked access. Only a tail is expected to leave lanes out.
-func (l *lowering) wholeOrByLane(mask value, whole, byLane func()) {
-	partial := l.any(l.not(mask))
-	l.onlyIf(partial, rareBlock, byLane)
-	l.onlyIf(l.not(partial), branchBlock, whole)
 }

@@ -75,6 +75,13 @@ func (l *lowering) onlyIf(cond value, kind blockKind, body func()) {
 	l.label(end)
 }
 
+// either runs rare if cond holds, and else usual. As two separate branches,
+// they leave the registers to the usual path's liking.
+func (l *lowering) either(cond value, rare, usual func()) {
+	l.onlyIf(cond, rareBlock, rare)
+	l.onlyIf(l.not(cond), branchBlock, usual)
+}
+
 func (l *lowering) conditional(v kernel.Value) {
 	f, cond := &l.facts[v], l.values[l.k.Body[v].Args[0]]
 	kind, thenEnd := branchBlock, f.otherwise

@@ -84,7 +84,7 @@ const (
 // stage stores x in the frame, where its lanes can be reached one at a time.
 func (l *lowering) stage(slot int, x value) address {
 	at := address{base: m.Frame, offset: int64(frameStage + slot*stageBytes), size: x.t.Size()}
-	l.storeVector(at, l.vector(x), value{})
+	l.storeVector(m.Store, at, l.vector(x), value{})
 	return at
 }
 

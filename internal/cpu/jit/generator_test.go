@@ -139,6 +139,30 @@ func TestIndexFromDataWraps(t *testing.T) {
 	})
 }
 
+func TestStreamingStoresAtEveryAlignment(t *testing.T) {
+	eachGenerator(t, func(t *testing.T, g *Generator) {
+		for _, typ := range []dtype.T{dtype.Uint8, dtype.Uint16, dtype.Uint32, dtype.Uint64} {
+			lanes := g.target.MaxLanes
+			b := kernel.NewBuilder("stream", lanes)
+			out, start := b.Declare(kernel.Mem{Type: typ}), b.Param(dtype.Int32)
+			i := b.Op(kernel.Add, b.Op(kernel.Add, start, b.Lane()), b.Int(dtype.Int32, 3))
+			b.Emit(kernel.Instr{Op: kernel.Store, Imm: kernel.StreamImm(out), Args: []kernel.Value{i, kernel.None, b.Convert(typ.Wide(), i)}})
+			code := compile(t, g, b.Finish())
+			for start := range 2 * lanes {
+				got, want := fence(typ.Bytes(4*lanes), false), make([]byte, typ.Bytes(4*lanes))
+				for i := start + 3; i < start+3+lanes; i++ {
+					want[typ.Bytes(i)] = byte(i)
+				}
+				code.Run([]unsafe.Pointer{got.pointer()}, []uint64{uint64(start)}, newScratch(t, code), 0, 1, nil)
+				if !slices.Equal(got.data, want) {
+					t.Errorf("%v from %d: %v", typ, start, got.data)
+				}
+				got.free()
+			}
+		}
+	})
+}
+
 func TestUnusualForms(t *testing.T) {
 	eachGenerator(t, func(t *testing.T, g *Generator) {
 		const i32, u64, far = dtype.Int32, dtype.Uint64, 1 << 30

@@ -102,6 +102,7 @@ const (
 	Load
 	LoadSplat // one element, in every lane
 	Store
+	Stream // a Store past the caches, at a multiple of Bytes, which is 16 or more; others see it once the call returns
 	Prefetch
 	Gather  // Src[1] is a vector of type From. Destroys its mask
 	Scatter // likewise
