@@ -53,9 +53,9 @@ type batch struct {
 	tablesUsed int // words
 
 	cost   time.Duration
-	staged int      // bytes
-	wanted bool     // somebody waits for it
-	reads  bool     // the host will read what it writes
+	staged int  // bytes
+	wanted bool // somebody waits for it
+	reads  []readBack
 	after  []func() // to call once it is done, with the queue locked
 }
 
@@ -133,7 +133,7 @@ func (q *queue) start() {
 	}
 	serial := q.submitted + 1
 	b := &q.batches[serial%depth]
-	*b = batch{serial: serial, commands: b.commands[:0], own: b.own, tables: b.tables, after: b.after}
+	*b = batch{serial: serial, commands: b.commands[:0], own: b.own, tables: b.tables, reads: b.reads, after: b.after}
 	q.open = b
 	if q.dev.TimestampBits > 0 {
 		if c := q.inline(); c != 0 {
@@ -174,13 +174,9 @@ func (q *queue) endInline() {
 // submit sends the open batch to the device. If that fails, the device is lost and the batch stays open.
 func (q *queue) submit() {
 	b, start := q.open, time.Now()
-	if c := q.inline(); c != 0 {
-		if b.reads {
-			q.dev.Barrier(c, vk.Copies, vk.Host)
-		}
-		if q.dev.TimestampBits > 0 {
-			q.dev.StopTimer(c, int(b.serial%depth))
-		}
+	q.recordReads()
+	if c := q.inline(); c != 0 && q.dev.TimestampBits > 0 {
+		q.dev.StopTimer(c, int(b.serial%depth))
 	}
 	if q.endInline(); q.timeline.err() != nil {
 		return

@@ -3,8 +3,8 @@ package vulkan
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/axle/axle/internal/driver"
@@ -49,20 +49,34 @@ func BenchmarkChain(b *testing.B) {
 	}
 }
 
-// BenchmarkCrowd is a short chain and a read, from about 100 goroutines.
+// BenchmarkCrowd is a short chain and a read, from 100 goroutines.
 func BenchmarkCrowd(b *testing.B) {
 	r := newRig(b, quiet, nil)
 	prepared := r.prepare(slices.Repeat([]plan.Step{mix(8, 0, 0, 0, 1)}, 4), 1, 0)
-	b.SetParallelism(max(100/runtime.GOMAXPROCS(0), 1))
-	b.ResetTimer()
-	b.RunParallel(func(pb *testing.PB) {
-		slots := []driver.Block{r.upload(noise(0, 4*lanes*8))}
-		reads := []driver.Read{{Src: slots[0], Dst: make([]byte, 4)}}
-		for pb.Next() {
-			r.must(r.Run(b.Context(), prepared, slots))
-			r.must(r.Read(b.Context(), reads))
+	const goroutines = 100
+	slots := make([]driver.Block, goroutines)
+	for g := range slots {
+		slots[g] = r.upload(noise(g, 4*lanes*8))
+	}
+	run := func(calls int) {
+		var wg sync.WaitGroup
+		for g := range goroutines {
+			wg.Go(func() {
+				reads := []driver.Read{{Src: slots[g], Dst: make([]byte, 4)}}
+				for i := g; i < calls; i += goroutines {
+					if err := errors.Join(r.Run(b.Context(), prepared, slots[g:g+1]), r.Read(b.Context(), reads)); err != nil {
+						b.Error(err)
+						return
+					}
+				}
+			})
 		}
-	})
+		wg.Wait()
+	}
+	run(10 * goroutines) // makes the recordings
+	r.counters.Read(true)
+	b.ResetTimer()
+	run(b.N)
 	r.report(b)
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/vulkan/vk"
 )
 
 const (
@@ -163,15 +164,39 @@ func (b *backend) request(ctx context.Context, w *window) error {
 	at := w.staged.offset
 	for _, r := range w.reads {
 		blk := r.Src.(*block)
-		if c := q.command(access{blk, false}); c != 0 {
-			b.dev.Copy(c, w.staged.buffer, at, blk.buffer, blk.offset+r.Offset, len(r.Dst))
-		}
+		blk.serial = q.open.serial
+		q.open.reads = append(q.open.reads, readBack{blk, r.Offset, w.staged.buffer, at, len(r.Dst)})
 		at += aligned(len(r.Dst))
 	}
-	w.serial, q.open.reads = q.open.serial, true
+	w.serial = q.open.serial
 	q.open.staged += w.size
 	w.until = q.demand(w.serial)
 	return q.leave()
+}
+
+// readBack is a copy to staging memory.
+type readBack struct {
+	from           *block
+	fromOffset     int
+	to             *vk.Buffer
+	toOffset, size int
+}
+
+// recordReads ends the open batch with its reads, which then need one barrier between them all.
+// Nothing that joined the batch after a read can have changed its block, since the reader has not yet returned.
+func (q *queue) recordReads() {
+	b := q.open
+	var c vk.CommandBuffer
+	for _, r := range b.reads {
+		if c = q.command(access{r.from, false}); c != 0 {
+			q.dev.Copy(c, r.to, r.toOffset, r.from.buffer, r.from.offset+r.fromOffset, r.size)
+		}
+	}
+	if c != 0 {
+		q.dev.Barrier(c, vk.Copies, vk.Host)
+	}
+	clear(b.reads)
+	b.reads = b.reads[:0]
 }
 
 // copyInParallel copies all of src. One core moves a fraction of what the bus does.
