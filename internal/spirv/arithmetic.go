@@ -49,6 +49,9 @@ func (e *emitter) arithmetic(in *kernel.Instr) id {
 	for i := range args {
 		args[i] = e.arg(in, i)
 	}
+	if in.Op == kernel.Shr {
+		args = e.hideWrap(in, args[0], args[1])
+	}
 	from, typ := e.argType(in, 0), e.scalar(in.Type)
 	if op := directOpcode(in.Op, from); op != 0 {
 		if in.Type.IsFloat() {

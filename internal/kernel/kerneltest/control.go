@@ -59,6 +59,23 @@ var flows = map[string]func(c trace, n kernel.Value){
 		})
 		c.record(c.Get(steps))
 	},
+	"countdown in 64 bits": func(c trace, n kernel.Value) {
+		long := func(v int) kernel.Value { return c.Int(dtype.Uint64, v) }
+		x := c.Load(c.global(dtype.Uint64, []uint64{0, 3 << 52, 49 << 52, 700 << 52, 2047 << 52}), c.rem(n, 5), kernel.None)
+		top, bottom := c.Op(kernel.Shr, x, long(52)), c.Convert(dtype.Uint64, c.rem(n, 7))
+		rest, turns := c.Var(c.Op(kernel.Sub, c.Op(kernel.Max, top, bottom), bottom)), c.Var(c.int(0))
+		c.record(c.Get(rest))
+		c.Loop(func() {
+			c.Set(turns, c.add(c.Get(turns), 1))
+			c.Break(c.Op(kernel.Eq, c.Get(turns), c.int(100))) // so that a miscompiled loop fails and does not hang
+			left := c.Get(rest)
+			step := c.Op(kernel.Min, left, long(49))
+			c.Set(rest, c.Op(kernel.Sub, left, step))
+			c.mark(c.Convert(dtype.Int32, step))
+			c.Break(c.Op(kernel.Eq, left, step))
+		})
+		c.record(c.Get(turns))
+	},
 	"break in branches": func(c trace, n kernel.Value) {
 		c.count(c.int(6), func(i kernel.Value) {
 			sum := c.Op(kernel.Add, n, i)

@@ -18,7 +18,7 @@ func (e *emitter) lgamma(x value) value {
 		sum := e.sumPairs(g, log)
 		return e.sel(e.isWhole(a), e.inf(), e.neg(e.add(sum.hi, sum.lo)))
 	})
-	scaled, _ := e.normalised(a)
+	scaled, _ := e.normalised(e.lgammaArgument(a)) // which may have been flushed where a itself would not be
 	return e.sel(e.finiteAbove(scaled, 0), y, e.add(a, e.inf()))
 }
 
@@ -28,7 +28,7 @@ func (e *emitter) lgammaPair(a value) pair {
 	one := e.num(1)
 	n := e.round(a)
 	t, far := e.sub(a, n), e.above(a, asymptotic)
-	log := e.logPair(e.sel(e.is(n, 0), e.fma(a, a, a), e.sel(e.is(n, 2), one, a)))
+	log := e.logPair(e.lgammaArgument(a))
 
 	inverse := e.quotient(one, a)
 	factor := e.sel(far, e.sub(a, e.num(0.5)), t)
@@ -39,6 +39,12 @@ func (e *emitter) lgammaPair(a value) pair {
 		e.mul(e.mul(t, t), e.poly(t, e.lgammaPoly)))
 	sum := e.sumPairs(e.scalePair(slope, factor), offset)
 	return pair{sum.hi, e.add(sum.lo, tail)}
+}
+
+// lgammaArgument is what lgammaPair takes the logarithm of.
+func (e *emitter) lgammaArgument(a value) value {
+	n := e.round(a)
+	return e.sel(e.is(n, 0), e.fma(a, a, a), e.sel(e.is(n, 2), e.num(1), a))
 }
 
 // sinPiOverPi is sin(πr)/π for |r| <= 1/2.

@@ -1,6 +1,9 @@
 package mathlib
 
-import "github.com/axle/axle/internal/kernel"
+import (
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/kernel"
+)
 
 // modBits is the length of a quotient whose estimate is still within a half of the truth.
 func (f *format) modBits() int { return f.fraction - 3 }
@@ -36,14 +39,13 @@ func (e *emitter) longRemainder(a, b, sign value) value {
 	inverse := e.quotient(e.num(1), bottom)
 
 	rest := e.b.Var(e.flip(top, sign))
-	zeros := e.b.Var(e.sub(e.b.Op(kernel.Max, topExponent, bottomExponent), bottomExponent))
-	e.b.Loop(func() {
-		left := e.b.Get(zeros)
-		step := e.b.Op(kernel.Min, left, e.like(left, uint64(e.modBits())))
+	// The count is an Int32 because NVIDIA's compiler makes an endless loop of one that counts down in 64 bits.
+	count := func(n int) value { return e.b.Int(dtype.Int32, n) }
+	zeros := e.b.Op(kernel.Max, e.sub(e.b.Convert(dtype.Int32, topExponent), e.b.Convert(dtype.Int32, bottomExponent)), count(0))
+	e.b.For(count(0), e.b.Op(kernel.Max, zeros, count(1)), count(e.modBits()), func(done value) {
+		step := e.b.Convert(e.word, e.b.Op(kernel.Min, e.sub(zeros, done), count(e.modBits())))
 		r := e.mul(e.b.Get(rest), e.power(e.plus(step, e.bias)))
 		e.b.Set(rest, e.residual(r, e.round(e.mul(r, inverse)), bottom))
-		e.b.Set(zeros, e.sub(left, step))
-		e.b.Break(e.eq(left, step))
 	})
 	r := e.b.Get(rest)
 	r = e.sel(e.below(r, 0), e.add(r, bottom), r) // before scaling, which might flush it

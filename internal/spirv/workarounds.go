@@ -5,10 +5,18 @@ import (
 	"github.com/axle/axle/internal/kernel"
 )
 
-// Mesa's software driver miscompiles a few valid forms. Under Options.Lavapipe,
-// what it would seize on is hidden behind a zero that it cannot see through.
+// Drivers miscompile a few valid forms. What they would seize on is hidden behind a zero that they cannot see through.
 
-// disguise returns x, the result of an instruction. Release 22 turns y*0 into 0 and y+0 into y whatever the float
+// hideWrap returns the arguments of a right shift. A pair of them that wraps to a narrow signed type gets a hidden count:
+// NVIDIA's compiler would do the arithmetic before it in that type, and there it does not wrap the negation of the least value.
+func (e *emitter) hideWrap(in *kernel.Instr, x, count id) []id {
+	if inner := &e.k.Body[in.Args[0]]; in.Type == dtype.Int32 && inner.Op == kernel.Shl && inner.Args[1] == in.Args[1] {
+		count = e.wordOp(opBitwiseXor, count, e.opaqueZero)
+	}
+	return []id{x, count}
+}
+
+// disguise returns x, the result of an instruction. Lavapipe 22 turns y*0 into 0 and y+0 into y whatever the float
 // controls say, and gets the comparison of a sign-extended Int32 with a constant wrong.
 func (e *emitter) disguise(in *kernel.Instr, x id) id {
 	t := in.Type
@@ -30,7 +38,7 @@ func (e *emitter) disguise(in *kernel.Instr, x id) id {
 	return e.op(opBitcast, e.scalar(t), e.op(opBitwiseXor, e.scalar(bits), e.op(opBitcast, e.scalar(bits), x), zero))
 }
 
-// baseOf returns the address of the Global array that an instruction touches. Release 26 loads from an address
+// baseOf returns the address of the Global array that an instruction touches. Lavapipe 26 loads from an address
 // that all lanes share even in a branch that none of them takes, so there the address is made to depend on the lane.
 func (e *emitter) baseOf(in *kernel.Instr) id {
 	base := e.arrays[in.Mem()].base
