@@ -18,7 +18,7 @@ func (c *cpuMatmul) suitsDots() bool {
 // dotTile sums dot products, with the lanes along k.
 func (c *cpuMatmul) dotTile() {
 	if !c.compiled {
-		c.lanes = c.p.cpuLanes(c.group, c.k)
+		c.lanes = c.p.joinedLanes(c.group, c.k)
 	}
 	height, width := c.evenRows(c.registers()/8), min(c.columns.extent, 4)
 	c.tile = tile{rows: height, columns: width, wholeColumns: true}

@@ -41,10 +41,18 @@ func (p *planner) rowsCPU(j rowJob) {
 	}
 }
 
+// joinedLanes is cpuLanes for lanes that are joined at the end. An interpreter pays for that lane by lane.
+func (p *planner) joinedLanes(g *group, length int) int {
+	if p.target.VectorBytes == 0 && length > interpreterSpan {
+		length = max(length/8, interpreterSpan)
+	}
+	return min(p.cpuLanes(g, length), max(ceilPow2(length), 4))
+}
+
 // lanesAlongRow walks one row at a time, a vector at a step.
 func (p *planner) lanesAlongRow(j rowJob) {
 	s := j.space
-	lanes := min(p.cpuLanes(j.group, s.length), max(ceilPow2(s.length), 4))
+	lanes := p.joinedLanes(j.group, s.length)
 	e := p.newEmitter(j.group, "reduce", lanes)
 	ways := 1
 	if p.target.VectorBytes > 0 && j.cost <= 2*cpuUnrollCost && j.reductions <= 2 && s.length >= 2*cpuWays*lanes {
