@@ -123,6 +123,9 @@ type runner struct {
 func start(ctx context.Context, dev *axle.Device, w *Workload) (*runner, error) {
 	inputs, err := w.tensors(dev)
 	r := &runner{w: w, f: axle.Jit(kinds[w.Kind]), inputs: inputs}
+	if direct := unjitted[w.Kind]; direct != nil {
+		r.f = direct()
+	}
 	if err := errors.Join(err, axle.Eval(ctx, inputs...)); err != nil {
 		return nil, errors.Join(err, r.close())
 	}

@@ -94,6 +94,13 @@ func TestRun(t *testing.T) {
 		expect[float32](t, out[0].Mul(2), 22, 24, 26, 28)
 		expect[int32](t, out[1], -10)
 		expect[float32](t, x, 1, 2, 3, 4)
+
+		k := out[1]
+		d.ResetStats()
+		expect[float32](t, run(t, e, x, k)[0], -9, -8, -7, -6)
+		if n := d.Stats().Launches; n != 1 {
+			t.Errorf("%d launches in a second run on the same tensor", n)
+		}
 	}
 	scope.Close()
 	if s := d.Stats(); s.BuffersLive != 0 || s.BytesLive != 0 {

@@ -52,7 +52,11 @@ func run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, dev.Close()) }()
 
-	suite := slices.DeleteFunc(bench.GPUSuite(*shrink), func(w *bench.Workload) bool { return !pattern.MatchString(w.Name) })
+	suite := bench.GPUSuite(*shrink)
+	if strings.HasPrefix(dev.Info().Spec, "xla:") {
+		suite = bench.XLASuite(*shrink)
+	}
+	suite = slices.DeleteFunc(suite, func(w *bench.Workload) bool { return !pattern.MatchString(w.Name) })
 	if len(suite) == 0 {
 		return fmt.Errorf("no workload matches %q", *filter)
 	}

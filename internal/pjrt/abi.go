@@ -189,13 +189,14 @@ type frame[Args any] struct {
 	_    [16]uintptr
 }
 
-// newFrame sets the size. A plugin refuses a structure smaller than the one it was built with, and reads
+// fill sets the size too. A plugin refuses a structure smaller than the one it was built with, and reads
 // zero in a later field as its default, so a newer plugin is offered the zeros after args as well.
-func newFrame[Args any](p *plugin, args Args) *frame[Args] {
-	f := &frame[Args]{args: args}
-	f.size = unsafe.Sizeof(f.header) + unsafe.Sizeof(args)
+func (f *frame[Args]) fill(p *plugin, args Args) *frame[Args] {
+	f.size, f.args = unsafe.Sizeof(f.header)+unsafe.Sizeof(args), args
 	if p.minor > headerMinor {
 		f.size = unsafe.Sizeof(*f)
 	}
 	return f
 }
+
+func newFrame[Args any](p *plugin, args Args) *frame[Args] { return new(frame[Args]).fill(p, args) }

@@ -64,7 +64,7 @@ func newClient(p *plugin, options map[string]any) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	var created *createArgs
+	var created createArgs
 	native.Guard(func() { created, err = clientCreate.call(p, createArgs{options: spanOf(values)}) })
 	if err != nil {
 		return nil, fault.New(fault.ErrUnavailable, "the PJRT plugin %s made no client: %w", p.path, err)

@@ -67,7 +67,7 @@ func upload[T any](t *testing.T, d *Device, dt dtype.T, values []T, shape ...int
 
 func download[T any](t *testing.T, d *Device, b driver.Buffer) []T {
 	t.Helper()
-	data, values := make([]byte, b.(*buffer).Bytes()), make([]T, graph.Size(b.(*buffer).Shape))
+	data, values := make([]byte, b.(*tensor).buffer.Bytes()), make([]T, graph.Size(b.(*tensor).buffer.Shape))
 	check(t, d.Download(t.Context(), []driver.Read{{Src: b, Dst: data}}))
 	_, err := binary.Decode(data, binary.LittleEndian, values)
 	check(t, err)
@@ -174,7 +174,7 @@ func TestDonation(t *testing.T) {
 	g := unary(dtype.Float32, []int{n}, func(x *graph.Node) *graph.Node { return x.Add(x.Number(2)) })
 	address := func(b driver.Buffer) handle {
 		check(t, d.Wait(t.Context(), []driver.Buffer{b}))
-		a, err := bufferOpaqueDeviceMemoryDataPointer.call(d.client.plugin, queryArgs{of: b.(*buffer).handle})
+		a, err := bufferOpaqueDeviceMemoryDataPointer.call(d.client.plugin, queryArgs{of: b.(*tensor).buffer.handle})
 		check(t, err)
 		return a.result
 	}

@@ -66,7 +66,7 @@ func (d *Device) compile(code []byte, flags []flag) (*executable, error) {
 	p := d.client.plugin
 	program := newFrame(p, programArgs{spanOf(code), textOf("mlir")})
 	for {
-		var a *compileArgs
+		var a compileArgs
 		var err error
 		native.Guard(func() {
 			a, err = clientCompile.call(p, compileArgs{client: d.client.handle, program: program, options: spanOf(compileOptions(flags))})
@@ -88,7 +88,7 @@ func (d *Device) compile(code []byte, flags []flag) (*executable, error) {
 }
 
 func (d *Device) deserialize(data []byte) (*executable, error) {
-	var a *deserializeArgs
+	var a deserializeArgs
 	var err error
 	native.Guard(func() {
 		a, err = executableDeserializeAndLoad.call(d.client.plugin, deserializeArgs{client: d.client.handle, data: spanOf(data)})
@@ -176,12 +176,19 @@ func (d *Device) execute(r run) ([]*buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.enqueue(call.done)
+	// A CPU runs a small program before it returns, and then the results need no events of their own.
+	finished := false
+	if d.onHost() && !d.pending(call.done) {
+		finished = d.await(context.Background(), call.done) == nil
+	} else {
+		d.enqueue(call.done)
+	}
 	d.counters.Launches.Add(1)
 	d.counters.Submits.Add(1)
 	results := make([]*buffer, len(r.results))
 	for i, t := range r.results {
 		results[i] = d.adopt(handles[len(r.args)+i], t)
+		results[i].ready.Store(finished)
 	}
 	return results, nil
 }

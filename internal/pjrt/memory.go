@@ -9,12 +9,17 @@ import (
 	"github.com/axle/axle/internal/stablehlo"
 )
 
+// tensor is a driver.Buffer. Its buffer is replaced when a Module wants the same elements in another shape.
+type tensor struct {
+	buffer *buffer // under memory
+}
+
 // buffer is a PJRT_Buffer, which unlike axle's storage has a shape.
 type buffer struct {
 	handle handle
 	stablehlo.Type
 	ready atomic.Bool
-	users int // under memory: its owner, and launches that were abandoned
+	users int // under memory: its owner, and the calls that are using it
 }
 
 // memory keeps the books. The plugin does the allocating.
@@ -55,6 +60,28 @@ func (d *Device) adopt(h handle, t stablehlo.Type) *buffer {
 	return b
 }
 
+// borrow returns the buffers of tensors, with room for as many more as extra. The caller drops them.
+func (d *Device) borrow(tensors []driver.Buffer, extra int) []*buffer {
+	bufs := make([]*buffer, len(tensors), len(tensors)+extra)
+	d.memory.Lock()
+	defer d.memory.Unlock()
+	for i, t := range tensors {
+		bufs[i] = t.(*tensor).buffer
+		bufs[i].users++
+	}
+	return bufs
+}
+
+// replace makes b, which has the same elements, the buffer of t.
+func (d *Device) replace(t *tensor, b *buffer) {
+	d.memory.Lock()
+	b.users++
+	old := t.buffer
+	t.buffer = b
+	d.memory.Unlock()
+	d.drop(old)
+}
+
 func (d *Device) hold(bufs ...*buffer) {
 	d.memory.Lock()
 	defer d.memory.Unlock()
@@ -81,6 +108,7 @@ func (d *Device) drop(bufs ...*buffer) {
 
 // Free gives a buffer back.
 func (d *Device) Free(b driver.Buffer) {
-	d.unreserve(1, int64(b.(*buffer).Bytes()))
-	d.drop(b.(*buffer))
+	last := b.(*tensor).buffer // no call is using the tensor
+	d.unreserve(1, int64(last.Bytes()))
+	d.drop(last)
 }

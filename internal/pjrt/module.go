@@ -83,14 +83,22 @@ func (d *Device) module(e *executable, source []byte) (*Module, error) {
 // Release frees what the cache does not hold.
 func (m *Module) Release() { m.device.unref(m.executable) }
 
-func (m *Module) launch(ctx context.Context, args []*buffer, out []driver.Buffer) error {
+func (m *Module) launch(ctx context.Context, in, out []driver.Buffer) error {
 	d := m.device
+	given := d.borrow(in, 0)
+	defer d.drop(given...)
 	return d.produce(m.stored, m.executable.scratch, out, func() (results []*buffer, err error) {
-		args, made, err := d.convert(args, m.Params)
+		args, made, err := d.convert(given, m.Params)
 		if err != nil {
 			return nil, err
 		}
 		defer d.drop(made...)
+		for i, b := range args {
+			// A weight that was reshaped is then copied once, and not in every run.
+			if b != given[i] && b.DType == given[i].DType {
+				d.replace(in[i].(*tensor), b)
+			}
+		}
 		// Tensors are immutable, whatever the module offers to overwrite.
 		r := run{executable: m.executable, args: args, keep: m.everyParam, results: m.Results}
 		if m.loops && ctx.Done() != nil {

@@ -34,24 +34,24 @@ func loadPlugin(s native.Search) (*plugin, error) {
 	if err != nil {
 		return nil, err
 	}
-	entry := lib.Symbol("GetPjrtApi")
-	if entry == 0 {
+	getAPI := lib.Symbol("GetPjrtApi")
+	if getAPI == 0 {
 		return nil, fault.New(fault.ErrUnavailable, "%s is not a PJRT plugin: it has no function GetPjrtApi; %s", lib.Path, s.Install)
 	}
 	plugins.Lock()
 	defer plugins.Unlock()
-	if p := plugins.byEntry[entry]; p != nil {
+	if p := plugins.byEntry[getAPI]; p != nil {
 		return p, nil
 	}
 	p := &plugin{path: lib.Path, build: lib.Path}
 	if info, err := os.Stat(lib.Path); err == nil {
 		p.build = fmt.Sprint(lib.Path, " ", info.Size(), " ", info.ModTime().UnixNano())
 	}
-	native.Guard(func() { err = p.initialise((*table)(native.Pointer(native.Call(entry)))) })
+	native.Guard(func() { err = p.initialise((*table)(native.Pointer(native.Call(getAPI)))) })
 	if err != nil {
 		return nil, fault.New(fault.ErrUnavailable, "the PJRT plugin %s did not start: %w", lib.Path, err)
 	}
-	plugins.byEntry[entry] = p
+	plugins.byEntry[getAPI] = p
 	return p, nil
 }
 
@@ -88,15 +88,18 @@ func (f function[Args]) in(p *plugin) bool {
 }
 
 // invoke returns the arguments as the function left them, and what it returned.
-func (f function[Args]) invoke(p *plugin, args Args) (*Args, handle) {
-	frame := newFrame(p, args)
-	return &frame.args, handle(native.Call(p.functions[f.slot], uintptr(unsafe.Pointer(frame))))
+func (f function[Args]) invoke(p *plugin, args Args) (Args, handle) {
+	call := f.frames.Get().(*frame[Args]).fill(p, args)
+	status := handle(native.Call(p.functions[f.slot], uintptr(unsafe.Pointer(call))))
+	args, *call = call.args, frame[Args]{}
+	f.frames.Put(call)
+	return args, status
 }
 
 // call is for the functions that return an error, which are nearly all.
-func (f function[Args]) call(p *plugin, args Args) (*Args, error) {
+func (f function[Args]) call(p *plugin, args Args) (Args, error) {
 	if !f.in(p) {
-		return new(Args), fault.New(fault.ErrUnsupported, "the PJRT plugin, of API 0.%d, has no PJRT_%s", p.minor, f.name)
+		return args, fault.New(fault.ErrUnsupported, "the PJRT plugin, of API 0.%d, has no PJRT_%s", p.minor, f.name)
 	}
 	result, status := f.invoke(p, args)
 	if status != 0 {

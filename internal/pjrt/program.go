@@ -94,7 +94,7 @@ func (p *program) variant(ctx context.Context, in []*buffer, spare []bool) (e *e
 		if !slices.Equal(b.Shape, m.Params[i].Shape) {
 			shapes = fmt.Append(shapes, i, b.Shape)
 		}
-		if spare != nil && spare[i] && p.fits(in, i) {
+		if spare != nil && spare[i] && p.fits(b, i) {
 			if donate == nil {
 				donate = make([]bool, len(in))
 			}
@@ -131,15 +131,15 @@ func (p *program) variant(ctx context.Context, in []*buffer, spare []bool) (e *e
 	return compiled, donated, nil
 }
 
-// fits reports whether input i can become the result that it is paired with.
-func (p *program) fits(in []*buffer, i int) bool {
-	b, result := in[i], p.module.Reuses[i]
+// fits reports whether b, as input i, can become the result that it is paired with.
+func (p *program) fits(b *buffer, i int) bool {
+	result := p.module.Reuses[i]
 	if result < 0 || b.Bytes() < minDonation || !slices.Equal(b.Shape, p.module.Results[result].Shape) {
 		return false
 	}
 	p.device.memory.Lock()
 	defer p.device.memory.Unlock()
-	return b.users == 1 && slices.Index(in, b) == i && !slices.Contains(in[i+1:], b)
+	return b.users == 2 // its tensor, and one place among these inputs
 }
 
 // Launch runs a compiled graph or a Module. A donated input stays the caller's to free, as an empty shell.
@@ -147,14 +147,12 @@ func (d *Device) Launch(ctx context.Context, prog driver.Program, in []driver.Bu
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	args := make([]*buffer, len(in))
-	for i, b := range in {
-		args[i] = b.(*buffer)
-	}
 	if m, ok := prog.(*Module); ok {
-		return m.launch(ctx, args, out)
+		return m.launch(ctx, in, out)
 	}
 	p := prog.(*program)
+	args := d.borrow(in, len(p.tables))
+	defer d.drop(args...)
 	abandon := p.module.Loops && ctx.Done() != nil
 	if abandon {
 		spare = nil // the inputs must outlast a cancelled launch
@@ -187,7 +185,7 @@ func (d *Device) produce(types []stablehlo.Type, scratch int64, out []driver.Buf
 		return err
 	}
 	for i, b := range results {
-		out[i] = b
+		out[i] = &tensor{b}
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ func (d *Device) Upload(dt dtype.T, shape []int, data []byte) (driver.Buffer, er
 	}
 	d.counters.Uploads.Add(1)
 	d.counters.BytesUploaded.Add(size)
-	return b, nil
+	return &tensor{b}, nil
 }
 
 func (d *Device) upload(t stablehlo.Type, data []byte) (*buffer, error) {
@@ -51,17 +51,21 @@ func (d *Device) upload(t stablehlo.Type, data []byte) (*buffer, error) {
 
 // Download fills every Dst.
 func (d *Device) Download(ctx context.Context, reads []driver.Read) error {
+	tensors := make([]driver.Buffer, len(reads))
+	for i, r := range reads {
+		tensors[i] = r.Src
+	}
+	bufs := d.borrow(tensors, 0)
+	defer d.drop(bufs...)
 	// A copy cannot be called back, so whatever may take long comes before the first.
-	for _, r := range reads {
-		if err := d.ready(ctx, r.Src.(*buffer)); err != nil {
-			return err
-		}
+	err := d.wait(ctx, bufs)
+	if err != nil {
+		return err
 	}
 	var events []handle
-	var err error
-	for _, r := range reads {
+	for i, r := range reads {
 		var event handle
-		if event, err = d.startRead(r.Src.(*buffer), r.Offset, r.Dst); err != nil {
+		if event, err = d.startRead(bufs[i], r.Offset, r.Dst); err != nil {
 			break
 		}
 		if event != 0 {
@@ -113,10 +117,12 @@ func (d *Device) startRead(b *buffer, offset int, dst []byte) (handle, error) {
 // CopyFrom copies a buffer of another device of the same client, inside the plugin.
 func (d *Device) CopyFrom(from driver.Device, b driver.Buffer) (driver.Buffer, bool, error) {
 	// PJRT refuses a copy within one device.
-	if other, ok := from.(*Device); !ok || other.client != d.client || other.handle == d.handle {
+	other, ok := from.(*Device)
+	if !ok || other.client != d.client || other.handle == d.handle {
 		return nil, false, nil
 	}
-	src := b.(*buffer)
+	src := other.borrow([]driver.Buffer{b}, 0)[0]
+	defer other.drop(src)
 	if src.Bytes() == 0 {
 		return nil, false, nil
 	}
@@ -131,5 +137,5 @@ func (d *Device) CopyFrom(from driver.Device, b driver.Buffer) (driver.Buffer, b
 	if done, err := bufferReadyEvent.call(d.client.plugin, queryArgs{of: a.result}); err == nil {
 		d.enqueue(done.result)
 	}
-	return d.adopt(a.result, src.Type), true, nil
+	return &tensor{d.adopt(a.result, src.Type)}, true, nil
 }

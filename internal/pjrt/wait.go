@@ -11,14 +11,17 @@ import (
 // await waits for an event and destroys it. If ctx ends first, the wait goes on in the background.
 func (d *Device) await(ctx context.Context, event handle) error {
 	p := d.client.plugin
-	if ctx.Done() != nil {
-		if a, err := eventIsReady.call(p, readyArgs{of: event}); err == nil && !a.ready {
-			return d.abandonable(ctx, func() error { return d.await(context.Background(), event) }, func() {})
-		}
+	if ctx.Done() != nil && d.pending(event) {
+		return d.abandonable(ctx, func() error { return d.await(context.Background(), event) }, func() {})
 	}
 	defer p.destroy(eventDestroy, event)
 	_, err := eventAwait.call(p, handleArgs{event})
 	return err
+}
+
+func (d *Device) pending(event handle) bool {
+	a, err := eventIsReady.call(d.client.plugin, readyArgs{of: event})
+	return err == nil && !a.ready
 }
 
 // abandonable makes a call that PJRT cannot interrupt, and stops waiting for it when ctx ends.
@@ -44,9 +47,15 @@ func (d *Device) abandonable(ctx context.Context, call func() error, undo func()
 }
 
 // Wait returns when the buffers hold their results, or with the error of the work that was to fill one.
-func (d *Device) Wait(ctx context.Context, bufs []driver.Buffer) error {
+func (d *Device) Wait(ctx context.Context, tensors []driver.Buffer) error {
+	bufs := d.borrow(tensors, 0)
+	defer d.drop(bufs...)
+	return d.wait(ctx, bufs)
+}
+
+func (d *Device) wait(ctx context.Context, bufs []*buffer) error {
 	for _, b := range bufs {
-		if err := d.ready(ctx, b.(*buffer)); err != nil {
+		if err := d.ready(ctx, b); err != nil {
 			return err
 		}
 	}
@@ -82,7 +91,7 @@ func (d *Device) enqueue(event handle) {
 	if oldest == 0 {
 		return
 	}
-	if a, err := eventIsReady.call(d.client.plugin, readyArgs{of: oldest}); err == nil && !a.ready {
+	if d.pending(oldest) {
 		d.background.Go(func() { d.settle(oldest) })
 		return
 	}
