@@ -31,11 +31,13 @@ func Grad(f func(in ...*Tensor) *Tensor, at ...*Tensor) (value *Tensor, grads []
 	case !y.DType.IsFloat():
 		return fail(r.device, dtypeError("the function returns %v, not a float", y.DType))
 	}
-	derivatives, err := graph.Gradients(y, r.Graph.Params[:len(at)])
+	outputs, err := r.Graph.Gradients(len(at))
 	if err != nil {
 		return fail(r.device, err)
 	}
-	out := r.inline("Grad", at, slices.Concat([]*node{y}, derivatives))
+	g := graph.New(r.Graph.Params, outputs)
+	r.results = len(outputs)
+	out := r.derive("Grad", at, func(in []*node) []*node { return g.Inline(slices.Concat(in, r.Captured())) })
 	for i, t := range at {
 		if !t.dtype.IsFloat() {
 			_ = out[1+i].Close()

@@ -89,11 +89,20 @@ func (t *Tensor) moveTo(s *Scope) {
 
 func youngestScope(ts []*Tensor) (youngest *Scope) {
 	for _, t := range ts {
-		if s := t.scope.Load(); s != nil && !s.closed.Load() && (youngest == nil || s.id > youngest.id) {
-			youngest = s
-		}
+		youngest = younger(youngest, t.scope.Load())
 	}
 	return youngest
+}
+
+// younger is the younger of two scopes that are open, or nil if neither is.
+func younger(s, other *Scope) *Scope {
+	if s != nil && s.closed.Load() {
+		s = nil
+	}
+	if other != nil && !other.closed.Load() && (s == nil || other.id > s.id) {
+		return other
+	}
+	return s
 }
 
 func joinScope(results, operands []*Tensor) {

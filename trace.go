@@ -2,10 +2,8 @@ package axle
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/lazy"
 )
 
@@ -47,15 +45,8 @@ func usable(ts []*Tensor) (*Device, error) {
 // traceOn calls f on placeholders with the types of in, which may be empty.
 // Even if one of them carries an error it calls f, to learn the number of results.
 func traceOn(op string, f Func, in []*Tensor) (traced, error) {
-	if len(in) == 0 {
-		return trace(op, f, nil, nil)
-	}
-	d, err := usable(in)
-	if err != nil {
-		err = describe(op, "", err)
-		return traced{device: d, results: len(f(failAll(len(in), d, err)...))}, err
-	}
-	return trace(op, f, d, likeAll(in))
+	like, err := rowTypes(in, len(in))
+	return traceBody(op, in, like, err, f)
 }
 
 // trace calls f on placeholders on d with the given types. With none, d may be nil.
@@ -89,32 +80,46 @@ func trace(op string, f Func, d *Device, like []*node) (traced, error) {
 	return r, describe(op, "", err)
 }
 
-// derive makes tensors, with the types of like, of the nodes that f makes from those of in.
-func derive(op string, d *Device, in []*Tensor, like []*node, f func(in []*node) []*node) []*Tensor {
-	out, handles := newResults(d, like)
-	err := d.lazy.Build(handlesOf(in), handles, func(in []*node) ([]*node, error) { return f(in), nil })
+// traceBody is trace for a loop or a branch over in. If its caller has found an error, it calls f
+// only to learn the number of results.
+func traceBody(op string, in []*Tensor, like []*node, err error, f Func) (traced, error) {
+	var d *Device
+	if len(in) > 0 {
+		d = in[0].Device()
+	}
 	if err != nil {
-		return failAll(len(like), d, describe(op, "", err))
+		err = describe(op, "", err)
+		return traced{device: d, results: len(f(failAll(len(in), d, err)...))}, err
 	}
-	joinScope(out, in)
-	return out
+	return trace(op, f, d, like)
 }
 
-// inline repeats a graph over r's Params, for the arguments in.
-func (r traced) inline(op string, in []*Tensor, outputs []*node) []*Tensor {
-	g := graph.New(r.Graph.Params, outputs)
-	out := derive(op, r.device, in, outputs, func(args []*node) []*node { return g.Inline(slices.Concat(args, r.Captured())) })
-	r.adopt(out, in)
-	return out
-}
-
-// adopt moves results to the scope of what the function captured, if that is younger than those of in.
-func (r traced) adopt(out, in []*Tensor) {
-	if own := youngestScope(in); r.scope != nil && !r.scope.closed.Load() && (own == nil || r.scope.id > own.id) {
-		for _, t := range out {
-			if t.err == nil {
-				t.moveTo(r.scope)
+// derive makes r.results tensors of the nodes that f makes from those of in.
+// They join the youngest scope among in and what the function captured.
+func (r traced) derive(op string, in []*Tensor, f func(in []*node) []*node) []*Tensor {
+	out := make([]*Tensor, r.results)
+	for i := range out {
+		out[i] = &Tensor{device: r.device}
+	}
+	if len(out) == 0 {
+		return nil
+	}
+	err := r.device.lazy.Build(handlesOf(in), handlesOf(out), func(in []*node) ([]*node, error) {
+		nodes := f(in)
+		for i, n := range nodes {
+			if err := checkShape(n.Shape); err != nil {
+				return nil, err
 			}
+			out[i].dtype, out[i].shape = n.DType, n.Shape
 		}
+		return nodes, nil
+	})
+	if err != nil {
+		return failAll(len(out), r.device, describe(op, "", err))
 	}
+	scope := younger(youngestScope(in), r.scope)
+	for _, t := range out {
+		t.moveTo(scope)
+	}
+	return out
 }

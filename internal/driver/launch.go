@@ -36,6 +36,9 @@ func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare [
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if f, ok := prog.(*flow); ok {
+		return f.run(ctx, in, nil, out)
+	}
 	p := prog.(*program)
 	pass, err := p.choose(ctx)
 	if err != nil {
@@ -54,10 +57,9 @@ func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare [
 		return err
 	}
 	if pass.replay != nil {
-		if err := d.backend.Run(ctx, pass.replay, f.blocks); err != nil {
+		if err := p.run(ctx, pass, f.blocks); err != nil {
 			return err
 		}
-		d.counters.Launches.Add(pass.launches)
 	}
 	if d.pool.padding > 0 {
 		if err := d.checkGuards(p, f); err != nil {
@@ -74,6 +76,31 @@ func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare [
 		p.keep(f)
 	}
 	return nil
+}
+
+// run starts a pass and, if the plan works in slices, sees it through to the last.
+func (p *program) run(ctx context.Context, pass *pass, blocks []Block) error {
+	backend := p.device.backend
+	for resumed := byte(0); ; resumed = 1 {
+		if p.control != 0 {
+			if err := backend.Write(blocks[p.control], 0, []byte{resumed, 7: 0}); err != nil {
+				return err
+			}
+		}
+		if err := backend.Run(ctx, pass.replay, blocks); err != nil {
+			return err
+		}
+		if p.device.counters.Launches.Add(pass.launches); p.control == 0 {
+			return nil
+		}
+		unfinished := []byte{0}
+		if err := backend.Read(ctx, []Read{{Src: blocks[p.control], Offset: 4, Dst: unfinished}}); err != nil || unfinished[0] == 0 {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
 }
 
 // findDonors picks the inputs that outputs take over, and reports whether there are any.

@@ -13,6 +13,7 @@ type program struct {
 	device          *planned
 	slots           []plan.Slot
 	inputs, outputs int
+	control         int
 	code            []*compiled
 
 	steady pass  // what every launch does
@@ -35,7 +36,7 @@ func (d *planned) Load(pl *plan.Plan) (Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &program{device: d, slots: pl.Slots, inputs: pl.Inputs, outputs: pl.Outputs, code: code}
+	p := &program{device: d, slots: pl.Slots, inputs: pl.Inputs, outputs: pl.Outputs, control: pl.Control, code: code}
 	p.steady, err = p.prepare(pl.Steps, false)
 	if err == nil && slices.ContainsFunc(pl.Steps, func(s plan.Step) bool { return s.Once }) {
 		p.first, p.turn = new(pass), make(chan struct{}, 1)

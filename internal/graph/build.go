@@ -33,7 +33,7 @@ func (n *Node) Number(v float64) *Node { return Splat(n.DType, n.DType.FromFloat
 // Integer is Number for a value that a float64 may not hold.
 func (n *Node) Integer(v int) *Node { return Splat(n.DType, n.DType.FromInt(int64(v)), n.Shape) }
 
-// Apply makes an elementwise node, or a StopGrad, with n as its first input.
+// Apply makes an elementwise node, a StopGrad or an After, with n as its first input.
 func (n *Node) Apply(op Op, others ...*Node) *Node {
 	dt := n.DType
 	if op.Comparison() {

@@ -1,18 +1,31 @@
 package graph
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
 	"github.com/axle/axle/internal/fault"
 )
 
-// Gradients returns the derivatives of the float scalar y with respect to each of wrt.
-func Gradients(y *Node, wrt []*Node) ([]*Node, error) {
-	return pullBack([]*Node{y}, []*Node{y.Number(1)}, wrt)
+// Gradients returns the graph's one output, a float scalar, and then its derivatives with respect to the first count Params.
+func (g *Graph) Gradients(count int) ([]*Node, error) {
+	y := g.saveCarries().Outputs[0]
+	grads, err := pullBack([]*Node{y}, []*Node{y.Number(1)}, g.Params[:count])
+	return append([]*Node{y}, orZeros(grads, g.Params)...), err
+}
+
+func orZeros(grads, like []*Node) []*Node {
+	for i, g := range grads {
+		if g == nil {
+			grads[i] = like[i].Number(0)
+		}
+	}
+	return grads
 }
 
 // pullBack is reverse-mode differentiation: it turns the cotangents of outputs into those of wrt.
+// A nil cotangent is zero.
 func pullBack(outputs, cotangents, wrt []*Node) ([]*Node, error) {
 	active := make(map[*Node]bool)
 	for _, n := range wrt {
@@ -28,47 +41,54 @@ func pullBack(outputs, cotangents, wrt []*Node) ([]*Node, error) {
 	})
 
 	sums := make(map[*Node]*Node)
-	add := func(n, g *Node) {
-		if sum := sums[n]; sum != nil {
-			g = sum.Add(g)
-		}
-		sums[n] = g
-	}
+	several := make(map[*Node][]*Node) // the cotangents of a control node's results
+	add := func(n, g *Node) { sums[n] = plus(sums[n], g) }
 	for i, n := range outputs {
 		add(n, cotangents[i])
 	}
 	for _, n := range slices.Backward(order) {
-		g := sums[n]
-		if g == nil {
-			continue
-		}
-		for i, in := range n.In {
-			if !active[in] {
-				continue
+		switch g := sums[n]; {
+		case several[n] != nil:
+			parts, err := controlDerivative(n, several[n], active)
+			if err != nil {
+				return nil, err
 			}
-			part := derivative(n, i, g)
-			if part == nil {
-				return nil, fault.New(fault.ErrUnsupported, "there is no derivative of %v", n.describe())
+			for i, part := range parts {
+				add(n.In[i], part)
 			}
-			add(in, part)
+		case g == nil:
+		case n.Op == Result:
+			of := n.In[0]
+			if several[of] == nil {
+				several[of] = make([]*Node, len(of.Bodies[0].Outputs))
+			}
+			several[of][n.Index] = plus(several[of][n.Index], g)
+		default:
+			for i, in := range n.In {
+				if !active[in] {
+					continue
+				}
+				part := derivative(n, i, g)
+				if part == nil {
+					return nil, fault.New(fault.ErrUnsupported, "there is no derivative of %v", n.describe())
+				}
+				add(in, part)
+			}
 		}
 	}
+	return lookUp(sums, wrt), nil
+}
 
-	grads := lookUp(sums, wrt)
-	for i, g := range grads {
-		if g == nil {
-			grads[i] = wrt[i].Number(0)
-		}
+func plus(x, y *Node) *Node {
+	if x == nil || y == nil {
+		return cmp.Or(x, y)
 	}
-	return grads, nil
+	return x.Add(y)
 }
 
 func (n *Node) describe() string {
-	switch n.Op {
-	case Trigamma:
+	if n.Op == Trigamma {
 		return "Lgamma past the second"
-	case Result:
-		return "a loop whose length depends on its data"
 	}
 	return n.Op.String()
 }
@@ -85,6 +105,8 @@ func derivative(n *Node, i int, g *Node) *Node {
 	}
 	x := n.In[0]
 	switch n.Op {
+	case After:
+		return g.Apply(After, n.In[1])
 	case Sum:
 		return g.BroadcastTo(x.Shape...)
 	case Prod:

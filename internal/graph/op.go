@@ -8,7 +8,7 @@ type Op uint8
 // Packed dtypes pass only through Cast and the views, and Lower removes them.
 const (
 	Param Op = iota // Index: its place in Graph.Params
-	Const           // every element is Bits
+	Const           // every element is Bits; if Index is 1, any other value would do as well
 	Iota            // the vector 0, 1, 2, ..., in Int32 or Int64
 
 	// Cast to Bool is x != 0. Integer to integer wraps. Float to integer truncates and saturates, and
@@ -82,13 +82,17 @@ const (
 	MatMul // [B... M K] x [B... K N], numbers
 
 	// Control flow has several results: the node itself has no type, and Result picks one.
-	While  // In: the state, then Index invariants. Bodies, over all of In: a Bool scalar; the next state
-	Cond   // In: a Bool scalar, then the operands. Bodies, over the operands: if true; if false
+	// Bodies take the node's inputs, but for a Cond's first, as their Params, and have no Checked.
+	While  // In: the state, then Index invariants. While the state's first is true, Bodies[0] gives the next. See Trips
+	Cond   // In: a Bool scalar, then the operands. Bodies: if true; if false
+	Map    // In: tensors of as many rows, then Index invariants. Stacks what Bodies[0] gives for each row
 	Result // result Index of In[0]
 
-	// No driver sees these: Lower removes the first two, and package lazy owns the rest.
+	// No driver sees these: Lower removes all but the last two, which package lazy owns.
+	Scan     // see Steps
 	StopGrad // the input, with no derivative
 	Checked  // the integer input, whose every element must be in [0, Index). Site says where
+	After    // the first input, which is in doubt if the second is
 	Data     // elements held outside the graph
 	Call     // a compiled function, with several results
 
@@ -114,8 +118,8 @@ var opNames = [opCount]string{
 	"add", "sub", "mul", "div", "mod", "pow", "maximum", "minimum", "and", "or", "xor", "shl", "shr",
 	"equal", "notequal", "less", "lessequal", "where",
 	"reshape", "transpose", "broadcast", "slice", "concat", "gather", "scatteradd", "update",
-	"sum", "prod", "max", "min", "cumsum", "matmul", "while", "cond", "result",
-	"stopgrad", "checked", "data", "call",
+	"sum", "prod", "max", "min", "cumsum", "matmul", "while", "cond", "map", "result",
+	"scan", "stopgrad", "checked", "after", "data", "call",
 }
 
 func (op Op) String() string { return opNames[op] }

@@ -9,8 +9,7 @@ import (
 // unpack removes the packed dtypes. Inside the graph each such element gets a byte of its own;
 // at its edges, shifts move them out of and into shared bytes.
 func (g *Graph) unpack() *Graph {
-	packed := func(n *Node) bool { return n.DType.IsPacked() }
-	if !slices.ContainsFunc(g.Nodes, packed) && !slices.ContainsFunc(g.Params, packed) {
+	if !g.hasPacked() {
 		return g
 	}
 	params, args := slices.Clone(g.Params), slices.Clone(g.Params)
@@ -20,7 +19,37 @@ func (g *Graph) unpack() *Graph {
 			args[i] = spread(params[i], p.DType, p.Shape)
 		}
 	}
-	outputs := g.replay(args, func(old, n *Node) *Node {
+	outputs := g.inBytes(args)
+	for i, old := range g.Outputs {
+		if packed(old) {
+			outputs[i] = pack(outputs[i], old.DType)
+		}
+	}
+	out := New(params, outputs)
+	out.Fixed = g.Fixed
+	return out
+}
+
+func packed(n *Node) bool { return n.DType.IsPacked() }
+
+func (g *Graph) hasPacked() bool {
+	return slices.ContainsFunc(g.Params, packed) || slices.ContainsFunc(g.Nodes, func(n *Node) bool {
+		return packed(n) || slices.ContainsFunc(n.Bodies, (*Graph).hasPacked)
+	})
+}
+
+// inBytes repeats g's nodes on args, with a byte for each packed element.
+func (g *Graph) inBytes(args []*Node) []*Node {
+	return g.replay(args, func(old, n *Node) *Node {
+		n.mapBodies(func(body *Graph) *Graph {
+			like := slices.Clone(body.Params)
+			for i, p := range like {
+				if packed(p) {
+					like[i] = NewParam(i, byteType(p.DType), p.Shape)
+				}
+			}
+			return Function(like, body.inBytes)
+		})
 		if !packed(old) {
 			if n.Op == Cast {
 				return n.In[0].Cast(n.DType) // nothing, if the source is now that dtype
@@ -36,14 +65,6 @@ func (g *Graph) unpack() *Graph {
 		}
 		return n
 	})
-	for i, old := range g.Outputs {
-		if packed(old) {
-			outputs[i] = pack(outputs[i], old.DType)
-		}
-	}
-	out := New(params, outputs)
-	out.Fixed = g.Fixed
-	return out
 }
 
 func byteType(packed dtype.T) dtype.T {

@@ -3,7 +3,7 @@ package graph
 import "slices"
 
 // Simplify merges common subexpressions and applies identities that hold for every input, NaN included.
-// Afterwards an empty node is a Const or a Param, and nothing else has one as an input.
+// Afterwards an empty node is a Const or a Param, and only control flow has one as an input.
 func (g *Graph) Simplify() *Graph {
 	s := &simplifier{ids: make(map[*Node]int, len(g.Nodes)), known: make(map[string]*Node, len(g.Nodes))}
 	for _, p := range g.Params {
@@ -26,6 +26,7 @@ func (s *simplifier) intern(n *Node) *Node {
 	for i, in := range n.In {
 		n.In[i] = s.intern(in)
 	}
+	n.mapBodies((*Graph).Simplify)
 	if simpler := simplify(n); simpler != nil {
 		return s.intern(simpler)
 	}
@@ -64,6 +65,10 @@ func simplify(n *Node) *Node {
 			return Splat(n.DType, n.Op.Identity(n.DType), n.Shape)
 		case n.Size():
 			return n.In[0]
+		}
+	case Result:
+		if loop := n.In[0]; loop.Op == While && loop.In[0].Is(0) {
+			return loop.In[n.Index]
 		}
 	case CumSum:
 		if n.Shape[n.Axis] == 1 {

@@ -60,6 +60,7 @@ type Mem struct {
 	Len     int      // in elements; zero for Global
 	Vec     int      // Shared only: above 1, LoadVec and StoreVec may use exactly this width
 	Written bool     // some instruction stores to it
+	Handed  bool     // Global only: a Barrier hands its stores to the group's other lanes, as it does for Shared
 	Data    []uint64 // Table only: the elements' bits
 }
 

@@ -20,6 +20,9 @@ func (k *Kernel) Key() Key {
 	put(len(k.Mems))
 	for _, m := range k.Mems {
 		buf = append(buf, byte(m.Space), byte(m.Type))
+		if m.Handed {
+			buf[len(buf)-1] |= 0x80
+		}
 		put(m.Len)
 		put(m.Vec)
 		put(len(m.Data))

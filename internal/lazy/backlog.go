@@ -20,7 +20,7 @@ const (
 
 func weightOf(n *graph.Node) int32 {
 	switch {
-	case n.Op == graph.Call || n.Op == graph.Data:
+	case n.Op == graph.Call || n.Op == graph.Data || len(n.Bodies) > 0:
 		return callWeight
 	case n.Op == graph.Const || n.Op == graph.Result:
 		return 0

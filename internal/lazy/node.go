@@ -56,6 +56,10 @@ func (d *Device) adopt(n *graph.Node, s *state) {
 			s.backlog.include(n, &of.backlog)
 		}
 	}
+	if n.Op == graph.Result && n.In[0].Op != graph.Call {
+		of := stateOf(n.In[0])
+		of.results = append(of.results, n)
+	}
 	s.backlog.add(n)
 	if s.trace != nil {
 		s.trace.nodes = append(s.trace.nodes, n)

@@ -48,6 +48,7 @@ func (d *Device) advanceRegion(ctx context.Context, targets []*graph.Node) error
 		return d.advance(ctx, r.waiting)
 	}
 
+	r.keepSiblings(isTarget)
 	r.keepRepeats(isTarget)
 	g, leaves := graph.Extract(nil, r.targets, evaluated)
 	spare := r.spare(isTarget, leaves)
@@ -65,6 +66,29 @@ func (d *Device) advanceRegion(ctx context.Context, targets []*graph.Node) error
 		}
 	}
 	return err
+}
+
+// keepSiblings adds to the targets every result of a loop or a branch that something refers to,
+// so that it runs once whichever is read first.
+func (r *region) keepSiblings(isTarget map[*graph.Node]bool) {
+	var inside map[*graph.Node]bool
+	for _, n := range r.nodes {
+		for _, result := range stateOf(n).results {
+			if stateOf(result).refs == 0 || isBoundary(result) || isTarget[result] {
+				continue
+			}
+			if inside == nil {
+				inside = make(map[*graph.Node]bool, len(r.nodes))
+				for _, m := range r.nodes {
+					inside[m] = true
+				}
+			}
+			if !inside[result] {
+				r.nodes = append(r.nodes, result)
+			}
+			isTarget[result], r.targets = true, append(r.targets, result)
+		}
+	}
 }
 
 // keepRepeats adds to the targets the nodes where new work meets work that is being done for the second time.

@@ -226,18 +226,16 @@ func TestRangesAndCopies(t *testing.T) {
 
 // collatz counts the steps from its parameter to 1, repeats times over.
 func collatz(repeats int) *graph.Graph {
-	params := func(n int) (p []*graph.Node) {
-		for i := range n {
-			p = append(p, graph.NewParam(i, dtype.Int64, nil))
-		}
-		return p
-	}
 	one := func(f func(x *graph.Node) *graph.Node) *graph.Graph { return unary(dtype.Int64, nil, f) }
 	loop := func(state, invariants []*graph.Node, cond func(p []*graph.Node) *graph.Node, body func(p []*graph.Node) []*graph.Node) []*graph.Node {
-		in := slices.Concat(state, invariants)
-		c, b := params(len(in)), params(len(in))
-		bodies := []*graph.Graph{graph.New(c, []*graph.Node{cond(c)}), graph.New(b, body(b))}
-		return (&graph.Node{Op: graph.While, In: in, Index: len(invariants), Bodies: bodies}).Results(state)
+		going := func(state, invariants []*graph.Node) []*graph.Node {
+			return append([]*graph.Node{cond(slices.Concat(state, invariants))}, state...)
+		}
+		first := going(state, invariants)
+		step := graph.Function(slices.Concat(first, invariants), func(p []*graph.Node) []*graph.Node {
+			return going(body(p[1:]), p[len(first):])
+		})
+		return graph.NewWhile(step, first, invariants)[1:]
 	}
 	step := func(p []*graph.Node) []*graph.Node {
 		even := p[0].Apply(graph.Mod, p[0].Integer(2)).Apply(graph.Equal, p[0].Integer(0))

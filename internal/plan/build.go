@@ -20,6 +20,7 @@ type planner struct {
 	*algebra
 	target  *kernel.Target
 	options Options
+	team    *team // not nil if the graph is part of one kernel
 
 	stages    []*stage
 	stageOf   map[*graph.Node]*stage
@@ -41,22 +42,14 @@ type launch struct {
 // maxPositions keeps a launch's groups below 2^31. Only a broadcast can come near it.
 const maxPositions = 1 << 38
 
-// Build plans a graph that has been through graph.Lower.
+// Build plans a graph that has been through graph.Lower and has no control flow; for that, see BuildFlow.
 func Build(g *graph.Graph, t *kernel.Target, o Options) (*Plan, error) {
 	if err := supported(g, t); err != nil {
 		return nil, err
 	}
 	g = prepare(g)
-	p := &planner{
-		algebra: newAlgebra(), target: t, options: o,
-		stageOf: make(map[*graph.Node]*stage), positions: make(map[int]*index),
-	}
-	outputs := slices.Clone(g.Outputs)
-	for i, n := range outputs {
-		if n.Op == graph.Reshape { // a buffer has no shape
-			outputs[i] = n.In[0]
-		}
-	}
+	p := newPlanner(t, o)
+	outputs := unshaped(g.Outputs)
 	live := graph.New(g.Params, outputs)
 	live.Fixed = g.Fixed
 	p.findStages(live, outputs)
@@ -72,6 +65,24 @@ func Build(g *graph.Graph, t *kernel.Target, o Options) (*Plan, error) {
 	return assignSlots(p.launches, edges, len(g.Params)), nil
 }
 
+func newPlanner(t *kernel.Target, o Options) *planner {
+	return &planner{
+		algebra: newAlgebra(), target: t, options: o,
+		stageOf: make(map[*graph.Node]*stage), positions: make(map[int]*index),
+	}
+}
+
+// unshaped looks through Reshapes, since a buffer has no shape.
+func unshaped(nodes []*graph.Node) []*graph.Node {
+	nodes = slices.Clone(nodes)
+	for i := range nodes {
+		for nodes[i].Op == graph.Reshape {
+			nodes[i] = nodes[i].In[0]
+		}
+	}
+	return nodes
+}
+
 func supported(g *graph.Graph, t *kernel.Target) error {
 	for _, n := range g.Nodes {
 		switch {
@@ -79,8 +90,11 @@ func supported(g *graph.Graph, t *kernel.Target) error {
 			return fault.New(fault.ErrUnsupported, "the device has no float64")
 		case n.Size() > maxPositions:
 			return fault.New(fault.ErrOutOfMemory, "%s is too large to compute", n.Type())
-		case len(n.Bodies) > 0:
-			return fault.New(fault.ErrUnsupported, "the device cannot run %v", n.Op)
+		}
+		for _, body := range n.Bodies {
+			if err := supported(body, t); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -126,6 +140,10 @@ func (p *planner) schedule(g *group) {
 }
 
 func (p *planner) copyBuffer(dst, src *buffer, once bool) {
+	if p.team != nil {
+		p.team.move(dst, src)
+		return
+	}
 	p.launches = append(p.launches, launch{
 		Step:       Step{Once: once, Bytes: 2 * dst.bytes()},
 		buffers:    []*buffer{dst, src},

@@ -88,6 +88,9 @@ func (e *emitter) mem(buf *buffer, as dtype.T) kernel.MemID {
 }
 
 func (e *emitter) param(p param) kernel.Value {
+	if e.p.team != nil && p.role != roleNumber { // such a kernel runs long enough to repay fixed sizes
+		return e.b.Bits(p.dtype, p.bits)
+	}
 	id, ok := e.params[p]
 	if !ok {
 		id = e.b.DeclareParam(p.dtype)
@@ -100,6 +103,7 @@ func (e *emitter) param(p param) kernel.Value {
 const (
 	roleStride = iota
 	roleNumber
+	roleOffset
 	roleMultiplier
 	roleShift
 	roleSize // and up, one for each call of size
@@ -169,7 +173,7 @@ func (e *emitter) compute(ix *index) kernel.Value {
 	}
 	sum, constant := e.fixed(0), e.fixed(0)
 	if ix.offset != 0 {
-		sum = e.param(param{e.intType, e.intType.FromInt(int64(ix.offset)), roleNumber})
+		sum = e.param(param{e.intType, e.intType.FromInt(int64(ix.offset)), roleOffset})
 	}
 	for _, t := range ix.terms {
 		v := e.mul(e.computeAtom(t.atom), e.stride(t.times))
@@ -214,6 +218,9 @@ const maxVectorBytes = 32
 
 // load reads an element, as part of a vector if ix is a place in one.
 func (e *emitter) load(buf *buffer, ix *index, guard kernel.Value) kernel.Value {
+	if buf.cell != nil {
+		return e.p.team.load(buf, ix, guard)
+	}
 	mem := e.mem(buf, buf.dtype)
 	guard = needed(guard, ix, buf.size)
 	base, place, width, ok := e.aligned(ix)
@@ -238,6 +245,10 @@ type run struct {
 
 // store writes a run's values.
 func (e *emitter) store(buf *buffer, r run, xs []kernel.Value) {
+	if buf.cell != nil {
+		e.p.team.store(buf, r.at[0], r.guard, xs[0])
+		return
+	}
 	mem := e.mem(buf, buf.dtype)
 	if base := e.vectorAt(r.at); base != nil && len(xs)*buf.dtype.Size() <= maxVectorBytes {
 		e.b.StoreVec(mem, e.compute(base), r.guard, xs...)

@@ -11,6 +11,8 @@ type buffer struct {
 	dtype dtype.T
 	size  int // in elements
 
+	cell *cell // where it is, if it belongs to one row of a team's kernel
+
 	home    *home
 	lastUse int // the last launch that touches it
 }

@@ -10,6 +10,10 @@ type Plan struct {
 	Slots           []Slot
 	Inputs, Outputs int
 	Steps           []Step // in order; each may depend on all before it
+
+	// Control, if not zero, is the slot of two Int32 by which the steps run in slices of time. Before each run
+	// the host sets them to 0 (1 after the first run) and 0, and it runs the steps again if the second is then 1.
+	Control int
 }
 
 // Slot is a buffer that a run needs.

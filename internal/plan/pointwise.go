@@ -13,7 +13,7 @@ func (p *planner) schedulePointwise(g *group) {
 	if p.target.GPU {
 		turned = p.scheduleTurned
 	}
-	if len(nodes) > 0 && turned(g, turn, nodes) {
+	if p.team == nil && len(nodes) > 0 && turned(g, turn, nodes) {
 		return
 	}
 	s := sweep{name: "map", size: g.size, inner: p.contiguous(g), cost: g.cost + 1, tiled: len(nodes) > 0}

@@ -52,6 +52,9 @@ const settleEvery = 64
 
 // piecesFor says into how many pieces each row of a space is cut.
 func (p *planner) piecesFor(s space) int {
+	if p.team != nil {
+		return 1
+	}
 	if p.target.GPU {
 		return p.piecesGPU(s)
 	}
@@ -64,6 +67,9 @@ func (p *planner) scheduleRows(g *group) {
 		launch = p.rowsGPU
 	}
 	job := rowJob{group: g, space: g.space, pieces: p.piecesFor(g.space)}
+	if p.team != nil {
+		launch = p.team.rows
+	}
 	if job.pieces == 1 {
 		launch(job)
 		return

@@ -83,7 +83,7 @@ func (p *planner) rowsGPU(j rowJob) {
 	if j.pieces > 1 {
 		piece, band = e.divide(band, bands)
 	}
-	// Lanes past the last row repeat it and store nothing, so that loads need no guard for their row.
+	// Lanes past the last row repeat it, and store the same values, so that loads need no guard for their row.
 	row, end := e.add(e.mul(band, e.fixed(rowsPerGroup)), localRow), e.size(rows)
 	exists := e.less(row, end)
 	own := e.vector(e.variable(e.b.Op(kernel.Min, row, e.sub(end, e.fixed(1))), rows, false), rowWidth)

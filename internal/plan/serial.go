@@ -43,7 +43,11 @@ func (p *planner) scheduleScatter(g *group) {
 
 	bands := 1
 	if p.target.GPU && count > p.target.Subgroup {
-		bands = max(1, min(length, lanesToFill*p.target.Units/(outer*inner)))
+		lanes := lanesToFill * p.target.Units
+		if p.team != nil {
+			lanes = p.team.lanes
+		}
+		bands = max(1, min(length, lanes/(outer*inner)))
 	}
 	band := ceilDiv(length, bands)
 	bands = ceilDiv(length, band)

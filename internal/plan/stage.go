@@ -37,6 +37,8 @@ const (
 	runningSum
 	scatter
 	assembly // a buffer written piece by piece: an Update, or a Concat of many parts
+	control  // a loop or a branch, within a team's kernel
+	result   // of one
 )
 
 // read is one stage's use of another, at a position that depends on the reader's own.
@@ -64,6 +66,10 @@ func kindOf(n *graph.Node) kind {
 	switch {
 	case n.Op == graph.Param:
 		return input
+	case len(n.Bodies) > 0:
+		return control
+	case n.Op == graph.Result:
+		return result
 	case n.Op.Reduction():
 		return reduction
 	case n.Op == graph.MatMul:
@@ -97,7 +103,11 @@ type demand struct {
 	multiplied bool // by a MatMul
 }
 
-func demands(g *graph.Graph, outputs map[*graph.Node]bool) map[*graph.Node]demand {
+func (p *planner) demands(g *graph.Graph, outputs map[*graph.Node]bool) map[*graph.Node]demand {
+	free := smallBroadcast
+	if p.team != nil { // there a stage costs no launch
+		free = 0
+	}
 	all := make(map[*graph.Node]demand, len(g.Nodes))
 	for _, n := range slices.Backward(g.Nodes) {
 		pass := demand{uses: 1}
@@ -108,7 +118,7 @@ func demands(g *graph.Graph, outputs map[*graph.Node]bool) map[*graph.Node]deman
 			if n.Op.Elementwise() && slices.Index(n.In, in) < i {
 				continue
 			}
-			grows := (n.Op == graph.Broadcast || n.Op == graph.Gather) && n.Size() > max(in.Size(), smallBroadcast)
+			grows := (n.Op == graph.Broadcast || n.Op == graph.Gather) && n.Size() > max(in.Size(), free)
 			d := all[in]
 			all[in] = demand{
 				uses:       d.uses + pass.uses,
@@ -139,7 +149,7 @@ func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 	for _, n := range outputs {
 		isOutput[n] = true
 	}
-	wanted := demands(g, isOutput)
+	wanted := p.demands(g, isOutput)
 	burdens := make(map[*graph.Node]burden, len(g.Nodes))
 	for _, n := range g.Nodes {
 		b := burden{cost: costOf(n)}

@@ -22,6 +22,10 @@ type sweep struct {
 
 // launchSweep makes a launch that calls body for all of a sweep's positions, some runs at a time.
 func (p *planner) launchSweep(g *group, s sweep, body func(e *emitter, runs []run)) {
+	if p.team != nil {
+		p.team.sweep(s, body)
+		return
+	}
 	lay := p.sweepCPU
 	if p.target.GPU {
 		lay = p.sweepGPU

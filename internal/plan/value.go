@@ -108,7 +108,7 @@ func (e *emitter) below(ix *index, bound int) kernel.Value {
 	if base, _, width, ok := e.aligned(ix); ok && bound%width == 0 {
 		ix = base
 	}
-	return e.less(e.compute(ix), e.param(param{e.intType, uint64(bound), roleNumber}))
+	return e.less(e.compute(ix), e.param(param{e.intType, uint64(bound), roleOffset}))
 }
 
 // number is a constant of the program. All but the commonest are launch parameters,
@@ -165,6 +165,9 @@ func (e *emitter) write(stages []*stage, runs []run, before func(run, place int)
 // allowOverwrites lets the group's results take the place of sources that it reads only in place.
 // The launch must write each position exactly once, with write.
 func (e *emitter) allowOverwrites() {
+	if e.p.team != nil {
+		return
+	}
 	elsewhere := make(map[*stage]bool)
 	var sources []*stage
 	for _, s := range e.group.stages {

@@ -115,7 +115,11 @@ func (e *emitter) instruction(v kernel.Value) error {
 		result = e.control(in)
 	case kernel.Barrier:
 		workgroup := e.word(scopeWorkgroup)
-		e.code.put(opControlBarrier, workgroup, workgroup, e.word(semanticsAcquireRelease|semanticsWorkgroupMemory))
+		semantics := uint32(semanticsAcquireRelease | semanticsWorkgroupMemory)
+		if slices.ContainsFunc(e.k.Mems, func(m kernel.Mem) bool { return m.Handed }) {
+			semantics |= semanticsUniformMemory
+		}
+		e.code.put(opControlBarrier, workgroup, workgroup, e.word(semantics))
 	case kernel.ShuffleXor:
 		result = e.shuffle(opGroupNonUniformShuffleXor, in)
 	case kernel.First:

@@ -130,6 +130,8 @@ func (e *emitter) entry(a *array, index kernel.Value, skip uint32) id {
 // nothing between lanes unless asked, by accessMakeVisible or accessMakeAvailable.
 func (e *emitter) access(a *array, align, sharing uint32) []uint32 {
 	switch {
+	case a.Handed: // an address has no variable that could be declared coherent
+		return []uint32{accessAligned | accessVolatile, align}
 	case a.Space == kernel.Global:
 		return []uint32{accessAligned, align}
 	case a.Space == kernel.Shared && e.cooperative:

@@ -161,8 +161,10 @@ const (
 	scopeSubgroup  = 3
 
 	semanticsAcquireRelease  = 0x8
+	semanticsUniformMemory   = 0x40
 	semanticsWorkgroupMemory = 0x100
 
+	accessVolatile      = 0x1
 	accessAligned       = 0x2
 	accessMakeAvailable = 0x8
 	accessMakeVisible   = 0x10

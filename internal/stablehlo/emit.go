@@ -65,6 +65,8 @@ func (e *emitter) graph(g *graph.Graph, params []value) []value {
 			results[n] = results[n.In[0]][n.Index:]
 		case graph.While:
 			results[n] = e.while(n, first(n.In))
+		case graph.Map:
+			results[n] = e.graph(n.Unmap(), first(n.In))
 		case graph.Cond:
 			results[n] = e.cond(n, first(n.In))
 		default:
@@ -144,10 +146,8 @@ func (e *emitter) while(n *graph.Node, in []value) []value {
 	split := len(in) - n.Index
 	state := typesOf(in[:split])
 	// A region sees the values around it, so the invariants are not carried.
-	body := func(g *graph.Graph) region {
-		return region{state, func(args []value) []value { return e.graph(g, slices.Concat(args, in[split:])) }}
-	}
-	return e.operation("while", state, "", in[:split], body(n.Bodies[0]), body(n.Bodies[1]))
+	step := region{state, func(args []value) []value { return e.graph(n.Bodies[0], slices.Concat(args, in[split:])) }}
+	return e.operation("while", state, "", in[:split], region{state, func(args []value) []value { return args[:1] }}, step)
 }
 
 func (e *emitter) cond(n *graph.Node, in []value) []value {

@@ -1,0 +1,263 @@
+package axle
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/graph"
+)
+
+// Scan runs body steps times on the device, passing each call the next that the last returned, and init
+// to the first. It returns the last next, and each out stacked along a new first axis.
+// next has the dtypes and shapes of init. Grad works through it, in time linear in steps.
+func Scan(steps int, body func(carry []*Tensor) (next, out []*Tensor), init ...*Tensor) (final, stacked []*Tensor) {
+	if body == nil {
+		return failAll(len(init), nil, describe("Scan", "", errNilFunc)), nil
+	}
+	return scan("Scan", steps, func(carry, _ []*Tensor) (next, out []*Tensor) { return body(carry) }, init, nil)
+}
+
+// ScanRows is Scan with a step for each row of the given tensors, whose first axes have one size.
+// body gets that step's row of each.
+func ScanRows(rows []*Tensor, body func(carry, row []*Tensor) (next, out []*Tensor), init ...*Tensor) (final, stacked []*Tensor) {
+	if body == nil {
+		return failAll(len(init), nil, describe("ScanRows", "", errNilFunc)), nil
+	}
+	steps := -1
+	if len(rows) > 0 {
+		steps = rows[0].Dim(0)
+	}
+	return scan("ScanRows", steps, body, init, rows)
+}
+
+func scan(op string, steps int, body func(carry, row []*Tensor) (next, out []*Tensor), init, rows []*Tensor) (final, stacked []*Tensor) {
+	in, carries := slices.Concat(init, rows), len(init)
+	like, err := rowTypes(in, carries)
+	if err == nil && steps < 0 {
+		err = shapeError("there must be a number of steps that is not negative, or rows to take it from")
+	}
+	outs := 0
+	r, err := traceBody(op, in, like, err, func(args ...*Tensor) []*Tensor {
+		next, out := body(args[:carries:carries], args[carries:])
+		outs = len(out)
+		return slices.Concat(sameState(op, next, args[:carries]), out)
+	})
+	results := failAll(carries+outs, r.device, err)
+	if err == nil {
+		defer r.Close()
+		results = r.derive(op, in, func(in []*node) []*node {
+			in = append(in, r.Captured()...)
+			s := graph.Steps{Count: steps, Carries: carries, Rows: len(rows)}
+			if !r.Graph.HasChecks() {
+				return graph.NewScan(s, r.Graph, in)
+			}
+			var checks graph.Checks
+			s.Carries++
+			step := graph.Function(withFirst(noFailure(), r.Graph.Params), func(p []*node) []*node {
+				out, code := checks.Strip(r.Graph, p[1:])
+				return withFirst(graph.Worse(p[0], code), out)
+			})
+			out := graph.NewScan(s, step, withFirst(noFailure(), in))
+			return checks.Raise(out[1:], out[0])
+		})
+	}
+	return results[:carries:carries], results[carries:]
+}
+
+// While runs body on the device for as long as cond gives a true Bool scalar, and returns the last carry.
+// body keeps the dtypes and shapes of init. Grad works inside either function, but not through the loop.
+// Cancelling the context of Eval stops a loop that does not end.
+func While(cond func(carry []*Tensor) *Tensor, body func(carry []*Tensor) []*Tensor, init ...*Tensor) []*Tensor {
+	const op = "While"
+	if cond == nil || body == nil {
+		return failAll(len(init), nil, describe(op, "", errNilFunc))
+	}
+	if len(init) == 0 {
+		return nil
+	}
+	like, err := rowTypes(init, len(init))
+	test, err := traceBody(op, init, like, err, func(args ...*Tensor) []*Tensor { return []*Tensor{predicate(op, cond(args))} })
+	if err != nil {
+		return failAll(len(init), test.device, err)
+	}
+	defer test.Close()
+	r, err := traceBody(op, init, like, nil, func(args ...*Tensor) []*Tensor { return sameState(op, body(slices.Clone(args)), args) })
+	if err != nil {
+		return failAll(len(init), r.device, err)
+	}
+	defer r.Close()
+
+	r.scope = younger(r.scope, test.scope)
+	return r.derive(op, init, func(in []*node) []*node {
+		var checks graph.Checks
+		// The state is the answer of cond, the carry, and the code of the checks so far.
+		advance := func(carry, captured []*node, before *node) []*node {
+			going, code := checks.Strip(test.Graph, slices.Concat(carry, captured))
+			if code = graph.Worse(before, code); r.Graph.HasChecks() || code != nil {
+				code = cmp.Or(code, noFailure())
+				going[0] = going[0].Apply(graph.And, code.Apply(graph.Equal, noFailure())) // garbage might never end it
+				return slices.Concat(going, carry, []*node{code})
+			}
+			return slices.Concat(going, carry)
+		}
+		state, invariants := advance(in, test.Captured(), nil), slices.Concat(r.Captured(), test.Captured())
+		step := graph.Function(slices.Concat(state, invariants), func(p []*node) []*node {
+			own, tested := p[len(state):][:len(r.Captured())], p[len(state)+len(r.Captured()):]
+			next, code := checks.Strip(r.Graph, slices.Concat(p[1:][:len(in)], own))
+			return advance(next, tested, code)
+		})
+		out := graph.NewWhile(step, state, invariants)[1:]
+		if len(out) > len(in) {
+			return checks.Raise(out[:len(in)], out[len(in)])
+		}
+		return out
+	})
+}
+
+// Cond returns ifTrue(in...) if the Bool scalar pred is true, and ifFalse(in...) if not. It traces both,
+// which must give the same dtypes and shapes, and runs one, without the host looking at pred first.
+func Cond(pred *Tensor, ifTrue, ifFalse Func, in ...*Tensor) []*Tensor {
+	const op = "Cond"
+	if ifTrue == nil || ifFalse == nil {
+		return failAll(1, nil, describe(op, "", errNilFunc))
+	}
+	all := append([]*Tensor{predicate(op, pred)}, in...)
+	like, err := rowTypes(all, len(all))
+	yes, err := traceBody(op, all, like, err, func(args ...*Tensor) []*Tensor { return ifTrue(args[1:]...) })
+	if err != nil {
+		return failAll(yes.results, yes.device, err)
+	}
+	defer yes.Close()
+	no, err := traceBody(op, all, like, nil, func(args ...*Tensor) []*Tensor { return ifFalse(args[1:]...) })
+	if err == nil {
+		defer no.Close()
+		err = describe(op, "", sameTypes("the second branch's results", no.Graph.Outputs, yes.Graph.Outputs))
+	}
+	if err != nil {
+		return failAll(yes.results, yes.device, err)
+	}
+
+	yes.scope = younger(yes.scope, no.scope)
+	return yes.derive(op, all, func(in []*node) []*node {
+		var checks graph.Checks
+		checked := yes.Graph.HasChecks() || no.Graph.HasChecks()
+		operands := slices.Concat(in, yes.Captured(), no.Captured())
+		branch := func(r traced, captured int) *graph.Graph {
+			return graph.Function(operands, func(p []*node) []*node {
+				out, code := checks.Strip(r.Graph, slices.Concat(p[:len(in)], p[captured:]))
+				if checked {
+					return append(out, cmp.Or(code, noFailure()))
+				}
+				return out
+			})
+		}
+		out := graph.NewCond(in[0], branch(yes, len(in)), branch(no, len(in)+len(yes.Captured())), operands)
+		if checked {
+			return checks.Raise(out[:yes.results], out[yes.results])
+		}
+		return out
+	})
+}
+
+// Map returns a function that applies f to each row of its arguments, whose first axes have one size,
+// and stacks the results. What f captures is shared by the rows.
+//
+// If a row's work is small, all of it is one kernel, loops and branches included, and no row waits for another.
+func Map(f Func) Func {
+	const op = "Map"
+	return func(in ...*Tensor) []*Tensor {
+		if f == nil {
+			return failAll(1, nil, describe(op, "", errNilFunc))
+		}
+		like, err := rowTypes(in, 0)
+		if len(in) == 0 {
+			err = shapeError("there are no tensors to take rows from")
+		}
+		r, err := traceBody(op, in, like, err, f)
+		if err != nil {
+			return failAll(r.results, r.device, err)
+		}
+		defer r.Close()
+		return r.derive(op, in, func(in []*node) []*node {
+			if !r.Graph.HasChecks() {
+				return graph.NewMap(r.Graph, in, r.Captured())
+			}
+			var checks graph.Checks
+			out := graph.NewMap(graph.Function(r.Graph.Params, func(p []*node) []*node {
+				out, code := checks.Strip(r.Graph, p)
+				return withFirst(code, out)
+			}), in, r.Captured())
+			return checks.Raise(out[1:], out[0])
+		})
+	}
+}
+
+func noFailure() *node { return graph.Splat(dtype.Int32, 0, nil) }
+
+func withFirst(first *node, rest []*node) []*node { return append([]*node{first}, rest...) }
+
+// rowTypes returns the types that a body sees: those of the first whole tensors, and of a row of the others.
+func rowTypes(in []*Tensor, whole int) ([]*node, error) {
+	if len(in) == 0 {
+		return nil, nil
+	}
+	if _, err := usable(in); err != nil {
+		return nil, err
+	}
+	like := likeAll(in)
+	for i, t := range in[whole:] {
+		if t.Rank() == 0 || t.Dim(0) != in[whole].Dim(0) {
+			return nil, shapeError("%s do not all have a first axis of one size", typesOf("", in[whole:]))
+		}
+		like[whole+i] = graph.RowOf(like[whole+i])
+	}
+	return like, nil
+}
+
+// predicate returns t if it is a Bool scalar, and otherwise an error.
+func predicate(op string, t *Tensor) *Tensor {
+	var err error
+	switch {
+	case t.failure() != nil:
+		return t
+	case t.dtype != dtype.Bool:
+		err = dtypeError("the condition is %s, not a bool scalar", t.like().Type())
+	case t.Rank() != 0:
+		err = shapeError("the condition is %s, not a bool scalar; reduce it with Max or Min, or use Where", t.like().Type())
+	default:
+		return t
+	}
+	return &Tensor{device: t.device, err: describe(op, "", err)}
+}
+
+// sameState returns next if it can take the place of carry, and otherwise as many errors.
+func sameState(op string, next, carry []*Tensor) []*Tensor {
+	var err error
+	for _, t := range slices.Concat(carry, next) {
+		err = cmp.Or(err, t.failure())
+	}
+	if err == nil {
+		err = sameTypes("the next carry", likeAll(next), likeAll(carry))
+	}
+	if err != nil {
+		return failAll(max(len(carry), 1), nil, describe(op, "", err))
+	}
+	return next
+}
+
+func sameTypes(what string, got, want []*node) error {
+	if len(got) != len(want) {
+		return shapeError("%s has %d tensors, not %d", what, len(got), len(want))
+	}
+	for i, n := range got {
+		wrong := shapeError
+		if n.DType != want[i].DType {
+			wrong = dtypeError
+		} else if slices.Equal(n.Shape, want[i].Shape) {
+			continue
+		}
+		return wrong("tensor %d of %s is %s, not %s", i, what, n.Type(), want[i].Type())
+	}
+	return nil
+}

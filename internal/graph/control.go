@@ -1,0 +1,182 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/axle/axle/internal/dtype"
+)
+
+// Function makes the graph of f, over Params with the types of like.
+func Function(like []*Node, f func(params []*Node) []*Node) *Graph {
+	params := make([]*Node, len(like))
+	for i, n := range like {
+		params[i] = NewParam(i, n.DType, n.Shape)
+	}
+	return New(params, f(slices.Clone(params)))
+}
+
+// NewWhile makes a loop and returns its final state. The state's first is the Bool scalar that says whether to go on.
+func NewWhile(body *Graph, state, invariants []*Node) []*Node {
+	n := &Node{Op: While, In: slices.Concat(state, invariants), Index: len(invariants), Bodies: []*Graph{body}}
+	return n.AllResults()
+}
+
+// Trips is the number of times that a While runs its body, if that is known. Then its state's second is the counter.
+func (n *Node) Trips() (trips int, known bool) { return int(n.Bits) - 1, n.Bits > 0 }
+
+// NewCond makes a choice between two functions of the operands.
+func NewCond(pred *Node, ifTrue, ifFalse *Graph, operands []*Node) []*Node {
+	n := &Node{Op: Cond, In: append([]*Node{pred}, operands...), Bodies: []*Graph{ifTrue, ifFalse}}
+	return n.AllResults()
+}
+
+// NewMap applies body to each row of the mapped tensors, of which there is at least one.
+func NewMap(body *Graph, mapped, invariants []*Node) []*Node {
+	n := &Node{Op: Map, In: slices.Concat(mapped, invariants), Index: len(invariants), Bodies: []*Graph{body}}
+	return n.AllResults()
+}
+
+// Steps describes a Scan. Its inputs are the carries, then tensors with a row for each step, then invariants.
+// Its body takes the carries, one row of each and the invariants, and gives the next carries and then
+// outputs. Its results are the final carries, and the outputs stacked.
+type Steps struct {
+	Count, Carries, Rows int
+	Reverse              bool // from the last row to the first
+}
+
+// NewScan makes a Scan.
+func NewScan(s Steps, body *Graph, in []*Node) []*Node {
+	n := &Node{Op: Scan, In: in, Axes: []int{s.Count, s.Carries, s.Rows}, Bodies: []*Graph{body}}
+	if s.Reverse {
+		n.Index = 1
+	}
+	return n.AllResults()
+}
+
+func (n *Node) steps() Steps { return Steps{n.Axes[0], n.Axes[1], n.Axes[2], n.Index == 1} }
+
+// AllResults makes a Result for each output of a control node's body.
+func (n *Node) AllResults() []*Node {
+	results := n.Results(n.Bodies[0].Outputs)
+	for i, r := range results {
+		switch {
+		case n.Op == Map:
+			r.Shape = withRows(n.In[0].Shape[0], r.Shape)
+		case n.Op == Scan && i >= n.steps().Carries:
+			r.Shape = withRows(n.steps().Count, r.Shape)
+		}
+	}
+	return results
+}
+
+func withRows(rows int, shape []int) []int { return append([]int{rows}, shape...) }
+
+// RowOf is a node with the type of one of n's rows, and no value.
+func RowOf(n *Node) *Node { return &Node{DType: n.DType, Shape: n.Shape[1:]} }
+
+// mapBodies replaces the bodies of a node that is not in a graph yet.
+func (n *Node) mapBodies(f func(*Graph) *Graph) {
+	n.Bodies = slices.Clone(n.Bodies)
+	for i, body := range n.Bodies {
+		n.Bodies[i] = f(body)
+	}
+}
+
+// RewriteControl is Rewrite for control nodes. f may change the copy that it gets, and returns its results or nil to keep them.
+func (g *Graph) RewriteControl(f func(n *Node) []*Node) *Graph {
+	if !g.HasControl() {
+		return g
+	}
+	replaced := make(map[*Node][]*Node)
+	return g.Rewrite(func(old, n *Node) *Node {
+		if len(n.Bodies) > 0 {
+			replaced[old] = f(n)
+		} else if n.Op == Result && replaced[old.In[0]] != nil {
+			return replaced[old.In[0]][n.Index]
+		}
+		return n
+	})
+}
+
+// HasControl reports whether g has control flow.
+func (g *Graph) HasControl() bool {
+	return slices.ContainsFunc(g.Nodes, func(n *Node) bool { return len(n.Bodies) > 0 })
+}
+
+// scanAsWhile counts the steps, and writes each one's outputs into their stacks in place.
+func (n *Node) scanAsWhile() []*Node {
+	s, body := n.steps(), n.Bodies[0]
+	counter := Splat(IndexType(s.Count+1), 0, nil)
+	state := append([]*Node{Splat(dtype.Bool, uint64(min(s.Count, 1)), nil), counter}, n.In[:s.Carries]...)
+	for _, r := range n.AllResults()[s.Carries:] {
+		state = append(state, &Node{Op: Const, DType: r.DType, Shape: r.Shape, Index: 1})
+	}
+	step := Function(slices.Concat(state, n.In[s.Carries:]), func(p []*Node) []*Node {
+		at, count := p[1], p[1].Add(counter.Number(1))
+		if s.Reverse {
+			at = counter.Integer(s.Count).Sub(count)
+		}
+		args := slices.Concat(p[2:][:s.Carries], p[len(state):])
+		for i, rows := range args[s.Carries:][:s.Rows] {
+			args[s.Carries+i] = rows.Fold(0).Window(at, 1).Reshape(rows.Shape[1:]...)
+		}
+		next := body.Inline(args)
+		for i := s.Carries; i < len(next); i++ {
+			stack := p[2+i]
+			next[i] = stack.Fold(0).Update(at, next[i].Reshape(1, 1, next[i].Size())).Reshape(stack.Shape...)
+		}
+		return append([]*Node{count.Apply(Less, counter.Integer(s.Count)), count}, next...)
+	})
+	results := NewWhile(step, state, n.In[s.Carries:])
+	results[0].In[0].Bits = uint64(s.Count) + 1
+	return results[2:]
+}
+
+// Checks carries the index checks of bodies out to the node that runs them. Inside, each becomes
+// part of an Int32 code that is zero while all have passed.
+type Checks struct{ sites []*Site }
+
+// Strip repeats g's nodes on args, and returns the code of their checks, or nil if there are none.
+func (c *Checks) Strip(g *Graph, args []*Node) (outputs []*Node, code *Node) {
+	outputs, failed, sites := g.withoutChecks()
+	for i, flag := range failed {
+		c.sites = append(c.sites, sites[i])
+		this := flag.Cast(dtype.Int32).Scale(float64(len(c.sites)))
+		code = Worse(code, this)
+	}
+	if code == nil {
+		return New(g.Params, outputs).Inline(args), nil
+	}
+	all := New(g.Params, append(outputs, code)).Inline(args)
+	return all[:len(outputs)], all[len(outputs)]
+}
+
+// Worse joins two codes, either of which may be nil.
+func Worse(x, y *Node) *Node {
+	switch {
+	case x == nil:
+		return y
+	case y == nil:
+		return x
+	}
+	return x.Apply(Maximum, y)
+}
+
+// Raise returns results that are in doubt unless every element of code is zero.
+func (c *Checks) Raise(results []*Node, code *Node) []*Node {
+	code = code.Reshape(code.Size()).Reduce(Max, 0)
+	token := code
+	for i, site := range c.sites {
+		token = token.Apply(After, code.Apply(Equal, code.Integer(i+1)).Cast(dtype.Int32).Check(1, site))
+	}
+	out := make([]*Node, len(results))
+	for i, r := range results {
+		out[i] = r.Apply(After, token)
+	}
+	return out
+}
+
+// HasChecks reports whether g has a Checked node.
+func (g *Graph) HasChecks() bool {
+	return slices.ContainsFunc(g.Nodes, func(n *Node) bool { return n.Op == Checked })
+}

@@ -1,0 +1,191 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/axle/axle/internal/fault"
+)
+
+// saveCarries makes every Scan also stack the carries that each step began with, which its derivative
+// needs. Lower removes those that it turns out not to.
+func (g *Graph) saveCarries() *Graph {
+	return g.RewriteControl(func(n *Node) []*Node {
+		if n.mapBodies((*Graph).saveCarries); n.Op == Scan {
+			body, carries := n.Bodies[0], n.steps().Carries
+			outputs := slices.Clone(body.Outputs)
+			for _, p := range body.Params[:carries] {
+				if !slices.Contains(outputs[carries:], p) {
+					outputs = append(outputs, p)
+				}
+			}
+			n.Bodies[0] = New(body.Params, outputs)
+		}
+		return nil
+	})
+}
+
+// controlDerivative returns the cotangent of each input of n, or nil for none, from those of its results.
+func controlDerivative(n *Node, cotangents []*Node, active map[*Node]bool) ([]*Node, error) {
+	wanted := make([]bool, len(n.In))
+	for i, in := range n.In {
+		wanted[i] = active[in]
+	}
+	switch n.Op {
+	case Scan:
+		return scanDerivative(n, cotangents, wanted)
+	case Cond:
+		return condDerivative(n, cotangents, wanted)
+	case Map:
+		return mapDerivative(n, cotangents, wanted)
+	}
+	return nil, fault.New(fault.ErrUnsupported, "there is no derivative through While, whose steps are not kept; use Scan, or StopGrad on its results")
+}
+
+func present(nodes []*Node) []bool {
+	flags := make([]bool, len(nodes))
+	for i, n := range nodes {
+		flags[i] = n != nil
+	}
+	return flags
+}
+
+// place undoes pick, leaving nil in the other places.
+func place(nodes []*Node, at []bool) []*Node {
+	out := make([]*Node, len(at))
+	for i, set := range at {
+		if set {
+			out[i], nodes = nodes[0], nodes[1:]
+		}
+	}
+	return out
+}
+
+// transposed returns a function of body's Params and then of the cotangents of its given outputs.
+// That runs body again, and gives the cotangents of the wanted Params; reached says which are not just zero.
+func transposed(body *Graph, given, wanted []bool) (back *Graph, reached []bool, err error) {
+	back = Function(slices.Concat(body.Params, pick(body.Outputs, given)), func(p []*Node) []*Node {
+		args := p[:len(body.Params)]
+		var grads []*Node
+		grads, err = pullBack(body.Inline(args), place(p[len(args):], given), pick(args, wanted))
+		if err != nil {
+			return nil
+		}
+		reached = present(place(grads, wanted))
+		return orZeros(grads, pick(args, wanted))
+	})
+	return back, reached, err
+}
+
+func condDerivative(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error) {
+	given := present(cotangents)
+	var backs [2]*Graph
+	for i, body := range n.Bodies {
+		var err error
+		if backs[i], _, err = transposed(body, given, wanted[1:]); err != nil {
+			return nil, err
+		}
+	}
+	return place(NewCond(n.In[0], backs[0], backs[1], slices.Concat(n.In[1:], pick(cotangents, given))), wanted), nil
+}
+
+func mapDerivative(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error) {
+	given, mapped := present(cotangents), len(n.In)-n.Index
+	back, _, err := transposed(n.Bodies[0], given, wanted)
+	if err != nil {
+		return nil, err
+	}
+	own := back.Params[:len(n.In)]
+	body := Function(slices.Concat(back.Params[len(own):], own), func(p []*Node) []*Node {
+		return back.Inline(slices.Concat(p[count(given):], p[:count(given)]))
+	})
+	grads := place(NewMap(body, slices.Concat(pick(cotangents, given), n.In[:mapped]), n.In[mapped:]), wanted)
+	for i := mapped; i < len(grads); i++ {
+		if grads[i] != nil {
+			grads[i] = grads[i].Reduce(Sum, 0).Reshape(n.In[i].Shape...)
+		}
+	}
+	return grads, nil
+}
+
+// scanDerivative runs the steps backward. It carries the cotangents of the carries, and sums those of the invariants.
+func scanDerivative(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error) {
+	s, body := n.steps(), n.Bodies[0]
+	c, x := s.Carries, s.Carries+s.Rows
+	given := present(cotangents)
+	for i, p := range body.Params[:c] {
+		wanted[i] = p.DType.IsFloat()
+	}
+	var back *Graph
+	for grew := true; grew; { // a carry needs a cotangent if a step can give it one
+		var reached []bool
+		var err error
+		if back, reached, err = transposed(body, given, wanted); err != nil {
+			return nil, err
+		}
+		grew = false
+		for i := range c {
+			grew, given[i] = grew || reached[i] && !given[i], given[i] || reached[i]
+		}
+	}
+
+	carries := orZeros(pick(cotangents[:c], given), pick(n.In[:c], given))
+	for _, invariant := range pick(n.In[x:], wanted[x:]) {
+		carries = append(carries, invariant.Widen().Number(0))
+	}
+	var rows []*Node
+	results := n.AllResults()
+	for _, p := range body.Params[:c] {
+		rows = append(rows, results[c+slices.Index(body.Outputs[c:], p)])
+	}
+	rows = slices.Concat(rows, n.In[c:x], pick(cotangents[c:], given[c:]))
+
+	like := slices.Clone(carries)
+	for _, r := range rows {
+		like = append(like, RowOf(r))
+	}
+	carried := count(given[:c])
+	step := Function(append(like, n.In[x:]...), func(p []*Node) []*Node {
+		row, invariants := p[len(carries):len(like)], p[len(like):]
+		grads := place(back.Inline(slices.Concat(row[:x], invariants, p[:carried], row[x:])), wanted)
+		next := pick(grads[:c], given)
+		for i, g := range pick(grads[x:], wanted[x:]) {
+			next = append(next, accumulate(p[carried+i], g))
+		}
+		return append(next, pick(grads[c:x], wanted[c:x])...)
+	})
+	out := NewScan(Steps{s.Count, len(carries), len(rows), !s.Reverse}, step, slices.Concat(carries, rows, n.In[x:]))
+
+	grads := slices.Concat(place(out, given[:c]), place(out[len(carries):], wanted[c:x]), place(out[carried:], wanted[x:]))
+	for i, g := range grads {
+		if g != nil {
+			grads[i] = g.Cast(n.In[i].DType)
+		}
+	}
+	return grads, nil
+}
+
+// accumulate returns sum + g. Where g is zero but for a few places, it touches only those,
+// so a step that reads one element of a long tensor does not cost that length.
+func accumulate(sum, g *Node) *Node {
+	switch {
+	case g.Is(0):
+		return sum
+	case !sparse(g, sparseDepth):
+	case g.Op == Add:
+		return accumulate(accumulate(sum, g.In[0]), g.In[1])
+	case g.Op == Reshape:
+		return accumulate(sum.Reshape(g.In[0].Shape...), g.In[0]).Reshape(sum.Shape...)
+	case g.Op == ScatterAdd:
+		return accumulate(sum, g.In[0]).ScatterAdd(g.In[1], g.In[2].Widen())
+	}
+	return sum.Add(g.Widen())
+}
+
+// sparseDepth bounds the search, which would otherwise follow every path through a web of sums.
+const sparseDepth = 16
+
+// sparse reports whether g is a sum with a ScatterAdd among its terms.
+func sparse(g *Node, depth int) bool {
+	within := func(in *Node) bool { return sparse(in, depth-1) }
+	return g.Op == ScatterAdd || depth > 0 && (g.Op == Add || g.Op == Reshape) && slices.ContainsFunc(g.In, within)
+}

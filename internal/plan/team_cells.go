@@ -1,0 +1,252 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/kernel"
+)
+
+// cell is where a team keeps one row's elements of a buffer.
+type cell struct {
+	arena  *arena // nil for a value in a register, or for an edge
+	offset int
+	room   int // elements that may be touched: the buffer's, and any padding
+
+	edge   *buffer // an input or output of the kernel
+	stride int     // from one row's part of it to the next; zero if they share it
+	turned int     // if not zero, edge is a matrix of that many columns, stored transposed
+
+	value kernel.Value // in a register; good until the block ends
+}
+
+type arenaKey struct {
+	space kernel.Space
+	dtype dtype.T
+}
+
+// inVariables is the space of a single lane's scalars.
+const inVariables = kernel.Table + 1
+
+// arena holds the cells of one space and type side by side.
+type arena struct {
+	arenaKey
+	used      int
+	mem       kernel.MemID
+	variables []kernel.Value
+	backing   *buffer // for all rows: a Global arena itself, or where another is saved between launches
+}
+
+const (
+	largestLocal  = 64       // elements of a cell that one lane keeps to itself
+	largestShared = 16 << 10 // bytes of a cell that a GPU's group does
+	cpuShared     = 1 << 20
+	joinBytes     = 8 << 10 // of shared memory, left for reductions
+)
+
+func (t *team) arena(key arenaKey) *arena {
+	a := t.arenas[key]
+	if a == nil {
+		a = &arena{arenaKey: key, backing: newBuffer(key.dtype, t.count*t.sizes[key])}
+		if key.space == kernel.Shared || key.space == kernel.Local {
+			a.mem = t.e.b.Declare(kernel.Mem{Space: key.space, Type: key.dtype, Len: t.sizes[key]})
+		}
+		t.arenas[key] = a
+	}
+	return a
+}
+
+func (t *team) arenaKeys() []arenaKey {
+	return slices.SortedFunc(maps.Keys(t.sizes), func(x, y arenaKey) int {
+		return (int(x.space)-int(y.space))<<8 + int(x.dtype) - int(y.dtype)
+	})
+}
+
+func (t *team) declareVariables() {
+	for _, key := range t.arenaKeys() {
+		for a := t.arena(key); key.space == inVariables && len(a.variables) < t.sizes[key]; {
+			a.variables = append(a.variables, t.e.b.Var(t.e.literal(key.dtype, 0)))
+		}
+	}
+}
+
+// spaceFor says where a new cell would go, and how many elements it would take there.
+func (t *team) spaceFor(dt dtype.T, size int) (kernel.Space, int) {
+	bytes := size * max(dt.Wide().Size(), 4)
+	switch {
+	case t.lanes == 1 && size == 1:
+		return inVariables, 1
+	case t.lanes == 1 && size <= largestLocal:
+		return kernel.Local, size
+	case t.lanes == 1:
+	case t.target.GPU && bytes <= largestShared && t.shared+bytes <= t.target.SharedBytes-joinBytes:
+		return kernel.Shared, size
+	case t.target.GPU || bytes > cpuShared/16 || t.shared+bytes > cpuShared:
+	case size == 1:
+		return kernel.Shared, 1
+	default: // whole vectors need no masks
+		return kernel.Shared, ceilDiv(size, t.lanes) * t.lanes
+	}
+	return kernel.Global, size
+}
+
+// take returns a buffer in a cell that nothing is using.
+func (t *team) take(dt dtype.T, size int) *buffer {
+	if at := slices.IndexFunc(t.free, func(b *buffer) bool { return b.dtype == dt && b.size == size }); at >= 0 {
+		buf := t.free[at]
+		t.free = slices.Delete(t.free, at, at+1)
+		return buf
+	}
+	space, room := t.spaceFor(dt, size)
+	a := t.arena(arenaKey{space, dt.Wide()})
+	if space == kernel.Shared {
+		t.shared += room * max(dt.Wide().Size(), 4)
+		if !t.target.GPU && room > 1 {
+			a.used = ceilDiv(a.used, t.lanes) * t.lanes
+		}
+	}
+	if space == inVariables && a.used == len(a.variables) { // only in a draft
+		a.variables = append(a.variables, t.e.b.Var(t.e.literal(a.dtype, 0)))
+	}
+	a.used += room
+	return &buffer{dtype: dt, size: size, cell: &cell{arena: a, offset: a.used - room, room: room}}
+}
+
+// bindEdges makes the buffers of the whole launch's inputs and outputs, and one row's view of each.
+func (t *team) bindEdges(p *planner, g *graph.Graph) (edges, params, outputs []*buffer) {
+	var views []*buffer
+	for i, n := range slices.Concat(g.Params, g.Outputs) {
+		c := &cell{room: n.Size(), edge: newBuffer(n.DType, n.Size())}
+		if i < t.mapped || i >= len(g.Params) {
+			c.stride, c.edge.size = n.Size(), n.Size()*t.count
+		}
+		edges = append(edges, c.edge)
+		if c.stride == 0 && t.lanes > 1 && len(n.Shape) == 2 && n.Shape[1] > 1 && n.Shape[0] >= max(4*n.Shape[1], 32) && multiplied(g, n, 1) >= oftenMultiplied {
+			c.edge, c.turned = p.transposed(c.edge, n.Shape[0], n.Shape[1]), n.Shape[1]
+		}
+		views = append(views, &buffer{dtype: n.DType, size: n.Size(), cell: c})
+	}
+	return edges, views[:len(g.Params)], views[len(g.Params):]
+}
+
+// A tall matrix that is multiplied this often is worth a launch to transpose: whichever side of it
+// a vector is on, lanes side by side then read adjacent elements.
+const oftenMultiplied = 1 << 10
+
+// multiplied estimates how often g, which runs the given number of times, multiplies by its node x.
+func multiplied(g *graph.Graph, x *graph.Node, times int) (count int) {
+	is := func(n *graph.Node) bool {
+		for isView(n) {
+			n = n.In[0]
+		}
+		return n == x
+	}
+	for _, n := range g.Nodes {
+		if n.Op == graph.MatMul && slices.ContainsFunc(n.In, is) {
+			count += times
+		}
+		for _, body := range n.Bodies {
+			trips, known := n.Trips()
+			if n.Op != graph.While {
+				trips = 1
+			} else if !known {
+				trips = oftenMultiplied
+			}
+			for i, in := range n.In[len(n.In)-len(body.Params):] {
+				if is(in) {
+					count += multiplied(body, body.Params[i], min(times*min(trips, oftenMultiplied), oftenMultiplied))
+				}
+			}
+		}
+	}
+	return count
+}
+
+// transposed adds a launch that makes the transpose of a matrix.
+func (p *planner) transposed(src *buffer, rows, columns int) *buffer {
+	dst := newBuffer(src.dtype, src.size)
+	g := &group{stages: []*stage{{node: graph.NewParam(0, src.dtype, nil), extent: src.size}}}
+	p.launchSweep(g, sweep{name: "turn", size: src.size, inner: rows, cost: 4, single: true}, func(e *emitter, runs []run) {
+		column, row := e.rowAndColumn(runs[0].at[0], src.size, rows)
+		e.store(dst, runs[0], []kernel.Value{e.load(src, e.combine(row, columns, column), runs[0].guard)})
+	})
+	return dst
+}
+
+// stored is where element ix of a buffer lies within its cell.
+func (a *algebra) stored(buf *buffer, ix *index) *index {
+	if columns := buf.cell.turned; columns > 0 {
+		row, column := a.rowAndColumn(ix, buf.size, columns)
+		return a.combine(column, buf.size/columns, row)
+	}
+	return ix
+}
+
+// locate returns the array and place of an element, and what remains of its guard.
+func (t *team) locate(buf *buffer, ix *index, guard kernel.Value, writing bool) (kernel.MemID, kernel.Value, kernel.Value) {
+	e, c := t.e, buf.cell
+	if reach := t.padded[ix]; reach > 0 && reach <= c.room && (!writing || ix.hi+1 == buf.size) {
+		guard = kernel.None
+	} else if buf.size == 1 && !writing {
+		ix, guard = e.constant(0), kernel.None
+	} else if !writing {
+		guard = needed(guard, ix, buf.size)
+	}
+	ix = e.shift(e.stored(buf, ix), c.offset)
+	switch {
+	case c.edge != nil:
+		return e.mem(c.edge, buf.dtype), e.compute(e.combine(t.own, c.stride, ix)), guard
+	case c.arena.space == kernel.Global:
+		return e.mem(c.arena.backing, c.arena.dtype), e.compute(e.combine(t.own, t.sizes[c.arena.arenaKey], ix)), guard
+	}
+	return c.arena.mem, e.compute(ix), guard
+}
+
+func (t *team) load(buf *buffer, ix *index, guard kernel.Value) kernel.Value {
+	switch c := buf.cell; {
+	case c.arena == nil && c.edge == nil:
+		return c.value
+	case c.arena != nil && c.arena.space == inVariables:
+		return t.e.b.Get(c.arena.variables[c.offset])
+	}
+	return t.e.b.Load(t.locate(buf, ix, guard, false))
+}
+
+func (t *team) store(buf *buffer, ix *index, guard, x kernel.Value) {
+	c := buf.cell
+	if c.arena == nil && c.edge == nil {
+		c.value = x
+		return
+	}
+	if t.owes {
+		t.barrier()
+	}
+	if x = t.e.round(buf.dtype, x); c.arena != nil && c.arena.space == inVariables {
+		t.e.b.Set(c.arena.variables[c.offset], x)
+		return
+	}
+	mem, at, guard := t.locate(buf, ix, guard, true)
+	t.e.b.Store(mem, at, guard, x)
+}
+
+// exchange saves the cells that do not outlast a launch, or restores them.
+func (t *team) exchange(save bool) {
+	for _, key := range t.arenaKeys() {
+		a, size := t.arena(key), t.sizes[key]
+		piece := size
+		if key.space == inVariables {
+			piece = 1
+		}
+		for at := 0; at < size && key.space != kernel.Global; at += piece {
+			kept := &buffer{dtype: key.dtype, size: piece, cell: &cell{arena: a, offset: at, room: piece}}
+			saved := &buffer{dtype: key.dtype, size: piece, cell: &cell{edge: a.backing, stride: size, offset: at, room: piece}}
+			if save {
+				t.move(saved, kept)
+			} else {
+				t.move(kept, saved)
+			}
+		}
+	}
+}
