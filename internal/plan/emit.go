@@ -26,6 +26,8 @@ type emitter struct {
 	bound    map[*stage]kernel.Value
 
 	ahead kernel.Value // unless None, a load from a large buffer also prefetches this many elements on
+
+	streams bool // large results are written in order, in runs that suit streamLargeResults
 }
 
 // binding is a buffer under the dtype by which a kernel accesses it.
@@ -72,6 +74,9 @@ func (e *emitter) close(groups, flops int) launch {
 	e.launch.Kernel, e.launch.Groups, e.launch.Flops = e.b.Finish(), groups, flops
 	for _, buf := range e.launch.buffers {
 		e.launch.Bytes += buf.bytes()
+	}
+	if e.streams {
+		e.launch.streamLargeResults()
 	}
 	return e.launch
 }

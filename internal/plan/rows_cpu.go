@@ -54,6 +54,7 @@ func (p *planner) lanesAlongRow(j rowJob) {
 	s := j.space
 	lanes := p.joinedLanes(j.group, s.length)
 	e := p.newEmitter(j.group, "reduce", lanes)
+	e.streams = fillsLines(s.length)
 	ways := 1
 	if p.target.VectorBytes > 0 && j.cost <= 2*cpuUnrollCost && j.reductions <= 2 && s.length >= 2*cpuWays*lanes {
 		ways = cpuWays

@@ -130,6 +130,7 @@ func (p *planner) sweepCPU(g *group, s sweep, body func(*emitter, []run)) (*emit
 	spans, band := ceilDiv(s.inner, span), max(1, share/span)
 
 	e := p.newEmitter(g, s.name, lanes)
+	e.streams = !s.single && !s.tiled && fillsLines(s.inner)
 	columns := func(spanID kernel.Value, row *index) {
 		start, end := e.stretch(spanID, span, s.inner)
 		e.vectorLoop(start, end, s.inner, repeats, func(runs []run) {
