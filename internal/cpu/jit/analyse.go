@@ -32,8 +32,7 @@ type fact struct {
 
 	data      bool // it depends on a load or a variable
 	divergent bool // a block that lanes may enter or leave separately
-	effects   bool // a block that holds a store to memory that others see, or a Break
-	loops     bool // a block that holds a loop
+	effects   bool // a block that holds a Store or a Break
 }
 
 type analysis struct {
@@ -74,14 +73,13 @@ func (a *analysis) findBlocks() {
 		case kernel.Else:
 			around.otherwise = v
 		case kernel.Store:
-			around.effects = around.effects || a.k.Mems[in.Mem()].Space != kernel.Local
+			around.effects = true
 		case kernel.Break:
 			around.effects = around.effects || !a.isLoop(block)
 		case kernel.End:
 			around.end = v
 			outer := &a.facts[around.block]
 			outer.effects = outer.effects || around.effects
-			outer.loops = outer.loops || around.loops || a.isLoop(block)
 			block = around.block
 		}
 	}
