@@ -21,7 +21,7 @@ func TestRandomPrograms(t *testing.T) {
 		devices := []*axle.Device{d, d, open(t, d.Info().Spec)} // the last has no guards, and so does not wait
 		for seed := *firstSeed; seed < *firstSeed+*programCount; seed++ {
 			sampled(t, fmt.Sprint("seed=", seed), func(t *testing.T) {
-				modes := []mode{together, closed, jitted, separated, erratic, captured, jitted, stepwise}
+				modes := []mode{together, closed, jitted, separated, erratic, captured, mapped, scanned, branched, stepwise}
 				randomProgram(devices[seed%len(devices)], uint64(seed)).check(t, modes[seed%len(modes)])
 			})
 		}
@@ -45,9 +45,9 @@ func randomProgram(d *axle.Device, seed uint64) *program {
 	g := &generator{program: p, dtype: oneOf(p, axle.Float32, axle.Float32, axle.Int32, oneOf(p, numberTypes...))}
 	g.sizes = []int{oneOf(p, 1, 2, 3, 4), oneOf(p, 2, 3, 4, 5, 6, 8), oneOf(p, 7, 8, 12, 16, 17), oneOf(p, 4, 9, 32, 33, 64, 130)}
 	switch g.largest = 30_000; {
-	case seed%25 == 24:
+	case seed%23 == 21:
 		g.sizes = append(g.sizes, 0)
-	case seed%25 == 23: // enough for tiles, threads and split sums
+	case seed%23 == 22: // enough for tiles, threads and split sums
 		g.largest, g.sizes[0], g.sizes[2] = 150_000, oneOf(p, 128, 255, 256, 300), oneOf(p, 512, 1031, 4096, 20_011)
 	}
 	g.pool = []*value{g.fresh(g.dtype, g.shape(1+p.rng.IntN(3)))}

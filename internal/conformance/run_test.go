@@ -22,6 +22,9 @@ const (
 	erratic   mode = "evaluating and closing along the way"
 	jitted    mode = "under Jit"
 	captured  mode = "under Jit, with all inputs but the first captured"
+	mapped    mode = "as a row of a Map"
+	scanned   mode = "as a step of a Scan"
+	branched  mode = "as a branch of a Cond, in a row of a Map"
 )
 
 // run is one execution of part of a program.
@@ -117,12 +120,54 @@ func (r *run) jit(in []*axle.Tensor) []*axle.Tensor {
 	return out
 }
 
+// repeat runs the program three times under control flow, and returns the middle results.
+// The other two times have zeros for every second input, and all three capture the rest.
+func (r *run) repeat(in []*axle.Tensor) (out []*axle.Tensor) {
+	d, scope := r.outputs[0].program.device, axle.NewScope()
+	defer func() { _ = scope.Close() }()
+	rows := list(scope.Track(axle.FromSlice(d, []bool{false, true, false})))
+	for i := 0; i < len(in); i += 2 {
+		zeros := scope.Track(axle.FromBytes(d, in[i].DType(), make([]byte, len(r.inputs[i].want.Bytes())), in[i].Size()))
+		zeros = zeros.Reshape(in[i].Shape()...)
+		rows = append(rows, axle.Stack(0, zeros, in[i], zeros))
+	}
+	body := func(row ...*axle.Tensor) []*axle.Tensor {
+		all := slices.Clone(in)
+		for i, x := range row[1:] {
+			all[2*i] = x
+		}
+		return r.apply(all...)
+	}
+	switch r.mode {
+	case mapped:
+		out = axle.Map(body)(rows...)
+	case scanned:
+		_, out = axle.ScanRows(rows, func(_, row []*axle.Tensor) (_, out []*axle.Tensor) { return nil, body(row...) })
+	default:
+		out = axle.Map(func(row ...*axle.Tensor) []*axle.Tensor {
+			return axle.Cond(row[0], body, func(...*axle.Tensor) []*axle.Tensor {
+				return tabulate(len(r.outputs), func(i int) *axle.Tensor {
+					return axle.Full(d, axle.Int8, 1, r.outputs[i].shape()...).Cast(r.outputs[i].dtype())
+				})
+			}, row...)
+		})(rows...)
+	}
+	for i, x := range out {
+		out[i] = scope.Keep(x.Slice(0, 1, 2).Squeeze(0))
+	}
+	r.handles = append(r.handles, out...)
+	return out
+}
+
 // execute returns the outputs' tensors, which may not be evaluated yet.
 func (r *run) execute() (out []*axle.Tensor, err error) {
 	in := r.upload()
-	if r.mode == jitted || r.mode == captured {
+	switch r.mode {
+	case jitted, captured:
 		out = r.jit(in)
-	} else {
+	case mapped, scanned, branched:
+		out = r.repeat(in)
+	default:
 		out = r.apply(in...)
 	}
 	switch r.mode {
