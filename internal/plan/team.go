@@ -143,6 +143,11 @@ func buildTeam(g *graph.Graph, rows, mapped int, t *kernel.Target) *Plan {
 	}
 	draft := &team{teamShape: shape}
 	draft.write(g)
+	if most := min(gpuLanes, t.MaxLanes); t.GPU && shape.lanes < most && draft.charge > float64(draft.allowance()) {
+		shape.lanes, shape.group = most, most // for its long copies, which cannot be sliced
+		draft = &team{teamShape: shape}
+		draft.write(g)
+	}
 	if t.MaxIterations > 0 && draft.charge > float64(t.MaxIterations/4) {
 		return nil
 	}
