@@ -263,20 +263,21 @@ func TestLoops(t *testing.T) {
 		equal(t, "steps", evaluate[int64](t, d, collatz(repeats), x), []int64{111 * int64(repeats)})
 	}
 
-	// XLA runs the loop to its end, so this one is sized to last for a moment only.
-	for repeats := 1 << 4; ; repeats *= 4 {
-		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-		out, err := launch(ctx, d, collatz(repeats), nil, x)
-		if err == nil {
-			err = d.Wait(ctx, out)
-			d.Free(out[0])
-		}
-		cancel()
-		if errors.Is(err, context.DeadlineExceeded) {
-			break
-		}
-		check(t, err)
+	// On the CPU this would last for centuries. A GPU cannot be stopped, and is given a moment's work.
+	repeats := 1 << 60
+	if !d.onHost() {
+		repeats = 100
 	}
+	p, err := d.Compile(collatz(repeats))
+	check(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	_, _, err = p.(*program).variant(ctx, []*buffer{x.(*tensor).buffer}, nil)
+	check(t, err)
+	time.AfterFunc(20*time.Millisecond, cancel)
+	if err := d.Launch(ctx, p, []driver.Buffer{x}, nil, make([]driver.Buffer, 1)); !errors.Is(err, context.Canceled) {
+		t.Errorf("a cancelled launch gave %v", err)
+	}
+	p.Release()
 	d.Free(x)
 	d.background.Wait()
 	if s := d.Stats(false); s.BuffersLive != 0 || len(d.memory.live) != 0 {

@@ -2,14 +2,12 @@ package pjrt
 
 import (
 	"bytes"
-	"context"
 	"crypto/sha256"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/axle/axle/internal/native"
-	"github.com/axle/axle/internal/stablehlo"
 )
 
 // executable is a PJRT_LoadedExecutable.
@@ -146,68 +144,4 @@ func (d *Device) unrefLocked(e *executable) {
 		delete(d.executables, e)
 		d.client.destroy(loadedExecutableDestroy, e.handle)
 	}
-}
-
-// run is one call of an executable.
-type run struct {
-	*executable
-	args    []*buffer
-	keep    []int64 // the arguments that stay intact, though the executable could take their memory
-	results []stablehlo.Type
-}
-
-// execute starts r and returns its results, which are not yet counted as tensors.
-func (d *Device) execute(r run) ([]*buffer, error) {
-	defer addSince(&d.counters.SubmitTime, time.Now())
-	p := d.client.plugin
-	call := &struct {
-		args, results *handle
-		done          handle
-	}{}
-	handles := make([]handle, len(r.args)+len(r.results)+1)
-	for i, b := range r.args {
-		handles[i] = b.handle
-	}
-	call.args, call.results = &handles[0], &handles[len(r.args)]
-	_, err := loadedExecutableExecute.call(p, executeArgs{
-		loaded: r.handle, options: newFrame(p, executeOptions{keep: spanOf(r.keep)}), device: d.handle, devices: 1,
-		arguments: &call.args, numArguments: len(r.args), outputs: &call.results, done: &call.done,
-	})
-	if err != nil {
-		return nil, err
-	}
-	// A CPU runs a small program before it returns, and then the results need no events of their own.
-	finished := false
-	if d.onHost() && !d.pending(call.done) {
-		finished = d.await(context.Background(), call.done) == nil
-	} else {
-		d.enqueue(call.done)
-	}
-	d.counters.Launches.Add(1)
-	d.counters.Submits.Add(1)
-	results := make([]*buffer, len(r.results))
-	for i, t := range r.results {
-		results[i] = d.adopt(handles[len(r.args)+i], t)
-		results[i].ready.Store(finished)
-	}
-	return results, nil
-}
-
-// executeLoops is execute for a program with loops, which a plugin may run before it returns.
-func (d *Device) executeLoops(ctx context.Context, r run) ([]*buffer, error) {
-	d.hold(r.args...)
-	d.cacheMu.Lock()
-	r.users++
-	d.cacheMu.Unlock()
-	var results []*buffer
-	err := d.abandonable(ctx, func() (err error) {
-		defer d.unref(r.executable)
-		defer d.drop(r.args...)
-		results, err = d.execute(r)
-		return err
-	}, func() { d.drop(results...) })
-	if err != nil {
-		return nil, err
-	}
-	return results, nil
 }

@@ -102,7 +102,7 @@ func (m *Module) launch(ctx context.Context, in, out []driver.Buffer) error {
 		// Tensors are immutable, whatever the module offers to overwrite.
 		r := run{executable: m.executable, args: args, keep: m.everyParam, results: m.Results}
 		if m.loops && ctx.Done() != nil {
-			results, err = d.executeLoops(ctx, r)
+			results, err = d.executeLoops(ctx, r, d.execute)
 		} else {
 			results, err = d.execute(r)
 		}

@@ -30,6 +30,13 @@ var plugins = struct {
 }{byEntry: map[uintptr]*plugin{}}
 
 func loadPlugin(s native.Search) (*plugin, error) {
+	s.Before = func(string) {
+		// XLA otherwise narrates its start on stderr. JAX quiets it in the same way.
+		const level = "TF_CPP_MIN_LOG_LEVEL"
+		if os.Getenv(level) == "" {
+			_ = os.Setenv(level, "1")
+		}
+	}
 	lib, err := s.Load()
 	if err != nil {
 		return nil, err

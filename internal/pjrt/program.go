@@ -3,10 +3,10 @@ package pjrt
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/axle/axle/internal/driver"
@@ -35,12 +35,17 @@ const (
 
 // Compile translates a graph.
 func (d *Device) Compile(g *graph.Graph) (driver.Program, error) {
-	m, err := stablehlo.Emit(g, stablehlo.Options{RacingScatter: !d.onHost(), WideDots: d.client.gpu})
+	m, err := stablehlo.Emit(g, stablehlo.Options{RacingScatter: !d.onHost(), WideDots: d.client.gpu, Stoppable: d.onHost()})
 	if err != nil {
 		return nil, err
 	}
 	p := &program{device: d, module: m, hoisted: d.hoist(m), variants: map[string]*executable{}}
-	for _, table := range m.Tables(p.hoisted) {
+	tables := m.Tables(p.hoisted)
+	if m.Stoppable {
+		// This one is never set. A launch that can be cancelled brings its own.
+		tables = append(tables, stablehlo.Table{Type: stablehlo.Stop, Data: make([]byte, stablehlo.Stop.Bytes())})
+	}
+	for _, table := range tables {
 		b, err := d.upload(table.Type, table.Data)
 		if err != nil {
 			p.Release()
@@ -88,25 +93,28 @@ func (p *program) variant(ctx context.Context, in []*buffer, spare []bool) (e *e
 	m := p.module
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var shapes, donors []byte
+	shapes, donors := make([]byte, 0, 64), make([]byte, 0, 64)
 	var donate []bool
 	for i, b := range in {
 		if !slices.Equal(b.Shape, m.Params[i].Shape) {
-			shapes = fmt.Append(shapes, i, b.Shape)
+			shapes = binary.AppendUvarint(binary.AppendUvarint(shapes, uint64(i+1)), uint64(len(b.Shape)))
+			for _, size := range b.Shape {
+				shapes = binary.AppendUvarint(shapes, uint64(size))
+			}
 		}
 		if spare != nil && spare[i] && p.fits(b, i) {
 			if donate == nil {
 				donate = make([]bool, len(in))
 			}
 			donate[i], donated = true, donated+int64(b.Bytes())
-			donors = strconv.AppendInt(append(donors, ' '), int64(i), 10)
+			donors = binary.AppendUvarint(append(donors, 0), uint64(i))
 		}
 	}
-	key := string(shapes) + string(donors)
-	if p.variants[key] == nil && len(p.variants) >= maxVariants {
-		key, donate, donated = string(shapes), nil, 0
+	key := append(shapes, donors...)
+	if len(p.variants) >= maxVariants && p.variants[string(key)] == nil {
+		key, donate, donated = shapes, nil, 0
 	}
-	if e := p.variants[key]; e != nil {
+	if e := p.variants[string(key)]; e != nil {
 		return e, donated, nil
 	}
 
@@ -127,7 +135,7 @@ func (p *program) variant(ctx context.Context, in []*buffer, spare []bool) (e *e
 	if err != nil {
 		return nil, 0, err
 	}
-	p.variants[key] = compiled
+	p.variants[string(key)] = compiled
 	return compiled, donated, nil
 }
 
@@ -163,8 +171,11 @@ func (d *Device) Launch(ctx context.Context, prog driver.Program, in []driver.Bu
 	}
 	r := run{executable: e, args: append(args, p.tables...), results: p.module.Results}
 	return d.produce(r.results, e.scratch-donated, out, func() ([]*buffer, error) {
-		if abandon {
-			return d.executeLoops(ctx, r)
+		switch {
+		case abandon && p.module.Stoppable:
+			return d.executeStoppable(ctx, r)
+		case abandon:
+			return d.executeLoops(ctx, r, d.execute)
 		}
 		return d.execute(r)
 	})

@@ -13,7 +13,7 @@ var direct = map[graph.Op]string{
 	graph.Floor: "floor", graph.Ceil: "ceil", graph.Round: "round_nearest_even",
 	graph.Sqrt: "sqrt", graph.Rsqrt: "rsqrt", graph.Exp: "exponential", graph.Expm1: "exponential_minus_one",
 	graph.Log: "log", graph.Sin: "sine", graph.Cos: "cosine", graph.Tanh: "tanh",
-	graph.Sigmoid: "logistic", graph.Erf: "chlo.erf",
+	graph.Erf: "chlo.erf",
 	graph.Add: "add", graph.Sub: "subtract", graph.Mul: "multiply",
 	graph.Maximum: "maximum", graph.Minimum: "minimum",
 	graph.And: "and", graph.Or: "or", graph.Xor: "xor", graph.Shl: "shift_left", graph.Shr: "shift_right_logical",
@@ -29,7 +29,7 @@ func (e *emitter) elementwise(n *graph.Node, in []value) value {
 		return e.where(in[0], in[1], in[2])
 	}
 	for i := range in {
-		if (n.Op == graph.Add || n.Op == graph.Sub) && n.DType.IsFloat() && n.In[i].Is(0) {
+		if foldedWrongly(n, n.In[i]) {
 			in[i] = e.splat(n.In[i], true)
 		}
 		in[i] = e.widen(in[i])
@@ -50,6 +50,10 @@ func (e *emitter) compute(n *graph.Node, in []value) value {
 		return e.compare(directions[op], x, in[1])
 	case op == graph.Abs && x.DType.IsUnsigned():
 		return x
+	case op == graph.Neg && narrow(x.DType):
+		return e.negate(x)
+	case op == graph.Abs && narrow(x.DType):
+		return e.each("maximum", x, e.negate(x))
 	case op == graph.Shr && x.DType.IsSigned():
 		return e.each("shift_right_arithmetic", in...)
 	case op == graph.Div && x.DType.IsFloat():
@@ -68,6 +72,28 @@ func (e *emitter) compute(n *graph.Node, in []value) value {
 		return e.each(direct[op], in...)
 	}
 	return e.refuse(n)
+}
+
+func narrow(dt dtype.T) bool { return dt.IsInt() && dt.Bits() < 32 }
+
+// negate subtracts from a zero that the compiler cannot see. NVIDIA's negates a narrow integer in 32 bits
+// and may forget to wrap it.
+func (e *emitter) negate(x value) value {
+	return e.each("subtract", e.splat(graph.Splat(x.DType, 0, x.Shape), true), x)
+}
+
+// foldedWrongly reports whether input is a constant that XLA must not see: it takes x+0 for x, which it is
+// not if x is -0, and makes a negation of 0-x and of x*-1.
+func foldedWrongly(n, input *graph.Node) bool {
+	switch n.Op {
+	case graph.Add:
+		return n.DType.IsFloat() && input.Is(0)
+	case graph.Sub:
+		return (n.DType.IsFloat() || narrow(n.DType)) && input.Is(0)
+	case graph.Mul, graph.Div:
+		return narrow(n.DType) && input.Op == graph.Const && input.Bits == n.DType.Mask()
+	}
+	return false
 }
 
 // rewritten reports whether XLA would merge n with its input by an identity of real numbers, such as

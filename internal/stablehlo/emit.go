@@ -17,7 +17,15 @@ type Options struct {
 
 	// WideDots says that a large product of 16-bit floats is summed in float32 whatever its result's type.
 	WideDots bool
+
+	// Stoppable asks that loops watch a last argument, of type Stop, and end once the host has set all of it.
+	Stoppable bool
 }
+
+// Stop is the type of the argument that ends a module's loops early, after which its results mean nothing.
+var Stop = Type{dtype.Uint32, []int{2}}
+
+var stop = value{"%stop", Stop}
 
 type emitter struct {
 	builder
@@ -142,12 +150,28 @@ func (e *emitter) starts(rank, axis int, offset value) []value {
 }
 
 func (e *emitter) while(n *graph.Node, in []value) []value {
-	e.module.Loops = true
+	e.module.Loops, e.module.Stoppable = true, e.options.Stoppable
 	split := len(in) - n.Index
-	state := typesOf(in[:split])
 	// A region sees the values around it, so the invariants are not carried.
-	step := region{state, func(args []value) []value { return e.graph(n.Bodies[0], slices.Concat(args, in[split:])) }}
-	return e.operation("while", state, "", in[:split], region{state, func(args []value) []value { return args[:1] }}, step)
+	apply := func(g *graph.Graph, state []value) []value {
+		return e.graph(g, slices.Concat(state[:split], in[split:]))
+	}
+	state := slices.Clone(in[:split])
+	cond := func(state []value) []value { return apply(n.Bodies[0], state) }
+	body := func(state []value) []value { return apply(n.Bodies[1], state) }
+	if e.options.Stoppable {
+		// The loop reads the two halves of stop in turn, or the compiler would read it only once.
+		state = append(state, e.scalar(dtype.Int32, 0))
+		cond = func(state []value) []value {
+			half := e.op("dynamic_slice", Type{stop.DType, []int{1}}, "slice_sizes = "+array(1), stop, state[split])
+			return []value{e.each("and", apply(n.Bodies[0], state)[0], e.is(e.reshape(half, nil), 0))}
+		}
+		body = func(state []value) []value {
+			return append(apply(n.Bodies[1], state), e.each("xor", state[split], e.scalar(dtype.Int32, 1)))
+		}
+	}
+	types := typesOf(state)
+	return e.operation("while", types, "", state, region{types, cond}, region{types, body})
 }
 
 func (e *emitter) cond(n *graph.Node, in []value) []value {

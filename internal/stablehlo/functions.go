@@ -9,7 +9,7 @@ import (
 
 // composed are the functions that XLA lacks, or gets wrong for some arguments.
 var composed = map[graph.Op]func(*emitter, value) value{
-	graph.Log1p: (*emitter).log1p, graph.Softplus: (*emitter).softplus,
+	graph.Log1p: (*emitter).log1p, graph.Sigmoid: (*emitter).sigmoid, graph.Softplus: (*emitter).softplus,
 	graph.Lgamma: (*emitter).lgamma, graph.Digamma: (*emitter).digamma, graph.Trigamma: (*emitter).trigamma,
 }
 
@@ -29,8 +29,19 @@ func (e *emitter) log1p(x value) value {
 	return e.where(e.is(sum, 1), x, corrected)
 }
 
+// decay is exp(-|x|), which cannot overflow.
+func (e *emitter) decay(x value) value {
+	return e.each("exponential", e.each("negate", e.each("abs", x)))
+}
+
+// sigmoid keeps the subnormal results that XLA's 1/(1+exp(-x)) loses.
+func (e *emitter) sigmoid(x value) value {
+	one, small := e.number(x, 1), e.decay(x)
+	return e.each("divide", e.where(e.compare("LT", x, e.number(x, 0)), small, one), e.each("add", one, small))
+}
+
 func (e *emitter) softplus(x value) value {
-	return e.each("add", e.each("maximum", x, e.number(x, 0)), e.log1p(e.each("exponential", e.each("negate", e.each("abs", x)))))
+	return e.each("add", e.each("maximum", x, e.number(x, 0)), e.log1p(e.decay(x)))
 }
 
 // pow makes zero of a subnormal base where it compares as zero, since the C library's pow then goes astray.
@@ -40,9 +51,11 @@ func (e *emitter) pow(x, y value) value {
 	return e.each("power", e.where(e.is(x, 0), zero, x), y)
 }
 
-// lgamma is exact at its two positive zeros, the logarithms of 0! and 1!.
+// lgamma is exact at its two positive zeros, the logarithms of 0! and 1!, and right for subnormals.
 func (e *emitter) lgamma(x value) value {
-	return e.where(e.each("or", e.is(x, 1), e.is(x, 2)), e.number(x, 0), e.each("chlo.lgamma", x))
+	size := e.each("abs", x)
+	y := e.where(e.compare("LT", size, e.number(x, 1e-20)), e.each("negate", e.each("log", size)), e.each("chlo.lgamma", x))
+	return e.where(e.each("or", e.is(x, 1), e.is(x, 2)), e.number(x, 0), y)
 }
 
 // digamma is infinite at zero, where XLA's is NaN.

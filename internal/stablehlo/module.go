@@ -21,8 +21,9 @@ type Module struct {
 	// Reuses gives, for each Param, the result that can best take over its memory, or -1.
 	Reuses []int
 
-	// Loops reports whether the running time depends on the data.
-	Loops bool
+	// Loops reports whether the running time depends on the data, and Stoppable whether the
+	// module then takes the argument that Options describes.
+	Loops, Stoppable bool
 
 	// Body is the text of the operations. Graphs that differ only in their Scalars' values share it.
 	Body string
@@ -35,8 +36,7 @@ type Scalar struct {
 	DType dtype.T
 	Bits  uint64
 
-	// Fragile says that a result may change if XLA knows the value: it reassociates float constants,
-	// and takes x+0 for x, which it is not if x is -0.
+	// Fragile says that a result may change if XLA knows the value. It reassociates float constants, for one.
 	Fragile bool
 }
 
@@ -110,6 +110,9 @@ func (m *Module) Text(v Variant) string {
 		if v.Hoisted == nil || !v.Hoisted[i] {
 			b.line(scalarName(i), " = stablehlo.constant dense<", literal(s.DType, s.Bits), "> : ", Type{DType: s.DType}.String())
 		}
+	}
+	if m.Stoppable {
+		args = append(args, declare(stop))
 	}
 	b.text.WriteString(m.Body)
 	return b.finish(args, m.returned)
