@@ -166,3 +166,37 @@ func TestWindows(t *testing.T) {
 		}
 	})
 }
+
+// Each step uses the one before it twice, or its index does, so a walk that does not remember its way never ends.
+func TestDeepChains(t *testing.T) {
+	onDevices(t, func(t *testing.T, d *axle.Device) {
+		for name, step := range map[string]func(x *value, i int) *value{
+			"shuffles": func(x *value, i int) *value {
+				return x.do("Reshape", []int{14, 6, 10}[i%3], -1).do("Transpose").do("Reshape", 14, 15)
+			},
+			"squares": func(x *value, _ int) *value { return x.do("Mul", x) },
+			"rolls": func(x *value, i int) *value {
+				return x.program.call("Concat", i%2, x.do("Slice", i%2, 3, 15), x.do("Slice", i%2, 0, 3))
+			},
+		} {
+			sampled(t, name, func(t *testing.T) {
+				if name == "shuffles" && isXLA(d.Info().Spec) {
+					t.Skip("XLA's own compiler does not finish this within a minute")
+				}
+				p := newProgram(d, 1)
+				x := p.random(axle.Int32, 14, 15)
+				for i := range 48 {
+					x = step(x, i)
+				}
+				x.do("MatMul", p.small(axle.Int32, 15, 16)).out()
+				p.check(t, together, scanned)
+			})
+		}
+		rolled := axle.Arange(d, axle.Int32, 7)
+		for range 48 {
+			rolled = axle.Concat(0, rolled.Slice(0, 1, 7), rolled.Slice(0, 0, 1))
+		}
+		f := axle.Jit(func(in ...*axle.Tensor) []*axle.Tensor { return list(in[0].Add(rolled)) })
+		expect[int32](t, f(axle.Full(d, axle.Int32, 10))[0], 16, 10, 11, 12, 13, 14, 15)
+	})
+}

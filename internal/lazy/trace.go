@@ -85,8 +85,8 @@ func weightless(n *graph.Node, depth int) bool {
 		return false
 	case n.Op.View() && n.Op != graph.Concat && depth == weightlessDepth:
 		return true
-	case n.Op.View():
-	case n.Op.Elementwise():
+	case n.Op.View() && n.Op != graph.Concat:
+	case n.Op.Elementwise() || n.Op == graph.Concat:
 		depth--
 	default:
 		return n.Op == graph.Const || n.Op == graph.Iota

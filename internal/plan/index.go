@@ -224,6 +224,24 @@ func (a *algebra) mod(x *index, c int) *index {
 	return a.single(atomKey{remainder, rest, c, c - 1})
 }
 
+// dividends lists the indices that the quotients and remainders in ix are of, at any depth, inner ones first.
+// Each view of a chain uses the index before it several times, so a walk that repeated one would never end.
+func (ix *index) dividends() (all []*index) {
+	seen := make(map[*index]bool)
+	var visit func(ix *index)
+	visit = func(ix *index) {
+		for _, t := range ix.terms {
+			if t.of != nil && !seen[t.of] {
+				seen[t.of] = true
+				visit(t.of)
+				all = append(all, t.of)
+			}
+		}
+	}
+	visit(ix)
+	return all
+}
+
 // aligned reports whether ix is element place of a vector of the given width that starts at base.
 func (a *algebra) aligned(ix *index) (base *index, place, width int, ok bool) {
 	at := slices.IndexFunc(ix.terms, func(t term) bool { return t.kind == element && t.times == 1 })

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/kernel"
 )
@@ -33,7 +35,7 @@ func (p *planner) factors(mm *matmul) (left, right factor) {
 // survey finds f's layout from the places where n, at position own, reads other stages.
 func (p *planner) survey(f *factor, n *graph.Node, own, batch, i, k *index) {
 	f.alongExtent, f.alongK, f.stored, f.shared, f.once = true, true, true, true, true
-	reads := 0
+	reads, seen := 0, make(map[use]bool)
 	var walk func(n *graph.Node, at *index)
 	walk = func(n *graph.Node, at *index) {
 		if s := p.stageOf[n]; s != nil {
@@ -55,7 +57,10 @@ func (p *planner) survey(f *factor, n *graph.Node, own, batch, i, k *index) {
 			f.shared = f.shared && even && by == 0
 		}
 		for arg, in := range n.In {
-			walk(in, p.operandAt(n, arg, at))
+			if next := (use{node: in, at: p.operandAt(n, arg, at)}); !seen[next] {
+				seen[next] = true
+				walk(in, next.at)
+			}
 		}
 	}
 	walk(n, own)
@@ -64,14 +69,14 @@ func (p *planner) survey(f *factor, n *graph.Node, own, batch, i, k *index) {
 
 // stride says how far ix moves for each step of a variable, if that is always the same.
 func (ix *index) stride(variable *index) (by int, even bool) {
-	for _, t := range ix.terms {
-		if t.atom == variable.terms[0].atom {
-			by = t.times
-		} else if t.of != nil {
-			if inner, even := t.of.stride(variable); inner != 0 || !even {
-				return 0, false
-			}
+	isVariable := func(t term) bool { return t.atom == variable.terms[0].atom }
+	for _, inner := range ix.dividends() {
+		if slices.ContainsFunc(inner.terms, isVariable) {
+			return 0, false
 		}
+	}
+	if i := slices.IndexFunc(ix.terms, isVariable); i >= 0 {
+		by = ix.terms[i].times
 	}
 	return by, true
 }

@@ -184,14 +184,16 @@ func (e *emitter) vectorLoop(start, end kernel.Value, n, repeats int, body func(
 // contiguous is the longest run of the group's positions within which no read jumps.
 func (p *planner) contiguous(g *group) int {
 	length := g.size
+	seen := make(map[*index]bool)
 	var cut func(ix *index)
 	cut = func(ix *index) {
+		seen[ix] = true
 		for _, t := range ix.terms {
 			switch {
 			case t.of == nil:
 			case slices.ContainsFunc(t.of.terms, func(u term) bool { return u.kind == variable && !u.loose }):
 				length = gcd(length, t.by)
-			default:
+			case !seen[t.of]:
 				cut(t.of)
 			}
 		}

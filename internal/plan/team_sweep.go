@@ -143,18 +143,22 @@ func (t *team) scattered(j rowJob, step int) (count int) {
 
 // given evaluates an index of the analysis, with v for the reader's position.
 func (ix *index) given(v int) int {
-	sum := ix.offset
-	for _, t := range ix.terms {
-		switch {
-		case t.kind == quotient:
-			sum += t.times * (t.of.given(v) / t.by)
-		case t.kind == remainder:
-			sum += t.times * (t.of.given(v) % t.by)
-		case !t.loose:
-			sum += t.times * v
+	values := make(map[*index]int)
+	for _, part := range append(ix.dividends(), ix) {
+		sum := part.offset
+		for _, t := range part.terms {
+			switch {
+			case t.kind == quotient:
+				sum += t.times * (values[t.of] / t.by)
+			case t.kind == remainder:
+				sum += t.times * (values[t.of] % t.by)
+			case !t.loose:
+				sum += t.times * v
+			}
 		}
+		values[part] = sum
 	}
-	return sum
+	return values[ix]
 }
 
 func (t *team) ways(j rowJob, steps int) int {
