@@ -152,23 +152,30 @@ func (e *emitter) starts(rank, axis int, offset value) []value {
 func (e *emitter) while(n *graph.Node, in []value) []value {
 	e.module.Loops, e.module.Stoppable = true, e.options.Stoppable
 	split := len(in) - n.Index
-	// A region sees the values around it, so the invariants are not carried.
-	apply := func(g *graph.Graph, state []value) []value {
-		return e.graph(g, slices.Concat(state[:split], in[split:]))
-	}
 	state := slices.Clone(in[:split])
-	cond := func(state []value) []value { return apply(n.Bodies[0], state) }
-	body := func(state []value) []value { return apply(n.Bodies[1], state) }
 	if e.options.Stoppable {
 		// The loop reads the two halves of stop in turn, or the compiler would read it only once.
 		state = append(state, e.scalar(dtype.Int32, 0))
-		cond = func(state []value) []value {
+	}
+	cond := func(state []value) []value {
+		going := state[0]
+		if trips, known := n.Trips(); known {
+			// In this form XLA sees the count too, and a GPU then queues the steps without waiting for each.
+			going = e.compare("LT", state[1], e.variable(Scalar{DType: state[1].DType, Bits: uint64(trips)}))
+		}
+		if e.options.Stoppable {
 			half := e.op("dynamic_slice", Type{stop.DType, []int{1}}, "slice_sizes = "+array(1), stop, state[split])
-			return []value{e.each("and", apply(n.Bodies[0], state)[0], e.is(e.reshape(half, nil), 0))}
+			going = e.each("and", going, e.is(e.reshape(half, nil), 0))
 		}
-		body = func(state []value) []value {
-			return append(apply(n.Bodies[1], state), e.each("xor", state[split], e.scalar(dtype.Int32, 1)))
+		return []value{going}
+	}
+	body := func(state []value) []value {
+		// A region sees the values around it, so the invariants are not carried.
+		next := e.graph(n.Bodies[0], slices.Concat(state[:split], in[split:]))
+		if e.options.Stoppable {
+			next = append(next, e.each("xor", state[split], e.scalar(dtype.Int32, 1)))
 		}
+		return next
 	}
 	types := typesOf(state)
 	return e.operation("while", types, "", state, region{types, cond}, region{types, body})
