@@ -248,3 +248,35 @@ func TestBadControlFlow(t *testing.T) {
 		}
 	}
 }
+
+// TestLongVectorsLoopInStrips has sums that are stacked as they are, which allows strips, and squared, which does not.
+func TestLongVectorsLoopInStrips(t *testing.T) {
+	onCompilers(t, func(t *testing.T, d *axle.Device) {
+		needDTypes(t, d, axle.Float64)
+		const n, steps = 40_003, 5
+		start := tabulate(n, func(i int) float64 { return math.Cos(float64(i)) })
+		x, scale := axle.FromSlice(d, start), axle.FromSlice(d, []float64{0.9}).Reshape()
+		var path, sums []float64
+		for range steps {
+			sum := 7.0
+			for i, v := range start {
+				start[i] = v*0.9 + 0.01
+				sum += start[i]*start[i]/2 - start[i]
+			}
+			path, sums = append(path, start...), append(sums, sum)
+		}
+		for _, power := range []float64{1, 2} {
+			d.ResetStats()
+			final, stacked := axle.Scan(steps, func(c tensors) (next, out tensors) {
+				y := c[0].Mul(scale).Add(0.01)
+				return tensors{y}, tensors{y, y.Square().Sum().Div(2).Add(7).Sub(y.Sum()).Pow(power)}
+			}, x)
+			must(t, axle.Eval(t.Context(), final[0], stacked[0], stacked[1]))
+			if got := d.Stats().Launches; power == 1 && got != 2 {
+				t.Errorf("%d launches, want 2", got)
+			}
+			powers := tabulate(steps, func(i int) float64 { return math.Pow(sums[i], power) })
+			expectNear(t, "scan", append(final, stacked...), tensors{axle.FromSlice(d, start), axle.FromSlice(d, path, steps, n), axle.FromSlice(d, powers)})
+		}
+	})
+}

@@ -30,7 +30,7 @@ func (g *Graph) Lower() (lowered *Graph, flags []int) {
 
 // withoutChecks repeats g's nodes, with a Bool scalar for each check that is true when it fails.
 func (g *Graph) withoutChecks() (outputs, failed []*Node, sites []*Site) {
-	outputs = g.replay(g.Params, func(_, n *Node) *Node {
+	outputs = g.Replay(g.Params, func(_, n *Node) *Node {
 		if n.Op == Checked {
 			failed, sites = append(failed, outOfRange(n.In[0], n.Index)), append(sites, n.Site)
 		}

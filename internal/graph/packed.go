@@ -40,7 +40,7 @@ func (g *Graph) hasPacked() bool {
 
 // inBytes repeats g's nodes on args, with a byte for each packed element.
 func (g *Graph) inBytes(args []*Node) []*Node {
-	return g.replay(args, func(old, n *Node) *Node {
+	return g.Replay(args, func(old, n *Node) *Node {
 		n.mapBodies(func(body *Graph) *Graph {
 			like := slices.Clone(body.Params)
 			for i, p := range like {

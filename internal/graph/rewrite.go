@@ -73,13 +73,13 @@ func (n *Node) With(in ...*Node) *Node {
 
 // Inline returns new nodes that compute g's outputs from args.
 func (g *Graph) Inline(args []*Node) []*Node {
-	return g.replay(args, func(_, n *Node) *Node { return n })
+	return g.Replay(args, func(_, n *Node) *Node { return n })
 }
 
 // Rewrite returns a graph with the same Params in which f has replaced every other node.
 // f gets the old node and a copy of it whose inputs are already replaced.
 func (g *Graph) Rewrite(f func(old, n *Node) *Node) *Graph {
-	return g.withOutputs(g.replay(g.Params, f))
+	return g.withOutputs(g.Replay(g.Params, f))
 }
 
 func (g *Graph) withOutputs(outputs []*Node) *Graph {
@@ -88,7 +88,8 @@ func (g *Graph) withOutputs(outputs []*Node) *Graph {
 	return out
 }
 
-func (g *Graph) replay(args []*Node, f func(old, n *Node) *Node) []*Node {
+// Replay is Rewrite on args, and returns the new outputs.
+func (g *Graph) Replay(args []*Node, f func(old, n *Node) *Node) []*Node {
 	copies := make(map[*Node]*Node, len(g.Nodes))
 	for _, n := range g.Nodes {
 		if n.Op == Param {

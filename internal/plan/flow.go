@@ -40,7 +40,7 @@ func BuildFlow(g *graph.Graph, t *kernel.Target, o Options) (*Flow, error) {
 		b.values[p] = i
 	}
 	if g.HasControl() {
-		if whole := buildTeam(g, 1, 0, t); whole != nil {
+		if whole := buildTeam(g, teamRows{count: 1}, t); whole != nil {
 			b.flow.Outputs = b.add(Act{Plan: whole}, b.valuesOf(g.Params), len(g.Outputs))
 			return b.finish(), nil
 		}
@@ -87,7 +87,7 @@ func (b *flowBuilder) unmap(g *graph.Graph) *graph.Graph {
 			}
 			body := n.Bodies[0]
 			if slices.ContainsFunc(body.Nodes, func(m *graph.Node) bool { return kindOf(m) > pointwise }) {
-				if b.teams[body] = buildTeam(body, n.In[0].Shape[0], len(n.In)-n.Index, b.target); b.teams[body] != nil {
+				if b.teams[body] = buildTeam(body, teamRows{count: n.In[0].Shape[0], mapped: len(n.In) - n.Index}, b.target); b.teams[body] != nil {
 					return nil
 				}
 			}
@@ -105,7 +105,7 @@ func (b *flowBuilder) add(act Act, in []int, outputs int) []int {
 		b.flow.Values++
 	}
 	b.flow.Acts = append(b.flow.Acts, act)
-	return act.Out
+	return slices.Clone(act.Out)
 }
 
 func (b *flowBuilder) valuesOf(nodes []*graph.Node) []int {
@@ -121,16 +121,18 @@ func (b *flowBuilder) has(n *graph.Node) bool {
 	return ok
 }
 
+func never(_, _ int) bool { return false }
+
 func (b *flowBuilder) control(n *graph.Node) {
 	var out []int
 	results := len(n.Bodies[0].Outputs)
-	never := func(int, int) bool { return false }
+	alone, in := isolated(n)
 	if n.Op == graph.Map {
 		out = b.add(Act{Plan: b.teams[n.Bodies[0]]}, b.compute(n.In, never), results)
-	} else if alone, in := isolated(n); alone != nil {
-		if plan := buildTeam(alone, 1, 0, b.target); plan != nil {
-			out = b.add(Act{Plan: plan}, b.compute(in, never), results)
-		}
+	} else if plan := buildTeam(alone, teamRows{count: 1}, b.target); plan != nil {
+		out = b.add(Act{Plan: plan}, b.compute(in, never), results)
+	} else {
+		out = b.inStrips(n)
 	}
 	if out == nil {
 		act := Act{}

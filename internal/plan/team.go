@@ -22,15 +22,17 @@ type team struct {
 	e *emitter
 
 	own    *index // the row
+	start  *index // of its strip
 	arenas map[arenaKey]*arena
 	sizes  map[arenaKey]int // of the arenas, from a first draft of the kernel
 	shared int              // bytes taken
 	free   []*buffer
 
-	places map[placeKey]*index
-	padded map[*index]int
-	joiner func(graph.Op, []kernel.Value) []kernel.Value
-	owes   bool // a barrier, before the next store
+	places  map[placeKey]*index
+	padded  map[*index]int
+	joiner  func(graph.Op, []kernel.Value) []kernel.Value
+	owes    bool // a barrier, before the next store
+	touched bool // some cell in memory, since the last barrier
 
 	counter, budget kernel.Value // variables
 	labels          int
@@ -40,11 +42,20 @@ type team struct {
 	turns        float64 // the trips of all its loops
 }
 
+// teamRows says what the rows of a team's kernel are. Each has its own part of every output.
+type teamRows struct {
+	count  int
+	mapped int // the first Params, of which each has a part too
+
+	// If whole is set, the rows are strips of that graph, and the last Param is the strip's number.
+	strips strips
+	whole  *graph.Graph
+}
+
 // teamShape is what is decided before any code is written.
 type teamShape struct {
+	teamRows
 	target       *kernel.Target
-	count        int // rows
-	mapped       int // Params with a part for each row
 	lanes, group int // for each row, and in a group
 	wide         bool
 }
@@ -94,7 +105,8 @@ func (s *survey) add(g *graph.Graph) {
 }
 
 // shapeTeam says how lanes would share out g's rows, if g suits a team.
-func shapeTeam(g *graph.Graph, rows, mapped int, t *kernel.Target) (shape teamShape, ok bool) {
+func shapeTeam(g *graph.Graph, of teamRows, t *kernel.Target) (shape teamShape, ok bool) {
+	rows := of.count
 	var s survey
 	s.add(g)
 	limit := largestForTeam
@@ -104,14 +116,14 @@ func shapeTeam(g *graph.Graph, rows, mapped int, t *kernel.Target) (shape teamSh
 	case rows == 1 || rows < t.Units/4:
 		limit = largestAlone
 	}
-	shape = teamShape{target: t, count: rows, mapped: mapped, wide: s.extent >= narrowIndexLimit/rows}
+	shape = teamShape{target: t, teamRows: of, wide: s.extent >= narrowIndexLimit/rows}
 	if s.bulky || s.largest > limit || rows >= narrowIndexLimit {
 		return shape, false
 	}
 
 	plenty := rows >= 64 && !s.unbounded
 	switch {
-	case t.GPU && s.largest > 8*t.Subgroup && rows < 16*t.Units:
+	case t.GPU && t.Subgroup >= 16 && s.largest > 8*t.Subgroup && rows < 16*t.Units: // barriers between narrower subgroups cost more than they bring
 		shape.lanes = min(ceilPow2(s.largest/8), gpuLanes, t.MaxLanes)
 	case t.GPU:
 		shape.lanes, plenty = t.Subgroup, rows >= gpuLanes*t.Units
@@ -131,13 +143,12 @@ func shapeTeam(g *graph.Graph, rows, mapped int, t *kernel.Target) (shape teamSh
 }
 
 // buildTeam plans g for each of some rows as one kernel, or returns nil if g is too large for that.
-// The first mapped Params have a part for each row, as all outputs do.
-func buildTeam(g *graph.Graph, rows, mapped int, t *kernel.Target) *Plan {
+func buildTeam(g *graph.Graph, rows teamRows, t *kernel.Target) *Plan {
 	manyRows := func(n *graph.Node) bool { return n.Op == graph.Map && n.In[0].Shape[0] > 1 }
-	if mapped == 0 && slices.ContainsFunc(g.Nodes, manyRows) {
+	if rows.mapped == 0 && slices.ContainsFunc(g.Nodes, manyRows) {
 		return nil // those rows are better side by side
 	}
-	shape, ok := shapeTeam(g, rows, mapped, t)
+	shape, ok := shapeTeam(g, rows, t)
 	if !ok {
 		return nil
 	}
@@ -156,7 +167,7 @@ func buildTeam(g *graph.Graph, rows, mapped int, t *kernel.Target) *Plan {
 	for key, a := range draft.arenas {
 		final.sizes[key], total = a.used, total+a.used
 	}
-	final.wide = final.wide || total >= narrowIndexLimit/rows
+	final.wide = final.wide || total >= narrowIndexLimit/rows.count
 	return final.write(g)
 }
 
@@ -203,6 +214,12 @@ func (t *team) write(g *graph.Graph) *Plan {
 		row = b.Op(kernel.Min, row, e.sub(count, e.fixed(1)))
 	}
 	t.own = e.variable(row, t.count, false)
+	if t.whole != nil {
+		number := g.Params[len(params)]
+		params = append(params[:len(params):len(params)], &buffer{dtype: number.DType, size: 1, cell: &cell{value: b.Convert(number.DType, row)}})
+		last := t.strips.length - t.strips.width
+		t.start = e.variable(b.Op(kernel.Min, e.mul(row, e.fixed(t.strips.width)), e.fixed(last)), last+1, false)
+	}
 	t.declareVariables()
 	first := t.word(t.label())
 	if exists != kernel.None {
@@ -238,7 +255,7 @@ func (t *team) write(g *graph.Graph) *Plan {
 		m := &l.Kernel.Mems[i]
 		m.Handed = m.Space == kernel.Global && m.Written && t.fenced()
 	}
-	plan := assignSlots(append(p.launches, l), edges, len(g.Params))
+	plan := assignSlots(append(p.launches, l), edges, len(edges)-len(outputs))
 	if t.sliced {
 		plan.Control = control.home.slot
 	}
@@ -249,9 +266,10 @@ func (t *team) write(g *graph.Graph) *Plan {
 func (t *team) fenced() bool { return t.target.GPU && t.lanes > 1 }
 
 func (t *team) barrier() {
-	if t.owes = false; t.fenced() {
+	if t.fenced() && t.touched {
 		t.e.b.Barrier()
 	}
+	t.owes, t.touched = false, false
 }
 
 func (t *team) label() int {
@@ -297,6 +315,7 @@ func (t *team) resume(control, counters *buffer, exists kernel.Value) {
 		b.Set(t.counter, e.load(counters, t.own, kernel.None))
 	})
 	b.If(e.less(t.word(1), b.Get(t.counter)), func() { t.exchange(false) })
+	t.touched = true // the counter
 	t.barrier()
 }
 

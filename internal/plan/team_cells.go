@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -15,9 +16,11 @@ type cell struct {
 	offset int
 	room   int // elements that may be touched: the buffer's, and any padding
 
-	edge   *buffer // an input or output of the kernel
-	stride int     // from one row's part of it to the next; zero if they share it
-	turned int     // if not zero, edge is a matrix of that many columns, stored transposed
+	edge     *buffer // an input or output of the kernel
+	stride   int     // from one row's part of it to the next; zero if they share it
+	constant bool    // it is an input
+	striped  bool    // the row has a strip of its last axis
+	turned   int     // if not zero, edge is a matrix of that many columns, stored transposed
 
 	value kernel.Value // in a register; good until the block ends
 }
@@ -117,18 +120,21 @@ func (t *team) take(dt dtype.T, size int) *buffer {
 // bindEdges makes the buffers of the whole launch's inputs and outputs, and one row's view of each.
 func (t *team) bindEdges(p *planner, g *graph.Graph) (edges, params, outputs []*buffer) {
 	var views []*buffer
-	for i, n := range slices.Concat(g.Params, g.Outputs) {
-		c := &cell{room: n.Size(), edge: newBuffer(n.DType, n.Size())}
-		if i < t.mapped || i >= len(g.Params) {
+	whole := cmp.Or(t.whole, g)
+	inputs := len(whole.Params)
+	wholes := slices.Concat(whole.Params, whole.Outputs)
+	for i, n := range slices.Concat(g.Params[:inputs], g.Outputs) {
+		c := &cell{room: n.Size(), constant: i < inputs, edge: newBuffer(n.DType, wholes[i].Size())}
+		if c.striped = n.Size() < c.edge.size; !c.striped && (i < t.mapped || i >= inputs) {
 			c.stride, c.edge.size = n.Size(), n.Size()*t.count
 		}
 		edges = append(edges, c.edge)
-		if c.stride == 0 && t.lanes > 1 && len(n.Shape) == 2 && n.Shape[1] > 1 && n.Shape[0] >= max(4*n.Shape[1], 32) && multiplied(g, n, 1) >= oftenMultiplied {
+		if c.stride == 0 && !c.striped && t.lanes > 1 && len(n.Shape) == 2 && n.Shape[1] > 1 && n.Shape[0] >= max(4*n.Shape[1], 32) && multiplied(g, n, 1) >= oftenMultiplied {
 			c.edge, c.turned = p.transposed(c.edge, n.Shape[0], n.Shape[1]), n.Shape[1]
 		}
 		views = append(views, &buffer{dtype: n.DType, size: n.Size(), cell: c})
 	}
-	return edges, views[:len(g.Params)], views[len(g.Params):]
+	return edges, views[:inputs], views[inputs:]
 }
 
 // A tall matrix that is multiplied this often is worth a launch to transpose: whichever side of it
@@ -195,7 +201,11 @@ func (t *team) locate(buf *buffer, ix *index, guard kernel.Value, writing bool) 
 		guard = needed(guard, ix, buf.size)
 	}
 	ix = e.shift(e.stored(buf, ix), c.offset)
+	t.touched = t.touched || !c.constant
 	switch {
+	case c.striped:
+		line, column := e.rowAndColumn(ix, buf.size, t.strips.width)
+		return e.mem(c.edge, buf.dtype), e.compute(e.combine(line, t.strips.length, e.combine(column, 1, t.start))), guard
 	case c.edge != nil:
 		return e.mem(c.edge, buf.dtype), e.compute(e.combine(t.own, c.stride, ix)), guard
 	case c.arena.space == kernel.Global:

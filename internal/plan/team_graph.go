@@ -52,6 +52,9 @@ func (t *team) run(g *graph.Graph, params, dests []*buffer) {
 		if s := f.p.stageOf[n]; s != nil {
 			f.lastUse[s] = forever
 			for ; s != nil && f.wants[s] == nil && s.node.DType == dests[i].dtype; s = f.p.stageOf[origin(s.node)] {
+				if s.kind == result && dests[i].cell.edge != nil && !f.keepsInOutput(s.node, dests[i]) {
+					break
+				}
 				f.wants[s] = dests[i]
 			}
 		}
@@ -278,9 +281,6 @@ func (f *frame) control(s *stage) {
 		if from := origin(r); from != nil && slices.Index(in, from) == lastIndex(in, from) {
 			cells[i] = f.inherit(f.p.stageOf[from], last)
 		}
-		if space, _ := f.spaceFor(r.DType, r.Size()); want != nil && want.cell.edge != nil && space != kernel.Global {
-			want = nil // small state is faster near the lanes
-		}
 		if cells[i] == nil {
 			cells[i] = f.claim(r, want, last)
 		}
@@ -303,6 +303,16 @@ func (f *frame) control(s *stage) {
 	} else {
 		f.cond(n, operands, cells)
 	}
+}
+
+// keepsInOutput reports whether a control node's result should lie in the kernel's output all along.
+// State that is read again is faster near the lanes, and where strips overlap, it is not safe elsewhere.
+func (f *frame) keepsInOutput(r *graph.Node, output *buffer) bool {
+	if from := origin(r); from != nil && from.Op == graph.Const && from.Index == 1 {
+		return true
+	}
+	space, _ := f.spaceFor(r.DType, r.Size())
+	return space == kernel.Global && !output.cell.striped
 }
 
 func lastIndex(nodes []*graph.Node, n *graph.Node) int {

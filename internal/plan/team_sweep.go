@@ -208,7 +208,7 @@ func (t *team) join(op graph.Op, values []kernel.Value, length int) []kernel.Val
 		if t.joiner == nil {
 			t.joiner = gpuRows{lanes: t.lanes, along: t.lanes, beside: 1}.joiner(e, false)
 		}
-		values = t.joiner(op, values)
+		values, t.touched = t.joiner(op, values), true
 		t.barrier()
 	}
 	return []kernel.Value{e.acrossLanes(values[0], e.b.First)}

@@ -18,6 +18,8 @@ type Options struct {
 	RoundEven16, RoundEven32, RoundEven64                      bool
 	KeepTiny16, KeepTiny32, KeepTiny64                         bool // subnormals
 
+	Subgroup int // the lanes of one, if a group of that size is sure to be a single one
+
 	Float16  bool // the feature shaderFloat16 is enabled
 	Lavapipe bool // work round the faults of that driver
 }
@@ -114,12 +116,15 @@ func (e *emitter) instruction(v kernel.Value) error {
 	case kernel.If, kernel.Else, kernel.For, kernel.Loop, kernel.Break, kernel.End:
 		result = e.control(in)
 	case kernel.Barrier:
-		workgroup := e.word(scopeWorkgroup)
+		scope := e.word(scopeWorkgroup)
+		if e.k.Lanes == e.options.Subgroup {
+			scope = e.word(scopeSubgroup)
+		}
 		semantics := uint32(semanticsAcquireRelease | semanticsWorkgroupMemory)
 		if slices.ContainsFunc(e.k.Mems, func(m kernel.Mem) bool { return m.Handed }) {
 			semantics |= semanticsUniformMemory
 		}
-		e.code.put(opControlBarrier, workgroup, workgroup, e.word(semantics))
+		e.code.put(opControlBarrier, scope, scope, e.word(semantics))
 	case kernel.ShuffleXor:
 		result = e.shuffle(opGroupNonUniformShuffleXor, in)
 	case kernel.First:

@@ -27,7 +27,11 @@ func (b *backend) Compile(k *kernel.Kernel) (driver.Code, error) {
 	if err := b.queue.timeline.err(); err != nil {
 		return nil, err
 	}
-	module, err := spirv.Emit(k, b.options)
+	options := b.options
+	if b.dev.FullSubgroups {
+		options.Subgroup = b.target.Subgroup
+	}
+	module, err := spirv.Emit(k, options)
 	if err != nil {
 		return nil, err
 	}
