@@ -132,29 +132,40 @@ func (a *Array) Pow(v any) *Array {
 	})
 }
 
-func (t DType) larger(x, y element) element {
-	if t.isFloat() {
-		return eitherSign(element{lo: max(x.lo, y.lo), hi: max(x.hi, y.hi)})
-	} else if t.less(x.n, y.n) {
-		return y
-	}
-	return x
+// tied reports whether the machine may compare two floats as zeros, and then pick either as it is.
+func (a *Array) tied(x, y element) bool {
+	return a.machine.Flushes && max(x.magnitude(), y.magnitude()) <= a.dtype.wide().SmallestNormal()
 }
 
-func (t DType) smaller(x, y element) element {
-	if t.isFloat() {
-		return eitherSign(element{lo: min(x.lo, y.lo), hi: min(x.hi, y.hi)})
-	} else if t.less(x.n, y.n) {
+func (a *Array) larger(x, y element) element {
+	switch {
+	case !a.dtype.isFloat() && a.dtype.less(x.n, y.n):
+		return y
+	case !a.dtype.isFloat():
 		return x
+	case a.tied(x, y):
+		return eitherSign(x.join(y))
 	}
-	return y
+	return eitherSign(element{lo: max(x.lo, y.lo), hi: max(x.hi, y.hi)})
+}
+
+func (a *Array) smaller(x, y element) element {
+	return a.dtype.mirror(a.larger(a.dtype.mirror(x), a.dtype.mirror(y)))
+}
+
+// mirror reverses the order of a type's values.
+func (t DType) mirror(e element) element {
+	if t.isFloat() {
+		return element{lo: -e.hi, hi: -e.lo}
+	}
+	return element{n: t.wrap(^e.n)}
 }
 
 // Maximum returns the larger of a and v, or NaN.
-func (a *Array) Maximum(v any) *Array { return a.zip(a.dtype, v, a.dtype.larger) }
+func (a *Array) Maximum(v any) *Array { return a.zip(a.dtype, v, a.larger) }
 
 // Minimum returns the smaller of a and v, or NaN.
-func (a *Array) Minimum(v any) *Array { return a.zip(a.dtype, v, a.dtype.smaller) }
+func (a *Array) Minimum(v any) *Array { return a.zip(a.dtype, v, a.smaller) }
 
 // And returns a & v.
 func (a *Array) And(v any) *Array { return a.integers(v, func(x, y int64) int64 { return x & y }) }

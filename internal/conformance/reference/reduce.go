@@ -156,10 +156,10 @@ func (a *Array) fold(axes []int, f func(x, y element) element) *Array {
 }
 
 // Max returns the largest element over axes, or NaN.
-func (a *Array) Max(axes ...int) *Array { return a.fold(axes, a.dtype.larger) }
+func (a *Array) Max(axes ...int) *Array { return a.fold(axes, a.larger) }
 
 // Min returns the smallest element over axes, or NaN.
-func (a *Array) Min(axes ...int) *Array { return a.fold(axes, a.dtype.smaller) }
+func (a *Array) Min(axes ...int) *Array { return a.fold(axes, a.smaller) }
 
 // ArgMax returns the position of the first NaN, or else of the first largest element.
 func (a *Array) ArgMax(axis int) *Array {
@@ -182,12 +182,7 @@ func (a *Array) ArgMax(axis int) *Array {
 }
 
 // ArgMin returns the position of the first NaN, or else of the first smallest element.
-func (a *Array) ArgMin(axis int) *Array {
-	if a.dtype.isFloat() {
-		return a.Neg().ArgMax(axis)
-	}
-	return a.Not().ArgMax(axis)
-}
+func (a *Array) ArgMin(axis int) *Array { return a.each(a.dtype, a.dtype.mirror).ArgMax(axis) }
 
 // peak is what the exponentials over axes are shifted by: the largest element if that is finite.
 func (a *Array) peak(axes []int) *Array {
@@ -195,7 +190,7 @@ func (a *Array) peak(axes []int) *Array {
 	return a.reduce(a.dtype, axes, func(line []element) element {
 		best := point(math.Inf(-1))
 		for _, e := range line {
-			best = a.dtype.larger(best, e)
+			best = a.larger(best, e)
 		}
 		if best.exact() && !finite(best.lo) {
 			return point(0)
