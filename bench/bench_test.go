@@ -31,6 +31,8 @@ func BenchmarkGPU(b *testing.B) {
 	benchmark(b, dev, GPUSuite(1))
 }
 
+func BenchmarkCPU(b *testing.B) { benchmark(b, open(b, "cpu"), CPUSuite(1)) }
+
 func benchmark(b *testing.B, dev *axle.Device, suite []*Workload) {
 	for _, w := range suite {
 		b.Run(w.Name, func(b *testing.B) {

@@ -2,12 +2,20 @@ module github.com/axle/axle/bench
 
 go 1.26.0
 
-require github.com/axle/axle v0.0.0
+require (
+	github.com/gomlx/compute v0.1.44
+	github.com/axle/axle v0.0.0
+	gonum.org/v1/gonum v0.18.0
+)
 
 require (
 	github.com/ebitengine/purego v0.11.3 // indirect
+	github.com/go-logr/logr v1.4.3 // indirect
+	github.com/pkg/errors v0.9.1 // indirect
 	github.com/x448/float16 v0.8.4 // indirect
+	golang.org/x/exp v0.0.0-20260908205506-85c1c2202aba // indirect
 	golang.org/x/sys v0.50.0 // indirect
+	k8s.io/klog/v2 v2.140.0 // indirect
 )
 
 replace github.com/axle/axle => ../

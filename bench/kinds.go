@@ -14,6 +14,8 @@ var kinds = map[string]axle.Func{
 		x, y := in[0], in[1]
 		return one(x.Mul(y).Add(0.5).Tanh().Mul(x).Sub(y).Abs().Add(1).Sqrt())
 	},
+	"exp":        func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Exp()) },
+	"tanh":       func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Tanh()) },
 	"row_sum":    func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Sum(-1)) },
 	"column_sum": func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Sum(0)) },
 	"softmax":    func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Softmax(-1)) },

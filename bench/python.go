@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 )
 
 // The scripts are built in so that the command can be copied to a machine without Go.
@@ -38,6 +39,7 @@ func StartPython(ctx context.Context, python, name string, gpu bool) (Peer, erro
 	}
 	p := &pythonPeer{folder: folder}
 	p.process = exec.CommandContext(ctx, python, filepath.Join(folder, "peers", "serve.py"), name, device)
+	p.process.Env = append(os.Environ(), fmt.Sprint("GOMAXPROCS=", runtime.GOMAXPROCS(0)))
 	if err := p.start(); err != nil {
 		return nil, errors.Join(fmt.Errorf("peer %s did not start in %s: %w", name, python, err), p.Close())
 	}

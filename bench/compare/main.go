@@ -1,9 +1,11 @@
 // Compare times axle beside other libraries, checks that their results agree, and prints the ratios.
 //
 //	go run -C bench ./compare -device vulkan -peers torch
+//	go run -C bench ./compare -device cpu -peers numpy,gonum,gomlx
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -20,7 +22,7 @@ import (
 
 var (
 	device = flag.String("device", "auto", "axle's device; the peers use a GPU if it is one")
-	names  = flag.String("peers", "torch", "the libraries to compare with, separated by commas")
+	names  = flag.String("peers", "", "the libraries to compare with, separated by commas, or none (default: those that suit the device)")
 	python = flag.String("python", "python3", "the interpreter that has them")
 	filter = flag.String("run", "", "only the workloads whose names match this `pattern`")
 	shrink = flag.Int("shrink", 1, "divide the sides of the workloads by this, for a small device")
@@ -52,16 +54,26 @@ func run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, dev.Close()) }()
 
-	suite := bench.GPUSuite(*shrink)
-	if strings.HasPrefix(dev.Info().Spec, "xla:") {
-		suite = bench.XLASuite(*shrink)
+	suite, usual, onCPU := bench.GPUSuite(*shrink), "torch", strings.HasPrefix(dev.Info().Spec, "cpu")
+	if onCPU {
+		suite, usual = bench.CPUSuite(*shrink), "numpy,gonum,gomlx"
+	} else if strings.HasPrefix(dev.Info().Spec, "xla:") {
+		suite, usual = bench.XLASuite(*shrink), "jax"
 	}
 	suite = slices.DeleteFunc(suite, func(w *bench.Workload) bool { return !pattern.MatchString(w.Name) })
-	if len(suite) == 0 {
+	latencies := onCPU && pattern.MatchString("latency")
+	if len(suite) == 0 && !latencies {
 		return fmt.Errorf("no workload matches %q", *filter)
 	}
-	var peers []bench.Peer
-	for name := range strings.FieldsFuncSeq(*names, func(r rune) bool { return r == ',' }) {
+	var peers, goPeers []bench.Peer
+	for name := range strings.FieldsFuncSeq(cmp.Or(*names, usual), func(r rune) bool { return r == ',' }) {
+		if peer := bench.GoPeer(name, dev); peer != nil {
+			goPeers = append(goPeers, peer)
+			continue
+		}
+		if name == "none" {
+			continue
+		}
 		peer, failure := bench.StartPython(ctx, *python, name, dev.Info().GPU)
 		if failure != nil {
 			return failure
@@ -69,5 +81,18 @@ func run(ctx context.Context) (err error) {
 		defer func() { err = errors.Join(err, peer.Close()) }()
 		peers = append(peers, peer)
 	}
-	return bench.Compare(ctx, os.Stdout, dev, peers, suite, bench.Method{Warmup: *round, Round: *round, Rounds: 5})
+
+	method := bench.Method{Warmup: *round, Round: *round, Rounds: 5}
+	if len(suite) > 0 && (len(peers) > 0 || len(goPeers) == 0) {
+		err = bench.Compare(ctx, os.Stdout, dev, peers, suite, method)
+	}
+	if len(suite) > 0 && len(goPeers) > 0 {
+		fmt.Println()
+		err = errors.Join(err, bench.Compare(ctx, os.Stdout, dev, goPeers, bench.AgainstGo(suite), method))
+	}
+	if latencies {
+		fmt.Println()
+		err = errors.Join(err, bench.Latencies(ctx, os.Stdout, dev, method))
+	}
+	return err
 }

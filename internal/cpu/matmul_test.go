@@ -155,7 +155,7 @@ func randomProduct(rng *rand.Rand, work int) *product {
 	for {
 		p := &product{
 			dtype: types[rng.IntN(len(types))], batch: max(1, rng.IntN(8)-4), m: size(), n: size(), k: size(),
-			turnLeft: flip(), turnRight: flip(), sharedRight: flip(), fused: flip(), fixedRight: flip() && flip(),
+			turnLeft: flip(), turnRight: flip(), sharedRight: flip(), fused: flip(), fixedRight: rng.IntN(4) == 0,
 		}
 		if p.batch*p.m*max(p.n, 8)*max(p.k, 8) <= work {
 			return p

@@ -158,7 +158,7 @@ func (c *cpuMatmul) lookAhead(e *emitter, s site, row, column kernel.Value, pane
 	if panels != nil && panels.buffer == nil {
 		panels = nil
 	}
-	if !c.compiled || c.k <= c.capacity.k || panels == nil && !(c.columns.stored && c.columns.alongExtent) {
+	if !c.compiled || c.k <= c.capacity.k || panels == nil && (!c.columns.stored || !c.columns.alongExtent) {
 		return func(kernel.Value) {}
 	}
 	fetch, line := c.vectorSide(e, s, panels), cacheLine/c.sumType.Size()

@@ -231,7 +231,7 @@ func floatOp[T float, W word](o kernel.Op, db []byte, args [3][]byte) op {
 		return func() {
 			d, x, y, z := d, x[:len(d)], y[:len(d)], z[:len(d)]
 			for i := range d {
-				d[i] = T(x[i]*y[i]) + z[i] // the conversion forbids fusing, so every machine rounds alike
+				d[i] = T(x[i]*y[i]) + z[i] //nolint:unconvert // it forbids fusing, so every machine rounds alike
 			}
 		}
 	case kernel.Div:

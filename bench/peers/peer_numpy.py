@@ -1,0 +1,71 @@
+"""NumPy on OpenBLAS, with the kernel that OpenBLAS itself picks and as many threads as Go has."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+# OpenBLAS reads these as it loads, and they can pin it to an older processor's kernel.
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["GOMAXPROCS"]
+
+import numpy as np
+import threadpoolctl
+from serve import Function
+
+
+def softmax(x: Any) -> list[Any]:
+    e = x - x.max(-1, keepdims=True)
+    np.exp(e, out=e)
+    e /= e.sum(-1, keepdims=True)
+    return [e]
+
+
+def layer_norm(x: Any, gain: Any, bias: Any) -> list[Any]:
+    y = x - x.mean(-1, keepdims=True)
+    y /= np.sqrt(np.vecdot(y, y)[:, None] / x.shape[-1] + 1e-5)
+    y *= gain
+    y += bias
+    return [y]
+
+
+KINDS: dict[str, Function] = {
+    "add": lambda x, y: [x + y],
+    "chain": lambda x, y: [np.sqrt(np.abs(np.tanh(x * y + 0.5) * x - y) + 1)],
+    "exp": lambda x: [np.exp(x)],
+    "tanh": lambda x: [np.tanh(x)],
+    "row_sum": lambda x: [x.sum(-1)],
+    "column_sum": lambda x: [x.sum(0)],
+    "softmax": softmax,
+    "layer_norm": layer_norm,
+    "transpose": lambda x: [np.ascontiguousarray(x.T)],
+    "matmul": lambda x, y: [x @ y],
+}
+
+
+class Peer:
+    def __init__(self, gpu: bool) -> None:
+        blas = [pool for pool in threadpoolctl.threadpool_info() if pool["internal_api"] == "openblas"]
+        if gpu or not blas:
+            raise SystemExit("this peer needs a CPU, and a NumPy that is built on OpenBLAS")
+        if blas[0]["num_threads"] != int(os.environ["GOMAXPROCS"]):
+            raise SystemExit(f"OpenBLAS has {blas[0]['num_threads']} threads, and Go {os.environ['GOMAXPROCS']}")
+        self.name = f"NumPy {np.__version__} (OpenBLAS {blas[0]['version']}, {blas[0]['architecture']})"
+
+    def function(self, workload: dict[str, Any]) -> Function | None:
+        return KINDS.get(workload["kind"])
+
+    def arange(self, n: int) -> Any:
+        return np.arange(n, dtype=np.int64)
+
+    def cast(self, x: Any, dtype: str) -> Any:
+        return x.astype(dtype)
+
+    def place(self, x: Any) -> Any:
+        return x
+
+    def wait(self, outputs: Sequence[Any]) -> None:
+        pass
+
+    def trim(self) -> None:
+        pass
