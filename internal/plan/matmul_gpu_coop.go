@@ -18,14 +18,11 @@ const halvesInVector, sumsInVector = 8, 4
 // cooperativeTiles counts matrices, not elements.
 var cooperativeTiles = [][]gpuTile{
 	{
+		{[2]int{8, 8}, 4, [2]int{4, 4}, 1},
 		{[2]int{8, 8}, 2, [2]int{4, 4}, 2},
 	},
-	{
-		{[2]int{4, 4}, 2, [2]int{2, 2}, 2},
-	},
-	{
-		{[2]int{2, 2}, 2, [2]int{1, 1}, 2},
-	},
+	{{[2]int{4, 4}, 4, [2]int{2, 2}, 2}, {[2]int{4, 4}, 2, [2]int{2, 2}, 2}},
+	{{[2]int{2, 2}, 4, [2]int{1, 1}, 2}},
 }
 
 // usable reports whether a shape's lines are whole vectors, and each lane's part of a sum is one or two.

@@ -11,15 +11,12 @@ type registers struct{ sumType dtype.T }
 var registerTiles = [][]gpuTile{
 	{
 		{[2]int{128, 128}, 8, [2]int{8, 8}, 2},
-	},
-	{
-		{[2]int{64, 64}, 16, [2]int{4, 4}, 2},
+		{[2]int{128, 128}, 16, [2]int{8, 16}, 2},
+		{[2]int{64, 128}, 8, [2]int{8, 8}, 2},
 		{[2]int{64, 64}, 8, [2]int{4, 8}, 2},
 	},
-	{
-		{[2]int{32, 32}, 32, [2]int{2, 2}, 2},
-		{[2]int{32, 32}, 8, [2]int{4, 4}, 2},
-	},
+	{{[2]int{64, 64}, 8, [2]int{4, 8}, 2}},
+	{{[2]int{32, 32}, 16, [2]int{4, 4}, 2}, {[2]int{32, 32}, 8, [2]int{4, 4}, 2}},
 }
 
 func (registers) tiles() [][]gpuTile { return registerTiles }

@@ -53,7 +53,10 @@ func (p panel) offset(outer, k int) int {
 
 const (
 	shortestTiledPiece = 256
+	roomyPiece         = 2048    // with pieces shorter than this, smaller tiles are the better way to fill the device
 	longestTiledPiece  = 1 << 15 // keeps sums accurate, and a lane far below any cap on iterations
+	crowdedLane        = 32      // sums
+	mostSumBytes       = 512     // for a lane; no GPU has the registers for more
 	tileBand           = 8       // rows of tiles that are started together, to share the cache
 	unrolledEpilogue   = 8       // the greatest cost that is written out for each of a lane's results
 )
@@ -67,7 +70,7 @@ func (p *planner) tiledLaunches(g *gpuProduct) []launch {
 	for _, how := range p.tilings(g) {
 		var chosen []gpuTile
 		for _, size := range how.tiles() {
-			size = slices.DeleteFunc(slices.Clone(size), func(t gpuTile) bool { return !p.fits(how, t) })
+			size = slices.DeleteFunc(slices.Clone(size), func(t gpuTile) bool { return !p.fits(g, how, t) })
 			if len(size) == 0 {
 				continue
 			}
@@ -79,7 +82,7 @@ func (p *planner) tiledLaunches(g *gpuProduct) []launch {
 		if chosen == nil {
 			continue
 		}
-		g.cut(p.tiledPieces(g, chosen[0]))
+		g.cut(p.tiledPieces(g, how, chosen[0]))
 		if !p.tunes(2 * g.size() * g.k) {
 			chosen = chosen[:1]
 		}
@@ -105,7 +108,7 @@ func (p *planner) tilings(g *gpuProduct) (list []tiling) {
 	return append(list, registers{g.mm.sumType})
 }
 
-func (p *planner) fits(how tiling, t gpuTile) bool {
+func (p *planner) fits(g *gpuProduct, how tiling, t gpuTile) bool {
 	lanes, copies, bytes := how.layout(t)
 	for side, c := range copies {
 		bytes += t.stages * c.Type.Bytes(c.Len)
@@ -113,21 +116,28 @@ func (p *planner) fits(how tiling, t gpuTile) bool {
 			return false
 		}
 	}
-	return lanes <= p.target.MaxLanes && bytes <= p.target.SharedBytes
+	sums := g.mm.sumType.Bytes(t.sides[0] * t.sides[1] / lanes)
+	return lanes <= p.target.MaxLanes && bytes <= p.target.SharedBytes && sums <= mostSumBytes
 }
 
 // fills reports whether a tile is mostly inside the product, and leaves few of the device's units idle.
 func (p *planner) fills(g *gpuProduct, t gpuTile) bool {
 	count := g.tileCount(t)
-	return 8*g.size() >= 5*count*t.sides[0]*t.sides[1] && 4*count*max(g.k/(2*shortestTiledPiece), 1) >= 3*p.target.Units
+	return 8*g.size() >= 5*count*t.sides[0]*t.sides[1] && 4*count*max(g.k/roomyPiece, 1) >= 3*p.target.Units
 }
 
-func (p *planner) tiledPieces(g *gpuProduct, t gpuTile) int {
+func (p *planner) tiledPieces(g *gpuProduct, how tiling, t gpuTile) int {
+	lanes, _, _ := how.layout(t)
 	pieces, count := ceilDiv(g.k, longestTiledPiece), g.tileCount(t)
-	if 4*count >= 3*p.target.Units {
+	// A unit has room for two groups whose lanes keep many sums, and for more where they keep few.
+	room := p.target.Units * max(2, lanesToFill/lanes)
+	if t.sides[0]*t.sides[1] > crowdedLane*lanes {
+		room = 2 * p.target.Units
+	}
+	if 8*count >= 3*room {
 		return pieces
 	}
-	return max(pieces, min(g.k/shortestTiledPiece, 2*p.target.Units/count))
+	return max(pieces, min(g.k/shortestTiledPiece, room/count))
 }
 
 // tiled is a kernel being written.
@@ -167,34 +177,42 @@ func (p *planner) tiledLaunch(g *gpuProduct, how tiling, shape gpuTile) launch {
 	return e.close(g.pieces*g.tileCount(shape), 2*g.size()*g.k)
 }
 
-// walk calls multiply for each step along k, with where each factor's copy starts. The next step's
-// loads are in flight meanwhile. Only the first step can be short, and it is filled with zeros at the front,
+// walk calls multiply for each step along k, with where each factor's copy starts. A later step's loads are in
+// flight meanwhile; a barrier stands between them and their use, or drivers would wait for them too early.
+// Only the first step can be short, and it is filled with zeros at the front,
 // so the loop needs no guard and the order of the terms does not depend on the depth.
 func (t *tiled) walk(multiply func(at [2]kernel.Value, last bool)) {
-	b := t.b
+	b, depth := t.b, t.fixed(t.depth)
 	start, end := t.product.span(t.emitter, t.piece, 1)
 	_, short := t.splitBits(t.sub(start, end), t.depth)
 	first := t.sub(start, short)
+	stage := b.Var(t.fixed(0))
 	starts := func(stage kernel.Value) [2]kernel.Value {
 		return [2]kernel.Value{t.mul(stage, t.fixed(t.copies[0].Len)), t.mul(stage, t.fixed(t.copies[1].Len))}
 	}
-	t.fetch(first, start)(starts(t.fixed(0)))
-	b.Barrier()
-
-	stage := b.Var(t.fixed(0))
-	b.For(t.add(first, t.fixed(t.depth)), end, t.fixed(t.depth), func(k kernel.Value) {
-		stash := t.fetch(k, kernel.None)
+	nextStage := func() [2]kernel.Value {
 		now := b.Get(stage)
-		multiply(starts(now), false)
+		b.Set(stage, b.Op(kernel.Xor, now, t.fixed(t.stages-1)))
+		return starts(now)
+	}
+
+	t.fetch(first, start)(starts(t.fixed(0)))
+	if second := t.add(first, depth); t.stages == 2 {
+		b.If(t.less(second, end), func() { t.fetch(second, kernel.None)(starts(t.fixed(1))) })
+	}
+	b.Barrier()
+	ahead := t.add(first, t.fixed(t.stages*t.depth))
+	b.For(ahead, end, depth, func(k kernel.Value) {
+		stash, at := t.fetch(k, kernel.None), nextStage()
+		multiply(at, false)
+		b.Barrier()
+		stash(at)
 		if t.stages == 1 {
 			b.Barrier()
 		}
-		next := b.Op(kernel.Xor, now, t.fixed(t.stages-1))
-		b.Set(stage, next)
-		stash(starts(next))
-		b.Barrier()
 	})
-	multiply(starts(b.Get(stage)), true)
+	b.Barrier()
+	b.For(first, b.Op(kernel.Min, ahead, end), depth, func(kernel.Value) { multiply(nextStage(), true) })
 }
 
 // fetch loads the lane's share of the step that starts at k, with zeros before lowest unless that is None.
