@@ -3,37 +3,37 @@ package bench
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/axle/axle/internal/digits"
 )
 
 // GPUSuite returns the workloads for a GPU. Their sides are divided by shrink, a power of two up to 256.
 func GPUSuite(shrink int) []*Workload {
-	rows, cols := 65536/shrink, 4096/shrink
-	vector, matrix := floats(rows*cols), floats(rows, cols)
-	streaming := func(name, kind string, passes int, goal float64, inputs ...Input) *Workload {
-		return &Workload{
-			Name: name, Kind: kind, Inputs: inputs, Calls: 8,
-			Bytes: float64(passes * 4 * rows * cols), Tolerance: 1e-5, Goal: goal,
-		}
+	rows := func(dtype, kind string, rows, cols int, goal float64) *Workload {
+		w := streaming(dtype, kind, max(rows/shrink, 2), max(cols/shrink, 2))
+		w.Calls, w.Goal = 8, goal
+		return w
 	}
 	product := func(dtype string, m, k, n int, goal float64) *Workload {
 		w := matMul(dtype, max(m/shrink, 1), max(k/shrink, 1), max(n/shrink, 1))
 		w.Calls, w.Goal = 16, goal
 		return w
 	}
-	shape := fmt.Sprintf(" %d×%d", rows, cols)
 	return []*Workload{
-		streaming("add"+shape, "add", 3, 0.95, vector, vector),
-		streaming("chain of 8"+shape, "chain", 3, 4, vector, vector),
-		streaming("row sum"+shape, "row_sum", 1, 0.85, matrix),
-		streaming("softmax"+shape, "softmax", 2, 0.85, matrix),
-		streaming("layer norm"+shape, "layer_norm", 2, 0.85, matrix, floats(cols), floats(cols)),
-		streaming("column sum"+shape, "column_sum", 1, 0.85, matrix),
-		streaming("transpose"+shape, "transpose", 2, 0.85, matrix),
+		rows("float32", "add", 65536, 4096, 0.95),
+		rows("float32", "chain", 65536, 4096, 4),
+		rows("float32", "row_sum", 65536, 4096, 0.85),
+		rows("float32", "softmax", 65536, 4096, 0.85),
+		rows("float32", "layer_norm", 65536, 4096, 0.85),
+		rows("float32", "column_sum", 65536, 4096, 0.85),
+		rows("float32", "transpose", 65536, 4096, 0.85),
 		product("float32", 4096, 4096, 4096, 0.75),
 		product("float16", 4096, 4096, 4096, 0.33),
 		digitsStep(3),
+		rows("float32", "row_sum", 1<<20, 101, 0),
+		rows("float32", "softmax", 1024, 50257, 0),
+		rows("bfloat16", "layer_norm", 1<<18, 768, 0),
 		product("bfloat16", 4096, 4096, 4096, 0),
 		product("float64", 4096, 4096, 4096, 0),
 		product("float32", 1024, 1024, 1024, 0),
@@ -44,13 +44,33 @@ func GPUSuite(shrink int) []*Workload {
 	}
 }
 
+// streaming is a workload that is bound by memory, on a matrix.
+func streaming(dtype, kind string, rows, cols int) *Workload {
+	matrix, row := Input{dtype, []int{rows, cols}, 1, 0}, Input{dtype, []int{cols}, 1, 0}
+	inputs, passes := []Input{matrix}, 2
+	switch kind {
+	case "add", "chain":
+		inputs, passes = append(inputs, matrix), 3
+	case "row_sum", "column_sum":
+		passes = 1
+	case "layer_norm":
+		inputs = append(inputs, row, row)
+	}
+	return &Workload{
+		Name: fmt.Sprintf("%s %s %d×%d", dtype, strings.ReplaceAll(kind, "_", " "), rows, cols), Kind: kind, Inputs: inputs, Calls: 1,
+		Bytes: float64(passes * rows * cols * dtypes[dtype].Bits() / 8), Tolerance: tolerances[dtype],
+	}
+}
+
+// tolerances allow for a few roundings, or for sums in another order.
+var tolerances = map[string]float64{"float16": 1e-3, "bfloat16": 8e-3, "float32": 1e-5, "float64": 1e-13}
+
 // matMul multiplies m×k by k×n.
 func matMul(dtype string, m, k, n int) *Workload {
-	tolerance := map[string]float64{"float16": 1e-3, "bfloat16": 8e-3, "float32": 1e-5, "float64": 1e-13}
 	return &Workload{
 		Name: fmt.Sprintf("%s matmul %d×%d×%d", dtype, m, k, n), Kind: "matmul", Calls: 1,
 		Inputs: []Input{{dtype, []int{m, k}, 1, 0}, {dtype, []int{k, n}, 1, 0}},
-		Flops:  2 * float64(m) * float64(k) * float64(n), Tolerance: tolerance[dtype],
+		Flops:  2 * float64(m) * float64(k) * float64(n), Tolerance: tolerances[dtype],
 	}
 }
 

@@ -55,6 +55,12 @@ func (b *Builder) MatrixMulAdd(sum, left, right Value) {
 	b.Emit(Instr{Op: MatrixMulAdd, Args: []Value{sum, left, right}})
 }
 
+// SubgroupOnly, as a Barrier's Imm, says that it need only hold within each subgroup.
+const SubgroupOnly = 1
+
+// SubgroupBarrier makes a subgroup's Shared stores visible to all its lanes.
+func (b *Builder) SubgroupBarrier() { b.Emit(Instr{Op: Barrier, Imm: SubgroupOnly}) }
+
 // MatrixStore writes a sum, row by row.
 func (b *Builder) MatrixStore(m MemID, index, stride, sum Value) {
 	b.Emit(Instr{Op: MatrixStore, Imm: Fragment{Mem: m}.imm(), Args: []Value{index, stride, sum}})

@@ -21,8 +21,8 @@ var cooperativeTiles = [][]gpuTile{
 		{[2]int{8, 8}, 4, [2]int{4, 4}, 1},
 		{[2]int{8, 8}, 2, [2]int{4, 4}, 2},
 	},
-	{{[2]int{4, 4}, 4, [2]int{2, 2}, 2}, {[2]int{4, 4}, 2, [2]int{2, 2}, 2}},
-	{{[2]int{2, 2}, 4, [2]int{1, 1}, 2}},
+	{{[2]int{4, 4}, 4, [2]int{2, 2}, 1}, {[2]int{4, 4}, 2, [2]int{2, 2}, 2}},
+	{{[2]int{2, 2}, 4, [2]int{1, 1}, 1}},
 }
 
 // usable reports whether a shape's lines are whole vectors, and each lane's part of a sum is one or two.
@@ -38,13 +38,13 @@ func usable(s kernel.MatrixShape, subgroup int) bool {
 
 func (c cooperative) tiles() (sizes [][]gpuTile) {
 	scale := func(n [2]int) [2]int { return [2]int{n[0] * c.shape.M, n[1] * c.shape.N} }
-	for i, size := range cooperativeTiles {
-		if i == 0 && c.subgroup < 16 {
-			continue // only a software driver has so few lanes, and it takes many seconds to compile these
-		}
-		scaled := make([]gpuTile, len(size))
-		for j, t := range size {
-			scaled[j] = gpuTile{scale(t.sides), t.depth * c.shape.K, scale(t.own), t.stages}
+	for _, size := range cooperativeTiles {
+		var scaled []gpuTile
+		for _, t := range size {
+			// Only a software driver has so few lanes, and it takes a second to compile every few products.
+			if c.subgroup >= 16 || t.own[0]*t.own[1]*t.depth <= 8 {
+				scaled = append(scaled, gpuTile{scale(t.sides), t.depth * c.shape.K, scale(t.own), t.stages})
+			}
 		}
 		sizes = append(sizes, scaled)
 	}
@@ -54,6 +54,7 @@ func (c cooperative) tiles() (sizes [][]gpuTile) {
 func (c cooperative) layout(t gpuTile) (lanes int, copies [2]panel, otherBytes int) {
 	for side, f := range c.product.factors {
 		copies[side] = newPanel(kernel.Mem{Type: c.shape.Type, Vec: halvesInVector}, t.sides[side], t.depth, f.alongK)
+		copies[side].shortestRun = halvesInVector
 	}
 	subgroups := t.sides[0] / t.own[0] * t.sides[1] / t.own[1]
 	return subgroups * c.subgroup, copies, dtype.Float32.Bytes(subgroups * c.shape.M * c.shape.N)
@@ -97,11 +98,11 @@ func (c cooperative) emit(t *tiled) {
 	s.first, s.block = [2]kernel.Value{t.add(corner[0], row), t.add(corner[1], column)}, [2]int{1, each}
 	t.finish(s, func(i, j int) (values []kernel.Value) {
 		b.MatrixStore(passage, t.mul(subgroup, t.fixed(shape.M*shape.N)), t.fixed(shape.N), sums[i*s.grid[1]+j])
-		b.Barrier()
+		b.SubgroupBarrier()
 		for from := 0; from < each; from += sumsInVector {
 			values = append(values, b.LoadVec(passage, t.add(t.mul(t.lane(), t.fixed(each)), t.fixed(from)), kernel.None, sumsInVector)...)
 		}
-		b.Barrier()
+		b.SubgroupBarrier()
 		return values
 	})
 }

@@ -51,7 +51,7 @@ func (p *planner) arrangeDot(g *gpuProduct) dotLayout {
 	walk := ceilDiv(g.k, d.along)
 	pieces := ceilDiv(walk, longestWalk)
 	if walk > 4*shortestPiece {
-		pieces = max(pieces, min(walk/shortestPiece, wanted/d.along/2))
+		pieces = max(pieces, min(walk/shortestPiece, wanted/d.along))
 	}
 	g.cut(pieces)
 	return d

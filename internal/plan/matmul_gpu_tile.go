@@ -32,6 +32,8 @@ type panel struct {
 	kernel.Mem      // Len is that of one stage
 	alongK     bool // if not, it is contiguous along the tile's side
 	stride     int
+
+	shortestRun int // the fewest adjacent elements that may be stored at once
 }
 
 func newPanel(m kernel.Mem, side, depth int, alongK bool) panel {
@@ -40,7 +42,7 @@ func newPanel(m kernel.Mem, side, depth int, alongK bool) panel {
 	}
 	stride := depth + m.Vec // the extra vector spreads the lines over the banks
 	m.Space, m.Len = kernel.Shared, side*stride
-	return panel{m, alongK, stride}
+	return panel{m, alongK, stride, 1}
 }
 
 // offset is the place of an element.
@@ -112,7 +114,7 @@ func (p *planner) fits(g *gpuProduct, how tiling, t gpuTile) bool {
 	lanes, copies, bytes := how.layout(t)
 	for side, c := range copies {
 		bytes += t.stages * c.Type.Bytes(c.Len)
-		if t.sides[side]*t.depth < lanes*c.Vec || max(t.sides[side], t.depth) > lanes*c.Vec {
+		if t.sides[side]*t.depth < lanes*c.Vec || max(t.sides[side], t.depth) > lanes*c.shortestRun {
 			return false
 		}
 	}
@@ -177,42 +179,43 @@ func (p *planner) tiledLaunch(g *gpuProduct, how tiling, shape gpuTile) launch {
 	return e.close(g.pieces*g.tileCount(shape), 2*g.size()*g.k)
 }
 
-// walk calls multiply for each step along k, with where each factor's copy starts. A later step's loads are in
-// flight meanwhile; a barrier stands between them and their use, or drivers would wait for them too early.
-// Only the first step can be short, and it is filled with zeros at the front,
+// walk calls multiply for each step along k, with where each factor's copy starts. The next step's
+// loads are in flight meanwhile. Only the first step can be short, and it is filled with zeros at the front,
 // so the loop needs no guard and the order of the terms does not depend on the depth.
 func (t *tiled) walk(multiply func(at [2]kernel.Value, last bool)) {
 	b, depth := t.b, t.fixed(t.depth)
 	start, end := t.product.span(t.emitter, t.piece, 1)
 	_, short := t.splitBits(t.sub(start, end), t.depth)
 	first := t.sub(start, short)
-	stage := b.Var(t.fixed(0))
 	starts := func(stage kernel.Value) [2]kernel.Value {
 		return [2]kernel.Value{t.mul(stage, t.fixed(t.copies[0].Len)), t.mul(stage, t.fixed(t.copies[1].Len))}
 	}
-	nextStage := func() [2]kernel.Value {
-		now := b.Get(stage)
-		b.Set(stage, b.Op(kernel.Xor, now, t.fixed(t.stages-1)))
-		return starts(now)
-	}
+	at := starts(t.fixed(0))
+	t.fetch(first, start)(at)
 
-	t.fetch(first, start)(starts(t.fixed(0)))
-	if second := t.add(first, depth); t.stages == 2 {
-		b.If(t.less(second, end), func() { t.fetch(second, kernel.None)(starts(t.fixed(1))) })
-	}
-	b.Barrier()
-	ahead := t.add(first, t.fixed(t.stages*t.depth))
-	b.For(ahead, end, depth, func(k kernel.Value) {
-		stash, at := t.fetch(k, kernel.None), nextStage()
-		multiply(at, false)
+	if t.stages == 1 {
 		b.Barrier()
-		stash(at)
-		if t.stages == 1 {
+		b.For(t.add(first, depth), end, depth, func(k kernel.Value) {
+			stash := t.fetch(k, kernel.None)
+			multiply(at, false)
 			b.Barrier()
-		}
+			stash(at)
+			b.Barrier()
+		})
+		multiply(at, true)
+		return
+	}
+	stage := b.Var(t.fixed(0))
+	b.For(t.add(first, depth), end, depth, func(k kernel.Value) {
+		stash, now := t.fetch(k, kernel.None), b.Get(stage)
+		b.Barrier() // after the loads, or drivers put those off to save registers
+		multiply(starts(now), false)
+		next := b.Op(kernel.Xor, now, t.fixed(1))
+		b.Set(stage, next)
+		stash(starts(next))
 	})
 	b.Barrier()
-	b.For(first, b.Op(kernel.Min, ahead, end), depth, func(kernel.Value) { multiply(nextStage(), true) })
+	multiply(starts(b.Get(stage)), true)
 }
 
 // fetch loads the lane's share of the step that starts at k, with zeros before lowest unless that is None.
@@ -220,24 +223,26 @@ func (t *tiled) walk(multiply func(at [2]kernel.Value, last bool)) {
 func (t *tiled) fetch(k, lowest kernel.Value) (stash func(at [2]kernel.Value)) {
 	var stores []func(at [2]kernel.Value)
 	for side, f := range t.product.factors {
-		c, length, lines := t.copies[side], t.sides[side], t.depth
+		c, length, lines, pitch := t.copies[side], t.sides[side], t.depth, f.extent
 		if f.alongK {
-			length, lines = lines, length
+			length, lines, pitch = lines, length, t.product.k
 		}
-		line, along := t.splitBits(t.lane(), length/c.Vec)
-		along = t.mul(along, t.fixed(c.Vec))
-		for skip := 0; skip < lines; skip += t.b.Lanes() * c.Vec / length {
+		// Where whole vectors cannot be loaded, adjacent lanes had better take adjacent elements.
+		run := max(gcd(c.Vec, pitch), c.shortestRun)
+		line, along := t.splitBits(t.lane(), length/run)
+		along = t.mul(along, t.fixed(run))
+		for skip := 0; skip < lines; skip += t.b.Lanes() * run / length {
 			var values []kernel.Value
 			outer, inner, fixed, step := along, line, c.offset(0, skip), c.offset(1, 0)
 			if f.alongK {
 				outer, inner, fixed, step = line, along, c.offset(skip, 0), c.offset(0, 1)
-				values = t.read(side, t.add(outer, t.fixed(skip)), 1, t.add(k, inner), c.Vec, lowest)
+				values = t.read(side, t.add(outer, t.fixed(skip)), 1, t.add(k, inner), run, lowest)
 			} else {
-				values = t.read(side, outer, c.Vec, t.add(k, t.add(inner, t.fixed(skip))), 1, lowest)
+				values = t.read(side, outer, run, t.add(k, t.add(inner, t.fixed(skip))), 1, lowest)
 			}
 			stores = append(stores, func(at [2]kernel.Value) {
 				base := t.add(at[side], t.place(side, outer, inner))
-				if step == 1 {
+				if step == 1 && run == c.Vec {
 					t.b.StoreVec(t.shared[side], t.add(base, t.fixed(fixed)), kernel.None, values...)
 					return
 				}
