@@ -263,12 +263,8 @@ func TestLoops(t *testing.T) {
 		equal(t, "steps", evaluate[int64](t, d, collatz(repeats), x), []int64{111 * int64(repeats)})
 	}
 
-	// On the CPU this would last for centuries. A GPU cannot be stopped, and is given a moment's work.
-	repeats := 1 << 60
-	if !d.onHost() {
-		repeats = 100
-	}
-	p, err := d.Compile(collatz(repeats))
+	// This would last for centuries.
+	p, err := d.Compile(collatz(1 << 60))
 	check(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	_, _, err = p.(*program).variant(ctx, []*buffer{x.(*tensor).buffer}, nil)

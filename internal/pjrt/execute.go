@@ -2,13 +2,9 @@ package pjrt
 
 import (
 	"context"
-	"errors"
-	"math"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/axle/axle/internal/native"
 	"github.com/axle/axle/internal/stablehlo"
 )
 
@@ -83,31 +79,4 @@ func (d *Device) executeLoops(ctx context.Context, r run, execute func(run) ([]*
 		return nil, err
 	}
 	return results, nil
-}
-
-// executeStoppable is executeLoops for a program whose last argument ends its loops. It waits for the results,
-// since they are only good if that was never set.
-func (d *Device) executeStoppable(ctx context.Context, r run) ([]*buffer, error) {
-	stop, err := d.upload(stablehlo.Stop, make([]byte, stablehlo.Stop.Bytes()))
-	if err != nil {
-		return nil, err
-	}
-	defer d.drop(stop)
-	if err := d.ready(context.Background(), stop); err != nil {
-		return nil, err
-	}
-	memory, err := bufferOpaqueDeviceMemoryDataPointer.call(d.client.plugin, queryArgs{of: stop.handle})
-	if err != nil {
-		return nil, err
-	}
-	defer atomic.StoreUint64((*uint64)(native.Pointer(uintptr(memory.result))), math.MaxUint64)
-	r.args[len(r.args)-1] = stop
-	return d.executeLoops(ctx, r, func(r run) ([]*buffer, error) {
-		results, err := d.execute(r)
-		if err = errors.Join(err, d.wait(context.Background(), results)); err != nil {
-			d.drop(results...)
-			return nil, err
-		}
-		return results, nil
-	})
 }

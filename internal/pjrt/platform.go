@@ -11,7 +11,10 @@ import (
 	"github.com/axle/axle/internal/native"
 )
 
-const pluginVariable = "AXLE_PJRT_PLUGIN"
+const (
+	pluginVariable = "AXLE_PJRT_PLUGIN"
+	cudaDriver     = "libcuda.so.1"
+)
 
 // search says where a platform's plugin may be. Python packages keep theirs in one of two namespaces.
 func search(platform, path string) native.Search {
@@ -63,7 +66,7 @@ func locate(platform string) (string, error) {
 	}
 	path, err := s.Find()
 	if err == nil && platform == "cuda" {
-		if _, err := native.Open("libcuda.so.1", false); err != nil {
+		if _, err := native.Open(cudaDriver, false); err != nil {
 			return "", fmt.Errorf("%s needs NVIDIA's driver: %w", filepath.Base(path), err)
 		}
 	}

@@ -35,7 +35,9 @@ const (
 
 // Compile translates a graph.
 func (d *Device) Compile(g *graph.Graph) (driver.Program, error) {
-	m, err := stablehlo.Emit(g, stablehlo.Options{RacingScatter: !d.onHost(), WideDots: d.client.gpu, Stoppable: d.onHost()})
+	m, err := stablehlo.Emit(g, stablehlo.Options{
+		RacingScatter: !d.onHost(), WideDots: d.client.gpu, Stoppable: d.raiser() != nil, QueuedSteps: d.client.gpu,
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,10 @@ type Options struct {
 
 	// Stoppable asks that loops watch a last argument, of type Stop, and end once the host has set all of it.
 	Stoppable bool
+
+	// QueuedSteps says that a loop of known length is queued whole, without a wait for each step's
+	// condition. Such a loop does not watch that argument.
+	QueuedSteps bool
 }
 
 // Stop is the type of the argument that ends a module's loops early, after which its results mean nothing.
@@ -150,20 +154,22 @@ func (e *emitter) starts(rank, axis int, offset value) []value {
 }
 
 func (e *emitter) while(n *graph.Node, in []value) []value {
-	e.module.Loops, e.module.Stoppable = true, e.options.Stoppable
+	trips, counted := n.Trips()
+	watches := e.options.Stoppable && (!counted || !e.options.QueuedSteps)
+	e.module.Loops, e.module.Stoppable = true, e.module.Stoppable || watches
 	split := len(in) - n.Index
 	state := slices.Clone(in[:split])
-	if e.options.Stoppable {
+	if watches {
 		// The loop reads the two halves of stop in turn, or the compiler would read it only once.
 		state = append(state, e.scalar(dtype.Int32, 0))
 	}
 	cond := func(state []value) []value {
 		going := state[0]
-		if trips, known := n.Trips(); known {
-			// In this form XLA sees the count too, and a GPU then queues the steps without waiting for each.
+		if counted {
+			// In this form XLA sees the count too.
 			going = e.compare("LT", state[1], e.variable(Scalar{DType: state[1].DType, Bits: uint64(trips)}))
 		}
-		if e.options.Stoppable {
+		if watches {
 			half := e.op("dynamic_slice", Type{stop.DType, []int{1}}, "slice_sizes = "+array(1), stop, state[split])
 			going = e.each("and", going, e.is(e.reshape(half, nil), 0))
 		}
@@ -172,7 +178,7 @@ func (e *emitter) while(n *graph.Node, in []value) []value {
 	body := func(state []value) []value {
 		// A region sees the values around it, so the invariants are not carried.
 		next := e.graph(n.Bodies[0], slices.Concat(state[:split], in[split:]))
-		if e.options.Stoppable {
+		if watches {
 			next = append(next, e.each("xor", state[split], e.scalar(dtype.Int32, 1)))
 		}
 		return next
