@@ -114,7 +114,7 @@ func TestSmallLoopsAreOneLaunch(t *testing.T) {
 }
 
 func TestCancellingStopsALoop(t *testing.T) {
-	onCompilers(t, func(t *testing.T, d *axle.Device) {
+	onOwnDevices(t, func(t *testing.T, d *axle.Device) {
 		for _, n := range []int{3, 100_000} { // in one kernel, and driven by the host
 			x := ramp(t, d, n)
 			out := axle.While(func(c tensors) *axle.Tensor { return c[0].Min().GreaterEqual(0) }, func(c tensors) tensors {
