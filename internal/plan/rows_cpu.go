@@ -13,7 +13,10 @@ const (
 	cpuWays          = 4
 	cpuCached        = 2 << 20 // bytes; a larger buffer is not in a core's own caches
 	cpuAhead         = 512     // elements; hardware prefetchers do poorly on short or masked runs
-	fewColumns       = 4       // an interpreter walks no more interleaved rows than this one by one
+	cpuLongestKept   = 1 << 15 // rows up to this length keep a few costly values from one pass to the next
+	cpuKeptCost      = 12
+	cpuMostKept      = 4
+	fewColumns       = 4 // an interpreter walks no more interleaved rows than this one by one
 )
 
 func (p *planner) piecesCPU(s space) int {
@@ -69,7 +72,7 @@ func (p *planner) lanesAlongRow(j rowJob) {
 	firstRow, endRow := e.stretch(bandID, band, s.rows())
 	e.b.For(firstRow, endRow, e.fixed(1), func(v kernel.Value) {
 		row := e.variable(v, s.rows(), false)
-		passes := 0
+		passes, kept := 0, map[*stage]keptRow{}
 		walk := func(step func([]visit), settle func()) {
 			// A long row's second pass finds it in the cache, which leaves memory free to fetch the next.
 			if passes++; s.length < cpuAhead && passes == 1 || s.length >= cpuAhead && passes == 2 {
@@ -80,7 +83,11 @@ func (p *planner) lanesAlongRow(j rowJob) {
 				for i, r := range runs {
 					visits[i] = visit{run: run{[]*index{e.alongRow(s, row, r.at[0])}, r.guard}, way: i}
 				}
-				step(visits)
+				if s.length <= lanes || s.length > cpuLongestKept {
+					step(visits)
+					return
+				}
+				j.keepingRows(e, kept, passes, runs, visits, step)
 			}
 			if s.length <= lanes { // without loops, the processor overlaps one row with the next
 				take([]run{{[]*index{e.variable(e.lane(), s.length, true)}, e.less(e.lane(), end)}})
@@ -98,6 +105,39 @@ func (p *planner) lanesAlongRow(j rowJob) {
 		j.emit(e, rowLayout{rows: []run{{at: []*index{row}}}, piece: e.variable(piece, j.pieces, false), ways: ways, walk: walk, join: join})
 	})
 	e.finish(ceilDiv(s.rows(), band)*j.pieces, j.flops())
+}
+
+// keptRow holds a stage's values along the current row, from the pass that first computes them.
+type keptRow struct {
+	mem  kernel.MemID
+	pass int
+}
+
+// keepingRows takes a step in which costly stages are fetched if an earlier pass has kept them, and are kept
+// if it computes them. What no later pass fetches is dead code. columns are the visits' places in the row.
+func (j rowJob) keepingRows(e *emitter, kept map[*stage]keptRow, pass int, columns []run, visits []visit, step func([]visit)) {
+	for _, s := range j.stages {
+		if k, ok := kept[s]; ok && k.pass < pass {
+			for i, v := range visits {
+				e.supply(s.node, v.at[0], v.guard, e.b.Load(k.mem, e.compute(columns[i].at[0]), kernel.None))
+			}
+		}
+	}
+	step(visits)
+	for _, s := range j.stages {
+		for i, v := range visits {
+			x, computed := e.values[use{s.node, v.at[0], needed(v.guard, v.at[0], j.size)}]
+			k, ok := kept[s]
+			if !computed || !ok && len(kept) == cpuMostKept || !e.b.Visible(x) || s.kind != pointwise || s.cost < cpuKeptCost || ok && k.pass < pass {
+				continue
+			}
+			if !ok {
+				k = keptRow{e.b.Declare(kernel.Mem{Space: kernel.Shared, Type: e.b.Type(x), Len: cpuLongestKept}), pass}
+				kept[s] = k
+			}
+			e.b.Store(k.mem, e.compute(columns[i].at[0]), kernel.None, x)
+		}
+	}
 }
 
 // lanePerRow walks many rows in step, which is contiguous when they are interleaved.
