@@ -117,7 +117,7 @@ func (e *emitter) instruction(v kernel.Value) error {
 		result = e.control(in)
 	case kernel.Barrier:
 		scope := e.word(scopeWorkgroup)
-		if e.k.Lanes == e.options.Subgroup {
+		if in.Imm == kernel.SubgroupOnly || e.k.Lanes == e.options.Subgroup {
 			scope = e.word(scopeSubgroup)
 		}
 		semantics := uint32(semanticsAcquireRelease | semanticsWorkgroupMemory)
