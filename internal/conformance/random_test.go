@@ -44,10 +44,10 @@ func randomProgram(d *axle.Device, seed uint64) *program {
 	p := newProgram(d, seed)
 	g := &generator{program: p, dtype: oneOf(p, axle.Float32, axle.Float32, axle.Int32, oneOf(p, numberTypes...))}
 	g.sizes = []int{oneOf(p, 1, 2, 3, 4), oneOf(p, 2, 3, 4, 5, 6, 8), oneOf(p, 7, 8, 12, 16, 17), oneOf(p, 4, 9, 32, 33, 64, 130)}
-	switch g.largest = 30_000; {
-	case seed%23 == 21:
+	switch g.largest = 30_000; seed % 23 {
+	case 21:
 		g.sizes = append(g.sizes, 0)
-	case seed%23 == 22: // enough for tiles, threads and split sums
+	case 22: // enough for tiles, threads and split sums
 		g.largest, g.sizes[0], g.sizes[2] = 150_000, oneOf(p, 128, 255, 256, 300), oneOf(p, 512, 1031, 4096, 20_011)
 	}
 	g.pool = []*value{g.fresh(g.dtype, g.shape(1+p.rng.IntN(3)))}
