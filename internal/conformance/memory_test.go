@@ -33,6 +33,29 @@ func TestTemporariesShareMemory(t *testing.T) {
 	})
 }
 
+// Either side of the copy that an update starts with may have inherited the memory of a larger temporary.
+func TestCopyBetweenTemporariesOfUnequalRoom(t *testing.T) {
+	onDevices(t, func(t *testing.T, d *axle.Device) {
+		const rows, columns = 3000, 100
+		ones := func(shape ...int) *axle.Tensor {
+			return axle.FromSlice(d, tabulate(product(shape), func(int) int32 { return 1 }), shape...)
+		}
+		for _, axes := range [][]int{{1}, {0, 1}} {
+			scale := ones(rows, 2*columns).CumSum(1).Max(axes...).Reshape(-1, 1)
+			x := ones(rows, columns).Mul(scale).CumSum(1)
+			result, temporary := x.UpdateSlice(0, 0, ones(1, columns)), x.UpdateSlice(1, 0, ones(rows, 1))
+			total := temporary.CumSum(0).Max(0).Add(x.Mul(temporary.Min()).Max(0))
+			must(t, axle.Eval(t.Context(), result, total))
+
+			row := func(i int) int32 { return 2 * columns * int32(i+1) }
+			expect(t, result.Max(0), tabulate(columns, row)...)
+			want := tabulate(columns, func(i int) int32 { return row(i) * (rows + 1) })
+			want[0] = rows + row(0)
+			expect(t, total, want...)
+		}
+	})
+}
+
 func TestClosedInputsAreUpdatedInPlace(t *testing.T) {
 	const rows, n = 1024, mebibyte / 4 / 1024
 	steps := map[string]func(x *axle.Tensor) *axle.Tensor{

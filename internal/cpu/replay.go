@@ -84,6 +84,7 @@ func (copier) run(t *task, _ *scratch, first, end int) error {
 }
 
 func (b *backend) copy(ctx context.Context, dst, src []byte) error {
+	src = src[:min(len(src), len(dst))]
 	if len(src) <= 16*copyGroup {
 		copy(dst, src)
 		return nil

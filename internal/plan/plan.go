@@ -28,8 +28,8 @@ type Slot struct {
 	Kept bool
 }
 
-// Step is a kernel launch or, if Kernel is nil, a copy of all of slot Buffers[1] to slot Buffers[0],
-// which is skipped when a donation has made them one buffer.
+// Step is a kernel launch or, if Kernel is nil, a copy of slot Buffers[1] to slot Buffers[0]. Shared slots differ
+// in size, so it copies as much as the smaller holds. It is skipped when a donation has made them one buffer.
 type Step struct {
 	Kernel  *kernel.Kernel // may hold transcendentals and dead code
 	Groups  int            // at least 1, and below 2^31

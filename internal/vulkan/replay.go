@@ -26,6 +26,11 @@ type replay struct {
 	recordings []*recording // guarded by the queue's lock
 }
 
+// copied is the number of bytes that a step without a kernel moves.
+func (r *replay) copied(step *plan.Step) int {
+	return min(r.sizes[step.Buffers[0]], r.sizes[step.Buffers[1]])
+}
+
 // Prepare implements driver.Backend.
 func (b *backend) Prepare(steps []plan.Step, codes []driver.Code, sizes []int) (driver.Replay, error) {
 	r := &replay{backend: b, sizes: slices.Clone(sizes), storage: make([]int, len(sizes))}
@@ -34,7 +39,7 @@ func (b *backend) Prepare(steps []plan.Step, codes []driver.Code, sizes []int) (
 	}
 	for i, step := range steps {
 		if step.Kernel == nil {
-			if size := sizes[step.Buffers[0]]; size > 0 {
+			if size := r.copied(&step); size > 0 {
 				r.tasks = append(r.tasks, task{step: &step, cost: b.speed.cost(2*size, 0)})
 			}
 			continue
@@ -128,7 +133,7 @@ func (r *replay) enqueue(s *segment, slots []driver.Block) {
 			return
 		case t.code == nil:
 			dst, src := uses[0].block, uses[1].block
-			b.dev.Copy(c, dst.buffer, dst.offset, src.buffer, src.offset, r.sizes[t.step.Buffers[0]])
+			b.dev.Copy(c, dst.buffer, dst.offset, src.buffer, src.offset, r.copied(t.step))
 		default:
 			batch := q.open
 			table := batch.tables.words()[batch.tablesUsed:]
