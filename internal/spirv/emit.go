@@ -40,6 +40,8 @@ type emitter struct {
 	params      []id
 	group, lane id
 	opaqueZero  id // a zero that the driver's compiler cannot know to be one
+
+	subgroupLane id // the input variable, once it is declared
 }
 
 // Emit translates a kernel that holds no transcendentals.

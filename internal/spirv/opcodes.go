@@ -157,6 +157,8 @@ const (
 	builtInWorkgroupID       = 26
 	builtInLocalInvocationID = 27
 
+	builtInSubgroupLocalInvocationID = 41
+
 	scopeWorkgroup = 2
 	scopeSubgroup  = 3
 

@@ -19,17 +19,22 @@ func (e *emitter) hideWrap(in *kernel.Instr, x, count id) []id {
 // disguise returns x, the result of an instruction. Lavapipe 22 turns y*0 into 0 and y+0 into y whatever the float
 // controls say, and gets the comparison of a sign-extended Int32 with a constant wrong.
 func (e *emitter) disguise(in *kernel.Instr, x id) id {
-	t := in.Type
-	var risky bool
-	switch in.Op {
-	case kernel.Const:
-		risky = t == dtype.Int64 || t.IsFloat() && t.Float(in.Imm) == 0
-	case kernel.Load:
-		risky = t.IsFloat() && in.Args[1] != kernel.None // a constant zero, if the guard turns out to be constant
+	switch t := in.Type; {
+	case !e.options.Lavapipe:
+	case in.Op == kernel.Const && (t == dtype.Int64 || t.IsFloat() && t.Float(in.Imm) == 0):
+		return e.hide(t, x)
+	case in.Op == kernel.Load && t.IsFloat() && in.Args[1] != kernel.None:
+		return e.hide(t, x) // it is a constant zero if the guard turns out to be constant
+	case (in.Op == kernel.Min || in.Op == kernel.Max) && t.IsFloat():
+		// Lavapipe 26 compares a subnormal as zero but selects it as it is, so the greater of 0 and another
+		// number could be negative. Adding -0 flushes it and changes nothing else.
+		return e.exact(e.op(opFAdd, e.scalar(t), x, e.hide(t, e.constant(t, 1<<(t.Bits()-1)))))
 	}
-	if !risky || !e.options.Lavapipe {
-		return x
-	}
+	return x
+}
+
+// hide returns x in a form whose value the driver cannot know.
+func (e *emitter) hide(t dtype.T, x id) id {
 	bits := t.Unsigned()
 	zero := e.convert(dtype.Uint32, bits, e.opaqueZero)
 	if !t.IsFloat() {
@@ -40,11 +45,18 @@ func (e *emitter) disguise(in *kernel.Instr, x id) id {
 
 // baseOf returns the address of the Global array that an instruction touches. Lavapipe 26 loads from an address
 // that all lanes share even in a branch that none of them takes, so there the address is made to depend on the lane.
+// That is the lane in the subgroup: in a group of one, the driver knows the other to be zero.
 func (e *emitter) baseOf(in *kernel.Instr) id {
 	base := e.arrays[in.Mem()].base
 	if !e.options.Lavapipe {
 		return base
 	}
-	zero := e.convert(dtype.Uint32, dtype.Uint64, e.wordOp(opBitwiseAnd, e.lane, e.opaqueZero))
+	word := e.scalar(dtype.Uint32)
+	if e.subgroupLane == 0 {
+		e.require(capGroupNonUniform)
+		e.subgroupLane = e.variable(storageInput, word)
+		e.decorations.put(opDecorate, e.subgroupLane, decorationBuiltIn, builtInSubgroupLocalInvocationID)
+	}
+	zero := e.convert(dtype.Uint32, dtype.Uint64, e.wordOp(opBitwiseAnd, e.op(opLoad, word, e.subgroupLane), e.opaqueZero))
 	return e.op(opIAdd, e.scalar(dtype.Uint64), base, zero)
 }

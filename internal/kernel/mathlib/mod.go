@@ -39,7 +39,7 @@ func (e *emitter) longRemainder(a, b, sign value) value {
 	inverse := e.quotient(e.num(1), bottom)
 
 	rest := e.b.Var(e.flip(top, sign))
-	// The count is an Int32 because NVIDIA's compiler makes an endless loop of one that counts down in 64 bits.
+	// The count is an Int32 because NVIDIA's driver 580 never leaves this loop if it counts down in 64 bits.
 	count := func(n int) value { return e.b.Int(dtype.Int32, n) }
 	zeros := e.b.Op(kernel.Max, e.sub(e.b.Convert(dtype.Int32, topExponent), e.b.Convert(dtype.Int32, bottomExponent)), count(0))
 	e.b.For(count(0), e.b.Op(kernel.Max, zeros, count(1)), count(e.modBits()), func(done value) {
