@@ -66,6 +66,9 @@ type Element interface {
 	bool | int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 | F16 | BF16 | float32 | float64
 }
 
+// DTypeOf returns the dtype that matches a Go type.
+func DTypeOf[T Element]() DType { return DType(dtypeOf[T]()) }
+
 func dtypeOf[T Element]() dtype.T {
 	switch any((*T)(nil)).(type) {
 	case *bool:

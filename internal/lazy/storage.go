@@ -69,7 +69,7 @@ const mostCollections = 16
 // Allocating is Use for a call that allocates. If memory is short, it prods the collector and calls f again.
 func (d *Device) Allocating(f func(driver.Device) error) error {
 	if limit := d.collectAt.Load(); d.held.Load() > limit && d.collectAt.CompareAndSwap(limit, 2*limit) {
-		collect()
+		Collect()
 		d.collectAt.Store(2*d.held.Load() + d.slack())
 	}
 	for tries, idle := 0, 0; ; tries++ {
@@ -78,16 +78,16 @@ func (d *Device) Allocating(f func(driver.Device) error) error {
 		if err == nil || !errors.Is(err, fault.ErrOutOfMemory) || idle == 2 || tries == mostCollections {
 			return err
 		}
-		collect()
+		Collect()
 		if idle++; d.reclaimed.Load() != before {
 			idle = 0
 		}
 	}
 }
 
-// collect runs the collector and gives its cleanups a chance to run. They have no order,
+// Collect runs the collector and gives its cleanups a chance to run. They have no order,
 // so a caller that needs them all looks at the result and repeats.
-func collect() {
+func Collect() {
 	done := make(chan struct{})
 	runtime.AddCleanup(new(*byte), func(done chan struct{}) { close(done) }, done)
 	runtime.GC()

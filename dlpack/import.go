@@ -1,0 +1,76 @@
+package dlpack
+
+import (
+	"errors"
+	"unsafe"
+
+	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/native"
+)
+
+var errNilManaged = errors.New("the managed tensor is nil")
+
+// Import takes over another library's managed tensor, without copying. Its deleter is called once:
+// after the last user of the memory, or at once if Import fails.
+func Import(m *ManagedTensorVersioned) (*Array, error) {
+	if m == nil {
+		return nil, describe("Import", errNilManaged)
+	}
+	b := &buffer{free: m.Delete}
+	var err error
+	switch {
+	case m.Version.Major != version.Major:
+		// Nothing after the deleter can be relied on to be where it is in this version.
+		err = fault.New(fault.ErrUnsupported, "the tensor is of DLPack %d.%d, not %d.x", m.Version.Major, m.Version.Minor, version.Major)
+	case m.Flags&FlagSubBytePadded != 0 && m.Tensor.DType.packed():
+		err = fault.New(fault.ErrUnsupported, "the tensor has %v padded to whole bytes", m.Tensor.DType)
+	default:
+		b.readOnly = m.Flags&FlagReadOnly != 0
+		return importTensor("Import", &m.Tensor, m.Deleter, b)
+	}
+	return nil, describe("Import", b.refuse(err))
+}
+
+// ImportUnversioned is [Import] for the older form.
+func ImportUnversioned(m *ManagedTensor) (*Array, error) {
+	if m == nil {
+		return nil, describe("ImportUnversioned", errNilManaged)
+	}
+	return importTensor("ImportUnversioned", &m.Tensor, m.Deleter, &buffer{free: m.Delete})
+}
+
+// WrapTensor is [WrapPointer] for the memory that a plain DLTensor describes. It does not keep t.
+func WrapTensor(t *Tensor, release func()) (*Array, error) {
+	return importTensor("WrapTensor", t, 0, &buffer{free: release})
+}
+
+func importTensor(op string, t *Tensor, deleter uintptr, b *buffer) (*Array, error) {
+	var err error
+	switch {
+	case deleter != 0 && !native.Enabled:
+		err = fault.New(fault.ErrUnavailable, "this build cannot call a deleter, or any other C function")
+	case t == nil:
+		err = errors.New("the tensor is nil")
+	case t.NDim < 0 || t.NDim > maxRank:
+		err = fault.New(fault.ErrShape, "rank %d is not from 0 to %d", t.NDim, maxRank)
+	case t.NDim > 0 && t.Shape == nil:
+		err = fault.New(fault.ErrShape, "the shape pointer is nil")
+	}
+	if err != nil {
+		return nil, describe(op, b.refuse(err))
+	}
+	b.device, b.start = t.Device, t.Data
+	a, err := adopt("import", b, t.DType, Layout{Shape: ints(t.Shape, t.NDim), Strides: ints(t.Strides, t.NDim), Offset: int(t.ByteOffset)})
+	return a, describe(op, err)
+}
+
+func ints(p *int64, n int32) []int {
+	if p == nil {
+		return nil
+	}
+	out := make([]int, n)
+	for i, x := range unsafe.Slice(p, n) {
+		out[i] = int(x)
+	}
+	return out
+}
