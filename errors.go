@@ -34,7 +34,7 @@ var (
 )
 
 var (
-	errNilTensor = errors.New("the tensor is nil")
+	errNilTensor = fault.ErrNilTensor
 	errNilDevice = errors.New("the device is nil")
 )
 

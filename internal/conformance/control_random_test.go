@@ -210,6 +210,9 @@ func TestRandomControlFlow(t *testing.T) {
 			if rows*n > 100 || differentiate {
 				depth = 2
 			}
+			if info := d.Info(); strings.HasPrefix(info.Spec, "vulkan") && !info.GPU {
+				depth-- // lavapipe's compile time grows with the square of a kernel's length
+			}
 			program, text := randomBody(r, depth, !differentiate)
 
 			run := func(c controls, d *axle.Device) tensors {

@@ -19,6 +19,9 @@ var (
 	ErrUnsupported = errors.New("unsupported")
 )
 
+// ErrNilTensor is a nil operand.
+var ErrNilTensor = errors.New("the tensor is nil")
+
 type kinded struct {
 	kind, detail error
 }

@@ -105,6 +105,10 @@ func derivative(n *Node, i int, g *Node) *Node {
 	}
 	x := n.In[0]
 	switch n.Op {
+	case Cholesky:
+		return choleskyDerivative(n, g)
+	case Solve:
+		return solveDerivative(n, i, g)
 	case After:
 		return g.Apply(After, n.In[1])
 	case Sum:

@@ -10,7 +10,7 @@ import "slices"
 // or -1 if it cannot fail.
 func (g *Graph) Lower() (lowered *Graph, flags []int) {
 	outputs, failed, _ := g.withoutChecks()
-	lowered = g.withOutputs(append(outputs, failed...)).prune().lowerScans().unpack().Simplify()
+	lowered = g.withOutputs(append(outputs, failed...)).expandLinear().prune().lowerScans().unpack().Simplify()
 
 	own := len(g.Outputs)
 	var distinct []*Node

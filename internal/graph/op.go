@@ -90,6 +90,8 @@ const (
 
 	// No driver sees these: Lower removes all but the last two, which package lazy owns.
 	Scan     // see Steps
+	Cholesky // the lower factor of each [N N], from its lower triangle
+	Solve    // In: [B... N N] and [B... N M]. Reads the lower triangle, or the upper if Index is 1
 	StopGrad // the input, with no derivative
 	Checked  // the integer input, whose every element must be in [0, Index). Site says where
 	After    // the first input, which is in doubt if the second is
@@ -119,7 +121,7 @@ var opNames = [opCount]string{
 	"equal", "notequal", "less", "lessequal", "where",
 	"reshape", "transpose", "broadcast", "slice", "concat", "gather", "scatteradd", "update",
 	"sum", "prod", "max", "min", "cumsum", "matmul", "while", "cond", "map", "result",
-	"scan", "stopgrad", "checked", "after", "data", "call",
+	"scan", "cholesky", "solve", "stopgrad", "checked", "after", "data", "call",
 }
 
 func (op Op) String() string { return opNames[op] }

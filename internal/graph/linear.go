@@ -1,0 +1,119 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/axle/axle/internal/dtype"
+)
+
+// Cholesky and Solve are Scans over rows. They are primitives only so that their derivatives
+// can be a few products, where those of the Scans would keep a matrix for every row.
+
+// Cholesky makes the lower factor of each matrix.
+func (n *Node) Cholesky() *Node { return n.Apply(Cholesky) }
+
+// Solve makes the x for which n x = b, where n's matrices are triangular.
+func (n *Node) Solve(b *Node, upper bool) *Node {
+	out := &Node{Op: Solve, DType: b.DType, Shape: b.Shape, In: []*Node{n, b}}
+	if upper {
+		out.Index = 1
+	}
+	return out
+}
+
+// coordinates returns the row and column of each element of n's square matrices.
+func (n *Node) coordinates() (row, column *Node) {
+	size := n.Shape[len(n.Shape)-1]
+	places := Range(IndexType(size), size)
+	return places.Reshape(size, 1).BroadcastTo(n.Shape...), places.BroadcastTo(n.Shape...)
+}
+
+// triangle zeroes what is on the other side of the diagonal.
+func (n *Node) triangle(upper bool) *Node {
+	row, column := n.coordinates()
+	if upper {
+		row, column = column, row
+	}
+	return column.Apply(LessEqual, row).Select(n, n.Number(0))
+}
+
+// halfTriangle is the lower triangle with its diagonal halved.
+func (n *Node) halfTriangle() *Node {
+	row, column := n.coordinates()
+	return row.Apply(Equal, column).Select(n.Scale(0.5), n.triangle(false))
+}
+
+func choleskyDerivative(l, g *Node) *Node {
+	u := l.SwapLast()
+	s := u.Solve(u.Solve(u.MatMul(g.triangle(false)).halfTriangle(), true).SwapLast(), true)
+	return s.Add(s.SwapLast()).halfTriangle()
+}
+
+func solveDerivative(x *Node, i int, g *Node) *Node {
+	upper := x.Index == 1
+	ofB := x.In[0].SwapLast().Solve(g, !upper)
+	if i == 1 {
+		return ofB
+	}
+	return ofB.MatMul(x.SwapLast()).triangle(upper).Apply(Neg)
+}
+
+func isLinear(n *Node) bool { return n.Op == Cholesky || n.Op == Solve }
+
+func (g *Graph) expandLinear() *Graph {
+	if !g.HasControl() && !slices.ContainsFunc(g.Nodes, isLinear) {
+		return g
+	}
+	return g.Rewrite(func(_, n *Node) *Node {
+		if n.mapBodies((*Graph).expandLinear); !isLinear(n) {
+			return n
+		}
+		if n.Size() == 0 {
+			return n.Number(0)
+		}
+		last := len(n.Shape) - 1
+		batch, size := Size(n.Shape[:last-1]), n.Shape[last-1]
+		a := n.In[0].Reshape(batch, size, size)
+		if n.Op == Cholesky {
+			return upperFactor(a.SwapLast()).SwapLast().Reshape(n.Shape...)
+		}
+		return substitute(a.triangle(n.Index == 1), n.In[1].Reshape(batch, size, n.Shape[last]), n.Index == 1).Reshape(n.Shape...)
+	})
+}
+
+// byRows fills a result like the last of the invariants, which starts as zeros, one row at a time.
+func byRows(invariants []*Node, backward bool, row func(at, sofar *Node, invariants []*Node) *Node) *Node {
+	result := invariants[len(invariants)-1].Number(0)
+	rows, first, step := result.Shape[1], 0, 1
+	if backward {
+		first, step = rows-1, -1
+	}
+	in := append([]*Node{Splat(dtype.Int32, uint64(first), nil), result}, invariants...)
+	body := Function(in, func(p []*Node) []*Node {
+		return []*Node{p[0].Add(p[0].Integer(step)), p[1].Update(p[0], row(p[0], p[1], p[2:]))}
+	})
+	return NewScan(Steps{Count: rows, Carries: 2}, body, in)[1]
+}
+
+// element picks one from each [1 N] row, and repeats it to the given shape.
+func element(row, at *Node, shape []int) *Node {
+	return row.SwapLast().Window(at, 1).BroadcastTo(shape...)
+}
+
+func upperFactor(a *Node) *Node {
+	batch, size := a.Shape[0], a.Shape[1]
+	return byRows([]*Node{a}, false, func(at, u *Node, in []*Node) *Node {
+		column := u.Reshape(batch*size, size, 1).Window(at, 1).Reshape(batch, 1, size)
+		rest := in[0].Window(at, 1).Sub(column.MatMul(u))
+		row := rest.Div(element(rest, at, rest.Shape).Apply(Sqrt))
+		return Range(at.DType, size).BroadcastTo(row.Shape...).Apply(Less, at.BroadcastTo(row.Shape...)).Select(row.Number(0), row)
+	})
+}
+
+func substitute(a, b *Node, upper bool) *Node {
+	return byRows([]*Node{a, b}, upper, func(at, x *Node, in []*Node) *Node {
+		row := in[0].Window(at, 1)
+		rest := in[1].Window(at, 1).Sub(row.MatMul(x))
+		return rest.Div(element(row, at, rest.Shape))
+	})
+}

@@ -1,0 +1,102 @@
+package mcmc
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/axle/axle"
+)
+
+// Constraint is the set that a parameter lives in. The zero value is all real numbers.
+// The sampler moves on an unconstrained scale, and adds the Jacobian of the change itself.
+type Constraint struct {
+	kind   constraintKind
+	lo, hi float64
+}
+
+type constraintKind uint8
+
+const (
+	unbounded constraintKind = iota
+	bounded
+	ordered
+	simplex
+)
+
+// Positive is the numbers above zero.
+func Positive() Constraint { return Lower(0) }
+
+// Lower is the numbers above lo.
+func Lower(lo float64) Constraint { return Interval(lo, math.Inf(1)) }
+
+// Upper is the numbers below hi.
+func Upper(hi float64) Constraint { return Interval(math.Inf(-1), hi) }
+
+// Interval is the numbers between lo and hi.
+func Interval(lo, hi float64) Constraint {
+	if math.IsInf(lo, -1) && math.IsInf(hi, 1) {
+		return Constraint{}
+	}
+	return Constraint{bounded, lo, hi}
+}
+
+// Ordered is the values that rise along the last axis.
+func Ordered() Constraint { return Constraint{kind: ordered} }
+
+// Simplex is the positive values that sum to 1 along the last axis.
+func Simplex() Constraint { return Constraint{kind: simplex} }
+
+// freeShape is the shape of a value on the unconstrained scale.
+func (c Constraint) freeShape(shape []int) ([]int, error) {
+	last := len(shape) - 1
+	switch {
+	case c.kind == bounded && !(c.lo < c.hi):
+		return nil, fmt.Errorf("the interval from %v to %v is empty", c.lo, c.hi)
+	case c.kind >= ordered && (last < 0 || shape[last] < 1):
+		return nil, shapeError("its constraint needs a last axis that is not empty, but its shape is %v", shape)
+	case c.kind == simplex:
+		return append(shape[:last:last], shape[last]-1), nil
+	}
+	return shape, nil
+}
+
+// constrain returns the value for z, and the logarithm of the Jacobian's determinant, or nil if that is zero.
+func (c Constraint) constrain(z *axle.Tensor) (x, logJacobian *axle.Tensor) {
+	switch {
+	case c.kind == unbounded:
+		return z, nil
+	case c.kind == ordered:
+		gaps := z.Slice(-1, 1, z.Dim(-1))
+		return axle.Concat(-1, z.Slice(-1, 0, 1), gaps.Exp()).CumSum(-1), gaps.Sum()
+	case c.kind == simplex:
+		logs := z.Pad(-1, 0, 1, 0).LogSoftmax(-1)
+		return logs.Exp(), logs.Sum()
+	case c.lo == 0 && math.IsInf(c.hi, 1):
+		return z.Exp(), z.Sum()
+	case math.IsInf(c.hi, 1):
+		return z.Exp().Add(c.lo), z.Sum()
+	case math.IsInf(c.lo, -1):
+		return z.Exp().Neg().Add(c.hi), z.Sum()
+	}
+	return z.Sigmoid().Mul(c.hi - c.lo).Add(c.lo), z.Sub(z.Softplus().Mul(2)).Add(math.Log(c.hi - c.lo)).Sum()
+}
+
+// free undoes constrain. A value outside the set gives NaN or an infinity.
+func (c Constraint) free(x *axle.Tensor) *axle.Tensor {
+	n := x.Dim(-1)
+	switch {
+	case c.kind == unbounded:
+		return x
+	case c.kind == ordered:
+		return axle.Concat(-1, x.Slice(-1, 0, 1), x.Slice(-1, 1, n).Sub(x.Slice(-1, 0, n-1)).Log())
+	case c.kind == simplex:
+		const slack = 1e-5
+		logs := axle.Where(x.Sum(-1).Sub(1).Abs().Less(slack).Unsqueeze(-1), x.Log(), math.NaN())
+		return logs.Slice(-1, 0, n-1).Sub(logs.Slice(-1, n-1, n))
+	case math.IsInf(c.hi, 1):
+		return x.Sub(c.lo).Log()
+	case math.IsInf(c.lo, -1):
+		return x.Neg().Add(c.hi).Log()
+	}
+	return x.Sub(c.lo).Log().Sub(x.Neg().Add(c.hi).Log())
+}

@@ -1,0 +1,169 @@
+package mcmc
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/fault"
+)
+
+// Values is one draw, by name, on the constrained scale.
+type Values map[string]*axle.Tensor
+
+// Param declares a parameter. With only a name it is a real scalar.
+type Param struct {
+	Name       string
+	Shape      []int
+	Constraint Constraint
+
+	_ struct{}
+}
+
+// Model is a posterior. Its functions are traced, as by axle.Jit: they capture their data as tensors
+// on the sampler's device, and may not read the Values.
+type Model struct {
+	Params []Param
+
+	// LogDensity returns a scalar, up to a constant. It leaves out the Jacobians of the constraints.
+	LogDensity func(Values) *axle.Tensor
+
+	// Derived, if not nil, computes further values to be kept with each draw.
+	Derived func(Values) Values
+
+	_ struct{}
+}
+
+// Space is a model's parameters as one unconstrained vector, in the order of Params.
+type Space struct {
+	model  Model
+	shapes [][]int // of each parameter, unconstrained
+	ends   []int
+}
+
+// Unconstrained checks the model's declarations, and returns its space.
+func (m Model) Unconstrained() (*Space, error) {
+	if m.LogDensity == nil {
+		return nil, errors.New("the model has no LogDensity")
+	}
+	s, end := &Space{model: m}, 0
+	for i, p := range m.Params {
+		if p.Name == "" || slices.ContainsFunc(m.Params[:i], func(o Param) bool { return o.Name == p.Name }) {
+			return nil, fmt.Errorf("parameter %d needs a name of its own, not %q", i, p.Name)
+		}
+		shape, err := p.Constraint.freeShape(p.Shape)
+		size := 1
+		for _, d := range shape {
+			if d < 0 || d > 0 && size > (mostCount-end)/d {
+				err = shapeError("shape %v is negative or too large", p.Shape)
+			}
+			size *= d
+		}
+		if err != nil {
+			return nil, fmt.Errorf("parameter %q: %w", p.Name, err)
+		}
+		end += size
+		s.shapes, s.ends = append(s.shapes, shape), append(s.ends, end)
+	}
+	if end == 0 {
+		return nil, shapeError("the model has no parameters to sample")
+	}
+	return s, nil
+}
+
+// Dim is the length of the vector.
+func (s *Space) Dim() int { return s.ends[len(s.ends)-1] }
+
+// part is parameter i's elements of q's last axis.
+func (s *Space) part(q *axle.Tensor, i int) *axle.Tensor {
+	if i == 0 {
+		return q.Slice(-1, 0, s.ends[0])
+	}
+	return q.Slice(-1, s.ends[i-1], s.ends[i])
+}
+
+func (s *Space) constrain(q *axle.Tensor) (values Values, jacobians []*axle.Tensor) {
+	if q.Err() == nil && !slices.Equal(q.Shape(), []int{s.Dim()}) {
+		q = failed("Space", shapeError("the position has shape %v, not [%d]", q.Shape(), s.Dim()))
+	}
+	values = make(Values, len(s.model.Params))
+	for i, p := range s.model.Params {
+		x, jacobian := p.Constraint.constrain(s.part(q, i).Reshape(s.shapes[i]...))
+		if values[p.Name] = x; jacobian != nil {
+			jacobians = append(jacobians, jacobian)
+		}
+	}
+	return values, jacobians
+}
+
+// Constrain returns the parameters at the position q.
+func (s *Space) Constrain(q *axle.Tensor) Values {
+	values, _ := s.constrain(q)
+	return values
+}
+
+// Position undoes Constrain.
+func (s *Space) Position(values Values) *axle.Tensor {
+	parts := make([]*axle.Tensor, len(s.model.Params))
+	for i, p := range s.model.Params {
+		x := s.explain("Position", values[p.Name])
+		if x.Err() == nil && !slices.Equal(x.Shape(), p.Shape) {
+			x = failed("Position", shapeError("%q has shape %v, not %v", p.Name, x.Shape(), p.Shape))
+		}
+		z := p.Constraint.free(x)
+		parts[i] = z.Reshape(z.Size())
+	}
+	return axle.Concat(0, parts...)
+}
+
+// LogDensity is the model's log density at the position q, Jacobian included. It suits Leapfrog.
+func (s *Space) LogDensity(q *axle.Tensor) *axle.Tensor {
+	values, jacobians := s.constrain(q)
+	logp := s.explain("LogDensity", s.model.LogDensity(values))
+	if logp.Err() == nil && logp.Rank() > 0 {
+		return failed("LogDensity", shapeError("the log density has shape %v and is not a scalar; Sum it", logp.Shape()))
+	}
+	if logp.DType().IsFloat() {
+		logp = logp.Cast(q.DType())
+	}
+	for _, jacobian := range jacobians {
+		logp = logp.Add(jacobian)
+	}
+	return logp
+}
+
+// explain names the usual cause of a nil tensor: Values has no such key.
+func (s *Space) explain(op string, t *axle.Tensor) *axle.Tensor {
+	if err := t.Err(); errors.Is(err, fault.ErrNilTensor) {
+		names := make([]string, len(s.model.Params))
+		for i, p := range s.model.Params {
+			names[i] = p.Name
+		}
+		return failed(op, fmt.Errorf("a tensor is nil, as that of an unknown parameter is; the parameters are %q (%w)", names, err))
+	}
+	return t
+}
+
+// variables returns the parameters and then the derived values at q, with their names.
+func (s *Space) variables(q *axle.Tensor) (names []string, tensors []*axle.Tensor) {
+	values := s.Constrain(q)
+	for _, p := range s.model.Params {
+		names, tensors = append(names, p.Name), append(tensors, values[p.Name])
+	}
+	if s.model.Derived == nil {
+		return names, tensors
+	}
+	derived := s.model.Derived(maps.Clone(values))
+	for _, name := range slices.Sorted(maps.Keys(derived)) {
+		t := s.explain("Derived", derived[name])
+		if own := values[name]; own != nil && own == t {
+			continue // the function has added to the Values that it got
+		} else if own != nil {
+			t = failed("Derived", fmt.Errorf("%q is already the name of a parameter", name))
+		}
+		names, tensors = append(names, name), append(tensors, t)
+	}
+	return names, tensors
+}

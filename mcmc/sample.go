@@ -1,0 +1,156 @@
+package mcmc
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/random"
+)
+
+const (
+	longestBlock  = 100
+	shortestBlock = 10
+	blockElements = 1 << 25 // of the draws of all chains
+)
+
+// Sample draws from the model with the No-U-Turn sampler, all chains at once on the device.
+// Warm-up tunes a step size for each chain and one metric for all.
+//
+// If ctx ends first, Sample returns its error along with the draws so far.
+func Sample(ctx context.Context, d *axle.Device, m Model, o Options) (*Result, error) {
+	s, err := newSampler(d, m, o)
+	if err == nil && ctx == nil {
+		err = errors.New("the context is nil")
+	}
+	if err != nil {
+		return nil, bridge.Describe("mcmc.Sample", err)
+	}
+	defer func() { _ = s.scope.Close() }()
+	if err = s.run(ctx); err != nil && ctx.Err() == nil {
+		s.result = nil
+	}
+	return s.result, bridge.Describe("mcmc.Sample", err)
+}
+
+// sampler is a run in progress. The host only starts its blocks and collects their draws.
+type sampler struct {
+	*Space
+	Options
+	device *axle.Device
+	scope  *axle.Scope
+	rows   int // the iterations that a block has room for
+
+	block
+	metric metric
+	key    tensor
+	blocks uint32
+	done   int
+
+	noise   axle.Func
+	advance map[Metric]axle.Func
+	fitter  fitter
+	report  axle.Func
+	staged  [][]float64 // a block of each variable, and of the records
+	result  *Result
+}
+
+func newSampler(d *axle.Device, m Model, o Options) (s *sampler, err error) {
+	s = &sampler{device: d, scope: axle.NewScope(), advance: make(map[Metric]axle.Func)}
+	if s.Options, err = o.filled(); err != nil {
+		return nil, err
+	}
+	if s.Space, err = m.Unconstrained(); err != nil {
+		return nil, err
+	}
+	if info := d.Info(); info.Err == nil && !slices.Contains(info.DTypes, s.DType) {
+		return nil, errNoDType(info.Spec, s.DType)
+	}
+	s.rows = max(shortestBlock, min(longestBlock, blockElements/s.Chains/s.Dim()))
+	s.noise = axle.Jit(func(in ...tensor) tensors {
+		keys := random.Split(random.Fold(in[0], in[1]), 2)
+		return tensors{random.Normal(keys[0], s.DType, s.Chains, s.rows, s.Dim()), random.Bits(keys[1], axle.Uint64, s.Chains, s.rows)}
+	})
+	for _, kind := range []Metric{Diagonal, Dense, LowRank} {
+		s.advance[kind] = axle.Jit(func(in ...tensor) tensors {
+			const own = 6 // the arguments that have a row for each chain
+			m := metric{kind: kind}
+			m.fields().set(in[own+2:])
+			return axle.Map(func(row ...tensor) tensors {
+				b := s.runChain(block{at: point{row[0], row[1], row[2]}, logStep: row[3]}, m, row[4], row[5], in[own], in[own+1])
+				return b.fields().get()
+			})(in[:own]...)
+		})
+	}
+	s.fitter = s.newFitter()
+	return s, s.prepareResult()
+}
+
+// replace closes the fields' tensors and keeps others in their place.
+func (s *sampler) replace(f fields, others tensors) {
+	for i, old := range f.get() {
+		if *f[i] = s.scope.Track(others[i]); old != others[i] {
+			_ = old.Close()
+		}
+	}
+}
+
+func (s *sampler) run(ctx context.Context) error {
+	began := time.Now()
+	keys := random.Split(s.scope.Track(random.Key(s.device, s.Seed)), 2)
+	s.key = keys[0]
+	if err := s.start(ctx, keys[1]); err != nil {
+		return err
+	}
+	lengths := windows(s.Warmup, s.rows)
+	for i, count := range lengths {
+		err := s.runBlock(ctx, count, true, func(scope *axle.Scope) error {
+			if i == len(lengths)-1 || count < firstWindow/2 {
+				return nil
+			}
+			m, err := s.refit(ctx, scope, count)
+			if err == nil {
+				s.replace(fields{&s.metric.scale, &s.metric.turn, &s.metric.basis}[:m.kind], m.fields().get())
+				s.metric.kind = m.kind
+			}
+			return err
+		})
+		if s.result.WarmupTime = time.Since(began); err != nil {
+			return err
+		}
+	}
+
+	began, s.result.Metric = time.Now(), s.metric.kind
+	for s.result.Draws < s.Draws {
+		count := min(s.rows, s.Draws-s.result.Draws)
+		err := s.runBlock(ctx, count, false, func(scope *axle.Scope) error { return s.collect(ctx, scope, count) })
+		if s.result.SamplingTime = time.Since(began); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runBlock advances every chain by count iterations, and then calls after with a scope for its temporaries.
+func (s *sampler) runBlock(ctx context.Context, count int, adapting bool, after func(*axle.Scope) error) error {
+	scope := axle.NewScope()
+	defer func() { _ = scope.Close() }()
+	s.blocks++
+	noise := s.noise(s.key, scope.Track(upload(s.device, s.blocks)))
+	orders := tensors{scope.Track(upload(s.device, uint32(count))), scope.Track(upload(s.device, adapting))}
+	args := slices.Concat(tensors{s.at.q, s.at.grad, s.at.logp, s.logStep}, noise, orders, s.metric.fields().get())
+	s.replace(s.block.fields(), s.advance[s.metric.kind](args...))
+	if err := axle.Eval(ctx, s.records); err != nil {
+		return err
+	}
+	if err := after(scope); err != nil {
+		return err
+	}
+	if s.done += count; s.Progress != nil {
+		s.Progress(s.done, s.Warmup+s.Draws)
+	}
+	return nil
+}

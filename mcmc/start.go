@@ -1,0 +1,87 @@
+package mcmc
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/random"
+)
+
+const (
+	mostStarts  = 100
+	startRadius = 2
+)
+
+// start finds each chain a position at which the log density and its gradient are finite.
+func (s *sampler) start(ctx context.Context, key tensor) error {
+	for _, name := range slices.Sorted(maps.Keys(s.Init)) {
+		if !slices.ContainsFunc(s.model.Params, func(p Param) bool { return p.Name == name }) {
+			return fmt.Errorf("the initial values name an unknown parameter, %q", name)
+		}
+	}
+	try := axle.Jit(func(in ...tensor) tensors {
+		q := axle.Where(in[0].Unsqueeze(1), in[1], s.propose(in[2]))
+		return axle.Map(func(row ...tensor) tensors {
+			logp, grad := gradient(s.LogDensity, row[0])
+			return tensors{finite(logp).And(finite(grad)).And(finite(row[0])), row[0], grad, logp}
+		})(q)
+	})
+	attempts := mostStarts
+	if len(s.Init) == len(s.model.Params) {
+		attempts = 1
+	}
+
+	scope := axle.NewScope()
+	defer func() { _ = scope.Close() }()
+	out := tensors{scope.Track(axle.Full(s.device, axle.Bool, false, s.Chains)), axle.Full(s.device, s.DType, 0, s.Chains, s.Dim())}
+	for attempt := range attempts {
+		out = try(out[0], out[1], random.Fold(key, scope.Track(upload(s.device, uint32(attempt)))))
+		sound, err := axle.Fetch(ctx, out[0])
+		if err != nil {
+			return err
+		}
+		if bad := slices.Index(sound[0], 0); bad < 0 {
+			s.replace(fields{&s.at.q, &s.at.grad, &s.at.logp}, out[1:])
+			break
+		} else if attempt == attempts-1 {
+			return fmt.Errorf("chain %d found no start in %d tries: the log density or its gradient was NaN or infinite at each, "+
+				"or an initial value is outside its constraint; check the model, or set Options.Init", bad, attempts)
+		}
+	}
+
+	// Before there are any draws, a steep gradient is the best sign of a narrow posterior.
+	scale := scope.Track(axle.Full(s.device, s.DType, 1, s.Dim()))
+	if s.Warmup > shortestWarmup {
+		guess := scale.Mul(s.at.grad).Abs().Mean(0).Rsqrt()
+		scale = axle.Where(usable(guess), guess.Minimum(10), scale)
+	}
+	s.metric.kind = Diagonal
+	s.replace(fields{&s.metric.scale, &s.logStep}, tensors{scale, axle.Full(s.device, s.DType, math.Log(s.StepSize), s.Chains)})
+	return nil
+}
+
+// propose returns a position for each chain: random, but for the initial values that are given.
+func (s *sampler) propose(key tensor) tensor {
+	q := random.Uniform(key, s.DType, s.Chains, s.Dim()).Mul(2 * startRadius).Sub(startRadius)
+	if len(s.Init) == 0 {
+		return q
+	}
+	parts := make(tensors, len(s.model.Params))
+	for i, p := range s.model.Params {
+		parts[i] = s.part(q, i)
+		x, given := s.Init[p.Name]
+		if !given {
+			continue
+		}
+		each := append([]int{s.Chains}, p.Shape...)
+		if x.Err() == nil && !slices.Equal(x.Shape(), p.Shape) && !slices.Equal(x.Shape(), each) {
+			x = failed("Sample", shapeError("the initial value of %q has shape %v, not %v or %v", p.Name, x.Shape(), p.Shape, each))
+		}
+		parts[i] = p.Constraint.free(x.To(s.device).Cast(s.DType).BroadcastTo(each...)).Reshape(parts[i].Shape()...)
+	}
+	return axle.Concat(1, parts...)
+}

@@ -1,0 +1,104 @@
+package mcmc
+
+import (
+	"context"
+	"math"
+
+	"github.com/axle/axle"
+)
+
+const (
+	firstWindow    = 10
+	shortestWarmup = 20 // with fewer iterations, only the step size is tuned
+	largestDense   = 128
+	largestRank    = 24
+	mostPooled     = 1 << 24 // elements of a window; more chains would add nothing to a fit
+)
+
+// windows cuts the warm-up into blocks. They start short, to leave a bad start quickly, and the last
+// one tunes the step size for the final metric.
+func windows(warmup, longest int) (lengths []int) {
+	last := min(longest, max(warmup/6, min(warmup, shortestWarmup)))
+	for left, length := warmup-last, firstWindow; left > 0; length += length / 2 {
+		n := min(length, longest)
+		if left < 2*n {
+			n = (left + 1) / 2
+			if left <= longest {
+				n = left
+			}
+		}
+		lengths, left, length = append(lengths, n), left-n, min(length, longest)
+	}
+	if last > 0 {
+		lengths = append(lengths, last)
+	}
+	return lengths
+}
+
+// fitter holds the compiled steps of fitting a metric.
+type fitter struct {
+	chains int // that are pooled
+	window axle.Func
+	fit    map[Metric]axle.Func
+}
+
+func (s *sampler) newFitter() fitter {
+	f := fitter{chains: min(s.Chains, max(4, min(64, mostPooled/(s.rows*s.Dim())))), fit: make(map[Metric]axle.Func)}
+	f.window = axle.Jit(func(in ...tensor) tensors {
+		w := newWindow(in[0].Slice(0, 0, f.chains), in[1].Slice(0, 0, f.chains), in[2], in[3])
+		if s.Metric != Auto {
+			return tensors{w.scale, w.draws, w.grads}
+		}
+		return tensors{w.scale, w.draws, w.grads, w.condition().Cast(axle.Float32)}
+	})
+	for _, kind := range []Metric{Dense, LowRank} {
+		f.fit[kind] = axle.Jit(func(in ...tensor) tensors {
+			m := window{in[0], in[1], in[2]}.fit(kind, s.rank(), in[3])
+			return m.fields().get()
+		})
+	}
+	return f
+}
+
+func (s *sampler) rank() int { return min(largestRank, (s.Dim()+1)/2) }
+
+// refit fits the metric to the last block, of count iterations.
+func (s *sampler) refit(ctx context.Context, scope *axle.Scope, count int) (metric, error) {
+	w := s.fitter.window(s.draws, s.grads, scope.Track(upload(s.device, uint32(count))), s.metric.scale)
+	pooled, dim := float64(s.fitter.chains*(count-1)), float64(s.Dim())
+	m := metric{kind: s.Metric, scale: w[0]}
+	if m.kind == Auto {
+		if err := axle.Eval(ctx, w[3]); err != nil {
+			return m, err
+		}
+		condition, err := axle.Item[float32](w[3])
+		if err != nil {
+			return m, err
+		}
+		// A round posterior looks this uneven by chance, if every other draw is independent.
+		chance := math.Pow(1+math.Sqrt(2*dim/pooled), 4)
+		switch {
+		case !(float64(condition) > 2*chance) || count < 2*firstWindow:
+			m.kind = Diagonal
+		case dim <= largestDense && 2*dim <= float64(s.fitter.chains*s.rows):
+			m.kind = Dense
+		default:
+			m.kind = LowRank
+		}
+	}
+	if m.kind == LowRank {
+		dim = float64(s.rank())
+	}
+	if m.kind != Diagonal {
+		ridge := upload(s.device, float32(min(1, 0.1*math.Pow(dim/pooled, 4))))
+		m.fields().set(s.fitter.fit[m.kind](w[0], w[1], w[2], scope.Track(ridge).Cast(s.DType)))
+	}
+	return m, nil
+}
+
+// upload makes a scalar that is data, so that another value is not another program.
+func upload[T axle.Element](d *axle.Device, v T) tensor {
+	vector := axle.FromSlice(d, []T{v})
+	defer func() { _ = vector.Close() }()
+	return vector.Reshape()
+}
