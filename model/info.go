@@ -35,7 +35,8 @@ type Spec struct {
 	DType axle.DType // zero if the file does not say
 	Shape []int      // -1 where a size is free; empty for a scalar, and nil if the file does not say
 
-	// Quantization is nil unless the integers stand for real numbers. Such an input also takes floats.
+	// Quantization is nil unless the integers stand for real numbers. Such an input also takes floats,
+	// and such an output comes back as Float32.
 	Quantization *Quantization
 }
 

@@ -1,12 +1,17 @@
 package model
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/axle/axle/qnn"
+)
 
 // Option changes how a file is loaded.
 type Option func(*options)
 
 type options struct {
 	allowNative bool
+	qnn         []qnn.Option
 	entry       string
 }
 

@@ -54,6 +54,6 @@ conda_environment() {
 # test_tools installs what the suite needs on every machine.
 test_tools() {
 	debian_packages libvulkan1 libvulkan-dev mesa-vulkan-drivers vulkan-validationlayers spirv-tools \
-		qemu-user binutils gcc libc6-dev
+		qemu-user binutils gcc libc6-dev libatomic1
 	python_environment venv scripts/requirements*.txt
 }

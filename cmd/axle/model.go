@@ -13,6 +13,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/model"
+	"github.com/axle/axle/qnn"
 	"github.com/axle/axle/tensorio"
 )
 
@@ -20,8 +21,12 @@ import (
 func modelFlags(cmd *cobra.Command) func() ([]model.Option, error) {
 	entry := cmd.Flags().String("entry", "", "the function or graph to use, in a model that has several")
 	native := cmd.Flags().Bool("allow-native", false, "load a model that holds machine code; only for a file that you trust")
+	performance := cmd.Flags().String("performance", "", "the NPU's `mode` for a QNN model: burst, sustained, balanced or power-saver")
 	return func() ([]model.Option, error) {
-		options := []model.Option{model.Entry(*entry)}
+		if err := qnn.Performance(*performance).Check(); err != nil {
+			return nil, wrongCall{err}
+		}
+		options := []model.Option{model.Entry(*entry), model.QNN(qnn.WithPerformance(qnn.Performance(*performance)))}
 		if *native {
 			options = append(options, model.AllowNative())
 		}

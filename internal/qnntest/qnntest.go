@@ -1,0 +1,137 @@
+// Package qnntest compiles context binaries with Qualcomm's toolchain, for the tests of several packages.
+package qnntest
+
+import (
+	"crypto/sha256"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/need"
+	"github.com/axle/axle/qnn"
+	"github.com/axle/axle/tensorio"
+)
+
+//go:embed testdata/make.py
+var script string
+
+var made struct {
+	sync.Mutex
+	folder string
+}
+
+// Path returns one of the files that testdata/make.py describes. The test ends as by need.Missing if QNN or
+// the toolchain is not installed.
+func Path(t testing.TB, name string) string {
+	t.Helper()
+	made.Lock()
+	defer made.Unlock()
+	if made.folder == "" {
+		rt, err := qnn.Open()
+		if errors.Is(err, axle.ErrUnavailable) {
+			need.Missing(t, "qnn", err.Error())
+		}
+		if err == nil {
+			err = rt.Close()
+		}
+		if err == nil {
+			made.folder, err = compile(t, need.Python(t, "onnx", "onnxruntime", "onnxruntime_qnn"), rt.Info().BuildID)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	return filepath.Join(made.folder, name)
+}
+
+// compile keeps its results between runs, since it takes seconds and several packages need them.
+func compile(t testing.TB, python, sdk string) (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	cache = filepath.Join(cache, "axle-test", "qnn")
+	folder := filepath.Join(cache, fmt.Sprintf("%.8x", sha256.Sum256([]byte(python+sdk+script))))
+	if _, err := os.Stat(folder); err == nil {
+		return folder, nil
+	}
+	if err := os.MkdirAll(cache, 0o755); err != nil {
+		return "", err
+	}
+	scratch, err := os.MkdirTemp(cache, "partial") //nolint:usetesting // it is renamed into the cache
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(scratch)
+	cmd := exec.CommandContext(t.Context(), python, "-", scratch)
+	cmd.Stdin = strings.NewReader(script)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("make.py: %w\n%s", err, out)
+	}
+	if err := os.Rename(scratch, folder); err != nil && !errors.Is(err, os.ErrExist) {
+		return "", err
+	}
+	return folder, nil
+}
+
+// Step is how the ONNX model quantises a tensor.
+type Step struct {
+	Scale     float64
+	ZeroPoint int64
+}
+
+// Steps returns those of a model's inputs and outputs.
+func Steps(t testing.TB, model string) (steps map[string]Step) {
+	t.Helper()
+	text, err := os.ReadFile(Path(t, model+".json"))
+	if err := errors.Join(err, json.Unmarshal(text, &steps)); err != nil {
+		t.Fatal(err)
+	}
+	return steps
+}
+
+// Inputs returns a model's sample inputs, as floats.
+func Inputs(t testing.TB, d *axle.Device, model string) map[string]*axle.Tensor {
+	t.Helper()
+	return load(t, d, model+".in.npz")
+}
+
+func load(t testing.TB, d *axle.Device, name string) map[string]*axle.Tensor {
+	t.Helper()
+	tensors, err := tensorio.Load(d, Path(t, name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return tensors
+}
+
+// Match fails unless got is within one quantisation step of what ONNX Runtime makes of the sample inputs.
+func Match(t testing.TB, model string, got map[string]*axle.Tensor) {
+	t.Helper()
+	wanted, steps := load(t, devicetest.Open(t, "cpu"), model+".out.npz"), Steps(t, model)
+	if len(got) != len(wanted) {
+		t.Fatalf("%s: %d outputs, want %d", model, len(got), len(wanted))
+	}
+	for name, want := range wanted {
+		a, b := devicetest.Read[float32](t, got[name]), devicetest.Read[float32](t, want)
+		// The hundredth allows for rounding to float32, which is up to 1/256 of a 16-bit step.
+		near := func(x, y float32) bool { return math.Abs(float64(x)-float64(y)) <= 1.01*steps[name].Scale }
+		if !slices.Equal(got[name].Shape(), want.Shape()) || !slices.EqualFunc(a, b, near) {
+			t.Errorf("%s: with a step of %g, %s is\n%v, want\n%v", model, steps[name].Scale, name, a, b)
+		}
+		if spread := float64(slices.Max(b) - slices.Min(b)); spread < 50*steps[name].Scale {
+			t.Errorf("%s: %s spans too few steps to show anything", model, name)
+		}
+	}
+}
