@@ -55,7 +55,6 @@ func (p panel) offset(outer, k int) int {
 
 const (
 	shortestTiledPiece = 256
-	roomyPiece         = 2048    // with pieces shorter than this, smaller tiles are the better way to fill the device
 	longestTiledPiece  = 1 << 15 // keeps sums accurate, and a lane far below any cap on iterations
 	crowdedLane        = 32      // sums
 	mostSumBytes       = 512     // for a lane; no GPU has the registers for more
@@ -124,8 +123,10 @@ func (p *planner) fits(g *gpuProduct, how tiling, t gpuTile) bool {
 
 // fills reports whether a tile is mostly inside the product, and leaves few of the device's units idle.
 func (p *planner) fills(g *gpuProduct, t gpuTile) bool {
-	count := g.tileCount(t)
-	return 8*g.size() >= 5*count*t.sides[0]*t.sides[1] && 4*count*max(g.k/roomyPiece, 1) >= 3*p.target.Units
+	count, m, n := g.tileCount(t), g.factors[0].extent, g.factors[1].extent
+	// Pieces count too, as long as their sums take less memory traffic than the factors.
+	pieces := max(min(g.k/shortestTiledPiece, (m+n)*g.k/(2*m*n)), 1)
+	return 8*g.size() >= 5*count*t.sides[0]*t.sides[1] && 4*count*pieces >= 3*p.target.Units
 }
 
 func (p *planner) tiledPieces(g *gpuProduct, how tiling, t gpuTile) int {

@@ -13,7 +13,7 @@ const (
 	shortestPiece = 32      // elements for one lane that make a second launch worth while
 	mostPieces    = 1 << 12
 	walkUnroll    = 4
-	widestGroup   = 512
+	widestGroup   = 1024
 )
 
 // gpuRows arranges a group's lanes as [rows along beside]: along of them share each row. If the rows'
@@ -31,7 +31,7 @@ func (p *planner) arrangeRows(s space, perLane int) gpuRows {
 		along := min(ceilPow2(vectors), p.target.Subgroup)
 		// More lanes mean a barrier, so they are for rows that are long or few.
 		for along < min(widestGroup, p.target.MaxLanes) && along < vectors &&
-			(along*heldElements/2 < s.length || along < lanes && along*s.outer < lanesToFill*p.target.Units/4) {
+			(along*heldElements < s.length || along < lanes && along*s.outer < lanesToFill*p.target.Units/4) {
 			along *= 2
 		}
 		return gpuRows{max(lanes, along), along, 1, width}
@@ -88,11 +88,13 @@ func (p *planner) rowsGPU(j rowJob) {
 	exists := e.less(row, end)
 	own := e.vector(e.variable(e.b.Op(kernel.Min, row, e.sub(end, e.fixed(1))), rows, false), rowWidth)
 
-	visits := func(first, end kernel.Value, count int, whole bool) []visit {
+	// visits guards all but the first sure.
+	visits := func(first, end kernel.Value, count, sure int) []visit {
 		out := make([]visit, count)
 		for i := range out {
 			v := e.add(first, e.fixed(i*r.along))
 			out[i].across = across
+			whole := i < sure
 			if !whole {
 				out[i].guard = e.less(v, end)
 			}
@@ -110,18 +112,21 @@ func (p *planner) rowsGPU(j rowJob) {
 		first: e.b.Op(kernel.Eq, along, e.fixed(0)), ways: 1, join: r.joiner(e, across),
 	}
 	count := ceilDiv(steps, r.along)
-	if count > 2 {
-		count = ceilPow2(count) // fewer size classes
-	}
+	class := max(ceilPow2(count)/8, 1) // four counts in each octave keep the kernels few
+	count = roundUp(count, class)
 	if j.pieces == 1 && count*r.width <= heldElements && (count == 1 || count*r.width*j.cost <= heldCost) {
 		// With no loop, later passes find the values of earlier ones still in registers.
-		held := visits(along, e.size(steps), count, count*r.along == steps)
+		sure := count - class
+		if count*r.along == steps {
+			sure = count
+		}
+		held := visits(along, e.size(steps), count, sure)
 		lay.walk = func(step func([]visit), _ func()) { step(held) }
 	} else {
 		unroll := max(1, min(walkUnroll, bulkyCost/(j.cost+1)))
 		start, end := e.stretch(piece, ceilDiv(ceilDiv(steps, j.pieces), r.along)*r.along, steps)
 		lay.walk = func(step func([]visit), settle func()) {
-			e.blockedFor(start, end, r.along*unroll, func(i kernel.Value) { step(visits(e.add(i, along), end, unroll, false)) }, settle)
+			e.blockedFor(start, end, r.along*unroll, func(i kernel.Value) { step(visits(e.add(i, along), end, unroll, 0)) }, settle)
 		}
 	}
 	j.emit(e, lay)

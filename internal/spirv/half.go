@@ -23,8 +23,11 @@ func (e *emitter) nativeFloat16() bool {
 func (e *emitter) asFloat(bits id) id { return e.op(opBitcast, e.scalar(dtype.Float32), bits) }
 
 func (e *emitter) narrow(half dtype.T, x id) id {
+	if half == dtype.BFloat16 {
+		return e.asFloat(e.roundBFloat16(x))
+	}
 	bits := e.packHalves(half, x)
-	if half == dtype.Float16 && e.nativeFloat16() {
+	if e.nativeFloat16() {
 		// Drivers drop a conversion that is undone at once.
 		bits = e.wordOp(opBitwiseXor, bits, e.opaqueZero)
 	}
@@ -42,17 +45,17 @@ func (e *emitter) packHalves(half dtype.T, xs ...id) id {
 	if half == dtype.BFloat16 {
 		round = e.roundBFloat16
 	}
-	word := round(e.wordOp(opBitcast, xs[0]))
+	word := e.withConstant(opShiftRightLogical, round(xs[0]), 16)
 	if len(xs) == 2 {
-		word = e.wordOp(opBitwiseOr, word, e.withConstant(opShiftLeftLogical, round(e.wordOp(opBitcast, xs[1])), 16))
+		word = e.wordOp(opBitwiseOr, word, round(xs[1]))
 	}
 	return word
 }
 
-// shiftToEven drops a word's n low bits, rounding to nearest even.
-func (e *emitter) shiftToEven(x id, n uint32) id {
+// biasToEven adds to a word what makes dropping its n low bits round to nearest even.
+func (e *emitter) biasToEven(x id, n uint32) id {
 	odd := e.withConstant(opBitwiseAnd, e.withConstant(opShiftRightLogical, x, n), 1)
-	return e.withConstant(opShiftRightLogical, e.wordOp(opIAdd, e.withConstant(opIAdd, x, 1<<(n-1)-1), odd), n)
+	return e.wordOp(opIAdd, e.withConstant(opIAdd, x, 1<<(n-1)-1), odd)
 }
 
 // below selects then where the word x is below limit.
@@ -60,20 +63,24 @@ func (e *emitter) below(x id, limit uint32, then, otherwise id) id {
 	return e.wordOp(opSelect, e.test(opULessThan, x, e.word(limit)), then, otherwise)
 }
 
-func (e *emitter) roundBFloat16(bits id) id {
-	quiet := e.withConstant(opBitwiseOr, e.withConstant(opShiftRightLogical, bits, 16), 0x40)
-	return e.below(e.withConstant(opBitwiseAnd, bits, magnitude32), infinity32+1, e.shiftToEven(bits, 16), quiet)
+// roundBFloat16 returns a word with the float32 x as a bfloat16 in its upper half, and zeros below.
+func (e *emitter) roundBFloat16(x id) id {
+	bits := e.wordOp(opBitcast, x)
+	quiet := e.withConstant(opBitwiseOr, bits, 0x40<<16)
+	return e.withConstant(opBitwiseAnd, e.wordOp(opSelect, e.test(opFUnordNotEqual, x, x), quiet, e.biasToEven(bits, 16)), 0xffff0000)
 }
 
-func (e *emitter) roundFloat16(bits id) id {
+// roundFloat16 is roundBFloat16 for float16.
+func (e *emitter) roundFloat16(x id) id {
+	bits := e.wordOp(opBitcast, x)
 	size := e.withConstant(opBitwiseAnd, bits, magnitude32)
 	// The last place of 0.5 is the least float16, so adding it rounds a subnormal result.
 	sum := e.exact(e.op(opFAdd, e.scalar(dtype.Float32), e.asFloat(size), e.constant(dtype.Float32, oneHalf32)))
 	tiny := e.withConstant(opISub, e.wordOp(opBitcast, sum), oneHalf32)
-	normal := e.shiftToEven(e.withConstant(opISub, size, rebias), 13)
+	normal := e.withConstant(opShiftRightLogical, e.biasToEven(e.withConstant(opISub, size, rebias), 13), 13)
 	special := e.below(size, infinity32+1, e.word(0x7c00), e.word(0x7e00))
 	rounded := e.below(size, leastNormal, tiny, e.below(size, pastGreatest, normal, special))
-	return e.wordOp(opBitwiseOr, rounded, e.withConstant(opBitwiseAnd, e.withConstant(opShiftRightLogical, bits, 16), 0x8000))
+	return e.wordOp(opBitwiseOr, e.withConstant(opShiftLeftLogical, rounded, 16), e.withConstant(opBitwiseAnd, bits, 1<<31))
 }
 
 // unpackHalf widens the lower (0) or upper (1) half of a word.
