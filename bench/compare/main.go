@@ -29,6 +29,9 @@ var (
 	round  = flag.Float64("round", 0.1, "`seconds` in each of the five timed rounds, and in the warm-up")
 )
 
+// gpuWarmup is the seconds of work that bring an idle GPU's clock back up, with room to spare.
+const gpuWarmup = 0.5
+
 func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -83,6 +86,9 @@ func run(ctx context.Context) (err error) {
 	}
 
 	method := bench.Method{Warmup: *round, Round: *round, Rounds: 5}
+	if dev.Info().GPU {
+		method.Warmup = max(*round, gpuWarmup)
+	}
 	if len(suite) > 0 && (len(peers) > 0 || len(goPeers) == 0) {
 		err = bench.Compare(ctx, os.Stdout, dev, peers, suite, method)
 	}
