@@ -2,6 +2,9 @@ package mcmc
 
 import (
 	"slices"
+	"strconv"
+	"strings"
+	"sync"
 	"time"
 )
 
@@ -16,6 +19,9 @@ type Result struct {
 	options     Options // with the defaults filled in
 	variables   []variable
 	transitions [][]Transition // by chain
+
+	summarised sync.Once
+	summary    []Stat
 }
 
 // variable is a parameter or a derived value.
@@ -23,6 +29,56 @@ type variable struct {
 	name   string
 	shape  []int
 	values [][]float64 // by chain: each draw's elements in turn, row-major
+}
+
+// size is the number of elements in a draw.
+func (v variable) size() int {
+	size := 1
+	for _, d := range v.shape {
+		size *= d
+	}
+	return size
+}
+
+// column is one element of a variable.
+type column struct {
+	*variable
+	offset int // in a draw
+}
+
+// columns lists the elements of every variable, row-major.
+func (r *Result) columns() []column {
+	var all []column
+	for i := range r.variables {
+		for offset := range r.variables[i].size() {
+			all = append(all, column{&r.variables[i], offset})
+		}
+	}
+	return all
+}
+
+// index is the element's position on each axis, counted from 1.
+func (c column) index() []string {
+	index, rest := make([]string, len(c.shape)), c.offset
+	for axis, d := range slices.Backward(c.shape) {
+		index[axis], rest = strconv.Itoa(rest%d+1), rest/d
+	}
+	return index
+}
+
+func (c column) label() string {
+	if len(c.shape) == 0 {
+		return c.name
+	}
+	return c.name + "[" + strings.Join(c.index(), ",") + "]"
+}
+
+// read fills dst with a chain's draws, from the given one on.
+func (c column) read(dst []float64, chain, first int) {
+	values, size := c.values[chain], c.size()
+	for i := range dst {
+		dst[i] = values[(first+i)*size+c.offset]
+	}
 }
 
 // Transition says how the sampler came to one draw.
@@ -61,6 +117,22 @@ func (r *Result) Shape(name string) []int { return slices.Clone(r.variable(name)
 // It is nil if there is no such variable or chain.
 func (r *Result) Values(name string, chain int) []float64 {
 	return ofChain(r.variable(name).values, chain)
+}
+
+// Series returns a copy of each chain's draws of one element, named as in the summary: "mu", "z[1]" or "m[1,2]".
+// It is nil if there is none of that name.
+func (r *Result) Series(name string) [][]float64 {
+	for _, c := range r.columns() {
+		if strings.HasPrefix(name, c.name) && c.label() == name {
+			chains := make([][]float64, r.Chains)
+			for chain := range chains {
+				chains[chain] = make([]float64, r.Draws)
+				c.read(chains[chain], chain, 0)
+			}
+			return chains
+		}
+	}
+	return nil
 }
 
 // Transitions returns a copy of the sampler's record of each draw of a chain, or nil if there is no such chain.

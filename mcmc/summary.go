@@ -1,0 +1,137 @@
+package mcmc
+
+import (
+	"math"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// Stat summarises the draws of one element of a variable, over all chains. The diagnostics are those of
+// Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), as Stan and ArviZ compute them.
+//
+// What cannot be computed is NaN: everything if a draw is NaN, the diagnostics with fewer than four draws
+// in a chain, and the RHat of a constant.
+type Stat struct {
+	Name string // counted from 1, as in Stan: "mu", "z[1]", "m[1,2]"
+
+	Mean, SD        float64
+	Q5, Median, Q95 float64
+
+	MCSE    float64 // the Monte Carlo standard error of Mean
+	ESSBulk float64 // the effective sample size for the centre of the distribution
+	ESSTail float64 // and for Q5 and Q95
+	RHat    float64 // rank-normalised split R-hat; above 1.01, the chains disagree
+
+	_ struct{}
+}
+
+// Summary has a Stat for each element of each variable, in the order of Names and then row-major.
+func (r *Result) Summary() []Stat {
+	r.summarised.Do(func() {
+		columns := r.columns()
+		r.summary = make([]Stat, len(columns))
+		scores := normalScores(r.Chains * (r.Draws / 2) * 2)
+		inParallel(len(columns), func() func(int) {
+			s := &summariser{chains: r.Chains, draws: r.Draws, ranker: ranker{scores: scores}}
+			return func(i int) { r.summary[i] = s.summarise(columns[i]) }
+		})
+	})
+	return slices.Clone(r.summary)
+}
+
+// inParallel does jobs 0 to n-1. Each goroutine calls newWorker once, and so has memory of its own.
+func inParallel(n int, newWorker func() func(job int)) {
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(n, runtime.GOMAXPROCS(0)) {
+		workers.Go(func() {
+			work := newWorker()
+			for job := int(next.Add(1)) - 1; job < n; job = int(next.Add(1)) - 1 {
+				work(job)
+			}
+		})
+	}
+	workers.Wait()
+}
+
+// summariser keeps its memory from one column to the next.
+type summariser struct {
+	chains, draws int
+	x, work       []float64
+	ranker
+	correlator
+}
+
+const fewestDraws = 4 // for diagnostics: each half of a chain needs a variance
+
+func (s *summariser) summarise(c column) Stat {
+	nan := math.NaN()
+	stat := Stat{Name: c.label(), Mean: nan, SD: nan, Q5: nan, Median: nan, Q95: nan, MCSE: nan, ESSBulk: nan, ESSTail: nan, RHat: nan}
+	x, half := s.split(c), s.draws/2
+	if len(x) == 0 || slices.ContainsFunc(x, math.IsNaN) {
+		return stat
+	}
+	mean, variance := moments(x)
+	sorted := s.sort(x)
+	stat.Mean, stat.SD = mean, math.Sqrt(variance)
+	stat.Q5, stat.Median, stat.Q95 = quantile(sorted, 0.05), quantile(sorted, 0.5), quantile(sorted, 0.95)
+	if s.draws < fewestDraws {
+		return stat
+	}
+
+	x = x[:2*s.chains*half]
+	sorted = slices.DeleteFunc(sorted, func(d draw) bool { return d.at >= len(x) })
+	s.work = append(s.work[:0], x...)
+	stat.MCSE = stat.SD / math.Sqrt(s.ess(s.work, half))
+
+	stat.ESSTail = math.Inf(1)
+	for _, q := range []float64{stat.Q5, stat.Q95} {
+		for i, v := range x {
+			if s.work[i] = 0; v <= q {
+				s.work[i] = 1
+			}
+		}
+		stat.ESSTail = min(stat.ESSTail, s.ess(s.work, half))
+	}
+
+	s.normalise(s.work, sorted)
+	stat.RHat = rHat(s.work, half)
+	stat.ESSBulk = s.ess(s.work, half)
+	s.normalise(s.work, s.fold(sorted))
+	if spread := rHat(s.work, half); spread > stat.RHat {
+		stat.RHat = spread
+	}
+	return stat
+}
+
+// split returns the halves of each chain in turn, and after them the middle draws of chains of odd length.
+func (s *summariser) split(c column) []float64 {
+	s.x = resize(s.x, s.chains*s.draws)
+	half, odd := s.draws/2, s.draws%2
+	for chain := range s.chains {
+		c.read(s.x[2*chain*half:][:half], chain, 0)
+		c.read(s.x[(2*chain+1)*half:][:half], chain, half+odd)
+		c.read(s.x[2*s.chains*half+chain*odd:][:odd], chain, half)
+	}
+	return s.x
+}
+
+func resize[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
+
+// moments returns the mean and the unbiased variance. Those of a constant are exact.
+func moments(x []float64) (mean, variance float64) {
+	origin := x[0]
+	if math.IsInf(origin, 0) {
+		origin = 0
+	}
+	for _, v := range x {
+		mean += v - origin
+	}
+	mean = origin + mean/float64(len(x))
+	for _, v := range x {
+		variance += (v - mean) * (v - mean)
+	}
+	return mean, variance / float64(len(x)-1)
+}
