@@ -2,6 +2,7 @@ package axle
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/axle/axle/internal/lazy"
 	"github.com/axle/axle/internal/lru"
@@ -31,6 +32,7 @@ type signature struct {
 
 type jitted struct {
 	f       Func
+	results atomic.Int64 // of the latest trace
 	mu      sync.Mutex
 	known   *lru.Cache[signature, traced]
 	tracing map[signature]chan struct{}
@@ -55,6 +57,9 @@ func (j *jitted) call(in ...*Tensor) []*Tensor {
 func (j *jitted) lookUp(in []*Tensor) (traced, error) {
 	d, err := deviceOf(in)
 	if err != nil && len(in) > 0 {
+		if results := j.results.Load(); results > 0 {
+			return traced{device: d, results: int(results)}, describe("Jit", "", err)
+		}
 		return traceOn("Jit", j.f, in)
 	}
 	types := make([]byte, 0, 128)
@@ -92,6 +97,7 @@ func (j *jitted) lookUp(in []*Tensor) (traced, error) {
 		if r.Function != nil && !r.Dependent {
 			r.Retain()
 			j.known.Put(key, r)
+			j.results.Store(int64(r.results))
 		}
 		delete(j.tracing, key)
 		close(done)

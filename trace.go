@@ -89,9 +89,20 @@ func traceBody(op string, in []*Tensor, like []*node, err error, f Func) (traced
 	}
 	if err != nil {
 		err = describe(op, "", err)
-		return traced{device: d, results: len(f(failAll(len(in), d, err)...))}, err
+		return traced{device: d, results: countResults(f, failAll(len(in), d, err))}, err
 	}
 	return trace(op, f, d, like)
+}
+
+// countResults calls f on failed tensors. They have no shape, which f may rightly take for granted;
+// if it panics, one result is the best guess.
+func countResults(f Func, failed []*Tensor) (count int) {
+	defer func() {
+		if recover() != nil {
+			count = 1
+		}
+	}()
+	return len(f(failed...))
 }
 
 // derive makes r.results tensors of the nodes that f makes from those of in.

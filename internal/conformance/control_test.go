@@ -280,3 +280,12 @@ func TestLongVectorsLoopInStrips(t *testing.T) {
 		}
 	})
 }
+
+func TestTransformOfAFailedTensorDoesNotPanic(t *testing.T) {
+	d := open(t, "cpu")
+	f := axle.Jit(func(in ...*axle.Tensor) tensors { return tensors{in[0].Div(in[0].Shape()[0]), in[0]} })
+	bad := floats(d, 1, 2).Reshape(3)
+	expectError(t, f(bad)[0].Err(), axle.ErrShape, "Reshape")
+	expect[float32](t, f(floats(d, 4, 6))[0], 2, 3)
+	expectError(t, f(bad)[1].Err(), axle.ErrShape, "Reshape")
+}

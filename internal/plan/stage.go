@@ -60,6 +60,7 @@ const (
 	cheapMaskCost  = 16      // may be repeated if it reads none
 	smallBroadcast = 1 << 14 // up to this size, repeating any expression costs less than a launch
 	inlineParts    = 4       // a Concat of more is not worth choosing among for each element
+	smallParts     = 64      // unless it is so small that a launch for each costs more
 )
 
 func kindOf(n *graph.Node) kind {
@@ -78,7 +79,7 @@ func kindOf(n *graph.Node) kind {
 		return runningSum
 	case n.Op == graph.ScatterAdd:
 		return scatter
-	case n.Op == graph.Update, n.Op == graph.Concat && len(n.In) > inlineParts:
+	case n.Op == graph.Update, n.Op == graph.Concat && len(n.In) > inlineParts && (len(n.In) > smallParts || n.Size()*len(n.In) > smallBroadcast):
 		return assembly
 	}
 	return pointwise
@@ -161,6 +162,7 @@ func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 		}
 		d, k := wanted[n], kindOf(n)
 		shared := (d.uses > 1 || d.repeated) && !isView(n) && !b.cheap(n, d)
+		shared = shared || n.Op == graph.Concat && b.loads > smallParts // a chain of them would visit every part for each element
 		if n.Size() > 0 && (k != pointwise || isOutput[n] || shared) {
 			s := &stage{node: n, kind: k, order: len(p.stages), cost: b.cost, output: isOutput[n]}
 			p.analyse(s, n.Op == graph.Param && n.Index >= len(g.Params)-g.Fixed)
