@@ -20,6 +20,10 @@ func init() {
 	bridge.Fail = func(op string, err error) any { return &Tensor{err: describe(op, "", err)} }
 	bridge.Describe = func(op string, err error) error { return describe(op, "", err) }
 	bridge.Compose = func(op string, f, in any) any { return compose(op, f.(Func), in.([]*Tensor)) }
+	bridge.Jit = func(f any) (any, func()) {
+		j := newJitted(f.(Func))
+		return Func(j.call), j.forget
+	}
 	bridge.Trace = func(op string, f, like any) (*lazy.Function, error) {
 		r, err := traceOn(op, f.(Func), like.([]*Tensor))
 		return r.Function, err

@@ -20,9 +20,20 @@ func Jit(f Func) Func {
 	if f == nil {
 		return func(...*Tensor) []*Tensor { return failAll(1, nil, describe("Jit", "", errNilFunc)) }
 	}
+	return newJitted(f).call
+}
+
+func newJitted(f Func) *jitted {
 	j := &jitted{f: f, tracing: make(map[signature]chan struct{})}
 	j.known = lru.New(mostSignatures, func(_ signature, r traced) { r.Close() })
-	return j.call
+	return j
+}
+
+// forget lets go of every trace, and so of what they captured.
+func (j *jitted) forget() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.known.Clear()
 }
 
 type signature struct {

@@ -25,6 +25,9 @@ var (
 	// derives from them are closed, but for its results, which join the scope of its inputs.
 	Compose func(op string, f, in any) (out any)
 
+	// Jit is axle.Jit of an axle.Func, with a function that frees its traces and what they captured.
+	Jit func(f any) (jitted any, forget func())
+
 	// Trace traces an axle.Func on placeholders like []*axle.Tensor. The caller closes the result.
 	Trace func(op string, f, like any) (*lazy.Function, error)
 )

@@ -1,0 +1,58 @@
+package onnx
+
+import (
+	"math"
+	"path/filepath"
+	"strings"
+)
+
+// externalData returns the elements of a tensor that is in another file.
+func (f *File) externalData(s *stored) []byte {
+	if !filepath.IsLocal(s.location) {
+		fail("tensor %q is in %q, which is outside the model's folder", s.name, s.location)
+	}
+	path := f.resolve(s.location)
+	data, ok := f.external[path]
+	if !ok {
+		if data = f.mapWhole(path, math.MaxInt); IsLFSPointer(data) {
+			fail("%s: %s", s.location, LFSAdvice)
+		}
+		if f.external == nil {
+			f.external = make(map[string][]byte)
+		}
+		f.external[path] = data
+	}
+	size := s.bytes()
+	if s.length >= 0 && s.length != size {
+		fail("tensor %q of shape %v takes %d bytes, but its external data has %d", s.name, s.shape, size, s.length)
+	}
+	if s.offset > len(data)-size {
+		fail("%s is cut short: it has %d bytes, and tensor %q takes %d from %d on", s.location, len(data), s.name, size, s.offset)
+	}
+	return data[s.offset:][:size]
+}
+
+// resolve follows the symbolic links of a location. They must end in the model's folder, or in the folder
+// that the model's own link ends in: a Hugging Face cache keeps both files there under other names.
+func (f *File) resolve(location string) string {
+	follow := func(path string) string {
+		path, err := filepath.EvalSymlinks(path)
+		if err != nil {
+			fail("external data %q: %w", location, err)
+		}
+		path, err = filepath.Abs(path)
+		check(err)
+		return path
+	}
+	folder := follow(filepath.Dir(f.path))
+	path := follow(filepath.Join(folder, location))
+	if rest, err := filepath.Rel(folder, path); err == nil && filepath.IsLocal(rest) {
+		return path
+	}
+	blobs := filepath.Dir(follow(f.path))
+	snapshots := filepath.Join(filepath.Dir(blobs), "snapshots") + string(filepath.Separator)
+	if filepath.Base(blobs) != "blobs" || filepath.Dir(path) != blobs || !strings.HasPrefix(folder, snapshots) {
+		fail("external data %q is a link to %s, which is outside the model's folder", location, path)
+	}
+	return path
+}

@@ -1,0 +1,111 @@
+package onnx
+
+import (
+	"bytes"
+	"math"
+	"os"
+	"runtime/debug"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// File is a parsed model whose weights are still on disk.
+type File struct {
+	Producer        string
+	Opsets          map[string]int // by domain; the standard one is ""
+	Inputs, Outputs []Port
+	Ops             map[string]int // how many nodes use each, with functions expanded
+	Unsupported     []string       // all that keeps the model from loading
+	Weights         int            // elements
+	WeightBytes     int
+
+	path      string
+	mapped    [][]byte // the model's file, and then those of its external data
+	external  map[string][]byte
+	graph     *graph
+	functions map[functionName]*function
+	tensors   []*stored
+}
+
+// Detect reports whether a file that begins with head is a model. The format has no magic number, but
+// writers put the fields in order: a small ir_version, then some names and numbers, then the graph.
+func Detect(head []byte) bool {
+	if len(head) < 3 || head[0] != 1<<3 || head[1] == 0 || head[1] >= 64 {
+		return false
+	}
+	number, kind, _ := protowire.ConsumeTag(head[2:])
+	return number == 5 && kind == protowire.VarintType || number >= 2 && number <= 8 && kind == protowire.BytesType
+}
+
+// IsLFSPointer reports whether a file that begins with head is what Git leaves in place of a large one.
+func IsLFSPointer(head []byte) bool { return bytes.HasPrefix(head, []byte("version https://git-lfs.")) }
+
+// LFSAdvice says what such a file is and what to do.
+const LFSAdvice = `it is a Git LFS pointer, not the file itself; fetch that with "git lfs pull"`
+
+// Open parses a model. It reads no weights, and no other file.
+func Open(path string) (*File, error) {
+	f := &File{path: path}
+	if err := reading(func() { f.parse(f.mapWhole(path, mostFileBytes)) }); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// reading is catch for code that reads a mapped file, which another program may cut short meanwhile.
+func reading(f func()) error {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	return catch(f)
+}
+
+func (f *File) parse(data []byte) {
+	var p parser
+	p.model(data, f)
+	f.tensors = p.tensors
+	for _, s := range f.tensors {
+		f.Weights += min(sizeOf(s.shape), math.MaxInt-f.Weights)
+		f.WeightBytes += min(s.bytes(), math.MaxInt-f.WeightBytes)
+	}
+	// Old files list their weights as inputs too.
+	weights := make(map[string]bool)
+	for _, s := range f.graph.weights {
+		weights[s.name] = true
+	}
+	f.graph.inputs = slices.DeleteFunc(f.graph.inputs, func(p Port) bool { return weights[p.Name] })
+	f.Inputs, f.Outputs = f.graph.inputs, f.graph.outputs
+	f.link()
+}
+
+func (f *File) mapWhole(path string, limit int64) []byte {
+	// Opening a pipe could block for ever, so its kind is checked first.
+	info, err := os.Stat(path)
+	check(err)
+	switch {
+	case !info.Mode().IsRegular():
+		fail("%s is not a regular file", path)
+	case info.Size() > limit:
+		fail("the file has %d bytes, and the limit is %d; larger models keep their weights as external data", info.Size(), limit)
+	case info.Size() == 0:
+		return nil
+	}
+	r, err := os.Open(path)
+	check(err)
+	defer r.Close()
+	data, err := mapFile(r, int(info.Size()))
+	check(err)
+	f.mapped = append(f.mapped, data)
+	return data
+}
+
+// Close lets go of the files. A [Program] does not need them.
+func (f *File) Close() {
+	for _, data := range f.mapped {
+		unmap(data)
+	}
+	for _, s := range f.tensors {
+		s.message = nil
+	}
+	f.mapped, f.external = nil, nil
+}

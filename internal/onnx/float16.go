@@ -1,0 +1,71 @@
+package onnx
+
+import (
+	"slices"
+
+	"github.com/axle/axle"
+)
+
+func (p *Program) narrows(n *node) bool { return p.options.Float16 && n.domain == "" && products[n.op] }
+
+// inFloat16 runs the operator on float16 operands, and gives its results as float32 again. The casts fuse
+// with their neighbours. Sums, norms and masks stay in float32, where models count on its range.
+func (c *call) inFloat16() []*value {
+	c.args = slices.Clone(c.args)
+	for i, v := range c.args {
+		switch {
+		case v == nil || v.dtype != axle.Float32:
+		case v.fixed:
+			v.narrow.Do(func() {
+				t := c.frame.program.scope.Track(c.tensor(v).Cast(axle.Float16))
+				v.half = &value{dtype: axle.Float16, shape: v.shape, tensor: t, fixed: true}
+			})
+			c.args[i] = v.half
+		default:
+			c.args[i] = tensorValue(c.tensor(v).Cast(axle.Float16))
+		}
+	}
+	var out []*axle.Tensor
+	for _, v := range c.operator.run(c) {
+		out = append(out, c.tensor(v).Cast(axle.Float32))
+		v.tensor.Close()
+	}
+	return c.results(out)
+}
+
+// onlyNarrowed returns the weights of the main graph that nothing needs in float32.
+func (p *Program) onlyNarrowed() map[*stored]bool {
+	wide := make(map[string]bool)
+	var visit func(g *graph)
+	visit = func(g *graph) {
+		for _, out := range g.outputs {
+			wide[out.Name] = true
+		}
+		for _, n := range g.nodes {
+			for _, name := range n.inputs {
+				wide[name] = wide[name] || !p.narrows(n)
+			}
+			for _, a := range n.attributes {
+				if a.graph != nil {
+					visit(a.graph)
+				}
+			}
+		}
+	}
+	visit(p.graph)
+	narrow := make(map[*stored]bool)
+	for _, s := range p.graph.weights {
+		narrow[s] = p.options.Float16 && !wide[s.name] && dtypes[s.element] == axle.Float32
+	}
+	return narrow
+}
+
+// narrowWeight stores a weight in float16 alone.
+func (p *Program) narrowWeight(v *value) {
+	v.narrow.Do(func() {
+		v.half = tensorValue(v.tensor.Cast(axle.Float16))
+		v.half.fixed = true
+		v.tensor.Close()
+		check(axle.Eval(background, v.half.tensor))
+	})
+}

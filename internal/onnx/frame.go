@@ -1,0 +1,167 @@
+package onnx
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/axle/axle"
+)
+
+// frame is one walk over one graph.
+type frame struct {
+	ctx     context.Context
+	program *Program
+	scope   *axle.Scope // of the values that are not fixed
+	traced  bool        // the walk is under Jit
+	outer   *frame      // whose names this graph can see
+	names   map[string]*value
+}
+
+// errNeedsValues ends a trace that cannot go on without the value of a placeholder.
+var errNeedsValues = errors.New("a size or a branch depends on the values of the inputs")
+
+// nested returns a frame for a subgraph.
+func (f *frame) nested() *frame {
+	inner := *f
+	inner.outer = f
+	return &inner
+}
+
+func (f *frame) walk(g *graph, in []*value) []*value {
+	f.names = make(map[string]*value, len(g.nodes)+len(g.weights))
+	for _, s := range g.weights {
+		f.names[s.name] = s.value
+	}
+	if len(in) > len(g.inputs) {
+		fail("a graph of %d inputs is given %d", len(g.inputs), len(in))
+	}
+	for i, p := range g.inputs {
+		if i < len(in) {
+			f.names[p.Name] = in[i]
+		} else if f.names[p.Name] == nil {
+			f.names[p.Name] = nil // an optional input of a function
+		}
+	}
+	for _, n := range g.nodes {
+		check(f.ctx.Err())
+		if err := catch(func() { f.step(n) }); err != nil {
+			check(fmt.Errorf("%s %q: %w", n.op, cmp.Or(n.name, cmp.Or(n.outputs...)), err))
+		}
+	}
+	out := make([]*value, len(g.outputs))
+	for i, p := range g.outputs {
+		if out[i] = f.lookUp(p.Name); out[i] == nil {
+			fail("output %q has no value", p.Name)
+		}
+	}
+	return out
+}
+
+func (f *frame) lookUp(name string) *value {
+	for ; f != nil; f = f.outer {
+		if v, ok := f.names[name]; ok {
+			return v
+		}
+	}
+	fail("nothing named %q has been computed", name)
+	return nil
+}
+
+func (f *frame) step(n *node) {
+	args, fixed := make([]*value, len(n.inputs)), true
+	for i, name := range n.inputs {
+		if name != "" {
+			args[i] = f.lookUp(name)
+			fixed = fixed && (args[i] == nil || args[i].fixed)
+		}
+	}
+	var out []*value
+	switch {
+	case n.body != nil:
+		inner := f.nested()
+		inner.outer = nil
+		out = inner.walk(n.body, args)
+	case fixed && !n.operator.varies:
+		out = f.share(&n.folded, func() []*value { return f.apply(n, args) })
+	default:
+		out = f.apply(n, args)
+	}
+	for i, name := range n.outputs {
+		if name == "" {
+			continue
+		}
+		if i >= len(out) || out[i] == nil {
+			unsupported("output %d is not supported", i)
+		}
+		f.names[name] = out[i]
+	}
+}
+
+func (f *frame) apply(n *node, args []*value) []*value {
+	c := &call{node: n, device: f.program.device, frame: f, args: args, scope: axle.NewScope()}
+	defer c.scope.Close()
+	if f.program.narrows(n) && slices.ContainsFunc(args, func(v *value) bool { return v != nil && v.dtype == axle.Float32 }) {
+		return c.inFloat16()
+	}
+	return n.operator.run(c)
+}
+
+// share computes values once for the program. If two walks race, the loser's stay unused.
+func (f *frame) share(slot *atomic.Pointer[[]*value], compute func() []*value) []*value {
+	if slot.Load() == nil {
+		out := slices.Clone(compute())
+		for i, v := range out {
+			if v != nil && !v.fixed {
+				out[i] = &value{dtype: v.dtype, shape: v.shape, data: v.data, fixed: true}
+				if v.data == nil {
+					out[i].tensor = f.program.scope.Track(v.tensor)
+				}
+			}
+		}
+		slot.CompareAndSwap(nil, &out)
+	}
+	return *slot.Load()
+}
+
+// tensor returns the value's own handle.
+func (f *frame) tensor(v *value) *axle.Tensor {
+	if v.data == nil {
+		return v.tensor
+	}
+	if !v.fixed {
+		return f.scope.Track(onDevice(f.program.device, v.dtype, v.data, v.shape))
+	}
+	v.upload.Do(func() { v.tensor = f.program.scope.Track(onDevice(f.program.device, v.dtype, v.data, v.shape)) })
+	return v.tensor
+}
+
+// read returns a value's bytes, computing them on the device if it must.
+func (f *frame) read(v *value) []byte {
+	if v.dtype.Bits() < 8 {
+		fail("a size or an index is %v", v.dtype)
+	}
+	if v.data != nil {
+		return v.data
+	}
+	data, err := axle.Fetch(f.ctx, v.tensor)
+	if errors.Is(err, axle.ErrTraced) {
+		err = errNeedsValues
+	}
+	check(err)
+	return data[0]
+}
+
+// varying returns v as a value that is not known to be the same in every run.
+func (f *frame) varying(v *value) *value {
+	if !v.fixed {
+		return v
+	}
+	if v.data != nil {
+		return &value{dtype: v.dtype, shape: v.shape, data: v.data}
+	}
+	return tensorValue(f.scope.Track(v.tensor.To(f.program.device)))
+}

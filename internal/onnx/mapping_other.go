@@ -1,0 +1,14 @@
+//go:build !unix
+
+package onnx
+
+import "os"
+
+func mapFile(f *os.File, size int) ([]byte, error) {
+	data := make([]byte, size)
+	_, err := f.ReadAt(data, 0)
+	return data, err
+}
+
+func unmap([]byte) {}
+func evict([]byte) {}

@@ -1,0 +1,140 @@
+package onnx
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/fault"
+)
+
+// Options are the choices of [File.Load].
+type Options struct {
+	// Float16 runs the matrix products and convolutions of a float32 model in float16.
+	Float16 bool
+}
+
+// Program is a model on a device. It is safe for concurrent use.
+type Program struct {
+	device  *axle.Device
+	graph   *graph
+	options Options
+	scope   *axle.Scope // the weights, and what is folded from them
+
+	jitted  axle.Func
+	forget  func()
+	dynamic atomic.Bool // a trace has needed the values of inputs
+}
+
+// background is the context of work that all callers share.
+var background = context.Background()
+
+// Load copies the weights to d. It may be called once.
+func (f *File) Load(d *axle.Device, o Options) (*Program, error) {
+	if len(f.Unsupported) > 0 {
+		return nil, fault.New(axle.ErrUnsupported, "the model needs what is not supported: %s", strings.Join(f.Unsupported, "; "))
+	}
+	p := &Program{device: d, graph: f.graph, options: o, scope: axle.NewScope()}
+	jitted, forget := bridge.Jit(axle.Func(func(in ...*axle.Tensor) []*axle.Tensor { return p.walk(background, true, in) }))
+	p.jitted, p.forget = jitted.(axle.Func), forget
+	p.dynamic.Store(len(f.Inputs) == 0)
+	if err := reading(func() { p.loadWeights(f) }); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Program) loadWeights(f *File) {
+	narrow := p.onlyNarrowed()
+	for _, s := range f.tensors {
+		var data []byte
+		if s.location != "" {
+			data = f.externalData(s)
+		} else {
+			data = s.elements()
+		}
+		v := &value{dtype: dtypeOf(s.element), shape: s.shape, fixed: true}
+		if s.value = v; sizeOf(s.shape) <= mostOnHost {
+			v.data = append([]byte{}, data...)
+			continue
+		}
+		v.tensor = p.scope.Track(axle.FromBytes(p.device, v.dtype, data, s.shape...))
+		check(v.tensor.Err())
+		if len(data) >= 1<<20 {
+			for _, pages := range f.mapped {
+				evict(pages)
+			}
+		}
+		if narrow[s] {
+			p.narrowWeight(v)
+		}
+	}
+}
+
+// Run returns the outputs for inputs on the program's device. Like any op's, they are computed when they are read.
+func (p *Program) Run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor, error) {
+	if !p.dynamic.Load() {
+		out, err := sound(p.jitted(in...))
+		if !errors.Is(err, errNeedsValues) {
+			return out, err
+		}
+		p.dynamic.Store(true)
+	}
+	walk := axle.Func(func(in ...*axle.Tensor) []*axle.Tensor { return p.walk(ctx, false, in) })
+	return sound(bridge.Compose("ONNX", walk, in).([]*axle.Tensor))
+}
+
+func sound(out []*axle.Tensor) ([]*axle.Tensor, error) {
+	for _, t := range out {
+		if err := t.Err(); err != nil {
+			if e, ok := errors.AsType[failure](err); ok {
+				err = e.error // it names the node, which says more than a line of Go
+			}
+			return nil, err
+		}
+	}
+	return out, nil
+}
+
+// walk returns new handles, in no scope.
+func (p *Program) walk(ctx context.Context, traced bool, in []*axle.Tensor) []*axle.Tensor {
+	f := &frame{ctx: ctx, program: p, scope: axle.NewScope(), traced: traced}
+	defer f.scope.Close()
+	return f.walkTensors(p.graph, in, len(p.graph.outputs))
+}
+
+// walkTensors is walk as the body of a transform, so a failure comes as n tensors that carry it.
+func (f *frame) walkTensors(g *graph, in []*axle.Tensor, n int) (out []*axle.Tensor) {
+	err := catch(func() {
+		args := make([]*value, len(in))
+		for i, t := range in {
+			args[i] = tensorValue(t)
+		}
+		if len(g.outputs) != n {
+			fail("a graph has %d outputs, not %d", len(g.outputs), n)
+		}
+		for _, v := range f.walk(g, args) {
+			out = append(out, f.scope.Track(f.tensor(v).To(f.program.device)))
+		}
+	})
+	if err != nil {
+		return slices.Repeat([]*axle.Tensor{bridge.Fail("ONNX", failure{err}).(*axle.Tensor)}, max(n, 1))
+	}
+	if f.outer == nil {
+		for _, t := range out {
+			f.scope.Keep(t)
+		}
+	}
+	return out
+}
+
+// Close frees the weights, once no result needs them.
+func (p *Program) Close() {
+	p.forget()
+	p.scope.Close()
+}
