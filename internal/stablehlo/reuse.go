@@ -15,7 +15,7 @@ func reuses(g *graph.Graph) []int {
 	pairs := slices.Repeat([]int{-1}, len(g.Params))
 	for i, out := range g.Outputs {
 		queue := []*graph.Node{out}
-		for at := 0; at < min(len(queue), reuseReach); at++ {
+		for at := 0; at < len(queue) && at < reuseReach; at++ {
 			n := queue[at]
 			if n.Op == graph.Param && n.DType == out.DType && pairs[n.Index] < 0 {
 				pairs[n.Index] = i
