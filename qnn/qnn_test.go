@@ -3,9 +3,11 @@ package qnn_test
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"math"
 	"os"
+	"path/filepath"
 	"reflect"
 	"runtime"
 	"slices"
@@ -274,4 +276,30 @@ func TestRunLeavesOnlyItsOutputsAndTheyJoinTheScope(t *testing.T) {
 	if a, b := d.Stats().BuffersLive, other.Stats().BuffersLive; a != 0 || b != 0 {
 		t.Errorf("%d and %d buffers are left", a, b)
 	}
+}
+
+// A hole between a binary's description and its graphs stands in for gigabytes of weights.
+func TestLoadFileMapsAHugeFile(t *testing.T) {
+	rt, path := open(t), filepath.Join(t.TempDir(), "huge.bin")
+	data := must(os.ReadFile(qnntest.Path(t, "mlp.bin")))(t)
+	const offsetField, far = 24, 5 << 30
+	near := binary.LittleEndian.Uint64(data[offsetField:])
+	binary.LittleEndian.PutUint64(data[offsetField:], far)
+	f := must(os.Create(path))(t)
+	must(f.Write(data[:near]))(t)
+	must(f.WriteAt(data[near:], far))(t)
+	if err := f.Close(); err != nil {
+		t.Fatal(err)
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	c := must(rt.LoadFile(path))(t)
+	runtime.ReadMemStats(&after)
+	if n := after.TotalAlloc - before.TotalAlloc; n > 1<<20 {
+		t.Errorf("loading allocated %d bytes", n)
+	}
+	if bytes.Contains(must(os.ReadFile("/proc/self/maps"))(t), []byte(path)) {
+		t.Error("the file is still mapped")
+	}
+	runSample(t, devicetest.Open(t, "cpu"), must(c.Graph(""))(t), "mlp")
 }
