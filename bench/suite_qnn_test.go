@@ -103,7 +103,8 @@ func benchmarkExecute(b *testing.B, g *qnn.Graph, model string) {
 	cmd := exec.CommandContext(ctx, need.Python(b, "onnxruntime_qnn"), "-B", "peers/time_qnn.py", qnntest.Path(b, model+"0.onnx"))
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(request), &log
 	reply, err := cmd.Output()
-	if err != nil || json.Unmarshal(reply, &theirs) != nil {
+	// The emulator prints a line of its own first.
+	if err != nil || json.Unmarshal(reply[max(bytes.IndexByte(reply, '{'), 0):], &theirs) != nil {
 		b.Fatalf("%v\n%s%s", err, reply, &log)
 	}
 	for i, t := range g.Info().Outputs {

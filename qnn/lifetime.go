@@ -39,7 +39,7 @@ func begin[T any](owner *T, l *life) *life {
 	}
 	count(func() { l.count.Alive++; l.count.Created++ })
 	// Freeing may be slow, and all cleanups share a few goroutines.
-	runtime.AddCleanup(owner, func(l *life) { go l.close() }, l) //nolint:errcheck // nobody is left to tell
+	runtime.AddCleanup(owner, func(l *life) { go l.close() }, l)
 	return l
 }
 

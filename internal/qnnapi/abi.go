@@ -10,18 +10,18 @@ type version struct{ major, minor, patch uint32 }
 
 // provider is the start of a QnnInterface_t, whose table grows with the minor version.
 type provider struct {
-	backendID      uint32
-	name           *byte
-	core, ownCalls version
-	table          [backendSlots]uintptr
+	backendID uint32
+	_         *byte
+	core, _   version
+	table     [backendSlots]uintptr
 }
 
 // systemProvider is the start of a QnnSystemInterface_t.
 type systemProvider struct {
-	backendID uint32
-	name      *byte
-	api       version
-	table     [systemSlots]uintptr
+	_     uint32
+	_     *byte
+	api   version
+	table [systemSlots]uintptr
 }
 
 // function is a slot in a provider's table.
@@ -144,12 +144,12 @@ type graphInfo struct {
 
 // binaryInfo is how a QnnSystemContext_BinaryInfo_t starts in every version.
 type binaryInfo struct {
-	version        uint32
-	_              uint32
-	backendID      uint32
-	buildID        *byte
-	core, ownCalls version
-	socVersion     *byte
+	version    uint32
+	_          uint32
+	backendID  uint32
+	buildID    *byte
+	core, _    version
+	socVersion *byte
 }
 
 // binaryInfoV1 is also the start of version 2.
@@ -183,7 +183,7 @@ type powerConfig struct {
 	option, id                    uint32
 	setScaling, scaling, mode     uint32
 	setSleepLatency, sleepLatency uint32
-	setSleepDisable, sleepDisable uint32
+	_                             [2]uint32
 	bus, core                     corners
 }
 

@@ -73,7 +73,7 @@ func facts() []fact {
 	at("quantizationEncoding", 4, unsafe.Offsetof(q.encoding))
 	at("bwAxisScaleOffsetEncoding", 8, unsafe.Offsetof(q.union))
 	is("sizeof(Qnn_ScaleOffset_t)", 8, unsafe.Sizeof(b.scaleOffset))
-	is("offsetof(Qnn_ScaleOffset_t, offset)", 4, unsafe.Offsetof(b.scaleOffset.offset))
+	is("offsetof(Qnn_ScaleOffset_t, offset)", 4, unsafe.Offsetof(scaleOffset{}.offset))
 	is("offsetof(Qnn_BwScaleOffset_t, scale)", 4, unsafe.Offsetof(b.scaleOffset))
 	is("offsetof(Qnn_BwScaleOffset_t, offset)", 8, unsafe.Offsetof(b.offset))
 	in("Qnn_AxisScaleOffset_t", "")
