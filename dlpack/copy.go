@@ -115,10 +115,11 @@ func move(to, from placed) error {
 type axis struct{ n, to, from int }
 
 func moveApart(to, from placed) {
-	width := to.dtype.bytes(1)
+	element := to.dtype.bytes(1)
+	width := element // of the pieces that are side by side in both
 	var axes []axis
 	for i, n := range slices.Backward(to.Shape) {
-		next := axis{n, to.Strides[i] * width, from.Strides[i] * width}
+		next := axis{n, to.Strides[i] * element, from.Strides[i] * element}
 		switch {
 		case n == 1:
 		case len(axes) == 0 && next.to == width && next.from == width:
