@@ -2,49 +2,19 @@ package xla_test
 
 import (
 	"fmt"
-	"os"
-	"runtime/debug"
 	"strings"
 	"testing"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/devicetest"
 	"github.com/axle/axle/xla"
 )
-
-func resident(t *testing.T) int {
-	debug.FreeOSMemory()
-	statm, err := os.ReadFile("/proc/self/statm")
-	check(t, err)
-	var size, pages int
-	_, err = fmt.Sscan(string(statm), &size, &pages)
-	check(t, err)
-	return pages * os.Getpagesize()
-}
-
-// staysFlat fails if count steps, after a fifth as many to warm up, add more than allowed bytes.
-func staysFlat(t *testing.T, count, allowed int, step func(i int)) {
-	if testing.Short() {
-		t.Skip("it takes seconds")
-	}
-	for i := range count / 5 {
-		step(count + i)
-	}
-	before := resident(t)
-	for i := range count {
-		step(i)
-	}
-	grown := resident(t) - before
-	t.Logf("resident memory grew by %d KiB", grown>>10)
-	if grown > allowed {
-		t.Errorf("that is more than %d KiB", allowed>>10)
-	}
-}
 
 // The allowance is 32 bytes a run, less than any object of the plugin's.
 func TestRunsDoNotLeak(t *testing.T) {
 	d := open(t, spec())
 	e := compile(t, d, affine)
-	staysFlat(t, 100_000, 3<<20, func(i int) {
+	devicetest.StaysFlat(t, 100_000, 3<<20, func(i int) {
 		scope := axle.NewScope()
 		defer scope.Close()
 		out := run(t, e, scope.Track(square(d)), scope.Track(axle.FromSlice(d, []int32{int32(i)})).Reshape())
@@ -61,7 +31,7 @@ func TestLoadsDoNotLeak(t *testing.T) {
 		return %%y : tensor<%[1]dxi32> }`, n, strings.Repeat("02000000", n-1))
 	saved, err := compile(t, open(t, "xla:cpu"), text).Serialize()
 	check(t, err)
-	staysFlat(t, 200, 16<<20, func(i int) {
+	devicetest.StaysFlat(t, 200, 16<<20, func(i int) {
 		// Options of its own give each device a client of its own.
 		d, err := axle.Open("xla:cpu", axle.WithCacheDir(""), axle.WithPluginOptions(map[string]any{"cycle": i}))
 		check(t, err)
