@@ -54,6 +54,8 @@ conda_environment() {
 # test_tools installs what the suite needs on every machine.
 test_tools() {
 	debian_packages libvulkan1 libvulkan-dev mesa-vulkan-drivers vulkan-validationlayers spirv-tools \
-		qemu-user binutils gcc libc6-dev libatomic1
+		qemu-user binutils gcc g++ libc6-dev libatomic1
 	python_environment venv scripts/requirements*.txt
+	# Both generations of TVM are the Python package "tvm", so they cannot share an environment.
+	python_environment tvm-classic scripts/classic-tvm-requirements.txt
 }

@@ -121,3 +121,13 @@ func (t T) Unsigned() T {
 
 // Signed is the signed integer type as wide as t.
 func (t T) Signed() T { return t.Unsigned() - Uint2 + Int2 }
+
+// Named returns the type whose String is name, or Invalid.
+func Named(name string) T {
+	for _, t := range All() {
+		if t.String() == name {
+			return t
+		}
+	}
+	return Invalid
+}

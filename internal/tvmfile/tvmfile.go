@@ -1,0 +1,138 @@
+// Package tvmfile reads what a library compiled by TVM says about itself, without running any of it.
+package tvmfile
+
+import (
+	"bytes"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// Generation is the runtime interface that a library was compiled for.
+type Generation string
+
+// The generations.
+const (
+	FFI     Generation = "tvm-ffi"
+	Classic Generation = "classic"
+)
+
+// Library describes a shared library. Of one that is not ELF only the generation is known,
+// and the flags are set to be on the safe side.
+type Library struct {
+	Generation Generation
+	Machine    string   // as GOARCH names it, where it can
+	Functions  []string // sorted
+
+	Bundle   bool // it holds further modules, such as a Relax executable or GPU code
+	Parallel bool // it runs loops on TVM's thread pool, of which each calling thread gets its own
+	Leaf     bool // it asks nothing of the runtime but to report errors, so any thread may run it
+}
+
+// ErrNotTVM means that a file is not a shared library that TVM made.
+var ErrNotTVM = errors.New("it is not a library compiled by TVM")
+
+const ffiPrefix = "__tvm_ffi_"
+
+// classicMarks are symbols of which every classic library has one.
+var classicMarks = []string{"__tvm_main__", "__tvm_module_ctx", "__TVMAPISetLastError", "TVMAPISetLastError", "__tvm_dev_mblob"}
+
+// Read describes the library in r.
+func Read(r io.ReaderAt) (*Library, error) {
+	magic := make([]byte, 4)
+	if _, err := r.ReadAt(magic, 0); err != nil {
+		return nil, ErrNotTVM
+	}
+	switch {
+	case string(magic) == elf.ELFMAG:
+		return readELF(r)
+	case string(magic) == "\xcf\xfa\xed\xfe", string(magic[:2]) == "MZ":
+		return readOther(r)
+	}
+	return nil, ErrNotTVM
+}
+
+var machines = map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64", elf.EM_386: "386"}
+
+func readELF(r io.ReaderAt) (*Library, error) {
+	f, err := elf.NewFile(r)
+	if err != nil {
+		return nil, fmt.Errorf("the library is truncated or damaged: %w", err)
+	}
+	symbols, err := f.DynamicSymbols()
+	if errors.Is(err, elf.ErrNoSymbols) || f.Type != elf.ET_DYN {
+		return nil, ErrNotTVM
+	} else if err != nil {
+		return nil, fmt.Errorf("the library is truncated or damaged: %w", err)
+	}
+	l := &Library{Machine: machines[f.Machine], Leaf: true}
+	if l.Machine == "" {
+		l.Machine = strings.ToLower(strings.TrimPrefix(f.Machine.String(), "EM_"))
+	}
+	var exported []string
+	for _, s := range symbols {
+		switch {
+		case strings.HasPrefix(s.Name, ffiPrefix):
+			l.Generation = FFI
+		case l.Generation == "" && slices.Contains(classicMarks, s.Name):
+			l.Generation = Classic
+		}
+		if elf.ST_TYPE(s.Info) == elf.STT_FUNC && elf.ST_BIND(s.Info) == elf.STB_GLOBAL && s.Section != elf.SHN_UNDEF {
+			exported = append(exported, s.Name)
+		}
+		l.Bundle = l.Bundle || s.Name == "__tvm_dev_mblob" || s.Name == ffiPrefix+"_library_bin"
+		l.Parallel = l.Parallel || strings.HasSuffix(s.Name, "TVMBackendParallelLaunch")
+		if strings.HasPrefix(strings.TrimLeft(s.Name, "_"), "TVM") && !strings.Contains(s.Name, "Error") {
+			l.Leaf = false
+		}
+	}
+	if l.Generation == "" {
+		return nil, ErrNotTVM
+	}
+	l.Leaf = l.Leaf && !l.Bundle
+	for _, name := range exported {
+		if name, marked := strings.CutPrefix(name, ffiPrefix); (marked || l.Generation == Classic) && !strings.HasPrefix(name, "_") {
+			l.Functions = append(l.Functions, name)
+		}
+	}
+	slices.Sort(l.Functions)
+	return l, nil
+}
+
+// readOther looks for the names of TVM's symbols in a Mach-O or PE file.
+func readOther(r io.ReaderAt) (*Library, error) {
+	l := &Library{Machine: runtime.GOARCH, Bundle: true, Parallel: true}
+	err := scan(r, func(piece []byte) {
+		if bytes.Contains(piece, []byte(ffiPrefix)) {
+			l.Generation = FFI
+		} else if l.Generation == "" && slices.ContainsFunc(classicMarks, func(m string) bool { return bytes.Contains(piece, []byte(m)) }) {
+			l.Generation = Classic
+		}
+	})
+	if err == nil && l.Generation == "" {
+		err = ErrNotTVM
+	}
+	return l, err
+}
+
+// longestText is how far the pieces of a scan overlap.
+const longestText = 64 << 10
+
+// scan shows visit the whole of r, in pieces: a model's weights can take gigabytes.
+func scan(r io.ReaderAt, visit func(piece []byte)) error {
+	const step = 8 * longestText
+	piece := make([]byte, step+longestText)
+	for at := int64(0); ; at += step {
+		n, err := r.ReadAt(piece, at)
+		visit(piece[:n])
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,31 @@
+package tvm_test
+
+import (
+	"fmt"
+	"log"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/dlpack"
+	"github.com/axle/axle/tvm"
+)
+
+// It needs a library that TVM compiled, so it is not run.
+func Example() {
+	m, err := tvm.Load("kernels.so")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer m.Close()
+	add, err := m.Function("add")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer add.Close()
+
+	x, _ := dlpack.Wrap([]float32{1, 2, 3}, dlpack.Layout{Shape: []int{3}})
+	sum, _ := dlpack.New(dlpack.TypeOf(axle.Float32), 3)
+	if _, err := add.Call(x, x, sum); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(dlpack.Values[float32](sum))
+}

@@ -1,0 +1,105 @@
+package tvm
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/axle/axle/internal/lease"
+	"github.com/axle/axle/internal/native"
+	"github.com/axle/axle/internal/tvmfile"
+)
+
+// callee says what to call, and where.
+type callee struct {
+	handle  uintptr
+	from    *library
+	threads *native.Threads // nil: this one
+	stream  *Stream         // held; nil for the default
+}
+
+// frame is the memory of one call. Frames are reused, so that a call allocates next to nothing.
+type frame struct {
+	*host
+	callee
+
+	args   []value
+	words  []uint64 // args again, in the classic runtime's two arrays
+	codes  []int32
+	result value
+
+	held    []*lease.Lease
+	kept    []any    // Go memory that args point to, and temporary handles
+	staged  []staged // arrays that go as copies
+	depth   int      // of the tuple that is being encoded
+	run     func()   // enter, bound once
+	decoded any
+	err     error
+}
+
+var frames sync.Pool
+
+func (h *host) newFrame() *frame {
+	f, _ := frames.Get().(*frame)
+	if f == nil {
+		f = &frame{host: h}
+		f.run = f.enter
+	}
+	return f
+}
+
+func (f *frame) recycle() {
+	for _, l := range f.held {
+		l.Release()
+	}
+	for _, k := range f.kept {
+		Close(k)
+	}
+	clear(f.held)
+	clear(f.kept)
+	f.args, f.held, f.kept, f.staged = f.args[:0], f.held[:0], f.kept[:0], nil
+	f.callee, f.depth, f.decoded, f.err = callee{}, 0, nil, nil
+	frames.Put(f)
+}
+
+// invoke calls a function that the caller holds.
+func (h *host) invoke(c callee, args []any) (any, error) {
+	f := h.newFrame()
+	defer f.recycle()
+	f.callee = c
+	// A bare kernel writes to its last argument, and knows nothing of read-only memory.
+	kernel := c.from != nil && !c.from.Bundle
+	for i, arg := range args {
+		v, err := f.encodeArgument(arg, kernel && i == len(args)-1)
+		if arg == nil && h.generation == tvmfile.Classic && c.from != nil && c.from.Bundle {
+			err = errNil("value") // that generation's virtual machine would dereference it
+		}
+		if err != nil {
+			return nil, fmt.Errorf("argument %d: %w", i, err)
+		}
+		f.args = append(f.args, v)
+	}
+	h.workers.do(c.threads, f.run)
+	if f.err == nil {
+		f.err = f.copyBack()
+	}
+	if f.err != nil {
+		Close(f.decoded)
+		return nil, f.err
+	}
+	return f.decoded, nil
+}
+
+// enter makes the call, on a locked thread.
+func (f *frame) enter() {
+	if s := f.stream; s != nil {
+		if f.err = f.setStream(s.device, s.handle); f.err != nil {
+			return
+		}
+		defer func() { f.err = errors.Join(f.err, f.setStream(s.device, 0)) }()
+	}
+	var result value
+	if result, f.err = f.call(f.handle, f); f.err == nil {
+		f.decoded, f.err = f.decode(result, f.from)
+	}
+}

@@ -1,0 +1,103 @@
+package tvm_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/dlpack"
+	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/tvmtest"
+	"github.com/axle/axle/tensorio"
+	"github.com/axle/axle/tvm"
+)
+
+var fixtures struct {
+	folder   string
+	compiled bool
+}
+
+func TestMain(m *testing.M) {
+	fixtures.folder = must(os.MkdirTemp("", "axle-tvm"))
+	defer os.RemoveAll(fixtures.folder)
+	m.Run()
+}
+
+func TestEverythingOnTheClassicRuntime(t *testing.T) { tvmtest.Classic(t, "^Test") }
+
+// fixture returns the path of a file that the runtime's own generation of TVM made.
+func fixture(t testing.TB, name string) string {
+	t.Helper()
+	if !fixtures.compiled {
+		tvmtest.Compile(t, tvmtest.Runtime(t).Classic, fixtures.folder, "kernels", "network")
+		fixtures.compiled = true
+	}
+	return filepath.Join(fixtures.folder, name)
+}
+
+var f32 = dlpack.TypeOf(axle.Float32)
+
+func must[T any](x T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return x
+}
+
+func failure[T any](_ T, err error) error { return err }
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func same[T any](t testing.TB, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v, want %#v", got, want)
+	}
+}
+
+// refused checks an error's kind, if not nil, and that its text has one of the alternatives.
+func refused(t testing.TB, err, kind error, alternatives ...string) {
+	t.Helper()
+	for _, text := range alternatives {
+		if err != nil && (kind == nil || errors.Is(err, kind)) && strings.Contains(err.Error(), text) {
+			return
+		}
+	}
+	t.Errorf("got %v; want %v with one of %q", err, kind, alternatives)
+}
+
+// kernel loads a function and closes its module, which the function must then keep alive.
+func kernel(t testing.TB, library, name string) *tvm.Function {
+	m := must(tvm.Load(fixture(t, library)))
+	defer m.Close()
+	f := must(m.Function(name))
+	t.Cleanup(func() { f.Close() })
+	return f
+}
+
+func vector(values ...float32) *dlpack.Array {
+	a := must(dlpack.New(f32, len(values)))
+	copy(must(dlpack.Values[float32](a)), values)
+	return a
+}
+
+func elements(a any) []float32 {
+	c := must(a.(*dlpack.Array).Clone())
+	defer c.Close()
+	return must(dlpack.Values[float32](c))
+}
+
+// reference returns inputs, and the outputs that TVM's Python API gave for them.
+func reference(t *testing.T, name string) (in, out map[string]*axle.Tensor) {
+	d := devicetest.Open(t, "cpu")
+	return must(tensorio.Load(d, fixture(t, name+".in.npz"))), must(tensorio.Load(d, fixture(t, name+".out.npz")))
+}

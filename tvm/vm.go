@@ -1,0 +1,159 @@
+package tvm
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+
+	"github.com/axle/axle/dlpack"
+	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/lease"
+)
+
+// VM runs the functions of a Relax executable. Unlike TVM's own virtual machine it is safe for concurrent use:
+// on the CPU each caller gets one of several, which share the weights, and on another device callers take turns.
+type VM struct {
+	*machines
+	lease *lease.Lease
+}
+
+type machines struct {
+	executable *Module
+	device     dlpack.Device
+	turns      chan struct{} // one for each machine in use
+	idle       chan *machine
+}
+
+type machine struct {
+	module    *Module
+	functions map[string]*Function
+}
+
+// ErrNotRelax means that a module holds no Relax executable.
+var ErrNotRelax = errors.New("the module is not a Relax executable")
+
+// NewVM prepares a module that holds a Relax executable to run on a device. The module may then be closed.
+func NewVM(m *Module, on dlpack.Device) (*VM, error) {
+	if err := checkDevice(on); err != nil {
+		return nil, describe("NewVM", err)
+	}
+	executable, err := as[*Module](Keep(m))
+	if err != nil {
+		return nil, describe("NewVM", err)
+	}
+	most := 1 // each machine would copy the weights to the device
+	if on.Type == dlpack.CPU {
+		most = runtime.GOMAXPROCS(0)
+	}
+	vm := &VM{machines: &machines{executable, on, make(chan struct{}, most), make(chan *machine, most)}}
+	vm.lease = lease.New(vm, vm.machines.close)
+	if err := vm.with(func(*machine) error { return nil }); err != nil {
+		vm.Close()
+		return nil, describe("NewVM", err)
+	}
+	return vm, nil
+}
+
+func (ms *machines) start() (*machine, error) {
+	module, err := as[*Module](ms.executable.call("vm_load_executable"))
+	if errors.Is(err, ErrNotFound) {
+		return nil, ErrNotRelax
+	} else if err != nil {
+		return nil, err
+	}
+	// TVM's pool never shrinks and the host's allocator is quick, so only other devices are pooled.
+	const direct, pooled = 1, 2
+	setup := []any{dlpack.CPU, 0, direct}
+	if ms.device.Type != dlpack.CPU {
+		setup = append([]any{ms.device.Type, ms.device.ID, pooled}, setup...)
+	}
+	if _, err := module.call("vm_initialization", setup...); err != nil {
+		module.Close()
+		return nil, err
+	}
+	return &machine{module, map[string]*Function{}}, nil
+}
+
+func (ms *machines) close() {
+	for len(ms.idle) > 0 {
+		m := <-ms.idle
+		for _, f := range m.functions {
+			f.Close()
+		}
+		m.module.Close()
+	}
+	ms.executable.Close()
+}
+
+// with lends f a machine.
+func (vm *VM) with(f func(*machine) error) (err error) {
+	if vm == nil || vm.lease == nil {
+		return errNil("VM")
+	}
+	if !vm.lease.Hold() {
+		return errClosed("VM")
+	}
+	defer vm.lease.Release()
+	vm.turns <- struct{}{}
+	defer func() { <-vm.turns }()
+	var m *machine
+	select {
+	case m = <-vm.idle:
+	default:
+		if m, err = vm.start(); err != nil {
+			return err
+		}
+	}
+	defer func() { vm.idle <- m }()
+	return f(m)
+}
+
+// Call runs a function of the executable, such as "main". Arguments and results are as for [Function.Call].
+func (vm *VM) Call(name string, args ...any) (result any, err error) {
+	err = vm.with(func(m *machine) error {
+		if m.functions[name] == nil {
+			if _, err := m.arity(name); err != nil {
+				return err
+			}
+			if m.functions[name], err = m.module.function(name); err != nil {
+				return err
+			}
+		}
+		result, err = m.functions[name].Call(args...)
+		return err
+	})
+	return result, describe("Call", err)
+}
+
+func (m *machine) arity(name string) (int, error) {
+	n, err := as[int64](m.module.call("get_function_arity", name))
+	if _, refused := errors.AsType[*Error](err); refused {
+		err = fault.New(ErrNotFound, "the executable has no function %q", name)
+	}
+	return int(n), err
+}
+
+// Params returns the names of a function's parameters, or fails with [ErrNotFound].
+func (vm *VM) Params(function string) (names []string, err error) {
+	err = vm.with(func(m *machine) error {
+		n, err := m.arity(function)
+		for i := 0; i < n && err == nil; i++ {
+			var name string
+			if name, err = as[string](m.module.call("get_function_param_name", function, i)); err != nil {
+				return fmt.Errorf("parameter %d: %w", i, err)
+			}
+			names = append(names, name)
+		}
+		return err
+	})
+	return names, describe("Params", err)
+}
+
+// Close frees the machines once the calls in flight have returned. Results stay usable.
+// It may be called again, and always returns nil.
+func (vm *VM) Close() error {
+	if vm != nil && vm.lease != nil {
+		vm.lease.Close()
+	}
+	return nil
+}

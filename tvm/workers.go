@@ -1,0 +1,82 @@
+package tvm
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/axle/axle/internal/native"
+)
+
+// workers are the OS threads that call TVM. It gives each calling thread a thread pool and a workspace
+// for good, so calls must not come from every thread that Go happens to use.
+type workers struct {
+	serial   *native.Threads
+	parallel *native.Threads // few, since each call there already fills the machine
+
+	self      uintptr      // a C function that identifies the calling thread
+	callbacks atomic.Int64 // running now
+	calledOn  sync.Map     // the threads that they are on
+}
+
+func (w *workers) start(lib *native.Library) error {
+	w.serial, w.parallel = native.NewThreads(max(runtime.GOMAXPROCS(0), 2)), native.NewThreads(2)
+	name := "pthread_self"
+	if runtime.GOOS == "windows" {
+		kernel, err := native.Open("kernel32.dll", false)
+		if err != nil {
+			return err
+		}
+		lib, name = kernel, "GetCurrentThreadId"
+	}
+	return lib.Resolve(map[string]*uintptr{name: &w.self})
+}
+
+// threadsFor returns where the code of a library, or of the runtime itself, has to run; nil means anywhere.
+func (w *workers) threadsFor(l *library) *native.Threads {
+	switch {
+	case l != nil && l.Leaf:
+		return nil
+	case l != nil && l.Parallel:
+		return w.parallel
+	}
+	return w.serial
+}
+
+// do calls f on a locked thread.
+func (w *workers) do(threads *native.Threads, f func()) {
+	// A callback that waited for a worker could be waiting for itself.
+	if threads == nil || w.callbacks.Load() > 0 && w.inCallback() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		f()
+		return
+	}
+	threads.Do(f)
+}
+
+// try calls f on a serial worker.
+func (w *workers) try(f func() error) (err error) {
+	w.do(w.serial, func() { err = f() })
+	return err
+}
+
+func (w *workers) inCallback() bool {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	_, found := w.calledOn.Load(native.Call(w.self))
+	return found
+}
+
+// enterCallback marks this thread, to which C has locked the goroutine, until leave is called.
+func (w *workers) enterCallback() (leave func()) {
+	thread := native.Call(w.self)
+	if _, nested := w.calledOn.LoadOrStore(thread, nil); nested {
+		return func() {}
+	}
+	w.callbacks.Add(1)
+	return func() {
+		w.callbacks.Add(-1)
+		w.calledOn.Delete(thread)
+	}
+}
