@@ -14,7 +14,7 @@ import (
 )
 
 // formats are tried in order, so one with no magic number comes last.
-var formats = []*format{&qnnBinary, &stableHLO, &xlaExecutable}
+var formats = []*format{&tvmLibrary, &qnnBinary, &stableHLO, &xlaExecutable}
 
 // format is the adapter for one kind of file.
 type format struct {

@@ -10,9 +10,10 @@ import (
 type Option func(*options)
 
 type options struct {
-	allowNative bool
-	qnn         []qnn.Option
-	entry       string
+	allowNative   bool
+	qnn           []qnn.Option
+	entry         string
+	kernelOutputs []Spec
 }
 
 func gather(opts []Option) *options {
@@ -33,3 +34,10 @@ func AllowNative() Option { return func(o *options) { o.allowNative = true } }
 
 // Entry picks the function or graph to run, in a file that has several.
 func Entry(name string) Option { return func(o *options) { o.entry = name } }
+
+// KernelOutputs gives the dtypes and shapes of what a bare TVM kernel writes to its last parameters.
+// A nil shape is a scalar's. Names are optional.
+func KernelOutputs(outputs ...Spec) Option {
+	outputs = cloneSpecs(outputs)
+	return func(o *options) { o.kernelOutputs = append(o.kernelOutputs, outputs...) }
+}
