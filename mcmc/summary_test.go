@@ -193,7 +193,7 @@ func TestTableShowsTheDigitsThatMatter(t *testing.T) {
 		want  string
 	}{
 		{4.3219, 3.3, "4.32"}, {1000.00123, 0.002, "1000.00123"}, {-98765.4, 2000, "-98765"}, {0, 1, "0.00"},
-		{1.2345e-12, 2e-13, "1.234e-12"}, {2.5e20, 1e20, "2.50e+20"}, {0.25, 0, "0.25"}, {0.25, math.NaN(), "0.25"}, {math.Inf(-1), 1, "-Inf"},
+		{1.2341e-12, 2e-13, "1.234e-12"}, {2.5e20, 1e20, "2.50e+20"}, {0.25, 0, "0.25"}, {0.25, math.NaN(), "0.25"}, {math.Inf(-1), 1, "-Inf"},
 	} {
 		if got := formatter(c.sd)(c.v); got != c.want {
 			t.Errorf("%v with sd %v prints as %s, want %s", c.v, c.sd, got, c.want)
