@@ -1,0 +1,118 @@
+package dist
+
+import "github.com/axle/axle"
+
+func notBinary(x term) test { return notCount(x).or(one.less(x)) }
+
+// Bernoulli is 1 with probability p, and otherwise 0.
+func Bernoulli(p axle.Operand) Distribution {
+	return Distribution{
+		name: "Bernoulli", params: []parameter{scalar("p", p, probability)}, discrete: true,
+		logProb: func(x term, p []term) term {
+			return excluding(notBinary(x), x, zero, func(x term) term { return trials(x, one, p[0]) })
+		},
+		sample: func(s *sampler, p []term) term { return s.bernoulli(p[0]) },
+	}
+}
+
+// BernoulliLogit is Bernoulli(Sigmoid(logit)).
+func BernoulliLogit(logit axle.Operand) Distribution {
+	return Distribution{
+		name: "BernoulliLogit", params: []parameter{scalar("logit", logit, extended)}, discrete: true,
+		logProb: func(x term, p []term) term {
+			return excluding(notBinary(x), x, zero, func(x term) term { return x.scale(-2).plus(1).mul(p[0]).softplus().neg() })
+		},
+		sample: func(s *sampler, p []term) term { return s.bernoulli(tensor(p[0].t.Sigmoid())) },
+	}
+}
+
+// trials is the log probability of k successes in n trials, in one given order.
+func trials(k, n, p term) term {
+	return repeated(k, logChance(p)).add(repeated(n.sub(k), logComplement(p)))
+}
+
+// logitTrials is the same of a logit. The likelier outcome's log probability is never a difference of large numbers.
+func logitTrials(k, n, logit term) term {
+	against := negativeSide(logit)
+	return repeated(zero.less(logit).pick(n.sub(k), k), against).sub(n.mul(against.softplus()))
+}
+
+func logChoose(n, k term) term {
+	return logFactorial(n).sub(logFactorial(k)).sub(logFactorial(n.sub(k)))
+}
+
+func binomial(name string, n axle.Operand, chance parameter, inOrder func(k, n, chance term) term, draw func(*sampler, []term) term) Distribution {
+	return Distribution{
+		name: name, params: []parameter{scalar("n", n, counting), chance}, discrete: true, sample: draw,
+		logProb: func(x term, p []term) term {
+			return excluding(notCount(x).or(p[0].less(x)), x, zero, func(k term) term { return logChoose(p[0], k).add(inOrder(k, p[0], p[1])) })
+		},
+	}
+}
+
+// Binomial is the number of successes in n trials that each have probability p.
+func Binomial(n, p axle.Operand) Distribution {
+	return binomial("Binomial", n, scalar("p", p, probability), trials, func(s *sampler, p []term) term {
+		likely := half.less(p[1])
+		return s.binomial(p[0], likely.pick(one.sub(p[1]), p[1]), likely)
+	})
+}
+
+// BinomialLogit is Binomial(n, Sigmoid(logit)).
+func BinomialLogit(n, logit axle.Operand) Distribution {
+	return binomial("BinomialLogit", n, scalar("logit", logit, extended), logitTrials, func(s *sampler, p []term) term {
+		return s.binomial(p[0], tensor(negativeSide(p[1]).t.Sigmoid()), zero.less(p[1]))
+	})
+}
+
+func poissonMass(k, rate, logRate term) term {
+	return repeated(k, logRate).sub(rate).sub(logFactorial(k))
+}
+
+func itself(v term) term { return v }
+
+// poisson takes the functions that give the rate and its logarithm from the parameter.
+func poisson(name string, param parameter, rate, logRate func(term) term) Distribution {
+	return Distribution{
+		name: name, params: []parameter{param}, discrete: true,
+		logProb: func(x term, p []term) term {
+			return excluding(notCount(x), x, zero, func(k term) term { return poissonMass(k, rate(p[0]), logRate(p[0])) })
+		},
+		sample: func(s *sampler, p []term) term { return s.poisson(rate(p[0])) },
+	}
+}
+
+// Poisson is a count whose mean and variance are both rate.
+func Poisson(rate axle.Operand) Distribution {
+	return poisson("Poisson", scalar("rate", rate, nonNegative), itself, logChance)
+}
+
+// PoissonLog is Poisson(Exp(logRate)).
+func PoissonLog(logRate axle.Operand) Distribution {
+	return poisson("PoissonLog", scalar("logRate", logRate, extended), term.exp, itself)
+}
+
+func negativeBinomial(name string, mean parameter, phi axle.Operand, logMean func(term) term) Distribution {
+	return Distribution{
+		name: name, params: []parameter{mean, scalar("phi", phi, positive)}, discrete: true,
+		logProb: func(x term, p []term) term {
+			eta, phi := logMean(p[0]), p[1]
+			return excluding(notCount(x), x, zero, func(k term) term {
+				return logRising(phi, k).sub(logFactorial(k)).add(repeated(k, eta)).sub(phi.add(k).mul(eta.sub(phi.log()).softplus()))
+			})
+		},
+		sample: func(s *sampler, p []term) term {
+			return s.poisson(s.logGamma(p[1]).add(logMean(p[0]).sub(p[1].log())).exp())
+		},
+	}
+}
+
+// NegativeBinomial is a count with mean mu and variance mu + mu²/phi, as Stan's neg_binomial_2 is.
+func NegativeBinomial(mu, phi axle.Operand) Distribution {
+	return negativeBinomial("NegativeBinomial", scalar("mu", mu, nonNegative), phi, logChance)
+}
+
+// NegativeBinomialLog is NegativeBinomial(Exp(logMu), phi).
+func NegativeBinomialLog(logMu, phi axle.Operand) Distribution {
+	return negativeBinomial("NegativeBinomialLog", scalar("logMu", logMu, extended), phi, itself)
+}

@@ -1,0 +1,146 @@
+package dist
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/composite"
+)
+
+// Distribution is one distribution or, with tensors for parameters, one for each of their elements.
+// Making it computes nothing. It does not own its parameters, which must stay open while it is used.
+type Distribution struct {
+	name     string
+	params   []parameter
+	discrete bool
+	axes     int  // of one value: 1 if it is a vector
+	interval bool // the first parameter is below the second
+
+	logProb func(x term, p []term) term
+	sample  func(s *sampler, p []term) term
+}
+
+// LogProb returns the log density, or log probability, of each element of x; for a distribution of vectors,
+// of each vector along its last axis.
+//
+// The float tensors among x and the parameters must have one dtype, which is the result's. Integers and
+// Bools are converted to it. With no float tensor, it is Float64.
+func (d Distribution) LogProb(x *axle.Tensor) *axle.Tensor {
+	c := d.begin("LogProb", slices.Concat(d.params, []parameter{{"the value", x, extended, d.axes}}))
+	if !c.ok() {
+		return c.End(nil)
+	}
+	dt := cmp.Or(c.dtype, axle.Float64)
+	p := c.terms(widen(dt))
+	return c.End(d.logProb(p[len(p)-1], p).t.Cast(dt))
+}
+
+// Sample returns independent draws, which the key determines. The parameters must broadcast to the shape;
+// with none given, it is theirs. A distribution of vectors adds its own axis after it.
+// A discrete distribution can also give integers or Bools.
+//
+// axle.Grad differentiates continuous draws in the parameters. The exceptions, which are errors, are the
+// shape parameters of Gamma, InverseGamma, Beta and Dirichlet, and StudentT's nu.
+func (d Distribution) Sample(key *axle.Tensor, dt axle.DType, shape ...int) *axle.Tensor {
+	c := d.begin("Sample", d.params, &key)
+	if len(shape) == 0 {
+		shape = c.batch
+	}
+	whole, _ := broadcast(shape, c.batch)
+	c.Require(slices.Equal(whole, shape), axle.ErrShape, "parameters of shape %v do not broadcast to %v", c.batch, shape)
+	c.Require(dt.IsFloat() || d.discrete && (dt.IsInt() || dt == axle.Bool), axle.ErrDType, "%v cannot hold the draws", dt)
+	if !c.ok() {
+		return c.End(nil)
+	}
+	s := &sampler{op: c.Op, key: key, dtype: axle.Float32, shape: shape}
+	// Large counts need more digits than their probabilities seem to.
+	if dt == axle.Float64 || c.dtype == axle.Float64 || d.discrete && slices.Contains(key.Device().Info().DTypes, axle.Float64) {
+		s.dtype = axle.Float64
+	}
+	if probe := s.uniform().t; probe.Err() != nil { // a loop would report a bad key or shape less plainly
+		return c.End(probe)
+	}
+	p := c.terms(s.dtype)
+	for i := range p {
+		p[i] = s.onDevice(p[i])
+	}
+	x := d.sample(s, p).t
+	if d.discrete {
+		x = x.StopGrad()
+	}
+	return c.End(x.Cast(dt))
+}
+
+// widen keeps 16-bit floats from rounding at every step.
+func widen(dt axle.DType) axle.DType {
+	if dt == axle.Float64 {
+		return dt
+	}
+	return axle.Float32
+}
+
+// call is a call of LogProb or Sample, with its arguments checked.
+type call struct {
+	*composite.Op
+	params []parameter
+	values []term
+	dtype  axle.DType // of the float tensors, if there are any
+	batch  []int      // the shape that all broadcast to, without their own axes
+	length int        // of each of those own axes
+}
+
+func (d Distribution) begin(method string, params []parameter, others ...**axle.Tensor) *call {
+	name := "dist." + cmp.Or(d.name, "Distribution") + "." + method
+	c := &call{Op: composite.Begin(name, others...), params: params}
+	c.Require(d.name != "", nil, "it is the zero Distribution; make one with a function such as Normal")
+	for _, p := range params {
+		if t, ok := p.value.(*axle.Tensor); ok {
+			t = c.Use(t)
+			c.admit(p, t)
+			c.values = append(c.values, tensor(t))
+			continue
+		}
+		n, ok := floatOf(p.value)
+		c.Require(ok, axle.ErrDType, "%s is a *Tensor or a Go number, not %T", p.name, p.value)
+		c.Require(p.has(n), nil, "%s is %v; it must be %s", p.name, p.value, p.text)
+		c.values = append(c.values, number(n))
+	}
+	if v := c.values; d.interval && v[0].t == nil && v[1].t == nil {
+		c.Require(v[0].n < v[1].n, nil, "the interval from %v to %v is empty", v[0].n, v[1].n)
+	}
+	return c
+}
+
+func (c *call) ok() bool { return c.Require(true, nil, "") }
+
+// admit checks a tensor against those before it.
+func (c *call) admit(p parameter, t *axle.Tensor) {
+	if dt := t.DType(); dt.IsFloat() {
+		c.dtype = cmp.Or(c.dtype, dt)
+		c.Require(dt == c.dtype, axle.ErrDType, "%s is %v, but a parameter is %v; Cast one", p.name, dt, c.dtype)
+	}
+	shape := t.Shape()
+	if !c.Require(len(shape) >= p.axes, axle.ErrShape, "%s has shape %v; its rank must be at least %d", p.name, shape, p.axes) {
+		return
+	}
+	batch := shape[:len(shape)-p.axes]
+	for _, length := range shape[len(batch):] {
+		c.length = cmp.Or(c.length, length)
+		c.Require(length > 0, axle.ErrShape, "%s has shape %v, so its vectors are empty", p.name, shape)
+		c.Require(length == c.length, axle.ErrShape, "%s has shape %v, but the distribution has %d dimensions", p.name, shape, c.length)
+	}
+	whole, ok := broadcast(c.batch, batch)
+	c.Require(ok, axle.ErrShape, "%s has shape %v, which does not broadcast with the parameters' %v", p.name, shape, c.batch)
+	c.batch = whole
+}
+
+// terms returns the arguments in a dtype, with NaN for what they may not be.
+func (c *call) terms(dt axle.DType) []term {
+	for i, v := range c.values {
+		if v.t != nil {
+			c.values[i] = c.params[i].guard(tensor(v.t.Cast(dt)))
+		}
+	}
+	return c.values
+}

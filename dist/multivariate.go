@@ -1,0 +1,121 @@
+package dist
+
+import (
+	"slices"
+
+	"github.com/axle/axle"
+)
+
+// total sums the last axis.
+func (a term) total() term { return tensor(a.t.Sum(-1)) }
+
+// column adds a last axis of size 1.
+func (a term) column() term { return tensor(a.t.Unsqueeze(-1)) }
+
+// places counts along the last axis of t.
+func places(t *axle.Tensor) *axle.Tensor { return axle.Arange(t.Device(), axle.Int32, t.Dim(-1)) }
+
+func categorical(name string, param parameter, logChances func(term) term) Distribution {
+	return Distribution{
+		name: name, params: []parameter{param}, discrete: true,
+		logProb: func(x term, p []term) term {
+			table := logChances(p[0]).t
+			return excluding(notCount(x).or(number(float64(table.Dim(-1)-1)).less(x)), x, zero, func(x term) term {
+				index := x.t.Cast(axle.Int32)
+				if table.Rank() == 1 {
+					return x.equal(x).pick(tensor(table.Take(index, 0)), x)
+				}
+				return x.equal(x).pick(tensor(axle.Where(index.Unsqueeze(-1).Equal(places(table)), table, 0)).total(), x)
+			})
+		},
+		sample: func(s *sampler, p []term) term {
+			below := logChances(p[0]).t.Exp().CumSum(-1)
+			all := tensor(below.Max(-1))
+			passed := tensor(below.LessEqual(s.uniform().mul(all).column().t).Cast(s.dtype)).total()
+			return all.equal(all).pick(passed, all)
+		},
+	}
+}
+
+// Categorical is an index, counted from 0, into the last axis of weights, with probabilities in proportion to them.
+func Categorical(weights *axle.Tensor) Distribution {
+	return categorical("Categorical", parameter{"weights", weights, nonNegative, 1}, func(w term) term {
+		return logChance(w).sub(w.total().log().column())
+	})
+}
+
+// CategoricalLogit is Categorical(logits.Softmax(-1)). A logit of -Inf rules its index out.
+func CategoricalLogit(logits *axle.Tensor) Distribution {
+	return categorical("CategoricalLogit", parameter{"logits", logits, extended, 1}, func(l term) term { return tensor(l.t.LogSoftmax(-1)) })
+}
+
+// Dirichlet is a distribution of vectors that are not negative and sum to 1, with means in proportion to the last axis of alpha.
+// The sum may be out by 1e-8 in Float64, by 1e-4 in Float32, and by 1e-2 in a 16-bit float.
+func Dirichlet(alpha *axle.Tensor) Distribution {
+	return Distribution{
+		name: "Dirichlet", params: []parameter{{"alpha", alpha, positive, 1}}, axes: 1,
+		logProb: func(x term, p []term) term {
+			slack := 1e-8
+			if dt := alpha.DType(); dt.IsFloat() && dt.Bits() == 16 {
+				slack = 1e-2
+			} else if x.t.DType() == axle.Float32 {
+				slack = 1e-4
+			}
+			outside := test{t: x.t.Less(0).Max(-1)}.or(number(slack).less(x.total().plus(-1).abs()))
+			x = test{t: outside.t.Unsqueeze(-1)}.pick(one, x)
+			return outside.pick(never, logPower(x, p[0].plus(-1)).total().add(p[0].total().lgamma().sub(p[0].lgamma().total())))
+		},
+		sample: func(s *sampler, p []term) term { return tensor(s.vectors(p[0].t.Dim(-1)).logGamma(p[0]).t.Softmax(-1)) },
+	}
+}
+
+func multivariateNormal(name string, mean axle.Operand, spread parameter, factor func(*axle.Tensor) *axle.Tensor) Distribution {
+	return Distribution{
+		name: name, params: []parameter{{"mean", mean, finite, 1}, spread}, axes: 1,
+		logProb: func(x term, p []term) term {
+			l := factor(p[1].t)
+			z := eachVector(l, x.sub(p[0]).t, func(columns *axle.Tensor) *axle.Tensor { return l.SolveTriangular(columns, true) })
+			constant := diagonal(l).log().total().plus(float64(l.Dim(-1)) * logSqrtTwoPi)
+			return tensor(z).square().total().scale(-0.5).sub(constant)
+		},
+		sample: func(s *sampler, p []term) term {
+			l := factor(p[1].t)
+			d := diagonal(l)
+			l = axle.Where(places(l).Unsqueeze(-1).Less(places(l)), 0, l)
+			return d.equal(d).pick(tensor(eachVector(l, s.vectors(l.Dim(-1)).normal().t, l.MatMul)).add(p[0]), d)
+		},
+	}
+}
+
+// diagonal is that of a Cholesky factor, and NaN where it is not positive.
+func diagonal(l *axle.Tensor) term {
+	return positive.guard(tensor(axle.Where(places(l).Unsqueeze(-1).Equal(places(l)), l, 0)).total())
+}
+
+// eachVector applies f, which multiplies columns by the matrices or their inverses, to the vectors in x's last axis.
+// With one matrix for all, they become the columns of one operand, so that it is not repeated for each.
+func eachVector(matrices, x *axle.Tensor, f func(columns *axle.Tensor) *axle.Tensor) *axle.Tensor {
+	if matrices.Rank() > 2 || x.Err() != nil {
+		return f(x.Unsqueeze(-1)).Squeeze(-1)
+	}
+	length := x.Dim(-1)
+	return f(x.Reshape(x.Size()/length, length).Transpose(1, 0)).Transpose(1, 0).Reshape(x.Shape()...)
+}
+
+// MultivariateNormal is a distribution of vectors. The mean is a vector, or a Go number for every element.
+// Only the lower triangle of the covariance is read, and if that is not positive definite the results are NaN.
+func MultivariateNormal(mean axle.Operand, covariance *axle.Tensor) Distribution {
+	return multivariateNormal("MultivariateNormal", mean, parameter{"covariance", covariance, finite, 2}, (*axle.Tensor).Cholesky)
+}
+
+// MultivariateNormalCholesky is MultivariateNormal, given the covariance's lower Cholesky factor.
+func MultivariateNormalCholesky(mean axle.Operand, factor *axle.Tensor) Distribution {
+	return multivariateNormal("MultivariateNormalCholesky", mean, parameter{"factor", factor, finite, 2},
+		func(l *axle.Tensor) *axle.Tensor { return l })
+}
+
+// vectors returns a sampler of that many numbers for each of s's. It takes over s's keys.
+func (s sampler) vectors(length int) *sampler {
+	s.shape = slices.Concat(s.shape, []int{length})
+	return &s
+}

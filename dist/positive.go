@@ -1,0 +1,104 @@
+package dist
+
+import (
+	"math"
+
+	"github.com/axle/axle"
+)
+
+// folded makes a family on the positive numbers of a standard density, given without its constant, and of draws from that.
+func folded(name string, scale parameter, constant float64, kernel func(z term) term, draw func(*sampler) term) Distribution {
+	return Distribution{
+		name: name, params: []parameter{scale},
+		logProb: func(x term, p []term) term {
+			return excluding(x.less(zero), x, zero, func(x term) term { return kernel(x.div(p[0])).sub(p[0].log().plus(-math.Ln2 - constant)) })
+		},
+		sample: func(s *sampler, p []term) term { return draw(s).abs().mul(p[0]) },
+	}
+}
+
+// HalfNormal is the absolute value of Normal(0, sigma).
+func HalfNormal(sigma axle.Operand) Distribution {
+	return folded("HalfNormal", scalar("sigma", sigma, positive), -logSqrtTwoPi, normalKernel, (*sampler).normal)
+}
+
+// HalfCauchy is the absolute value of Cauchy(0, scale).
+func HalfCauchy(scale axle.Operand) Distribution {
+	return folded("HalfCauchy", scalar("scale", scale, positive), -logPi, cauchyKernel, (*sampler).cauchy)
+}
+
+// Exponential has mean 1/rate.
+func Exponential(rate axle.Operand) Distribution {
+	return Distribution{
+		name: "Exponential", params: []parameter{scalar("rate", rate, positive)},
+		logProb: func(x term, p []term) term {
+			return excluding(x.less(zero), x, zero, func(x term) term { return p[0].log().sub(x.mul(p[0])) })
+		},
+		sample: func(s *sampler, p []term) term { return s.exponential().div(p[0]) },
+	}
+}
+
+// belowZero and upToZero are what is outside a support. Both count +Inf, where a formula would give Inf - Inf.
+func belowZero(x term) test { return x.less(zero).or(x.equal(infinity)) }
+func upToZero(x term) test  { return belowZero(x).or(x.equal(zero)) }
+
+// LogNormal is the exponential of Normal(mu, sigma).
+func LogNormal(mu, sigma axle.Operand) Distribution {
+	normal := Normal(mu, sigma)
+	return Distribution{
+		name: "LogNormal", params: normal.params,
+		logProb: func(x term, p []term) term {
+			return excluding(upToZero(x), x, one, func(x term) term {
+				y := x.log()
+				return normal.logProb(y, p).sub(y)
+			})
+		},
+		sample: func(s *sampler, p []term) term { return normal.sample(s, p).exp() },
+	}
+}
+
+// Gamma has mean shape/rate and variance shape/rate².
+func Gamma(shape, rate axle.Operand) Distribution {
+	return Distribution{
+		name: "Gamma", params: []parameter{scalar("shape", shape, positive), scalar("rate", rate, positive)},
+		logProb: func(x term, p []term) term {
+			shape, rate := p[0], p[1]
+			return excluding(belowZero(x), x, one, func(x term) term {
+				return logPower(x, shape.plus(-1)).sub(x.mul(rate)).add(shape.mul(rate.log()).sub(shape.lgamma()))
+			})
+		},
+		sample: func(s *sampler, p []term) term { return s.logGamma(p[0]).exp().div(p[1]) },
+	}
+}
+
+// InverseGamma is the reciprocal of Gamma(shape, scale).
+func InverseGamma(shape, scale axle.Operand) Distribution {
+	return Distribution{
+		name: "InverseGamma", params: []parameter{scalar("shape", shape, positive), scalar("scale", scale, positive)},
+		logProb: func(x term, p []term) term {
+			shape, scale := p[0], p[1]
+			return excluding(upToZero(x), x, one, func(x term) term {
+				return shape.mul(scale.log()).sub(shape.lgamma()).sub(x.log().mul(shape.plus(1))).sub(scale.div(x))
+			})
+		},
+		sample: func(s *sampler, p []term) term { return s.logGamma(p[0]).neg().exp().mul(p[1]) },
+	}
+}
+
+// Weibull exceeds x with probability exp(-(x/scale)^shape).
+func Weibull(shape, scale axle.Operand) Distribution {
+	return Distribution{
+		name: "Weibull", params: []parameter{scalar("shape", shape, positive), scalar("scale", scale, positive)},
+		logProb: func(x term, p []term) term {
+			shape, logScale := p[0], p[1].log()
+			return excluding(belowZero(x), x, p[1], func(x term) term {
+				// With a shape of 1 the density at 0 is finite, and log(x) must stay out of it.
+				corner := shape.equal(one).and(x.equal(zero))
+				logZ := corner.pick(one, x).log().sub(logScale)
+				hazard := corner.pick(x.div(p[1]), logZ.mul(shape).exp())
+				return logZ.mul(shape.plus(-1)).sub(hazard).add(shape.log().sub(logScale))
+			})
+		},
+		sample: func(s *sampler, p []term) term { return s.exponential().log().div(p[0]).exp().mul(p[1]) },
+	}
+}
