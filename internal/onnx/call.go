@@ -124,6 +124,7 @@ func (c *call) axis(axis, rank int) int {
 
 // axes is axis for several, which must differ.
 func (c *call) axes(axes []int, rank int) []int {
+	c.require(len(axes) <= mostRank, "there are %d axes", len(axes))
 	out := make([]int, len(axes))
 	for i, a := range axes {
 		out[i] = c.axis(a, rank)
@@ -202,11 +203,13 @@ func (c *call) results(ts []*axle.Tensor) []*value {
 	return out
 }
 
+func (c *call) result(t *axle.Tensor) *value { return c.results([]*axle.Tensor{t})[0] }
+
 // once returns what f derives from the given inputs. If they are all weights, every signature shares it.
 // A node can have one such tensor.
 func (c *call) once(inputs []int, f func() *axle.Tensor) *axle.Tensor {
 	if slices.ContainsFunc(inputs, func(i int) bool { return c.has(i) && !c.args[i].fixed }) {
 		return f()
 	}
-	return c.tensor(c.frame.share(&c.derived, func() []*value { return c.results([]*axle.Tensor{f()}) })[0])
+	return c.tensor(c.frame.share(&c.derived, func() []*value { return []*value{c.result(f())} })[0])
 }

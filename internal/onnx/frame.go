@@ -18,6 +18,7 @@ type frame struct {
 	scope   *axle.Scope // of the values that are not fixed
 	traced  bool        // the walk is under Jit
 	outer   *frame      // whose names this graph can see
+	steps   *int        // nodes so far, in all frames
 	names   map[string]*value
 }
 
@@ -48,6 +49,9 @@ func (f *frame) walk(g *graph, in []*value) []*value {
 	}
 	for _, n := range g.nodes {
 		check(f.ctx.Err())
+		if *f.steps++; f.traced && *f.steps > mostNodes { // a trace cannot be cancelled
+			check(errNeedsValues)
+		}
 		if err := catch(func() { f.step(n) }); err != nil {
 			check(fmt.Errorf("%s %q: %w", n.op, cmp.Or(n.name, cmp.Or(n.outputs...)), err))
 		}
@@ -155,13 +159,17 @@ func (f *frame) read(v *value) []byte {
 	return data[0]
 }
 
-// varying returns v as a value that is not known to be the same in every run.
-func (f *frame) varying(v *value) *value {
-	if !v.fixed {
-		return v
+// varying returns values that are not known to be the same in every run, so that nothing is folded from them.
+func (f *frame) varying(values []*value) []*value {
+	values = slices.Clone(values)
+	for i, v := range values {
+		switch {
+		case v == nil || !v.fixed:
+		case v.data != nil:
+			values[i] = &value{dtype: v.dtype, shape: v.shape, data: v.data}
+		default:
+			values[i] = tensorValue(f.scope.Track(v.tensor.To(f.program.device)))
+		}
 	}
-	if v.data != nil {
-		return &value{dtype: v.dtype, shape: v.shape, data: v.data}
-	}
-	return tensorValue(f.scope.Track(v.tensor.To(f.program.device)))
+	return values
 }

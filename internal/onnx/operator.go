@@ -30,7 +30,11 @@ func registerAll(name string, f func(c *call) []*axle.Tensor) {
 	})
 }
 
-// registerValues adds an op whose results may be known on the host.
+// registerValue adds an op whose result may be known on the host.
+func registerValue(name string, f func(c *call) *value) {
+	registerValues(name, func(c *call) []*value { return []*value{f(c)} })
+}
+
 func registerValues(name string, f func(c *call) []*value) {
 	if operators[name] != nil {
 		panic("onnx: " + name + " is registered twice")

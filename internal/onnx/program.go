@@ -3,7 +3,6 @@ package onnx
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -101,34 +100,16 @@ func sound(out []*axle.Tensor) ([]*axle.Tensor, error) {
 	return out, nil
 }
 
-// walk returns new handles, in no scope.
-func (p *Program) walk(ctx context.Context, traced bool, in []*axle.Tensor) []*axle.Tensor {
-	f := &frame{ctx: ctx, program: p, scope: axle.NewScope(), traced: traced}
+// walk returns new handles, in no scope, or one tensor that carries its failure.
+func (p *Program) walk(ctx context.Context, traced bool, in []*axle.Tensor) (out []*axle.Tensor) {
+	f := &frame{ctx: ctx, program: p, scope: axle.NewScope(), traced: traced, steps: new(int)}
 	defer f.scope.Close()
-	return f.walkTensors(p.graph, in, len(p.graph.outputs))
-}
-
-// walkTensors is walk as the body of a transform, so a failure comes as n tensors that carry it.
-func (f *frame) walkTensors(g *graph, in []*axle.Tensor, n int) (out []*axle.Tensor) {
-	err := catch(func() {
-		args := make([]*value, len(in))
-		for i, t := range in {
-			args[i] = tensorValue(t)
+	if err := catch(func() {
+		for _, v := range f.walk(p.graph, tensorValues(in)) {
+			out = append(out, f.scope.Keep(f.scope.Track(f.tensor(v).To(p.device))))
 		}
-		if len(g.outputs) != n {
-			fail("a graph has %d outputs, not %d", len(g.outputs), n)
-		}
-		for _, v := range f.walk(g, args) {
-			out = append(out, f.scope.Track(f.tensor(v).To(f.program.device)))
-		}
-	})
-	if err != nil {
-		return slices.Repeat([]*axle.Tensor{bridge.Fail("ONNX", failure{err}).(*axle.Tensor)}, max(n, 1))
-	}
-	if f.outer == nil {
-		for _, t := range out {
-			f.scope.Keep(t)
-		}
+	}); err != nil {
+		return []*axle.Tensor{bridge.Fail("ONNX", failure{err}).(*axle.Tensor)}
 	}
 	return out
 }

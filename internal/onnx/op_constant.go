@@ -1,0 +1,106 @@
+package onnx
+
+import (
+	"math"
+
+	"github.com/axle/axle"
+)
+
+func init() {
+	registerValue("Constant", constantOp)
+	registerValue("ConstantOfShape", constantOfShapeOp)
+	registerValue("Size", func(c *call) *value { return hostValue(axle.Int64, []int{sizeOf(c.arg(0).shape)}) })
+	registerValue("Shape", func(c *call) *value {
+		shape := c.arg(0).shape
+		start, count := sliceRange(c.intAttr("start", 0), c.intAttr("end", len(shape)), 1, len(shape))
+		return hostValue(axle.Int64, shape[start:][:count], count)
+	})
+	registerValue("OptionalHasElement", func(c *call) *value { return hostValue(axle.Bool, []int{bit(c.has(0))}) })
+	register("Range", rangeOp)
+	register("EyeLike", func(c *call) *tensor {
+		like := c.arg(0)
+		c.require(len(like.shape) == 2, "the input is not a matrix")
+		dt := like.dtype
+		if c.hasAttr("dtype") {
+			dt = dtypeOf(c.intAttr("dtype", 0))
+		}
+		return c.diagonals(like.shape).Equal(c.intAttr("k", 0)).Cast(dt)
+	})
+	register("Trilu", func(c *call) *tensor {
+		x, k := c.in(0), c.optional(1)
+		c.require(x.Rank() >= 2, "the input has no matrices")
+		above := c.diagonals(x.Shape()[x.Rank()-2:])
+		if k != nil {
+			above = above.Sub(k.Reshape())
+		}
+		if c.intAttr("upper", 1) == 0 {
+			above = above.Neg()
+		}
+		return axle.Where(above.GreaterEqual(0), x, c.zero(x.DType()))
+	})
+	register("OneHot", func(c *call) *tensor {
+		at, depth, values := c.in(0).Cast(axle.Int64), c.scalar(1, 0), c.in(2)
+		axis := c.axis(c.intAttr("axis", -1), at.Rank()+1)
+		hot := axle.Where(at.Less(0), at.Add(depth), at).Unsqueeze(axis).Equal(c.positions(depth, axis, at.Rank()+1))
+		return axle.Where(hot, values.Slice(0, 1, 2).Reshape(), values.Slice(0, 0, 1).Reshape())
+	})
+}
+
+func bit(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func (c *call) zero(dt axle.DType) *tensor { return c.full(axle.Int32, 0).Cast(dt) }
+
+// diagonals gives each element of a matrix its column less its row.
+func (c *call) diagonals(shape []int) *tensor {
+	return c.positions(shape[1], 1, 2).Sub(c.positions(shape[0], 0, 2))
+}
+
+func (c *call) tensorAttr(name string) *value {
+	c.require(c.attr(name).tensor != nil, "attribute %s is not a tensor", name)
+	return c.attr(name).tensor.value
+}
+
+func constantOp(c *call) *value {
+	switch ints, floats := c.intsAttr("value_ints"), c.floatsAttr("value_floats"); {
+	case c.hasAttr("value_int"):
+		return hostValue(axle.Int64, []int{c.intAttr("value_int", 0)})
+	case c.hasAttr("value_ints"):
+		return hostValue(axle.Int64, ints, len(ints))
+	case c.hasAttr("value_float"):
+		return hostValue(axle.Float32, []float64{c.floatAttr("value_float", 0)})
+	case c.hasAttr("value_floats"):
+		return hostValue(axle.Float32, floats, len(floats))
+	case c.hasAttr("value_string"), c.hasAttr("value_strings"):
+		c.unsupported("a string")
+	}
+	return c.tensorAttr("value")
+}
+
+func constantOfShapeOp(c *call) *value {
+	c.arg(0)
+	shape, fill := c.ints(0), hostValue(axle.Float32, []float64{0})
+	if c.hasAttr("value") {
+		fill = c.tensorAttr("value")
+	}
+	c.require(sizeOf(fill.shape) == 1, "the value is not one element")
+	if size := sizeOf(shape); size <= mostOnHost && fill.dtype.Bits() >= 8 {
+		return fill.picked(make([]int, size), shape)
+	}
+	return c.result(c.tensor(fill).Reshape().BroadcastTo(shape...))
+}
+
+func rangeOp(c *call) *tensor {
+	dt, count := c.arg(2).dtype, 0.0
+	if start, limit, step := c.floats(0)[0], c.floats(1)[0], c.floats(2)[0]; step != 0 {
+		count = max(math.Ceil((limit-start)/step), 0)
+	} else {
+		fail("the step is zero")
+	}
+	c.require(count <= mostElements, "it would have %g elements", count)
+	return c.own(axle.Arange(c.device, dt, int(count))).Mul(c.in(2).Reshape()).Add(c.in(0).Reshape())
+}

@@ -1,0 +1,144 @@
+package onnx
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/axle/axle"
+)
+
+// The size of these ops' results depends on their inputs' values, so they choose on the host.
+func init() {
+	register("NonZero", func(c *call) *tensor {
+		shape, found := c.arg(0).shape, c.nonZero(0)
+		at := make([]int, len(shape)*len(found))
+		for i, place := range found {
+			for axis, n := range slices.Backward(shape) {
+				at[axis*len(found)+i], place = place%n, place/n
+			}
+		}
+		return c.fromInts(axle.Int64, at, len(shape), len(found))
+	})
+	register("Compress", func(c *call) *tensor {
+		x, axis := c.alongOrFlat()
+		return x.Take(c.fromInts(axle.Int64, c.nonZero(1)), axis)
+	})
+	registerAll("Unique", func(c *call) []*tensor {
+		if c.arg(0).dtype.IsFloat() {
+			return unique[float64](c)
+		}
+		if c.arg(0).dtype == axle.Uint64 {
+			c.unsupported("uint64")
+		}
+		return unique[int](c)
+	})
+	register("NonMaxSuppression", nonMaxSuppressionOp)
+}
+
+// nonZero returns the places of such elements in input i.
+func (c *call) nonZero(i int) (places []int) {
+	for place, b := range c.frame.read(tensorValue(c.in(i).Cast(axle.Bool))) {
+		if b != 0 {
+			places = append(places, place)
+		}
+	}
+	return places
+}
+
+// alongOrFlat returns the first input and the node's axis, or with no axis, all its elements as a vector.
+func (c *call) alongOrFlat() (*tensor, int) {
+	x := c.in(0)
+	if !c.hasAttr("axis") {
+		return x.Reshape(x.Size()), 0
+	}
+	return x, c.axis(c.intAttr("axis", 0), x.Rank())
+}
+
+func unique[T int | float64](c *call) []*tensor {
+	x, axis := c.alongOrFlat()
+	n := x.Dim(axis)
+	data := decode[T](x.DType(), c.frame.read(tensorValue(moveAxis(x, axis, 0))))
+	compare := func(i, j int) int {
+		width := len(data) / n
+		return slices.Compare(data[i*width:][:width], data[j*width:][:width])
+	}
+	order := upTo(n)
+	slices.SortStableFunc(order, compare)
+	var groups [][]int
+	for i, at := range order {
+		if i == 0 || compare(order[i-1], at) != 0 {
+			groups = append(groups, nil)
+		}
+		groups[len(groups)-1] = append(groups[len(groups)-1], at)
+	}
+	if c.intAttr("sorted", 1) == 0 {
+		slices.SortFunc(groups, func(a, b []int) int { return a[0] - b[0] })
+	}
+	firsts, counts, inverse := make([]int, len(groups)), make([]int, len(groups)), make([]int, n)
+	for g, members := range groups {
+		firsts[g], counts[g] = members[0], len(members)
+		for _, at := range members {
+			inverse[at] = g
+		}
+	}
+	first := c.fromInts(axle.Int64, firsts)
+	return []*tensor{x.Take(first, axis), first, c.fromInts(axle.Int64, inverse), c.fromInts(axle.Int64, counts)}
+}
+
+func upTo(n int) []int {
+	list := make([]int, n)
+	for i := range list {
+		list[i] = i
+	}
+	return list
+}
+
+func moveAxis(x *tensor, from, to int) *tensor {
+	return x.Transpose(slices.Insert(slices.Delete(upTo(x.Rank()), from, from+1), to, from)...)
+}
+
+// box holds its low and its high corner.
+type box struct{ low, high [2]float32 }
+
+func (b box) area() float32 { return max(b.high[0]-b.low[0], 0) * max(b.high[1]-b.low[1], 0) }
+
+func (b box) intersectionOverUnion(other box) float32 {
+	both := b
+	for i := range 2 {
+		both.low[i], both.high[i] = max(b.low[i], other.low[i]), min(b.high[i], other.high[i])
+	}
+	return both.area() / (b.area() + other.area() - both.area())
+}
+
+func nonMaxSuppressionOp(c *call) *tensor {
+	shape := c.arg(1).shape
+	c.require(len(shape) == 3 && slices.Equal(c.arg(0).shape, []int{shape[0], shape[2], 4}),
+		"boxes of shape %v do not fit scores of shape %v", c.arg(0).shape, shape)
+	corners, scores := c.floats(0), c.floats(1)
+	most, overlap, least := c.scalar(2, 0), append(c.floats(3), 0)[0], append(c.floats(4), math.Inf(-1))[0]
+	boxes := make([]box, len(corners)/4)
+	for i := range boxes {
+		for axis := range 2 {
+			p, q := float32(corners[4*i+axis]), float32(corners[4*i+axis+2])
+			if c.flag("center_point_box") {
+				p, q = p-q/2, p+q/2
+			}
+			boxes[i].low[axis], boxes[i].high[axis] = min(p, q), max(p, q)
+		}
+	}
+	var chosen []int
+	classes, n := shape[1], shape[2]
+	for row := 0; row*n < len(scores); row++ {
+		scores, boxes := scores[row*n:][:n], boxes[row/classes*n:]
+		order := slices.DeleteFunc(upTo(n), func(i int) bool { return !(scores[i] > least) })
+		slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(scores[j], scores[i]) })
+		var kept []box
+		for _, i := range order {
+			if len(kept) < most && !slices.ContainsFunc(kept, func(b box) bool { return b.intersectionOverUnion(boxes[i]) > float32(overlap) }) {
+				kept, chosen = append(kept, boxes[i]), append(chosen, row/classes, row%classes, i)
+			}
+		}
+	}
+	return c.fromInts(axle.Int64, chosen, len(chosen)/3, 3)
+}

@@ -1,0 +1,137 @@
+package onnx
+
+import (
+	"slices"
+
+	"github.com/axle/axle"
+)
+
+func init() {
+	register("Gather", gatherOp)
+	register("GatherElements", func(c *call) *tensor {
+		x, at := c.in(0), c.in(1)
+		axis := c.axis(c.intAttr("axis", 0), x.Rank())
+		for a := range x.Rank() {
+			if a != axis {
+				c.require(at.Dim(a) <= x.Dim(a), "indices of shape %v do not fit in %v", at.Shape(), x.Shape())
+				x = x.Slice(a, 0, at.Dim(a))
+			}
+		}
+		return x.TakeAlong(at, axis)
+	})
+	register("GatherND", func(c *call) *tensor {
+		rows, at, rest := c.rowsAt(c.in(0), c.in(1), c.intAttr("batch_dims", 0))
+		return rows.Take(at, 0).Reshape(append(at.Shape(), rest...)...)
+	})
+	register("ScatterND", func(c *call) *tensor {
+		rows, at, _ := c.rowsAt(c.in(0), c.in(1), 0)
+		return c.scatterRows(rows, at, c.in(2))
+	})
+	register("Scatter", scatterElementsOp)
+	register("ScatterElements", scatterElementsOp)
+	register("TensorScatter", tensorScatterOp)
+}
+
+func gatherOp(c *call) *tensor {
+	x, at := c.in(0), c.arg(1)
+	axis := c.axis(c.intAttr("axis", 0), x.Rank())
+	if at.data != nil && len(at.shape) == 0 && x.DType().Bits() >= 8 { // a view is cheaper, and needs no check on the device
+		i := indexInto(c.scalar(1, 0), x.Dim(axis))
+		return x.Slice(axis, i, i+1).Squeeze(axis)
+	}
+	return x.Take(c.in(1), axis)
+}
+
+// indexInto counts an index that is known on the host from the front.
+func indexInto(i, n int) int {
+	if i < -n || i >= n {
+		fail("%w: %d in an axis of size %d", axle.ErrIndex, i, n)
+	}
+	return (i + n) % n
+}
+
+// checkedIndices counts indices from the front, and has the device check them before they are combined with others.
+func (c *call) checkedIndices(at *tensor, n int) *tensor { return c.positions(n, 0, 1).Take(at, 0) }
+
+// rowsAt views x as a matrix with a row for each tuple that the last axis of indices could hold, and finds theirs.
+func (c *call) rowsAt(x, indices *tensor, batch int) (rows, at *tensor, rowShape []int) {
+	shape, tuples, depth := x.Shape(), indices.Shape(), indices.Dim(-1)
+	c.require(0 <= batch && batch < len(tuples) && batch+depth <= len(shape) && slices.Equal(shape[:batch], tuples[:batch]),
+		"indices of shape %v do not fit %v with %d batch axes", tuples, shape, batch)
+	tuples = tuples[:len(tuples)-1]
+	at = c.full(axle.Int64, 0, tuples...)
+	for a, n := range shape[:batch] {
+		at = at.Mul(n).Add(c.positions(n, a, len(tuples)))
+	}
+	for i, n := range shape[batch:][:depth] {
+		at = at.Mul(n).Add(c.checkedIndices(indices.Slice(-1, i, i+1).Squeeze(-1), n))
+	}
+	rowShape = shape[batch+depth:]
+	return x.Reshape(sizeOf(shape[:batch+depth]), sizeOf(rowShape)), at, rowShape
+}
+
+func scatterElementsOp(c *call) *tensor {
+	x, indices := c.in(0), c.in(1)
+	axis := c.axis(c.intAttr("axis", 0), x.Rank())
+	c.require(indices.Rank() == x.Rank(), "the indices have rank %d, not %d", indices.Rank(), x.Rank())
+	at := c.full(axle.Int64, 0, indices.Shape()...)
+	for a, n := range x.Shape() {
+		if a == axis {
+			at = at.Mul(n).Add(c.checkedIndices(indices, n))
+		} else {
+			c.require(indices.Dim(a) <= n, "indices of shape %v do not fit in %v", indices.Shape(), x.Shape())
+			at = at.Mul(n).Add(c.positions(indices.Dim(a), a, x.Rank()))
+		}
+	}
+	return c.scatterRows(x.Reshape(x.Size(), 1), at, c.in(2))
+}
+
+// scatterRows puts updates in the given rows by the node's reduction, and restores the shape of its first input.
+func (c *call) scatterRows(rows, at, updates *tensor) *tensor {
+	at, updates = at.Reshape(at.Size()), updates.Reshape(at.Size(), rows.Dim(1))
+	check(updates.Err())
+	inTurn := func(f func(*tensor, axle.Operand) *tensor) *tensor {
+		final, _ := axle.ScanRows([]*tensor{at, updates}, func(carry, row []*tensor) (next, out []*tensor) {
+			return []*tensor{carry[0].UpdateSlice(0, row[0], f(carry[0].SliceAt(0, row[0], 1), row[1].Unsqueeze(0)))}, nil
+		}, rows)
+		return final[0]
+	}
+	switch reduction := c.textAttr("reduction", "none"); {
+	case updates.Size() == 0:
+	case reduction == "add":
+		rows = rows.ScatterAdd(at, updates, 0)
+	case reduction == "mul":
+		rows = inTurn((*tensor).Mul)
+	case reduction == "max":
+		rows = inTurn((*tensor).Maximum)
+	case reduction == "min":
+		rows = inTurn((*tensor).Minimum)
+	case reduction == "none":
+		// Adding up the numbers of a row's updates names the one to take, unless it has several.
+		none := c.full(axle.Int64, 0, rows.Dim(0))
+		repeated := none.ScatterAdd(at, c.full(axle.Int64, 1), 0).Max().Greater(1)
+		rows = axle.Cond(repeated, func(...*tensor) []*tensor {
+			return []*tensor{inTurn(func(_ *tensor, update axle.Operand) *tensor { return update.(*tensor) })}
+		}, func(...*tensor) []*tensor {
+			source := none.ScatterAdd(at, c.positions(at.Size(), 0, 1).Add(1), 0).Minimum(at.Size())
+			return []*tensor{axle.Where(source.Greater(0).Unsqueeze(1), updates.Take(source.Sub(1), 0), rows)}
+		})[0]
+	default:
+		c.unsupported("reduction %q", reduction)
+	}
+	return rows.Reshape(c.arg(0).shape...)
+}
+
+func tensorScatterOp(c *call) *tensor {
+	cache, update := c.in(0), c.in(1)
+	axis := c.axis(c.intAttr("axis", -2), cache.Rank())
+	from := c.positions(cache.Dim(axis), axis, cache.Rank())
+	if c.has(2) {
+		from = from.Sub(c.along(c.in(2), cache, 0))
+	}
+	if c.textAttr("mode", "linear") == "circular" {
+		from = from.Mod(cache.Dim(axis))
+	}
+	fresh := from.GreaterEqual(0).And(from.Less(update.Dim(axis)))
+	return axle.Where(fresh, update.TakeAlong(axle.Where(fresh, from, 0), axis), cache)
+}

@@ -1,0 +1,103 @@
+package onnx
+
+import (
+	"math"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/dtype"
+)
+
+func init() {
+	floating := func(f func(x *tensor, axes ...int) *tensor) func(*tensor, ...int) *tensor {
+		return func(x *tensor, axes ...int) *tensor {
+			return inFloats(x, func(x *tensor) *tensor { return f(x, axes...) })
+		}
+	}
+	for name, f := range map[string]func(x *tensor, axes ...int) *tensor{
+		"ReduceSum": (*tensor).Sum, "ReduceProd": (*tensor).Prod, "ReduceMax": (*tensor).Max, "ReduceMin": (*tensor).Min,
+		"ReduceMean":      floating((*tensor).Mean),
+		"ReduceLogSumExp": floating((*tensor).LogSumExp),
+		"ReduceLogSum":    floating(func(x *tensor, axes ...int) *tensor { return x.Sum(axes...).Log() }),
+		"ReduceL2":        floating(func(x *tensor, axes ...int) *tensor { return x.Square().Sum(axes...).Sqrt() }),
+		"ReduceL1":        func(x *tensor, axes ...int) *tensor { return x.Abs().Sum(axes...) },
+		"ReduceSumSquare": func(x *tensor, axes ...int) *tensor { return x.Square().Sum(axes...) },
+	} {
+		register(name, func(c *call) *tensor { return c.reduce(f) })
+	}
+	register("ArgMax", func(c *call) *tensor { return c.argExtreme((*tensor).ArgMax) })
+	register("ArgMin", func(c *call) *tensor { return c.argExtreme((*tensor).ArgMin) })
+	register("CumSum", func(c *call) *tensor { return c.cumulate(0, (*tensor).CumSum) })
+	register("CumProd", func(c *call) *tensor {
+		return c.cumulate(1, func(x *tensor, axis int) *tensor {
+			for n, reach := x.Dim(axis), 1; reach < n; reach *= 2 {
+				x = x.Mul(padConstant(x, axis, reach, -reach, 1))
+			}
+			return x
+		})
+	})
+}
+
+func (c *call) reduce(f func(x *tensor, axes ...int) *tensor) *tensor {
+	x := c.in(0)
+	axes := c.axes(c.intsFrom("axes", 1), x.Rank())
+	if len(axes) == 0 {
+		if c.flag("noop_with_empty_axes") {
+			return f(x.Unsqueeze(0), 0)
+		}
+		axes = c.axesOrFirst(nil, x.Rank(), x.Rank())
+	}
+	kept := x.Shape()
+	for _, a := range axes {
+		if x.Dim(a) == 0 && (c.op == "ReduceMax" || c.op == "ReduceMin" || c.op == "ReduceLogSumExp") {
+			x = x.Pad(a, 0, 1, extreme(x.DType(), c.op == "ReduceMin"))
+		}
+		kept[a] = 1
+	}
+	if x = f(x, axes...); c.intAttr("keepdims", 1) != 0 {
+		x = x.Reshape(kept...)
+	}
+	return x
+}
+
+// extreme returns the greatest or the least value of a dtype.
+func extreme(dt axle.DType, greatest bool) axle.Operand {
+	switch t := dtype.T(dt); {
+	case dt == axle.Bool:
+		return greatest
+	case dt.IsFloat():
+		return math.Inf(bit(greatest) - 1)
+	case greatest:
+		return t.Highest()
+	default:
+		return t.Int(t.Lowest())
+	}
+}
+
+func (c *call) argExtreme(f func(x *tensor, axis int) *tensor) (at *tensor) {
+	x := c.in(0)
+	axis := c.axis(c.intAttr("axis", 0), x.Rank())
+	if c.flag("select_last_index") {
+		at = f(c.flipped(x, axis), axis).Neg().Add(x.Dim(axis) - 1)
+	} else {
+		at = f(x, axis)
+	}
+	if c.intAttr("keepdims", 1) != 0 {
+		at = at.Unsqueeze(axis)
+	}
+	return at
+}
+
+func (c *call) cumulate(identity int, f func(x *tensor, axis int) *tensor) *tensor {
+	x := c.in(0)
+	axis := c.axis(c.scalar(1, 0), x.Rank())
+	if c.flag("reverse") {
+		x = c.flipped(x, axis)
+	}
+	if c.flag("exclusive") {
+		x = padConstant(x, axis, 1, -1, identity)
+	}
+	if x = f(x, axis); c.flag("reverse") {
+		x = c.flipped(x, axis)
+	}
+	return x
+}

@@ -1,0 +1,140 @@
+package onnx
+
+import "github.com/axle/axle"
+
+func init() {
+	register("Slice", func(c *call) *tensor {
+		x := c.in(0)
+		for _, s := range c.strides() {
+			x = c.strided(x, s)
+		}
+		return x
+	})
+	registerAll("Split", splitOp)
+	register("Pad", padOp)
+	register("CenterCropPad", func(c *call) *tensor {
+		x, sizes := c.in(0), c.ints(1)
+		for i, axis := range c.axesOrFirst(c.intsAttr("axes"), len(sizes), x.Rank()) {
+			more := sizes[i] - x.Dim(axis)
+			x = padConstant(x, axis, more/2, more-more/2, c.zero(x.DType()))
+		}
+		return x
+	})
+	register("ReverseSequence", func(c *call) *tensor {
+		x := c.in(0)
+		time, batch := c.axis(c.intAttr("time_axis", 0), x.Rank()), c.axis(c.intAttr("batch_axis", 1), x.Rank())
+		step, length := c.positions(x.Dim(time), time, x.Rank()), c.along(c.in(1), x, batch)
+		return x.TakeAlong(axle.Where(step.Less(length), length.Sub(step).Sub(1), step), time)
+	})
+}
+
+// stride is what a slice keeps of one axis.
+type stride struct{ axis, start, step, count int }
+
+// sliceRange clamps the bounds of a slice to an axis of size n.
+func sliceRange(start, end, step, n int) (first, count int) {
+	if start < 0 {
+		start += n
+	}
+	if end < 0 {
+		end += n
+	}
+	if step > 0 {
+		start, end, step = min(max(start, 0), n), min(max(end, 0), n), min(step, n+1)
+		return start, max(end-start+step-1, 0) / step
+	}
+	start, end, step = min(max(start, 0), n-1), min(max(end, -1), n-1), max(step, -n-1)
+	return start, max(start-end-step-1, 0) / -step
+}
+
+// axesOrFirst checks n axes, which are the first n if none are given.
+func (c *call) axesOrFirst(axes []int, n, rank int) []int {
+	if axes == nil {
+		axes = upTo(n)
+	}
+	c.require(len(axes) == n, "there are %d axes, not %d", len(axes), n)
+	return c.axes(axes, rank)
+}
+
+func (c *call) strides() (out []stride) {
+	shape, starts, ends, steps := c.arg(0).shape, c.intsFrom("starts", 1), c.intsFrom("ends", 2), c.ints(4)
+	c.require(len(ends) == len(starts) && (steps == nil || len(steps) == len(starts)), "the starts, ends and steps differ in number")
+	for i, axis := range c.axesOrFirst(c.intsFrom("axes", 3), len(starts), len(shape)) {
+		s := stride{axis: axis, step: 1}
+		if steps != nil {
+			s.step = steps[i]
+		}
+		c.require(s.step != 0, "a step is zero")
+		s.start, s.count = sliceRange(starts[i], ends[i], s.step, shape[axis])
+		out = append(out, s)
+	}
+	return out
+}
+
+func (c *call) strided(x *tensor, s stride) *tensor {
+	if s.step == 1 || s.count <= 1 {
+		return x.Slice(s.axis, s.start, s.start+s.count)
+	}
+	return x.Take(c.positions(s.count, 0, 1).Mul(s.step).Add(s.start), s.axis)
+}
+
+func (c *call) flipped(x *tensor, axis int) *tensor {
+	return c.strided(x, stride{axis: axis, start: x.Dim(axis) - 1, step: -1, count: x.Dim(axis)})
+}
+
+func splitOp(c *call) (out []*tensor) {
+	x := c.in(0)
+	axis, sizes := c.axis(c.intAttr("axis", 0), x.Rank()), c.intsFrom("split", 1)
+	n, start := x.Dim(axis), 0
+	c.require(len(sizes) == 0 || len(sizes) == len(c.outputs), "there are %d sizes for %d outputs", len(sizes), len(c.outputs))
+	for i := range c.outputs {
+		size := min((n+len(c.outputs)-1)/len(c.outputs), n-start)
+		if len(sizes) > 0 {
+			size = sizes[i]
+		}
+		c.require(0 <= size && size <= n-start, "sizes %v do not add up to %d", sizes, n)
+		out, start = append(out, x.Slice(axis, start, start+size)), start+size
+	}
+	c.require(start == n, "sizes %v do not add up to %d", sizes, n)
+	return out
+}
+
+// padConstant crops where a width is negative.
+func padConstant(x *tensor, axis, before, after int, fill axle.Operand) *tensor {
+	x = x.Pad(axis, max(before, 0), max(after, 0), fill)
+	return x.Slice(axis, max(-before, 0), max(x.Dim(axis)+min(after, 0), 0))
+}
+
+func padOp(c *call) *tensor {
+	x, pads, mode := c.in(0), c.intsFrom("pads", 1), c.textAttr("mode", "constant")
+	fill := c.full(axle.Float32, c.floatAttr("value", 0)).Cast(x.DType())
+	if c.has(2) && sizeOf(c.arg(2).shape) > 0 {
+		fill = c.in(2).Reshape()
+	}
+	c.require(c.has(3) && len(pads)%2 == 0 || len(pads) == 2*x.Rank(), "there are %d widths for rank %d", len(pads), x.Rank())
+	for i, axis := range c.axesOrFirst(c.ints(3), len(pads)/2, x.Rank()) {
+		before, after := pads[i], pads[i+len(pads)/2]
+		if mode == "constant" {
+			x = padConstant(x, axis, before, after, fill)
+			continue
+		}
+		x = padConstant(x, axis, min(before, 0), min(after, 0), fill)
+		if before, after = max(before, 0), max(after, 0); before+after == 0 {
+			continue
+		}
+		n := x.Dim(axis)
+		at := c.positions(before+n+after, 0, 1).Sub(before)
+		switch mode {
+		case "edge":
+			at = at.Maximum(0).Minimum(n - 1)
+		case "wrap":
+			at = at.Mod(n)
+		case "reflect":
+			at = at.Add(n - 1).Mod(2 * (n - 1)).Sub(n - 1).Abs()
+		default:
+			c.unsupported("mode %q", mode)
+		}
+		x = x.Take(at, axis)
+	}
+	return x
+}
