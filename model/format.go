@@ -11,10 +11,11 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/onnx"
 )
 
 // formats are tried in order, so one with no magic number comes last.
-var formats = []*format{&tvmLibrary, &qnnBinary, &stableHLO, &xlaExecutable}
+var formats = []*format{&tvmLibrary, &qnnBinary, &onnxModel, &stableHLO, &xlaExecutable}
 
 // format is the adapter for one kind of file.
 type format struct {
@@ -89,6 +90,9 @@ func openFile(path string, use func(*format, *file) error) error {
 	f := &file{path: path, size: info.Size(), head: make([]byte, min(info.Size(), headSize)), ReaderAt: r}
 	if _, err := io.ReadFull(r, f.head); err != nil {
 		return err
+	}
+	if onnx.IsLFSPointer(f.head) {
+		return fault.New(ErrFormat, onnx.LFSAdvice)
 	}
 	var names []string
 	for _, format := range formats {

@@ -10,6 +10,7 @@ import (
 type Option func(*options)
 
 type options struct {
+	float16       bool
 	allowNative   bool
 	qnn           []qnn.Option
 	entry         string
@@ -41,3 +42,7 @@ func KernelOutputs(outputs ...Spec) Option {
 	outputs = cloneSpecs(outputs)
 	return func(o *options) { o.kernelOutputs = append(o.kernelOutputs, outputs...) }
 }
+
+// Float16 runs the matrix products and convolutions of a float32 ONNX model in float16, and stores their weights so.
+// Its inputs and outputs stay float32. Other formats ignore it.
+func Float16() Option { return func(o *options) { o.float16 = true } }

@@ -22,6 +22,7 @@ func modelFlags(cmd *cobra.Command) func() ([]model.Option, error) {
 	entry := cmd.Flags().String("entry", "", "the function or graph to use, in a model that has several")
 	native := cmd.Flags().Bool("allow-native", false, "load a model that holds machine code; only for a file that you trust")
 	types := cmd.Flags().StringArray("output-type", nil, "the `type` of an output of a bare TVM kernel, such as 'float32[24,16]'; may be repeated")
+	half := cmd.Flags().Bool("float16", false, "run the matrix products and convolutions of a float32 ONNX model in float16")
 	performance := cmd.Flags().String("performance", "", "the NPU's `mode` for a QNN model: burst, sustained, balanced or power-saver")
 	return func() ([]model.Option, error) {
 		if err := qnn.Performance(*performance).Check(); err != nil {
@@ -34,6 +35,9 @@ func modelFlags(cmd *cobra.Command) func() ([]model.Option, error) {
 				return nil, wrongCall{fmt.Errorf("--output-type %s: %w", text, err)}
 			}
 			options = append(options, model.KernelOutputs(spec))
+		}
+		if *half {
+			options = append(options, model.Float16())
 		}
 		if *native {
 			options = append(options, model.AllowNative())

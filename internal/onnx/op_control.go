@@ -21,7 +21,9 @@ func (c *call) subgraph(name string) *graph {
 }
 
 // enter walks a subgraph.
-func (c *call) enter(g *graph, in ...*value) []*value { return c.frame.nested().walk(g, c.frame.varying(in)) }
+func (c *call) enter(g *graph, in ...*value) []*value {
+	return c.frame.nested().walk(g, c.frame.varying(in))
+}
 
 func (c *call) tensors(values []*value) []*tensor {
 	ts := make([]*tensor, len(values))
