@@ -89,7 +89,10 @@ func (r *ffi) lastError() error {
 
 func (r *ffi) call(function uintptr, f *frame) (value, error) {
 	f.result = value{}
-	if failed(native.Call(r.c.call, function, uintptr(unsafe.Pointer(unsafe.SliceData(f.args))), uintptr(len(f.args)), uintptr(unsafe.Pointer(&f.result)))) {
+	f.native = [5]uintptr{
+		r.c.call, function, uintptr(unsafe.Pointer(unsafe.SliceData(f.args))), uintptr(len(f.args)), uintptr(unsafe.Pointer(&f.result)),
+	}
+	if native.Status(&f.native) != 0 {
 		return value{}, r.lastError()
 	}
 	return f.result, nil

@@ -26,6 +26,7 @@ type frame struct {
 	args   []value
 	words  []uint64 // args again, in the classic runtime's two arrays
 	codes  []int32
+	native [5]uintptr // tvm-ffi's entry point and its arguments
 	result value
 
 	held    []*lease.Lease

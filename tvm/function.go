@@ -2,6 +2,7 @@ package tvm
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/axle/axle/internal/fault"
 )
@@ -9,7 +10,8 @@ import (
 // Function is a function of TVM's, of a module's, or of Go's made callable by TVM. It keeps its module alive.
 type Function struct {
 	reference
-	name string
+	name   string
+	serial atomic.Bool // its last call started no parallel loop, though its library has some
 }
 
 func (h *host) newFunctionOf(handle uintptr, name string, from *library) *Function {
@@ -37,11 +39,18 @@ func (f *Function) call(on *Stream, args []any) (any, error) {
 		return nil, describe("Call", err)
 	}
 	defer f.lease.Release()
-	result, err := h.invoke(callee{f.value.handle(), f.from, h.workers.threadsFor(f.from), on}, args)
-	if err != nil && f.name != "" {
-		err = fmt.Errorf("%s: %w", f.name, err)
+	before := launches.Load()
+	result, err := h.invoke(callee{f.value.handle(), f.from, h.workers.threadsFor(f), on}, args)
+	if err != nil {
+		if f.name != "" {
+			err = fmt.Errorf("%s: %w", f.name, err)
+		}
+		return nil, describe("Call", err)
 	}
-	return result, describe("Call", err)
+	if serial := f.from != nil && f.from.watched && launches.Load() == before; serial != f.serial.Load() {
+		f.serial.Store(serial)
+	}
+	return result, nil
 }
 
 // Close gives up the reference. It may be called again, and always returns nil.

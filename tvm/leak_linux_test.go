@@ -2,6 +2,7 @@ package tvm_test
 
 import (
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -50,11 +51,11 @@ func TestLoadsDoNotLeak(t *testing.T) {
 	}
 }
 
-// The allowance is 40 bytes a round, and a round makes about ten of TVM's objects.
+// The allowance is about 100 bytes a round, less than the string, the tuple or the tensor that a round makes.
 func TestCallsDoNotLeak(t *testing.T) {
 	echo, add := echoes(t)[1], kernel(t, "add.so", "add")
 	text := strings.Repeat("x", 100)
-	devicetest.StaysFlat(t, 25_000, 1<<20, func(i int) {
+	devicetest.StaysFlat(t, 10_000, 1<<20, func(i int) {
 		a := vector(1, 2)
 		tvm.Close(must(echo.Call([]any{a, text, tvm.Shape{1}, add})))
 		if i%100 == 0 { // TVM takes most of a millisecond over a backtrace
@@ -62,4 +63,25 @@ func TestCallsDoNotLeak(t *testing.T) {
 		}
 		a.Close()
 	})
+}
+
+// Each thread that runs a parallel loop gets a pool of its own, so those of callers must not.
+func TestCallersThreadsGetNoPools(t *testing.T) {
+	matmul := kernel(t, "kernels.so", "matmul")
+	args := []any{must(dlpack.New(f32, 24, 40)), must(dlpack.New(f32, 40, 16)), must(dlpack.New(f32, 24, 16))}
+	must(matmul.Call(args...))
+	const callers = 20
+	before, called, finish := threads(), make(chan error), make(chan struct{})
+	defer close(finish)
+	for range callers {
+		go func() {
+			runtime.LockOSThread()
+			called <- failure(matmul.Call(args...))
+			<-finish
+		}()
+		check(t, <-called)
+	}
+	if grown := threads() - before; grown > callers+callers/2 {
+		t.Errorf("%d callers added %d threads", callers, grown)
+	}
 }

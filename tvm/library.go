@@ -23,6 +23,8 @@ type library struct {
 	name   string // as the system's loader knows it
 	module *Module
 	users  int
+
+	watched bool // by watchLaunches
 }
 
 var libraries struct {
@@ -77,7 +79,7 @@ func loadLibrary(path string) (*library, error) {
 		dir, base := filepath.Split(l.name)
 		l.name = dir + "." + string(filepath.Separator) + base
 	}
-	native.Guard(func() { l.module, err = h.loadModule(l.name) })
+	native.Guard(func() { err = l.load(h) })
 	if err != nil {
 		return nil, err
 	}
@@ -112,18 +114,24 @@ func examine(path string) (*library, error) {
 	return l, err
 }
 
-func (h *host) loadModule(path string) (*Module, error) {
+func (l *library) load(h *host) (err error) {
+	var launcher uintptr
 	// TVM binds symbols lazily, so that a missing one would end the process in the middle of a call.
 	if dlopen := h.Symbol("dlopen"); dlopen != 0 {
 		const bindNow = 2
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		dlerror, dlclose := h.Symbol("dlerror"), h.Symbol("dlclose")
-		bound := native.Call(dlopen, uintptr(unsafe.Pointer(native.CString(path))), bindNow)
+		dlerror := h.Symbol("dlerror")
+		bound := native.Call(dlopen, uintptr(unsafe.Pointer(native.CString(l.name))), bindNow)
 		if bound == 0 {
-			return nil, errors.New(native.GoString((*byte)(native.Pointer(native.Call(dlerror)))))
+			return errors.New(native.GoString((*byte)(native.Pointer(native.Call(dlerror)))))
 		}
-		defer native.Call(dlclose, bound)
+		defer native.Call(h.Symbol("dlclose"), bound)
+		launcher = native.Call(h.Symbol("dlsym"), bound, uintptr(unsafe.Pointer(native.CString("__TVMBackendParallelLaunch"))))
 	}
-	return as[*Module](h.builtin(h.names().loadLibrary, path, "so"))
+	if l.module, err = as[*Module](h.builtin(h.names().loadLibrary, l.name, "so")); err != nil {
+		return err
+	}
+	l.watched = !l.Bundle && watchLaunches(launcher)
+	return nil
 }

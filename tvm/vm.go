@@ -127,6 +127,12 @@ func (vm *VM) Call(name string, args ...any) (result any, err error) {
 
 func (m *machine) arity(name string) (int, error) {
 	n, err := as[int64](m.module.call("get_function_arity", name))
+	if n == 0 && err == nil {
+		// It says so of a kernel too, but then cannot find it.
+		var f *Function
+		f, err = m.module.function(name)
+		f.Close()
+	}
 	if _, refused := errors.AsType[*Error](err); refused {
 		err = fault.New(ErrNotFound, "the executable has no function %q", name)
 	}

@@ -36,6 +36,7 @@ func TestVMMistakes(t *testing.T) {
 	vm := network(t)
 	same(t, must(vm.Params("scale")), []string{"x", "y"})
 	refused(t, failure(vm.Call("absent")), tvm.ErrNotFound, `"absent"`)
+	refused(t, failure(vm.Call("relu")), tvm.ErrNotFound, `"relu"`)
 	refused(t, failure(vm.Call("main")), nil, "expects 1 arguments")
 	refused(t, failure(vm.Call("main", nil)), nil, "expect a Tensor", "argument 0: the value is nil")
 	refused(t, failure(vm.Call("main", 3)), nil, "expect a Tensor", "int")

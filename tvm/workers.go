@@ -32,15 +32,37 @@ func (w *workers) start(lib *native.Library) error {
 	return lib.Resolve(map[string]*uintptr{name: &w.self})
 }
 
-// threadsFor returns where the code of a library, or of the runtime itself, has to run; nil means anywhere.
-func (w *workers) threadsFor(l *library) *native.Threads {
-	switch {
-	case l != nil && l.Leaf:
-		return nil
-	case l != nil && l.Parallel:
+// threadsFor returns where a function has to run; nil means on the caller's thread. Handing a call over
+// costs many times what a small kernel does, so a bare one is spared that unless it has parallel loops.
+func (w *workers) threadsFor(f *Function) *native.Threads {
+	switch l := f.from; {
+	case l == nil || l.Bundle && !l.Parallel:
+		return w.serial
+	case l.Parallel && !f.serial.Load():
 		return w.parallel
 	}
-	return w.serial
+	return nil
+}
+
+// launches counts the parallel loops of the libraries that watchLaunches has been given.
+var launches atomic.Int64
+
+var countLaunch = sync.OnceValue(func() uintptr {
+	launch := opened.Load().Symbol("TVMBackendParallelLaunch")
+	return native.Callback(func(body, data, tasks uintptr) uintptr {
+		launches.Add(1)
+		return native.Call(launch, body, data, tasks)
+	})
+})
+
+// watchLaunches takes the address of the variable through which a library starts its parallel loops,
+// and reports whether it now counts them. That is how its serial kernels are told from the others.
+func watchLaunches(variable uintptr) bool {
+	if variable == 0 || *(*uintptr)(native.Pointer(variable)) == 0 {
+		return false
+	}
+	*(*uintptr)(native.Pointer(variable)) = countLaunch()
+	return true
 }
 
 // do calls f on a locked thread.

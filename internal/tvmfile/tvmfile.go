@@ -30,7 +30,6 @@ type Library struct {
 
 	Bundle   bool // it holds further modules, such as a Relax executable or GPU code
 	Parallel bool // it runs loops on TVM's thread pool, of which each calling thread gets its own
-	Leaf     bool // it asks nothing of the runtime but to report errors, so any thread may run it
 }
 
 // ErrNotTVM means that a file is not a shared library that TVM made.
@@ -69,7 +68,7 @@ func readELF(r io.ReaderAt) (*Library, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("the library is truncated or damaged: %w", err)
 	}
-	l := &Library{Machine: machines[f.Machine], Leaf: true}
+	l := &Library{Machine: machines[f.Machine]}
 	if l.Machine == "" {
 		l.Machine = strings.ToLower(strings.TrimPrefix(f.Machine.String(), "EM_"))
 	}
@@ -86,14 +85,10 @@ func readELF(r io.ReaderAt) (*Library, error) {
 		}
 		l.Bundle = l.Bundle || s.Name == "__tvm_dev_mblob" || s.Name == ffiPrefix+"_library_bin"
 		l.Parallel = l.Parallel || strings.HasSuffix(s.Name, "TVMBackendParallelLaunch")
-		if strings.HasPrefix(strings.TrimLeft(s.Name, "_"), "TVM") && !strings.Contains(s.Name, "Error") {
-			l.Leaf = false
-		}
 	}
 	if l.Generation == "" {
 		return nil, ErrNotTVM
 	}
-	l.Leaf = l.Leaf && !l.Bundle
 	for _, name := range exported {
 		if name, marked := strings.CutPrefix(name, ffiPrefix); (marked || l.Generation == Classic) && !strings.HasPrefix(name, "_") {
 			l.Functions = append(l.Functions, name)

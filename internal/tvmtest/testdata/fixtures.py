@@ -25,6 +25,12 @@ def save(name, inputs, outputs):
     np.savez(f"{name}.out.npz", **{f"out{i}": x.numpy() for i, x in enumerate(outputs)})
 
 
+def in_parallel(function):
+    schedule = (tvm.tir if CLASSIC else tvm.s_tir).Schedule(function)
+    schedule.parallel(schedule.get_loops("c")[0])
+    return schedule.mod["main"]
+
+
 def add():
     n = te.var("n")
     a, b = te.placeholder((n,), name="a"), te.placeholder((n,), name="b")
@@ -35,9 +41,7 @@ def matmul():
     """Its rows run on TVM's thread pool."""
     a, b, k = te.placeholder((24, 40), name="a"), te.placeholder((40, 16), name="b"), te.reduce_axis((0, 40), "k")
     c = te.compute((24, 16), lambda i, j: te.sum(a[i, k] * b[k, j], axis=k), name="c")
-    schedule = (tvm.tir if CLASSIC else tvm.s_tir).Schedule(te.create_prim_func([a, b, c]))
-    schedule.parallel(schedule.get_loops("c")[0])
-    return schedule.mod["main"]
+    return in_parallel(te.create_prim_func([a, b, c]))
 
 
 def positive():
@@ -52,13 +56,17 @@ def hook():
     return te.create_prim_func([a, b])
 
 
-def build(functions, target="llvm"):
-    module = tvm.IRModule({f.__name__: f().with_attr("global_symbol", f.__name__) for f in functions})
-    return tvm.build(module, target=target)
+def build(functions, schedule=lambda f: f):
+    module = tvm.IRModule({f.__name__: schedule(f()).with_attr("global_symbol", f.__name__) for f in functions})
+    return tvm.build(module, target="llvm")
 
 
 def only_add():
     build([add]).export_library("add.so")
+
+
+def parallel_add():
+    build([add], in_parallel).export_library("parallel_add.so")
 
 
 def kernels():
@@ -98,4 +106,4 @@ def network():
 
 
 for part in sys.argv[1:]:
-    {"add": only_add, "kernels": kernels, "network": network}[part]()
+    {"add": only_add, "parallel_add": parallel_add, "kernels": kernels, "network": network}[part]()

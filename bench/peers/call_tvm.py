@@ -1,0 +1,24 @@
+"""Times calls of a vector add from Python, with the arguments and output of call_tvm.c."""
+
+import sys
+
+import numpy as np
+import tvm
+from serve import seconds_per_call
+
+
+def main() -> None:
+    library, n, length, rounds = sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4])
+    add = tvm.runtime.load_module(library)["add"]
+    a, b, c = (tvm.runtime.tensor(np.arange(n, dtype="float32") % 7) for _ in range(3))
+
+    def batch() -> None:
+        for _ in range(100):
+            add(a, b, c)
+
+    seconds = [seconds_per_call(batch, 100, length) for _ in range(rounds + 1)]
+    print(c.numpy().sum(), *seconds[1:])
+
+
+if __name__ == "__main__":
+    main()

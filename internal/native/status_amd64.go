@@ -1,0 +1,15 @@
+//go:build !nonative && (linux || darwin)
+
+package native
+
+import "unsafe"
+
+// Status calls call[0], a C function of four integers or pointers that returns an int, on the rest of call.
+// It takes half the time of Call, for the few functions where that shows. The caller keeps alive,
+// and on the heap, whatever the arguments point to.
+func Status(call *[5]uintptr) int32 { return cgocall(spreadAddress, unsafe.Pointer(call)) }
+
+//go:linkname cgocall runtime.cgocall
+func cgocall(fn uintptr, arg unsafe.Pointer) int32
+
+var spreadAddress uintptr // set in assembly

@@ -1,0 +1,7 @@
+//go:build nonative || !amd64 || !(linux || darwin)
+
+package native
+
+// Status calls call[0], a C function of four integers or pointers that returns an int, on the rest of call.
+// The caller keeps alive, and on the heap, whatever the arguments point to.
+func Status(call *[5]uintptr) int32 { return int32(Call(call[0], call[1:]...)) }
