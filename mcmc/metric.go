@@ -122,9 +122,15 @@ func (w window) fit(kind Metric, rank int, ridge tensor) metric {
 			m.basis = v
 		}
 	})
-	sound := finite(m.basis)
-	m.basis = axle.Where(sound, m.basis, 0)
-	turn := balance(w.draws.MatMul(m.basis.Transpose()), w.grads.MatMul(m.basis.Transpose()), ridge)
+	m.basis = axle.Where(finite(m.basis), m.basis, 0)
+	draws, grads := w.draws.MatMul(m.basis.Transpose()), w.grads.MatMul(m.basis.Transpose())
+
+	// The scales were fitted with those directions in. The others share one more factor.
+	ofDraws, ofGrads := w.draws.Sub(draws.MatMul(m.basis)), w.grads.Sub(grads.MatMul(m.basis))
+	rest := dot(ofDraws, ofDraws).Add(ridge).Div(dot(ofGrads, ofGrads).Add(ridge)).Sqrt().Sqrt()
+	rest = axle.Where(usable(rest), rest, 1)
+	m.scale = m.scale.Mul(rest)
+	turn := balance(draws.Div(rest), grads.Mul(rest), ridge)
 	m.turn = turn.Sub(identity(turn)).MatMul(m.basis)
 	return m
 }

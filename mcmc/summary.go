@@ -20,6 +20,7 @@ type Stat struct {
 	Q5, Median, Q95 float64
 
 	MCSE    float64 // the Monte Carlo standard error of Mean
+	MCSESD  float64 // and of SD
 	ESSBulk float64 // the effective sample size for the centre of the distribution
 	ESSTail float64 // and for Q5 and Q95
 	RHat    float64 // rank-normalised split R-hat; above 1.01, the chains disagree
@@ -39,6 +40,15 @@ func (r *Result) Summary() []Stat {
 		})
 	})
 	return slices.Clone(r.summary)
+}
+
+// Summarize is Summary for one quantity's draws from any sampler. Chains are cut to the length of the shortest.
+func Summarize(name string, chains [][]float64) Stat {
+	r := Result{Chains: len(chains), variables: []variable{{name: name, values: chains}}}
+	if len(chains) > 0 {
+		r.Draws = len(slices.MinFunc(chains, func(x, y []float64) int { return len(x) - len(y) }))
+	}
+	return r.Summary()[0]
 }
 
 // inParallel does jobs 0 to n-1. Each goroutine calls newWorker once, and so has memory of its own.
@@ -68,7 +78,7 @@ const fewestDraws = 4 // for diagnostics: each half of a chain needs a variance
 
 func (s *summariser) summarise(c column) Stat {
 	nan := math.NaN()
-	stat := Stat{Name: c.label(), Mean: nan, SD: nan, Q5: nan, Median: nan, Q95: nan, MCSE: nan, ESSBulk: nan, ESSTail: nan, RHat: nan}
+	stat := Stat{Name: c.label(), Mean: nan, SD: nan, Q5: nan, Median: nan, Q95: nan, MCSE: nan, MCSESD: nan, ESSBulk: nan, ESSTail: nan, RHat: nan}
 	x, half := s.split(c), s.draws/2
 	if len(x) == 0 || slices.ContainsFunc(x, math.IsNaN) {
 		return stat
@@ -85,6 +95,12 @@ func (s *summariser) summarise(c column) Stat {
 	sorted = slices.DeleteFunc(sorted, func(d draw) bool { return d.at >= len(x) })
 	s.work = append(s.work[:0], x...)
 	stat.MCSE = stat.SD / math.Sqrt(s.ess(s.work, half))
+
+	for i, v := range x {
+		s.work[i] = (v - mean) * (v - mean)
+	}
+	square, spread := moments(s.work)
+	stat.MCSESD = math.Sqrt(spread / s.ess(s.work, half) / max(4*square, math.SmallestNonzeroFloat64))
 
 	stat.ESSTail = math.Inf(1)
 	for _, q := range []float64{stat.Q5, stat.Q95} {

@@ -1,0 +1,70 @@
+"""Runs NumPyro's NUTS with vectorised chains, as one compiled function, so that compiling can be timed apart.
+
+The draws go to a file of float64 [parameter, chain, draw], and the two times to standard output.
+"""
+
+import json
+import os
+import sys
+import time
+from typing import Any
+
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
+import jax  # noqa: E402
+import jax.numpy as jnp  # noqa: E402
+import numpy as np  # noqa: E402
+import numpyro  # noqa: E402
+import numpyro.distributions as dist  # noqa: E402
+from numpyro.infer.hmc import hmc  # noqa: E402
+from numpyro.infer.util import initialize_model  # noqa: E402
+
+
+def schools(data: dict[str, Any]) -> None:
+    z = numpyro.sample("z", dist.Normal(0, 1).expand([data["J"]]))
+    mu = numpyro.sample("mu", dist.Normal(0, 5))
+    tau = numpyro.sample("tau", dist.HalfCauchy(5))
+    numpyro.sample("y", dist.Normal(mu + tau * z, jnp.array(data["sigma"], float)), obs=jnp.array(data["y"], float))
+
+
+def regression(data: dict[str, Any]) -> None:
+    beta = numpyro.sample("beta", dist.Normal(0, data["slope_prior"][2]).expand([data["K"]]))
+    alpha = numpyro.sample("alpha", dist.Normal(0, data["intercept_prior"][2]))
+    sigma = numpyro.sample("sigma", dist.HalfNormal(data["sigma_prior"][2]))
+    numpyro.sample("y", dist.Normal(alpha + jnp.array(data["X"]) @ beta, sigma), obs=jnp.array(data["y"]))
+
+
+MODELS = {"schools": (schools, ["z", "mu", "tau"]), "regression": (regression, ["beta", "alpha", "sigma"])}
+
+
+def main() -> None:
+    numpyro.enable_x64()
+    order = json.loads(sys.argv[1])
+    with open(order["data"], encoding="utf-8") as file:
+        data = json.load(file)
+    model, names = MODELS[order["family"]]
+    starts, keys = jax.random.split(jax.random.PRNGKey(order["seed"]), (2, order["chains"]))
+    info = initialize_model(starts, model, model_args=(data,))
+    begin, step = hmc(info.potential_fn, algo="NUTS")
+
+    def advance(state: Any, _: None) -> tuple[Any, Any]:
+        state = step(state)
+        return state, state.z
+
+    def chain(start: Any, key: jax.Array) -> jax.Array:
+        state = begin(start, order["warmup"], dense_mass=order["dense"], rng_key=key)
+        _, path = jax.lax.scan(advance, state, length=order["warmup"] + order["draws"])
+        draws = jax.vmap(info.postprocess_fn)(jax.tree.map(lambda x: x[order["warmup"] :], path))
+        return jnp.concatenate([draws[name].reshape(order["draws"], -1) for name in names], axis=1)
+
+    began = time.perf_counter()
+    compiled = jax.jit(jax.vmap(chain)).lower(info.param_info, keys).compile()
+    ready = time.perf_counter()
+    draws = np.asarray(compiled(info.param_info, keys))
+    ended = time.perf_counter()
+    np.ascontiguousarray(draws.transpose(2, 0, 1)).tofile(order["output"])
+    print(json.dumps({"compile": ready - began, "run": ended - ready}))
+
+
+if __name__ == "__main__":
+    main()
