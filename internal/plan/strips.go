@@ -43,8 +43,8 @@ func (b *flowBuilder) inStrips(n *graph.Node) []int {
 		inside := m == n || m.Op == graph.Result && m.In[0] == n || m.Op == graph.Const || m.Op.Elementwise()
 		return b.has(m) || !inside && (m.Op != graph.Broadcast || m.In[0].Size() > 1) && m.Op != graph.Reshape
 	})
-	c := cutter{strips: s, shares: make(map[*graph.Node]bool)}
-	cut := c.graph(g, []*graph.Node{graph.NewParam(0, graph.IndexType(s.length+s.width), nil)})
+	c := cutter{strips: s, shares: make(map[*graph.Node]bool), stacks: make(map[*graph.Node]bool)}
+	cut := c.graph(g, nil, []*graph.Node{graph.NewParam(0, graph.IndexType(s.length+s.width), nil)})
 	if c.failed {
 		return nil
 	}
@@ -72,16 +72,21 @@ func (b *flowBuilder) inStrips(n *graph.Node) []int {
 type cutter struct {
 	strips
 	shares map[*graph.Node]bool // new nodes that hold a strip's share of the old one's value
+	stacks map[*graph.Node]bool // new Params that are the stack of a Scan
 	failed bool
 }
 
 // graph returns g for a strip, with a last Param like extra for the strip's number.
-func (c *cutter) graph(g *graph.Graph, extra []*graph.Node) *graph.Graph {
+// If g is a loop's body, in is that loop's inputs.
+func (c *cutter) graph(g *graph.Graph, in, extra []*graph.Node) *graph.Graph {
 	like := slices.Concat(g.Params, extra)
 	for i, p := range g.Params {
 		like[i] = c.narrowed(p.With())
 	}
 	return graph.Function(like, func(p []*graph.Node) []*graph.Node {
+		for i, n := range in {
+			c.stacks[p[i]] = isStack(n)
+		}
 		return g.Replay(p, func(old, n *graph.Node) *graph.Node { return c.node(old, c.narrowed(n), p[len(p)-1]) })
 	})
 }
@@ -97,7 +102,7 @@ func (c *cutter) node(old, n, strip *graph.Node) *graph.Node {
 	shared := func(in *graph.Node) bool { return c.shares[in] }
 	switch long := c.long(old); {
 	case n.Op == graph.While && !slices.ContainsFunc(n.In, shared):
-		n.Bodies = []*graph.Graph{c.graph(n.Bodies[0], []*graph.Node{strip})}
+		n.Bodies = []*graph.Graph{c.graph(n.Bodies[0], n.In, []*graph.Node{strip})}
 		n.In, n.Index = append(n.In, strip), n.Index+1
 		c.checkStacks(n)
 	case n.Op == graph.Result && !c.failed:
@@ -142,8 +147,8 @@ func (c *cutter) share(n, strip *graph.Node) *graph.Node {
 		c.failed = c.failed || c.shares[x] && c.shares[y]
 	case graph.Div:
 		c.failed = c.failed || c.shares[y] || !n.DType.IsFloat()
-	case graph.Update:
-		c.failed = c.failed || c.shares[n.In[1]] || !c.shares[y]
+	case graph.Update: // anything but shares beside the window would be counted once for each strip
+		c.failed = c.failed || c.shares[n.In[1]] || !c.shares[y] || !c.shares[x] && !c.stacks[unshaped(n.In[:1])[0]]
 	default:
 		c.failed = c.failed || n.Op != graph.Neg && n.Op != graph.Reshape
 	}
@@ -154,8 +159,11 @@ func (c *cutter) share(n, strip *graph.Node) *graph.Node {
 // checkStacks allows a share in a loop's state only as the stack of a Scan, which nothing in the loop reads.
 func (c *cutter) checkStacks(loop *graph.Node) {
 	for i, out := range loop.Bodies[0].Outputs {
-		if stack := loop.In[i]; c.shares[out] && (stack.Op != graph.Const || stack.Index != 1) {
+		if c.shares[out] && !isStack(loop.In[i]) {
 			c.failed = true
 		}
 	}
 }
+
+// isStack reports whether n is what a Scan's stack begins as, of which every element will be overwritten.
+func isStack(n *graph.Node) bool { return n.Op == graph.Const && n.Index == 1 }
