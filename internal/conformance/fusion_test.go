@@ -137,3 +137,15 @@ func TestTransfersAreBatched(t *testing.T) {
 		}
 	})
 }
+
+func TestSliceComputesOnlyItsPart(t *testing.T) {
+	onCompilers(t, func(t *testing.T, d *axle.Device) {
+		const n = 2048
+		x := axle.Arange(d, axle.Float32, n)
+		shared := x.Reshape(n, 1).Add(x).Mod(1000).Add(floats(d, 1))
+		y := shared.Mul(shared).Sub(shared)
+		want := func(i, j int) float32 { v := float32((i+j)%1000 + 1); return v*v - v }
+		expect(t, y.Slice(1, 5, 6), tabulate(n, func(i int) float32 { return want(i, 5) })...)
+		expect(t, y.Reshape(-1).Slice(0, n+7, n+9), want(1, 7), want(1, 8))
+	}, axle.WithMemoryLimit(1<<20))
+}

@@ -2,8 +2,10 @@ package lazy
 
 import (
 	"context"
+	"errors"
 	"slices"
 
+	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/graph"
 )
 
@@ -19,13 +21,24 @@ type region struct {
 	targets []*graph.Node
 	waiting []*graph.Node // leaves that are not evaluated yet
 	largest int           // bytes of the largest leaf or target
+
+	generous bool // it may store more than it was asked for
+	repeats  int  // the targets that it has so added
 }
 
 func isBoundary(n *graph.Node) bool { return evaluated(n) || standsAlone(n) }
 
 // advanceRegion evaluates the targets, or else what they are waiting for.
 func (d *Device) advanceRegion(ctx context.Context, targets []*graph.Node) error {
-	var r region
+	r := region{generous: true}
+	err := d.runRegion(ctx, &r, targets)
+	if r.repeats > 0 && errors.Is(err, fault.ErrOutOfMemory) { // what nobody asked for must not fail the read
+		return d.runRegion(ctx, new(region), targets)
+	}
+	return err
+}
+
+func (d *Device) runRegion(ctx context.Context, r *region, targets []*graph.Node) error {
 	isTarget := make(map[*graph.Node]bool, len(targets))
 	for _, n := range targets {
 		if !isTarget[n] {
@@ -49,7 +62,9 @@ func (d *Device) advanceRegion(ctx context.Context, targets []*graph.Node) error
 	}
 
 	r.keepSiblings(isTarget)
-	r.keepRepeats(isTarget)
+	if r.generous {
+		r.keepRepeats(isTarget)
+	}
 	g, leaves := graph.Extract(nil, r.targets, evaluated)
 	spare := r.spare(isTarget, leaves)
 	j := new(job)
@@ -108,6 +123,7 @@ func (r *region) keepRepeats(isTarget map[*graph.Node]bool) {
 			worth := len(in.In) > 0 && in.Op != graph.Checked && len(in.Bodies) == 0 && in.Bytes() <= max(smallResult, mostGrowth*r.largest)
 			if worth && stateOf(in).computed && !isTarget[in] {
 				isTarget[in], r.targets = true, append(r.targets, in)
+				r.repeats++
 			}
 		}
 	}

@@ -47,7 +47,7 @@ func Build(g *graph.Graph, t *kernel.Target, o Options) (*Plan, error) {
 	if err := supported(g, t); err != nil {
 		return nil, err
 	}
-	g = prepare(g)
+	g = prepare(narrow(g))
 	p := newPlanner(t, o)
 	outputs := unshaped(g.Outputs)
 	live := graph.New(g.Params, outputs)
