@@ -64,7 +64,7 @@ func openDriver(spec string, cfg driver.Config) (driver.Device, error) {
 	case spec == "cpu" || spec == "cpu:portable":
 		return cpu.Open(spec != "cpu", cfg)
 	}
-	return nil, fault.New(ErrUnavailable, `no such device; the specs are "auto", "cpu", "cpu:portable", "vulkan[:N]" and "xla:PLATFORM[:N]"`)
+	return nil, fault.New(ErrUnavailable, `%w; the specs are "auto", "cpu", "cpu:portable", "vulkan[:N]" and "xla:PLATFORM[:N]"`, fault.ErrNoSuchSpec)
 }
 
 func openBest(cfg driver.Config) (driver.Device, error) {

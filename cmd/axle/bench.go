@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/speed"
 	"github.com/axle/axle/model"
 )
@@ -33,7 +34,7 @@ func benchCommand() *cobra.Command {
 		if len(*files) > 0 {
 			return wrongCall{errors.New("--input is for a model, and none is given")}
 		}
-		d, err := axle.Open(*spec)
+		d, err := openDevice(*spec)
 		if err != nil {
 			return err
 		}
@@ -45,6 +46,15 @@ func benchCommand() *cobra.Command {
 
 func deviceFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().StringP("device", "d", "auto", `where to run; "axle devices" lists the choices`)
+}
+
+// openDevice opens what --device names. A spec that no machine has is a wrong call; one that this machine lacks is a failure.
+func openDevice(spec string) (*axle.Device, error) {
+	d, err := axle.Open(spec)
+	if spec != "auto" && errors.Is(err, fault.ErrNoSuchSpec) {
+		return nil, wrongCall{err}
+	}
+	return d, err
 }
 
 func benchDevice(cmd *cobra.Command, d *axle.Device, budget time.Duration) error {

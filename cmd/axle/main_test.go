@@ -73,6 +73,7 @@ func TestExitStatusAndMessage(t *testing.T) {
 		{[]string{"bench", "--time", "soon"}, exitWrongCall, "soon"},
 		{[]string{"bench", "--time", "-1s"}, exitWrongCall, "positive"},
 		{[]string{"bench", "--device", "vulkan:99"}, exitFailure, "vulkan:99"},
+		{[]string{"bench", "--device", "gpu"}, exitWrongCall, "gpu"},
 		{[]string{"inspect", "absent\x1b.npy", "--json"}, exitFailure, `absent\x1b.npy`},
 		{[]string{"inspect", t.TempDir()}, exitFailure, "directory"},
 		{[]string{"inspect", truncated}, exitFailure, "truncated"},

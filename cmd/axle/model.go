@@ -90,7 +90,7 @@ func withModel(spec, path string, flags func() ([]model.Option, error), use func
 	if err != nil {
 		return err
 	}
-	d, err := axle.Open(spec)
+	d, err := openDevice(spec)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/kernel"
 	"github.com/axle/axle/internal/kernel/mathlib"
 	"github.com/axle/axle/internal/lru"
@@ -109,21 +110,13 @@ func (kc *kernelCache) forget(key kernel.Key, c *compiled) {
 
 func (kc *kernelCache) compile(c *compiled, k *kernel.Kernel) {
 	c.once.Do(func() {
-		defer reportBug(&c.err, "compiling kernel "+k.Name)
+		defer fault.ReportBug(&c.err, "compiling kernel "+k.Name)
 		if kc.debug != nil {
 			_, _ = fmt.Fprintln(kc.debug, kernel.Optimise(k))
 		}
 		kc.backend.Counters().Compiles.Add(1)
 		c.code, c.err = kc.backend.Compile(mathlib.Lower(k, kc.backend.Target()))
 	})
-}
-
-// reportBug turns a panic in the compiler into an error, so that it costs one result and not the process.
-func reportBug(err *error, doing string) {
-	if r := recover(); r != nil {
-		stack := make([]byte, 4096)
-		*err = fmt.Errorf("internal error while %s: %v\n%s", doing, r, stack[:runtime.Stack(stack, false)])
-	}
 }
 
 func inParallel(items []int, do func(item int)) {

@@ -142,7 +142,7 @@ func (d *planned) Free(b Buffer) { d.pool.give(b.(*buffer)) }
 
 func (d *planned) Compile(g *graph.Graph) (_ Program, err error) {
 	defer func(start time.Time) { d.counters.CompileTime.Add(int64(time.Since(start))) }(time.Now())
-	defer reportBug(&err, "planning")
+	defer fault.ReportBug(&err, "planning")
 	if g.HasControl() {
 		return d.compileFlow(g)
 	}

@@ -4,6 +4,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"runtime"
 )
 
 // The kinds of error. Package axle exports and documents them.
@@ -22,6 +23,9 @@ var (
 // ErrNilTensor is a nil operand.
 var ErrNilTensor = errors.New("the tensor is nil")
 
+// ErrNoSuchSpec is a device's spec that is not well formed, and so wrong on any machine.
+var ErrNoSuchSpec = errors.New("no such device")
+
 type kinded struct {
 	kind, detail error
 }
@@ -33,4 +37,12 @@ func (e *kinded) Unwrap() []error { return []error{e.kind, e.detail} }
 // Public packages put "axle: " and the operation before it.
 func New(kind error, format string, args ...any) error {
 	return &kinded{kind, fmt.Errorf(format, args...)}
+}
+
+// ReportBug, when deferred, turns a panic in the compiler into an error, so that it costs one result and not the process.
+func ReportBug(err *error, doing string) {
+	if r := recover(); r != nil {
+		stack := make([]byte, 4096)
+		*err = fmt.Errorf("internal error while %s: %v\n%s", doing, r, stack[:runtime.Stack(stack, false)])
+	}
 }
