@@ -37,9 +37,12 @@ func scan(op string, steps int, body func(carry, row []*Tensor) (next, out []*Te
 	if err == nil && steps < 0 {
 		err = shapeError("there must be a number of steps that is not negative, or rows to take it from")
 	}
+	if err == nil && steps > maxElements {
+		err = shapeError("the count of steps overflows: %d is more than 2^56", steps)
+	}
 	outs := 0
 	r, err := traceBody(op, in, like, err, func(args ...*Tensor) []*Tensor {
-		next, out := body(args[:carries:carries], args[carries:])
+		next, out := body(slices.Clone(args[:carries]), args[carries:])
 		outs = len(out)
 		return slices.Concat(sameState(op, next, args[:carries]), out)
 	})
@@ -67,7 +70,7 @@ func scan(op string, steps int, body func(carry, row []*Tensor) (next, out []*Te
 
 // While runs body on the device for as long as cond gives a true Bool scalar, and returns the last carry.
 // body keeps the dtypes and shapes of init. Grad works inside either function, but not through the loop.
-// Cancelling the context of Eval stops a loop that does not end.
+// Cancelling the context of Eval stops a loop that does not end, and so does closing the device.
 func While(cond func(carry []*Tensor) *Tensor, body func(carry []*Tensor) []*Tensor, init ...*Tensor) []*Tensor {
 	const op = "While"
 	if cond == nil || body == nil {

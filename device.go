@@ -119,7 +119,7 @@ func (d *Device) ResetStats() { d.use(func(drv driver.Device) { drv.Stats(true) 
 func (d *Device) Trim() { d.use(driver.Device.Trim) }
 
 // Close waits for work in progress and frees everything on the device. Its tensors are then ErrClosed.
-// A second Close does nothing.
+// It stops a While instead of waiting for it. A second Close does nothing.
 func (d *Device) Close() error {
 	if d == nil || d.lazy == nil {
 		return nil

@@ -97,7 +97,8 @@ func (t *Tensor) Close() error {
 	return nil
 }
 
-// To copies t to another device when the result is first needed. On t's own device it is another handle to t.
+// To copies t to another device when the result is first needed, and t's device must stay open until then.
+// On t's own device it is another handle to t.
 func (t *Tensor) To(d *Device) *Tensor {
 	if t.failure() != nil || d == t.device {
 		return t.apply("To", func(x *node) (*node, error) { return x, nil })

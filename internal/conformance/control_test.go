@@ -289,3 +289,52 @@ func TestTransformOfAFailedTensorDoesNotPanic(t *testing.T) {
 	expect[float32](t, f(floats(d, 4, 6))[0], 2, 3)
 	expectError(t, f(bad)[1].Err(), axle.ErrShape, "Reshape")
 }
+
+func TestScanChecksABodyThatWritesToItsCarry(t *testing.T) {
+	d := open(t, "cpu")
+	final, _ := axle.Scan(3, func(c tensors) (next, out tensors) {
+		c[0] = c[0].Sum()
+		return c, nil
+	}, floats(d, 1, 2))
+	expectError(t, final[0].Err(), axle.ErrShape, "Scan", "float32[2]")
+}
+
+func TestScanRefusesStepsThatOverflow(t *testing.T) {
+	d := open(t, "cpu")
+	final, _ := axle.Scan(math.MaxInt, func(c tensors) (next, out tensors) { return tensors{c[0].Add(1)}, nil }, floats(d, 0))
+	expectError(t, final[0].Err(), axle.ErrShape, "Scan", "steps")
+}
+
+// Each strip has a share of the sum, but the elements beside it are whole in all of them.
+func TestLongLoopStacksASumAmongOtherElements(t *testing.T) {
+	onCompilers(t, func(t *testing.T, d *axle.Device) {
+		const n = 40_000
+		_, stacked := axle.Scan(2, func(c tensors) (next, out tensors) {
+			y := c[0].Add(1)
+			return tensors{y}, tensors{axle.Full(d, axle.Float32, 7, 3).UpdateSlice(0, 1, y.Sum().Reshape(1))}
+		}, axle.FromSlice(d, make([]float32, n)))
+		expect[float32](t, stacked[0], 7, n, 7, 7, 2*n, 7)
+	})
+}
+
+func TestConcurrentCloseOfADeviceStopsALoop(t *testing.T) {
+	onSpecs(t, func(t *testing.T, spec string) {
+		if isXLA(spec) && spec != "xla:cpu" {
+			t.Skip("this plugin cannot stop a loop")
+		}
+		for _, n := range []int{3, 100_000} { // in one kernel, and driven by the host
+			d := open(t, spec)
+			out := axle.While(func(c tensors) *axle.Tensor { return c[0].Min().GreaterEqual(0) }, func(c tensors) tensors {
+				return tensors{c[0].Sqrt()}
+			}, ramp(t, d, n))
+			failure := make(chan error)
+			go func() {
+				_, err := axle.Read[float32](out[0])
+				failure <- err
+			}()
+			time.Sleep(300 * time.Millisecond) // the outcome is the same if the loop has not begun
+			must(t, d.Close())
+			expectError(t, <-failure, axle.ErrClosed)
+		}
+	})
+}

@@ -164,3 +164,10 @@ func TestPromise7QueuedWorkKeepsItsMemory(t *testing.T) {
 		})
 	})
 }
+
+func TestTransferFromAClosedDeviceSaysWhich(t *testing.T) {
+	from, to := open(t, "cpu:portable"), open(t, "cpu")
+	moved := floats(from, 1).To(to)
+	must(t, from.Close())
+	expectError(t, readError(t, moved), axle.ErrClosed, "cpu:portable")
+}

@@ -6,6 +6,8 @@
 package lazy
 
 import (
+	"cmp"
+	"context"
 	"sync"
 	"sync/atomic"
 
@@ -22,6 +24,8 @@ type Device struct {
 	calls   atomic.Int64 // into the driver, with closedBit once Close has begun
 	drained chan struct{}
 	closing sync.Once
+	life    context.Context // ends once Close has begun
+	end     context.CancelFunc
 
 	held      atomic.Int64 // bytes of all storage
 	collectAt atomic.Int64 // the value of held that calls for a collection
@@ -47,6 +51,7 @@ const (
 // NewDevice takes over a driver.
 func NewDevice(drv driver.Device) *Device {
 	d := &Device{driver: drv, Info: drv.Info(), drained: make(chan struct{}, 1)}
+	d.life, d.end = context.WithCancel(context.Background())
 	d.programs = lru.New(mostPrograms, func(_ string, p *program) { d.dropProgram(p) })
 	d.collectAt.Store(d.slack())
 	return d
@@ -80,10 +85,22 @@ func (d *Device) leave() {
 	}
 }
 
+// untilClosed calls f with a context that also ends when Close begins, for work that Close could wait for forever.
+func (d *Device) untilClosed(ctx context.Context, f func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(d.life, cancel)()
+	if err := f(ctx); err != nil {
+		return cmp.Or(d.Err(), err)
+	}
+	return nil
+}
+
 // Close waits for calls in flight and closes the driver. Later calls wait for that and return nil.
 func (d *Device) Close() (err error) {
 	d.closing.Do(func() {
-		if d.calls.Or(closedBit) != 0 {
+		busy := d.calls.Or(closedBit) != 0
+		if d.end(); busy {
 			<-d.drained
 		}
 		err = d.driver.Close()

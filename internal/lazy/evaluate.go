@@ -64,29 +64,26 @@ func (d *Device) advance(ctx context.Context, targets []*graph.Node) error {
 			return err
 		}
 		var fused []*graph.Node
-		var alone *graph.Node
+		stale := false // the lock has been dropped since fused was begun
 		for _, n := range targets {
 			switch n = d.throughReshapes(n); {
 			case evaluated(n):
 			case standsAlone(n):
-				alone = n
+				if err := d.advanceAlone(ctx, n); err != nil {
+					return err
+				}
+				stale = true
 			default:
 				fused = append(fused, n)
 			}
-			if alone != nil {
-				break
-			}
 		}
-		var err error
-		switch {
-		case alone != nil:
-			err = d.advanceAlone(ctx, alone)
-		case fused != nil:
-			err = d.advanceRegion(ctx, fused)
-		default:
+		if stale {
+			continue
+		}
+		if fused == nil {
 			return nil
 		}
-		if err != nil {
+		if err := d.advanceRegion(ctx, fused); err != nil {
 			return err
 		}
 	}

@@ -3,8 +3,10 @@ package lazy
 import (
 	"context"
 	"runtime"
+	"slices"
 
 	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/graph"
 )
 
@@ -17,6 +19,7 @@ type program struct {
 	compiled driver.Program
 	err      error
 	outputs  []int // bytes of each, the flags too
+	endless  bool  // it has a loop that may never end
 	lineage
 	cleanup runtime.Cleanup
 }
@@ -25,15 +28,7 @@ type program struct {
 func (d *Device) compile(g *graph.Graph) *program {
 	p := &program{device: d, refs: 2, ready: make(chan struct{})}
 	go func() {
-		lowered, flags := g.Lower()
-		p.lineage = trace(g, flags)
-		for _, n := range lowered.Outputs {
-			p.outputs = append(p.outputs, n.Bytes())
-		}
-		p.err = d.Allocating(func(drv driver.Device) (err error) {
-			p.compiled, err = drv.Compile(lowered)
-			return err
-		})
+		p.err = p.build(g)
 		if compiled := p.compiled; p.err == nil {
 			p.cleanup = runtime.AddCleanup(p, func(d *Device) { d.releaseCompiled(compiled) }, d)
 		}
@@ -43,6 +38,26 @@ func (d *Device) compile(g *graph.Graph) *program {
 		d.unlock()
 	}()
 	return p
+}
+
+func (p *program) build(g *graph.Graph) (err error) {
+	defer fault.ReportBug(&err, "compiling") // no caller could recover from a panic on this goroutine
+	lowered, flags := g.Lower()
+	p.lineage, p.endless = trace(g, flags), mayNeverEnd(lowered)
+	for _, n := range lowered.Outputs {
+		p.outputs = append(p.outputs, n.Bytes())
+	}
+	return p.device.Allocating(func(drv driver.Device) (err error) {
+		p.compiled, err = drv.Compile(lowered)
+		return err
+	})
+}
+
+func mayNeverEnd(g *graph.Graph) bool {
+	return slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool {
+		_, counted := n.Trips()
+		return n.Op == graph.While && !counted || slices.ContainsFunc(n.Bodies, mayNeverEnd)
+	})
 }
 
 func (d *Device) dropProgram(p *program) {
@@ -131,7 +146,15 @@ func (d *Device) launch(ctx context.Context, p *program, sites []*graph.Site, in
 		inputs[i] = stateOf(n).data.buffer
 	}
 	d.unlock()
-	err := d.Allocating(func(drv driver.Device) error { return drv.Launch(ctx, p.compiled, inputs, spare, outputs) })
+	run := func(ctx context.Context) error {
+		return d.Allocating(func(drv driver.Device) error { return drv.Launch(ctx, p.compiled, inputs, spare, outputs) })
+	}
+	var err error
+	if p.endless {
+		err = d.untilClosed(ctx, run)
+	} else {
+		err = run(ctx)
+	}
 	d.mu.Lock()
 	if err != nil {
 		return err

@@ -99,6 +99,9 @@ type transfer struct {
 func (t *transfer) release() { t.device.Drop(&t.handle) }
 
 func (t *transfer) copyTo(ctx context.Context, d *Device, n *graph.Node) (driver.Buffer, error) {
+	if t.device.Err() != nil {
+		return nil, fault.New(fault.ErrClosed, "%s was closed before a tensor was copied from it; Eval the result of To first", t.device.Info.Spec)
+	}
 	if b, ok, err := t.copyDirectly(ctx, d); ok || err != nil {
 		return b, err
 	}
