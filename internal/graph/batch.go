@@ -102,6 +102,8 @@ func (b batcher) node(n *Node, in []batched) *Node {
 			return picked.Reshape(n.Shape[0], b.rows, n.Shape[1], n.Shape[2]).Transpose(1, 0, 2, 3)
 		}
 		return b.fold(in[0]).Gather(b.indices(in[1], n.Shape[0]))
+	case Windows:
+		return in[0].Windows(n.Axis+1, n.Index, n.Shape[n.Axis], n.Axes[0], n.Shape[n.Axis+1], n.Axes[1])
 	case ScatterAdd:
 		return b.fold(in[0]).ScatterAdd(b.indices(in[1], n.Shape[0]), b.fold(in[2]))
 	case Update:

@@ -230,6 +230,8 @@ func viewDerivative(n *Node, i int, g *Node) *Node {
 	case Broadcast:
 		grown := slices.DeleteFunc(AllAxes(len(n.Shape)), func(a int) bool { return x.Shape[a] == n.Shape[a] })
 		return g.Reduce(Sum, grown...)
+	case Windows:
+		return windowsDerivative(n, g)
 	case Slice:
 		return g.Pad(n.Axis, n.Index, x.Shape[n.Axis]-n.Index-n.Shape[n.Axis], 0)
 	}

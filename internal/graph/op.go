@@ -64,6 +64,7 @@ const (
 	Transpose // result axis i is input axis Axes[i]
 	Broadcast // same rank; axes of size 1 grow
 	Slice     // Shape[Axis] elements along Axis, from Index on
+	Windows   // Axis becomes two, whose element [i j] is its Index + i*Axes[0] + j*Axes[1]
 	Concat    // along Axis
 
 	// Gather, ScatterAdd and Update see their first input as [O N I]. Indices are Int32 or Int64.
@@ -119,7 +120,7 @@ var opNames = [opCount]string{
 	"sigmoid", "softplus", "erf", "lgamma", "digamma", "trigamma",
 	"add", "sub", "mul", "div", "mod", "pow", "maximum", "minimum", "and", "or", "xor", "shl", "shr",
 	"equal", "notequal", "less", "lessequal", "where",
-	"reshape", "transpose", "broadcast", "slice", "concat", "gather", "scatteradd", "update",
+	"reshape", "transpose", "broadcast", "slice", "windows", "concat", "gather", "scatteradd", "update",
 	"sum", "prod", "max", "min", "cumsum", "matmul", "while", "cond", "map", "result",
 	"scan", "cholesky", "solve", "stopgrad", "checked", "after", "data", "call",
 }

@@ -37,6 +37,8 @@ func (n *Node) attributes() string {
 	switch {
 	case n.Op == Const:
 		return " " + n.DType.Format(n.Bits)
+	case n.Op == Windows:
+		return fmt.Sprintf(" axis %d, %d by %v", n.Axis, n.Index, n.Axes)
 	case n.Axes != nil:
 		return fmt.Sprint(" ", n.Axes)
 	case n.Op == Slice || n.Op == CumSum:

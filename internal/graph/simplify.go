@@ -100,7 +100,7 @@ func simplifyView(n *Node) *Node {
 		return x.Reshape(n.Shape...)
 	case slices.Equal(x.Shape, n.Shape) && n.Op != Transpose:
 		return x
-	case x.Op != n.Op:
+	case x.Op != n.Op || n.Op == Windows:
 		return nil
 	}
 	source := x.In[0]

@@ -23,7 +23,7 @@ func (c *cpuMatmul) dotTile() {
 	height, width := c.evenRows(c.registers()/8), min(c.columns.extent, 4)
 	c.tile = tile{rows: height, columns: width, wholeColumns: true}
 	c.capacity = extents{rows: roundUp(mostRowsForDots, height), columns: 16 * width, k: 4 * settleEvery * c.lanes}
-	if !c.rows.alongK && c.columns.extent > fewRows {
+	if !c.rows.alongK && !c.rows.windowed && c.columns.extent > fewRows {
 		c.rows = c.packRows(c.rows)
 	}
 	c.tile.begin = func(e *emitter, s site) func(row, column kernel.Value) []kernel.Value {
@@ -37,7 +37,7 @@ func (c *cpuMatmul) dots(e *emitter, s site, row, column kernel.Value) []kernel.
 	}
 	height, width := c.tile.rows, c.tile.columns
 	rows, columns := c.tileSide(e, c.rows, row, height), c.tileSide(e, c.columns, column, width)
-	sums := c.sumInRegisters(e, height*width, s.from, s.to, c.lanes, func(sums []kernel.Value, first kernel.Value) {
+	sums := c.sumInRegisters(e, height*width, s.from, s.to, c.lanes, func(sums []kernel.Value, first kernel.Value, _ *index) {
 		k, guard := e.lanesFrom(first, c.k, s.to, c.lanes)
 		fetch := func(f factor, i *index) kernel.Value {
 			x := f.at(e, s.batch, i, k, guard)

@@ -15,6 +15,8 @@ type factor struct {
 	alongExtent, alongK bool // a step that way is a step to the next element of all that it reads
 	stored              bool // an element is one load, at an index that needs no division by i or k
 	shared              bool // it is the same in every batch
+	windowed            bool // it is Windows of a stored tensor, and far larger than that if they overlap
+	run                 int  // if windowed, its index needs no division within each stretch of k this long
 	once                bool // it depends only on Fixed params
 }
 
@@ -40,6 +42,7 @@ func (p *planner) survey(f *factor, n *graph.Node, own, batch, i, k *index) {
 	walk = func(n *graph.Node, at *index) {
 		if s := p.stageOf[n]; s != nil {
 			reads++
+			f.run = at.shortestRun(k)
 			byI, evenI := at.stride(i)
 			byK, evenK := at.stride(k)
 			f.alongExtent = f.alongExtent && evenI && byI <= 1
@@ -64,7 +67,31 @@ func (p *planner) survey(f *factor, n *graph.Node, own, batch, i, k *index) {
 		}
 	}
 	walk(n, own)
+	f.windowed = p.isWindowed(n)
 	f.once = f.once && reads > 0
+}
+
+// isWindowed reports whether n is views of a stage, with a Windows among them.
+func (p *planner) isWindowed(n *graph.Node) (found bool) {
+	for ; p.stageOf[n] == nil; n = n.In[0] {
+		if !isView(n) {
+			return false
+		}
+		found = found || n.Op == graph.Windows
+	}
+	return found
+}
+
+// shortestRun is the greatest number that divides all that ix divides a variable by, or 0 if there are none.
+func (ix *index) shortestRun(variable *index) (run int) {
+	for _, part := range append(ix.dividends(), ix) {
+		for _, t := range part.terms {
+			if t.of == variable {
+				run = gcd(run, t.by)
+			}
+		}
+	}
+	return run
 }
 
 // stride says how far ix moves for each step of a variable, if that is always the same.

@@ -14,6 +14,8 @@ const (
 
 	// A transposed operand takes a cache line for each k, and a tile's lines must stay in the first cache.
 	longestStridedRow = 128
+
+	shortestWindowRun = 8 // that is worth a loop of its own
 )
 
 // registers is the number of vectors that a tile may use. An interpreter has any number, in the first cache.
@@ -55,7 +57,7 @@ func (c *cpuMatmul) outerTile() {
 	c.tile = tile{rows: height, columns: vectors * c.lanes}
 	panels := c.arrangeColumns()
 	near := c.rows.alongK || min(c.k, c.capacity.k) <= longestStridedRow || c.rows.extent <= 4*c.lanes
-	if !c.rows.stored || !near || c.stage.node.DType != c.sumType {
+	if !c.rows.windowed && (!c.rows.stored || !near || c.stage.node.DType != c.sumType) {
 		c.rows = c.packRows(c.rows)
 	}
 
@@ -64,12 +66,11 @@ func (c *cpuMatmul) outerTile() {
 		return func(row, column kernel.Value) []kernel.Value {
 			rows, ys := c.tileSide(e, c.rows, row, height), make([]kernel.Value, vectors)
 			ahead := c.lookAhead(e, s, row, column, panels)
-			return c.sumInRegisters(e, height*vectors, s.from, s.to, 1, func(sums []kernel.Value, k kernel.Value) {
+			return c.sumInRegisters(e, height*vectors, s.from, s.to, 1, func(sums []kernel.Value, k kernel.Value, at *index) {
 				ahead(k)
 				for v := range ys {
 					ys[v] = fetch(k, column, e.fixed(v*c.lanes))
 				}
-				at := e.variable(k, c.k, false)
 				for r, i := range rows {
 					x := c.rows.at(e, s.batch, i, at, kernel.None)
 					for v, y := range ys {
@@ -179,7 +180,8 @@ func (c *cpuMatmul) lookAhead(e *emitter, s site, row, column kernel.Value, pane
 }
 
 // sumInRegisters keeps n sums, which step updates, while k goes from from to to in strides.
-func (c *cpuMatmul) sumInRegisters(e *emitter, n int, from, to kernel.Value, stride int, step func(sums []kernel.Value, k kernel.Value)) []kernel.Value {
+// With a stride of 1, step also gets k as an index.
+func (c *cpuMatmul) sumInRegisters(e *emitter, n int, from, to kernel.Value, stride int, step func(sums []kernel.Value, k kernel.Value, at *index)) []kernel.Value {
 	vars := make([]kernel.Value, n)
 	for i := range vars {
 		vars[i] = e.b.Var(e.literal(c.sumType, 0))
@@ -191,24 +193,41 @@ func (c *cpuMatmul) sumInRegisters(e *emitter, n int, from, to kernel.Value, str
 		}
 		return sums
 	}
-	loop := func(from, to kernel.Value, unroll int) {
-		e.b.For(from, to, e.fixed(unroll*stride), func(k kernel.Value) {
-			sums := get()
-			for i := range unroll {
-				step(sums, e.add(k, e.fixed(i*stride)))
-			}
-			for i, v := range vars {
-				e.b.Set(v, sums[i])
-			}
-		})
+	// cover takes k from start+from to start+to, where first is start as an index and to is at most limit.
+	cover := func(start kernel.Value, first *index, from, to kernel.Value, limit int) {
+		loop := func(from, to kernel.Value, unroll int) {
+			e.b.For(from, to, e.fixed(unroll*stride), func(k kernel.Value) {
+				sums := get()
+				for i := range unroll {
+					k := e.add(k, e.fixed(i*stride))
+					step(sums, e.add(start, k), e.combine(first, 1, e.variable(k, limit, false)))
+				}
+				for i, v := range vars {
+					e.b.Set(v, sums[i])
+				}
+			})
+		}
+		// Few registers make a step short, and an interpreter has to copy its variables.
+		if c.registers() < 32 {
+			const unroll = 4
+			_, left := e.splitBits(e.sub(to, from), unroll*stride)
+			loop(from, e.sub(to, left), unroll)
+			from = e.sub(to, left)
+		}
+		loop(from, to, 1)
 	}
-	// Few registers make a step short, and an interpreter has to copy its variables.
-	if c.registers() < 32 {
-		const unroll = 4
-		_, left := e.splitBits(e.sub(to, from), unroll*stride)
-		loop(from, e.sub(to, left), unroll)
-		from = e.sub(to, left)
+	run := c.rows.run
+	if !c.rows.windowed || stride > 1 || run < shortestWindowRun {
+		cover(e.fixed(0), e.constant(0), from, to, c.k)
+		return get()
 	}
-	loop(from, to, 1)
+	// A loop for each row of the window leaves the divisions outside.
+	firstRun, _ := e.divide(from, run)
+	lastRun, _ := e.divide(e.sub(to, e.fixed(1)), run)
+	length := e.size(run)
+	e.b.For(firstRun, e.add(lastRun, e.fixed(1)), e.fixed(1), func(r kernel.Value) {
+		start, first := e.mul(r, length), e.combine(e.variable(r, ceilDiv(c.k, run), false), run, e.constant(0))
+		cover(start, first, e.b.Op(kernel.Max, e.sub(from, start), e.fixed(0)), e.b.Op(kernel.Min, e.sub(to, start), length), run)
+	})
 	return get()
 }

@@ -102,6 +102,7 @@ type demand struct {
 	uses       int
 	repeated   bool // each element is read many times
 	multiplied bool // by a MatMul
+	windowed   bool // by overlapping Windows, which multiply the cost of every guard
 }
 
 func (p *planner) demands(g *graph.Graph, outputs map[*graph.Node]bool) map[*graph.Node]demand {
@@ -119,12 +120,13 @@ func (p *planner) demands(g *graph.Graph, outputs map[*graph.Node]bool) map[*gra
 			if n.Op.Elementwise() && slices.Index(n.In, in) < i {
 				continue
 			}
-			grows := (n.Op == graph.Broadcast || n.Op == graph.Gather) && n.Size() > max(in.Size(), free)
+			grows := (n.Op == graph.Broadcast || n.Op == graph.Gather || n.Op == graph.Windows) && n.Size() > max(in.Size(), free)
 			d := all[in]
 			all[in] = demand{
 				uses:       d.uses + pass.uses,
 				repeated:   d.repeated || pass.repeated || grows || n.Op == graph.MatMul,
 				multiplied: d.multiplied || pass.multiplied || n.Op == graph.MatMul,
+				windowed:   d.windowed || pass.windowed || n.Op == graph.Windows && pass.multiplied && n.Size() > in.Size(),
 			}
 		}
 	}
@@ -138,6 +140,9 @@ type burden struct {
 }
 
 func (b burden) cheap(n *graph.Node, d demand) bool {
+	if d.windowed && b.loads > 0 {
+		return false
+	}
 	if b.afterProduct && d.multiplied {
 		return false // better the end of one product than the start of the next
 	}

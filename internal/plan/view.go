@@ -12,21 +12,14 @@ func isView(n *graph.Node) bool { return n.Op.View() && n.Op != graph.Concat }
 // axis is a run of a view's axes that steps evenly through its input.
 type axis struct{ size, stride int }
 
-// axesOf lists the axes of a Transpose, Broadcast or Slice, outermost first and merged where they can be.
+// axesOf lists the axes of a view other than a Reshape, outermost first and merged where they can be.
 func axesOf(n *graph.Node) []axis {
-	from := n.In[0].Shape
 	var axes []axis
 	for i, size := range n.Shape {
 		if size == 1 {
 			continue
 		}
-		if n.Op == graph.Transpose {
-			i = n.Axes[i]
-		}
-		stride := graph.Size(from[i+1:])
-		if from[i] == 1 {
-			stride = 0
-		}
+		stride := strideOf(n, i)
 		if last := len(axes) - 1; last >= 0 && axes[last].stride == size*stride {
 			axes[last] = axis{axes[last].size * size, stride}
 		} else {
@@ -36,14 +29,31 @@ func axesOf(n *graph.Node) []axis {
 	return axes
 }
 
+// strideOf says how far a step along an axis of the view n goes in its input.
+func strideOf(n *graph.Node, axis int) int {
+	from := n.In[0].Shape
+	switch {
+	case n.Op == graph.Transpose:
+		axis = n.Axes[axis]
+	case n.Op == graph.Windows && axis > n.Axis+1:
+		axis--
+	case n.Op == graph.Windows && axis >= n.Axis:
+		return n.Axes[axis-n.Axis] * graph.Size(from[n.Axis+1:])
+	}
+	if from[axis] == 1 {
+		return 0
+	}
+	return graph.Size(from[axis+1:])
+}
+
 // through returns where element ix of the view n lies in its input.
 func (a *algebra) through(n *graph.Node, ix *index) *index {
 	if n.Op == graph.Reshape {
 		return ix
 	}
 	at := a.constant(0)
-	if n.Op == graph.Slice {
-		at = a.constant(n.Index * graph.Size(n.Shape[n.Axis+1:]))
+	if n.Op == graph.Slice || n.Op == graph.Windows {
+		at = a.constant(n.Index * graph.Size(n.In[0].Shape[n.Axis+1:]))
 	}
 	inner := 1
 	for i, ax := range slices.Backward(axesOf(n)) {

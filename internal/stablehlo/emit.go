@@ -114,6 +114,8 @@ func (e *emitter) node(n *graph.Node, in []value) value {
 		// XLA makes this a static slice if the offset stays a constant.
 		starts := e.starts(len(n.Shape), n.Axis, e.variable(Scalar{DType: dtype.Int64, Bits: uint64(n.Index)}))
 		return e.op("dynamic_slice", t, "slice_sizes = "+array(n.Shape...), append(in, starts...)...)
+	case graph.Windows:
+		return e.windows(n, in[0])
 	case graph.Concat:
 		return e.op("concatenate", t, fmt.Sprintf("dimension = %d : i64", n.Axis), in...)
 	case graph.Gather:
