@@ -1,0 +1,349 @@
+package nn_test
+
+import (
+	"fmt"
+	"iter"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/nn"
+)
+
+// trial pairs a function with a plain loop.
+type trial struct {
+	shapes [][]int
+	apply  func(in ...*axle.Tensor) *axle.Tensor
+	plain  func(in [][]float64) []float64
+}
+
+// check compares float32 values, and the slope in a random direction for each input, with the plain loop's.
+func (c trial) check(t *testing.T, d *axle.Device, name string) {
+	t.Helper()
+	values, tensors := inputs(d, axle.Float32, c.shapes)
+	want := c.plain(values)
+	weights, w := inputs(d, axle.Float32, [][]int{{len(want)}})
+	y := c.apply(tensors...)
+	_, grads := axle.Grad(func(in ...*axle.Tensor) *axle.Tensor { return c.apply(in...).Reshape(-1).Mul(w[0]).Sum() }, tensors...)
+	if err := axle.Eval(t.Context(), append(grads, y)...); err != nil {
+		t.Fatalf("%s: %v", name, err)
+	}
+	near(t, name, y, want, 2e-5)
+	for i, input := range values {
+		const h = 1e-6
+		direction, slope, got, scale := sample(uint64(20+i), len(input)), 0.0, 0.0, 1.0
+		for _, step := range []float64{h, -h} {
+			moved := slices.Clone(values)
+			moved[i] = slices.Clone(input)
+			for j := range input {
+				moved[i][j] += step * direction[j]
+			}
+			for k, y := range c.plain(moved) {
+				slope += weights[0][k] * y / (2 * step)
+			}
+		}
+		for j, g := range devicetest.Floats(t, grads[i]) {
+			got, scale = got+g*direction[j], scale+math.Abs(g*direction[j])
+		}
+		if !(math.Abs(got-slope) <= 2e-5*scale) {
+			t.Errorf("%s: the slope for input %d is %v, want %v", name, i, got, slope)
+		}
+	}
+}
+
+// checkAll also shows that each function leaves no memory behind, and survives missing and misshapen arguments.
+func checkAll(t *testing.T, trials map[string]trial, everywhere ...string) {
+	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
+		for name, c := range trials {
+			if d.Info().Spec == "cpu" || slices.Contains(everywhere, name) {
+				c.check(t, d, name)
+			}
+		}
+	})
+	d := devicetest.Open(t, "cpu")
+	for name, c := range trials {
+		_, tensors := inputs(d, axle.Float32, c.shapes)
+		for i := range tensors {
+			scope := axle.NewScope()
+			for _, wrong := range []*axle.Tensor{scope.Track(axle.Full(d, axle.Float32, 0)), scope.Track(tensors[i].Reshape(-7))} {
+				if c.apply(slices.Replace(slices.Clone(tensors), i, i+1, wrong)...).Err() == nil && i == 0 {
+					t.Errorf("%s took %v", name, wrong)
+				}
+			}
+			scope.Close()
+		}
+	}
+}
+
+// places yields every index of a shape, in order.
+func places(shape ...int) iter.Seq2[int, []int] {
+	return func(yield func(int, []int) bool) {
+		for flat := range count(shape) {
+			at, rest := make([]int, len(shape)), flat
+			for a, size := range slices.Backward(shape) {
+				at[a], rest = rest%size, rest/size
+			}
+			if !yield(flat, at) {
+				return
+			}
+		}
+	}
+}
+
+func count(shape []int) int {
+	n := 1
+	for _, size := range shape {
+		n *= size
+	}
+	return n
+}
+
+// geometry is a window's path over an image.
+type geometry struct {
+	nn.Sliding
+	image, window, result []int
+}
+
+func randomGeometry(rng *rand.Rand, rank int) (g geometry) {
+	for range rank {
+		size, stride, dilation := 1+rng.IntN(3), 1+rng.IntN(3), 1+rng.IntN(2)
+		pad, padEnd := rng.IntN(size), rng.IntN(size)
+		reach := (size - 1) * dilation
+		image := reach + 2 + rng.IntN(12/rank)
+		g.Stride, g.Dilation = append(g.Stride, stride), append(g.Dilation, dilation)
+		g.Pad, g.PadEnd = append(g.Pad, pad), append(g.PadEnd, padEnd)
+		g.image, g.window = append(g.image, image), append(g.window, size)
+		g.result = append(g.result, (image+pad+padEnd-reach-1)/stride+1)
+	}
+	return g
+}
+
+// visit calls f with the flat places of each result, window element and image element that meet.
+func (g geometry) visit(f func(result, tap, pixel int)) {
+	for r, at := range places(g.result...) {
+		for tap, within := range places(g.window...) {
+			pixel, inside := 0, true
+			for a, size := range g.image {
+				p := at[a]*g.Stride[a] + within[a]*g.Dilation[a] - g.Pad[a]
+				pixel, inside = pixel*size+p, inside && p >= 0 && p < size
+			}
+			if inside {
+				f(r, tap, pixel)
+			}
+		}
+	}
+}
+
+func (g geometry) convolutions(batch, groups, in, out int) (forward, transposed trial) {
+	pixels, results, taps := count(g.image), count(g.result), count(g.window)
+	each := func(f func(x, w, y int)) {
+		g.visit(func(r, tap, pixel int) {
+			for n := range batch {
+				for o := range groups * out {
+					for c := range in {
+						f(((n*groups+o/out)*in+c)*pixels+pixel, (o*in+c)*taps+tap, (n*groups*out+o)*results+r)
+					}
+				}
+			}
+		})
+	}
+	biases := func(b []float64, size int) (y []float64) {
+		for i := range batch * len(b) * size {
+			y = append(y, b[i/size%len(b)])
+		}
+		return y
+	}
+	w := append([]int{groups * out, in}, g.window...)
+	back := g.Sliding
+	back.PadEnd = nil
+	for a, size := range g.image {
+		back.PadEnd = append(back.PadEnd, (g.result[a]-1)*g.Stride[a]+(g.window[a]-1)*g.Dilation[a]+1-g.Pad[a]-size)
+	}
+	return trial{
+			[][]int{append([]int{batch, groups * in}, g.image...), w, {groups * out}},
+			func(v ...*axle.Tensor) *axle.Tensor { return nn.Conv(v[0], v[1], v[2], groups, g.Sliding) },
+			func(v [][]float64) []float64 {
+				sums := biases(v[2], results)
+				each(func(x, w, y int) { sums[y] += v[0][x] * v[1][w] })
+				return sums
+			},
+		}, trial{
+			[][]int{append([]int{batch, groups * out}, g.result...), w, {groups * in}},
+			func(v ...*axle.Tensor) *axle.Tensor { return nn.ConvTranspose(v[0], v[1], v[2], groups, back) },
+			func(v [][]float64) []float64 {
+				sums := biases(v[2], pixels)
+				each(func(x, w, y int) { sums[x] += v[0][y] * v[1][w] })
+				return sums
+			},
+		}
+}
+
+func TestConvolutions(t *testing.T) {
+	rng, trials := rand.New(rand.NewPCG(1, 2)), make(map[string]trial)
+	for i := range 24 {
+		g := randomGeometry(rng, 1+i%3)
+		trials[fmt.Sprint("forward ", i)], trials[fmt.Sprint("transposed ", i)] = g.convolutions(1+rng.IntN(2), 1+rng.IntN(3), 1+rng.IntN(3), 1+rng.IntN(3))
+	}
+	one, two := []int{1, 1}, []int{2, 2}
+	same := geometry{nn.Sliding{Stride: one, Dilation: one, Pad: one}, []int{15, 14}, []int{3, 3}, []int{15, 14}}
+	halving := geometry{nn.Sliding{Stride: two, Dilation: one, Pad: one}, []int{15, 14}, []int{3, 3}, []int{8, 7}}
+	trials["tiled"], _ = same.convolutions(2, 1, 32, 72)
+	trials["tiled, strided"], _ = halving.convolutions(1, 1, 35, 20)
+	trials["depthwise"], _ = halving.convolutions(2, 20, 1, 1)
+	checkAll(t, trials, "forward 1", "transposed 4", "tiled", "depthwise")
+}
+
+func (g geometry) pool(apply func(*axle.Tensor, []int, nn.Sliding) *axle.Tensor, join func([]float64) float64) trial {
+	const planes = 6
+	// The ramp breaks ties, at which a maximum has no slope.
+	ramp := make([]float32, planes*count(g.image))
+	for i := range ramp {
+		ramp[i] = float32(i) / float32(16*len(ramp))
+	}
+	shape := append([]int{2, planes / 2}, g.image...)
+	return trial{
+		[][]int{shape},
+		func(v ...*axle.Tensor) *axle.Tensor {
+			if v[0].Rank() > 0 {
+				v[0] = v[0].Add(axle.FromSlice(v[0].Device(), ramp, shape...))
+			}
+			return apply(v[0], g.window, g.Sliding)
+		},
+		func(v [][]float64) (y []float64) {
+			for plane := range planes {
+				seen := make([][]float64, count(g.result))
+				g.visit(func(r, _, pixel int) {
+					at := plane*count(g.image) + pixel
+					seen[r] = append(seen[r], v[0][at]+float64(ramp[at]))
+				})
+				for _, window := range seen {
+					y = append(y, join(window))
+				}
+			}
+			return y
+		},
+	}
+}
+
+func mean(values []float64) (m float64) {
+	for _, v := range values {
+		m += v / float64(len(values))
+	}
+	return m
+}
+
+func TestPools(t *testing.T) {
+	rng, trials := rand.New(rand.NewPCG(3, 4)), make(map[string]trial)
+	for i := range 9 {
+		g := randomGeometry(rng, 1+i%3)
+		trials[fmt.Sprint("max ", i)], trials[fmt.Sprint("average ", i)] = g.pool(nn.MaxPool, slices.Max), g.pool(nn.AvgPool, mean)
+	}
+	checkAll(t, trials, "max 1")
+}
+
+func TestConvolutionStoresNoWindows(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	_, v := inputs(d, axle.Float32, [][]int{{1, 16, 96, 96}, {16, 16, 5, 5}})
+	if err := axle.Eval(t.Context(), v...); err != nil {
+		t.Fatal(err)
+	}
+	d.ResetStats()
+	if err := axle.Eval(t.Context(), nn.Conv(v[0], v[1], nil, 1, nn.Sliding{Pad: []int{2}})); err != nil {
+		t.Fatal(err)
+	}
+	if peak, image := d.Stats().BytesPeak, int64(4*v[0].Size()); peak > 8*image {
+		t.Errorf("the peak is %d times the image, whose windows are 25 times", peak/image)
+	}
+}
+
+func TestResize(t *testing.T) {
+	const height, breadth = 5, 7
+	filters := map[nn.Interpolation]func(d float64) float64{
+		nn.ResizeNearest: func(d float64) float64 { return map[bool]float64{true: 1}[d > -0.5 && d <= 0.5] },
+		nn.ResizeLinear:  func(d float64) float64 { return max(0, 1-math.Abs(d)) },
+		nn.ResizeCubic: func(d float64) float64 {
+			if d = math.Abs(d); d > 1 {
+				return -0.75 * (d - 1) * math.Pow(min(d, 2)-2, 2)
+			}
+			return 1.25*d*d*d - 2.25*d*d + 1
+		},
+	}
+	trials := make(map[string]trial)
+	for how, filter := range filters {
+		trials[fmt.Sprint(how)] = trial{
+			[][]int{{2, height, breadth}},
+			func(v ...*axle.Tensor) *axle.Tensor { return nn.Resize(v[0], how, 11, 3) },
+			func(v [][]float64) []float64 {
+				y := make([]float64, 2*11*3)
+				for i, at := range places(2, 11, 3) {
+					row, column := (float64(at[1])+0.5)*height/11-0.5, (float64(at[2])+0.5)*breadth/3-0.5
+					for _, from := range places(height+4, breadth+4) {
+						r, c := from[0]-2, from[1]-2
+						y[i] += filter(float64(r)-row) * filter(float64(c)-column) * v[0][(at[0]*height+min(max(r, 0), height-1))*breadth+min(max(c, 0), breadth-1)]
+					}
+				}
+				return y
+			},
+		}
+	}
+	checkAll(t, trials, "1")
+}
+
+func TestNormalisations(t *testing.T) {
+	const batch, channels, pixels, epsilon = 2, 6, 5, 0.01
+	shapes := [][]int{{batch, channels, pixels}, {channels}, {channels}}
+	// among standardises each element among those with the same key.
+	among := func(key func(n, c int) int) func(v [][]float64) []float64 {
+		return func(v [][]float64) (y []float64) {
+			sets, squares := make(map[int][]float64), make(map[int][]float64)
+			for i, at := range places(shapes[0]...) {
+				k := key(at[0], at[1])
+				sets[k], squares[k] = append(sets[k], v[0][i]), append(squares[k], v[0][i]*v[0][i])
+			}
+			for i, at := range places(shapes[0]...) {
+				k := key(at[0], at[1])
+				m := mean(sets[k])
+				y = append(y, (v[0][i]-m)/math.Sqrt(mean(squares[k])-m*m+epsilon)*v[1][at[1]]+v[2][at[1]])
+			}
+			return y
+		}
+	}
+	checkAll(t, map[string]trial{
+		"batch": {shapes, func(v ...*axle.Tensor) *axle.Tensor {
+			m, variance := nn.Moments(v[0])
+			return nn.BatchNorm(v[0], m, variance, v[1], v[2], epsilon)
+		}, among(func(_, c int) int { return c })},
+		"group": {shapes, func(v ...*axle.Tensor) *axle.Tensor { return nn.GroupNorm(v[0], 2, v[1], v[2], epsilon) },
+			among(func(n, c int) int { return 2*n + c/3 })},
+		"instance": {shapes, func(v ...*axle.Tensor) *axle.Tensor { return nn.InstanceNorm(v[0], v[1], v[2], epsilon) },
+			among(func(n, c int) int { return n*channels + c })},
+		"rms": {[][]int{{3, pixels}, {pixels}}, func(v ...*axle.Tensor) *axle.Tensor { return nn.RMSNorm(v[0], v[1], epsilon) },
+			func(v [][]float64) (y []float64) {
+				for row := range slices.Chunk(v[0], pixels) {
+					for j, x := range row {
+						y = append(y, x*v[1][j]/math.Sqrt(dot(row, row)/pixels+epsilon))
+					}
+				}
+				return y
+			}},
+	}, "batch")
+}
+
+func TestBadWindowsAreRefused(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	_, v := inputs(d, axle.Float32, [][]int{{1, 4, 5, 5}, {6, 2, 3, 3}})
+	x, w := v[0], v[1]
+	devicetest.Refused(t, nn.Conv(x, w, nil, 1, nn.Sliding{}), axle.ErrShape, "nn.Conv", "1 groups")
+	devicetest.Refused(t, nn.Conv(x, w, nil, 0, nn.Sliding{}), axle.ErrShape, "0 groups")
+	devicetest.Refused(t, nn.Conv(x, w.Cast(axle.Float16), nil, 2, nn.Sliding{}), axle.ErrDType)
+	devicetest.Refused(t, nn.Conv(x, w, nil, 2, nn.Sliding{Stride: []int{1, 1, 1}}), axle.ErrShape, "Stride")
+	devicetest.Refused(t, nn.Conv(x, w, nil, 2, nn.Sliding{Dilation: []int{3}}), axle.ErrShape, "does not fit")
+	devicetest.Refused(t, nn.ConvTranspose(x, w, nil, 2, nn.Sliding{}), axle.ErrShape)
+	devicetest.Refused(t, nn.MaxPool(x, []int{2, 0}, nn.Sliding{}), axle.ErrShape)
+	devicetest.Refused(t, nn.AvgPool(x, []int{2}, nn.Sliding{}), axle.ErrShape)
+	devicetest.Refused(t, nn.GroupNorm(x, 3, nil, nil, 0), axle.ErrShape, "groups")
+	devicetest.Refused(t, nn.Resize(x, nn.ResizeLinear, 0), axle.ErrShape)
+}
