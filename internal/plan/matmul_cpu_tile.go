@@ -37,7 +37,11 @@ func (c *cpuMatmul) evenRows(most int) int {
 // tileVectors picks the width that wastes least on padding and on loads.
 func (c *cpuMatmul) tileVectors() (vectors, rows int) {
 	best := 0
-	for v := 1; v <= c.registers()/8; v++ {
+	widest := c.registers() / 8
+	if c.rows.extent <= 2 && c.compiled { // long runs suit a product that only streams its columns
+		widest *= 2
+	}
+	for v := 1; v <= widest; v++ {
 		r := c.evenRows(min((c.registers()-v-2)/v, tallestTile))
 		// Eight independent sums hide the latency of two FMA units, and a load is worth a fraction of an FMA.
 		step := 4*max(r*v, 8) + r + v
