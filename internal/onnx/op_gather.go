@@ -25,7 +25,7 @@ func init() {
 	})
 	register("ScatterND", func(c *call) *tensor {
 		rows, at, _ := c.rowsAt(c.in(0), c.in(1), 0)
-		return c.scatterRows(rows, at, c.in(2))
+		return c.scatterRows(rows, at, c.in(2)).Reshape(c.arg(0).shape...)
 	})
 	register("Scatter", scatterElementsOp)
 	register("ScatterElements", scatterElementsOp)
@@ -83,10 +83,10 @@ func scatterElementsOp(c *call) *tensor {
 			at = at.Mul(n).Add(c.positions(indices.Dim(a), a, x.Rank()))
 		}
 	}
-	return c.scatterRows(x.Reshape(x.Size(), 1), at, c.in(2))
+	return c.scatterRows(x.Reshape(x.Size(), 1), at, c.in(2)).Reshape(x.Shape()...)
 }
 
-// scatterRows puts updates in the given rows by the node's reduction, and restores the shape of its first input.
+// scatterRows puts updates in the given rows by the node's reduction.
 func (c *call) scatterRows(rows, at, updates *tensor) *tensor {
 	at, updates = at.Reshape(at.Size()), updates.Reshape(at.Size(), rows.Dim(1))
 	check(updates.Err())
@@ -119,7 +119,7 @@ func (c *call) scatterRows(rows, at, updates *tensor) *tensor {
 	default:
 		c.unsupported("reduction %q", reduction)
 	}
-	return rows.Reshape(c.arg(0).shape...)
+	return rows
 }
 
 func tensorScatterOp(c *call) *tensor {
