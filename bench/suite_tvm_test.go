@@ -23,13 +23,15 @@ const addLength = 16
 // BenchmarkTVMCall calls one compiled kernel from Go, C and Python. The serial one runs on the caller's thread,
 // and the one with a parallel loop is handed to a worker.
 func BenchmarkTVMCall(b *testing.B) {
-	if tvmtest.Runtime(b).Classic {
+	runtime := tvmtest.Runtime(b)
+	if runtime.Classic {
 		b.Skip("the peers are written for tvm-ffi")
 	}
 	folder, python := tvmtest.Compile(b, false, b.TempDir(), "kernels", "parallel_add"), tvmtest.Python(b, false)
 	root := strings.TrimSpace(output(b, python, "-c", "import tvm_ffi; print(tvm_ffi.__path__[0])"))
 	program := filepath.Join(folder, "call_tvm")
-	output(b, "cc", "-O2", "-o", program, "peers/call_tvm.c", "-I"+root+"/include", "-L"+root+"/lib", "-ltvm_ffi", "-Wl,-rpath,"+root+"/lib")
+	output(b, "cc", "-O2", "-o", program, "peers/call_tvm.c", "-I"+root+"/include", "-L"+root+"/lib", "-ltvm_ffi",
+		"-Wl,--no-as-needed,-rpath,"+root+"/lib", runtime.Path, "-Wl,-rpath,"+filepath.Dir(runtime.Path))
 
 	method := Method{Warmup: 0.02, Round: 0.02, Rounds: 50}
 	for _, c := range [][2]string{{"serial", "kernels.so"}, {"parallel", "parallel_add.so"}} {

@@ -141,7 +141,10 @@ func (a *Array) Strides() []int { return slices.Clone(a.orNothing().geometry.Str
 func (a *Array) Offset() int { return a.orNothing().geometry.Offset }
 
 // Address is where the first element is, offset included. On some devices it is a handle plus the offset.
-func (a *Array) Address() uintptr { return a.orNothing().base + uintptr(a.Offset()) }
+func (a *Array) Address() uintptr {
+	a = a.orNothing()
+	return a.base + uintptr(a.geometry.Offset)
+}
 
 // DType is the type of the elements.
 func (a *Array) DType() DataType { return a.orNothing().geometry.dtype }

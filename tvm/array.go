@@ -31,7 +31,7 @@ func (f *frame) encodeTensor(t *axle.Tensor, output bool) (value, error) {
 }
 
 func (f *frame) encodeArray(a *dlpack.Array, output bool) (value, error) {
-	if a.Device().IsHost() && (!a.IsContiguous() || a.Address()%alignment != 0 || output && a.ReadOnly()) {
+	if (!a.IsContiguous() || a.Address()%alignment != 0 || output && a.ReadOnly()) && a.Device().IsHost() {
 		var err error
 		if a, err = f.stage(a); err != nil {
 			return value{}, err

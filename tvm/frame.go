@@ -50,14 +50,14 @@ func (h *host) newFrame() *frame {
 }
 
 func (f *frame) recycle() {
-	for _, l := range f.held {
+	for i, l := range f.held {
 		l.Release()
+		f.held[i] = nil
 	}
-	for _, k := range f.kept {
+	for i, k := range f.kept {
 		Close(k)
+		f.kept[i] = nil
 	}
-	clear(f.held)
-	clear(f.kept)
 	f.args, f.held, f.kept, f.staged = f.args[:0], f.held[:0], f.kept[:0], nil
 	f.callee, f.depth, f.decoded, f.err = callee{}, 0, nil, nil
 	frames.Put(f)
@@ -81,7 +81,7 @@ func (h *host) invoke(c callee, args []any) (any, error) {
 		f.args = append(f.args, v)
 	}
 	h.workers.do(c.threads, f.run)
-	if f.err == nil {
+	if f.err == nil && f.staged != nil {
 		f.err = f.copyBack()
 	}
 	if f.err != nil {
@@ -93,14 +93,17 @@ func (h *host) invoke(c callee, args []any) (any, error) {
 
 // enter makes the call, on a locked thread.
 func (f *frame) enter() {
-	if s := f.stream; s != nil {
+	s := f.stream
+	if s != nil {
 		if f.err = f.setStream(s.device, s.handle); f.err != nil {
 			return
 		}
-		defer func() { f.err = errors.Join(f.err, f.setStream(s.device, 0)) }()
 	}
 	var result value
-	if result, f.err = f.call(f.handle, f); f.err == nil {
+	if result, f.err = f.call(f.handle, f); f.err == nil && result.kind != kindNone {
 		f.decoded, f.err = f.decode(result, f.from)
+	}
+	if s != nil {
+		f.err = errors.Join(f.err, f.setStream(s.device, 0))
 	}
 }

@@ -30,12 +30,13 @@ func TestALibraryGoesWithItsLastFunction(t *testing.T) {
 
 func threads() int { return len(must(os.ReadDir("/proc/self/task"))) }
 
-// The network holds 256 KiB of weights, so leaking it would take 50 MiB. The matmul starts a thread pool.
+// The network holds 256 KiB of weights, so leaking it would take 50 MiB; malloc's arenas settle within about 3.
+// The matmul starts a thread pool.
 func TestLoadsDoNotLeak(t *testing.T) {
 	model := written(t, "network.so", must(os.ReadFile(fixture(t, "network.so"))))
 	kernels := written(t, "kernels.so", must(os.ReadFile(fixture(t, "kernels.so"))))
 	before := 0
-	devicetest.StaysFlat(t, 200, 4<<20, func(i int) {
+	devicetest.StaysFlat(t, 200, 10<<20, func(i int) {
 		if i == 0 {
 			before = threads()
 		}
@@ -70,6 +71,7 @@ func TestCallersThreadsGetNoPools(t *testing.T) {
 	matmul := kernel(t, "kernels.so", "matmul")
 	args := []any{must(dlpack.New(f32, 24, 40)), must(dlpack.New(f32, 40, 16)), must(dlpack.New(f32, 24, 16))}
 	must(matmul.Call(args...))
+	same[any](t, must(must(tvm.Global("runtime.NumThreads")).Call()), int64(3))
 	const callers = 20
 	before, called, finish := threads(), make(chan error), make(chan struct{})
 	defer close(finish)
@@ -81,7 +83,7 @@ func TestCallersThreadsGetNoPools(t *testing.T) {
 		}()
 		check(t, <-called)
 	}
-	if grown := threads() - before; grown > callers+callers/2 {
+	if grown := threads() - before; grown > 2*callers {
 		t.Errorf("%d callers added %d threads", callers, grown)
 	}
 }

@@ -66,6 +66,9 @@ func loadLibrary(path string) (*library, error) {
 		return nil, fault.New(fault.ErrUnsupported, "it was compiled for the %s runtime, and %s is the %s one; "+
 			"compile it again, or set AXLE_TVM_LIBRARY to a matching runtime", l.Generation, h.Path, h.generation)
 	}
+	if l.Backend && h.Symbol("TVMBackendParallelLaunch") == 0 {
+		return nil, h.lacks("the thread pool and workspace that the library uses")
+	}
 	libraries.Lock()
 	defer libraries.Unlock()
 	for _, other := range libraries.open {

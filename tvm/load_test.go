@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"testing"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/tvmtest"
 	"github.com/axle/axle/tvm"
 )
@@ -70,4 +72,31 @@ func TestALibraryLoadedTwice(t *testing.T) {
 	replaced := must(tvm.Load(path))
 	defer replaced.Close()
 	check(t, failure(replaced.Function("positive")))
+}
+
+// Each case needs a process that has no runtime yet, and is this test again.
+func TestOtherRuntimes(t *testing.T) {
+	switch folder := os.Getenv("FIXTURES"); os.Getenv("CASE") {
+	case "none":
+		refused(t, failure(tvm.Load(filepath.Join(folder, "add.so"))), axle.ErrUnavailable, "pip install apache-tvm")
+	case "tvm-ffi alone":
+		a := vector(1, 2)
+		must(must(must(tvm.Load(filepath.Join(folder, "add.so"))).Function("add")).Call(a, a, a))
+		same(t, elements(a), []float32{2, 4})
+		refused(t, failure(tvm.Load(filepath.Join(folder, "kernels.so"))), axle.ErrUnsupported, "lacks the thread pool")
+		refused(t, failure(tvm.Alloc(dlpack.Host, f32)), axle.ErrUnsupported, "pip install apache-tvm")
+	default:
+		r := tvmtest.Runtime(t)
+		core := filepath.Join(filepath.Dir(r.Path), "..", "..", "tvm_ffi", "lib")
+		if _, err := os.Stat(core); err != nil || runtime.GOOS != "linux" {
+			t.Skip("it needs the wheels of the current generation, on Linux")
+		}
+		for name, library := range map[string]string{"none": t.TempDir(), "tvm-ffi alone": core} {
+			again := exec.CommandContext(t.Context(), os.Args[0], "-test.run", "^"+t.Name()+"$")
+			again.Env = append(os.Environ(), "CASE="+name, "FIXTURES="+fixture(t, ""), "AXLE_TVM_LIBRARY="+library)
+			if out, err := again.CombinedOutput(); err != nil {
+				t.Errorf("%s: %v\n%s", name, err, out)
+			}
+		}
+	}
 }

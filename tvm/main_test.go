@@ -24,6 +24,10 @@ var fixtures struct {
 func TestMain(m *testing.M) {
 	fixtures.folder = must(os.MkdirTemp("", "axle-tvm"))
 	defer os.RemoveAll(fixtures.folder)
+	// On a small machine TVM would start no pool at all, and on a busy one its spinning wastes the cores.
+	if err := errors.Join(os.Setenv("TVM_NUM_THREADS", "3"), os.Setenv("TVM_THREAD_POOL_SPIN_COUNT", "0")); err != nil {
+		panic(err)
+	}
 	m.Run()
 }
 

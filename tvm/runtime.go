@@ -158,10 +158,14 @@ func (h *host) builtinHandle(name string) (uintptr, error) {
 		return 0, err
 	}
 	if handle == 0 {
-		return 0, fault.New(fault.ErrUnsupported, `%s lacks %s; the whole runtime comes with "pip install apache-tvm"`, h.Path, name)
+		return 0, h.lacks(name)
 	}
 	h.builtins.Store(name, handle)
 	return handle, nil
+}
+
+func (h *host) lacks(what string) error {
+	return fault.New(fault.ErrUnsupported, `%s lacks %s; the whole runtime comes with "pip install apache-tvm"`, h.Path, what)
 }
 
 // as narrows the result of a call.

@@ -3,8 +3,9 @@
 import sys
 
 import numpy as np
-import tvm
 from serve import seconds_per_call
+
+import tvm
 
 
 def main() -> None:

@@ -29,6 +29,7 @@ type Library struct {
 	Functions  []string // sorted
 
 	Bundle   bool // it holds further modules, such as a Relax executable or GPU code
+	Backend  bool // it needs services, such as workspace, that tvm-ffi alone does not give
 	Parallel bool // it runs loops on TVM's thread pool, of which each calling thread gets its own
 }
 
@@ -84,6 +85,7 @@ func readELF(r io.ReaderAt) (*Library, error) {
 			exported = append(exported, s.Name)
 		}
 		l.Bundle = l.Bundle || s.Name == "__tvm_dev_mblob" || s.Name == ffiPrefix+"_library_bin"
+		l.Backend = l.Backend || strings.Contains(s.Name, "TVMBackend")
 		l.Parallel = l.Parallel || strings.HasSuffix(s.Name, "TVMBackendParallelLaunch")
 	}
 	if l.Generation == "" {

@@ -6,6 +6,7 @@ NAME.in.npz holds inputs, and NAME.out.npz what TVM's Python API makes of them.
 import sys
 
 import numpy as np
+
 import tvm
 from tvm import relax, te
 
