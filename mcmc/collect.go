@@ -32,6 +32,37 @@ func (s *sampler) prepareResult() error {
 	return nil
 }
 
+// With thousands of chains, making room for the draws on the host and sorting them by chain take as long
+// as drawing them. So both go on while the device works, and s.sorting says when they are done.
+
+// mostReserved bounds the elements that room is made for ahead, since a run may be meant to be cancelled.
+const mostReserved = 1 << 27
+
+// reserve makes room for the draws, and for one block as it comes from the device.
+func (s *sampler) reserve() {
+	r, width := s.result, recordSize
+	for _, v := range r.variables {
+		s.staged, width = append(s.staged, touched[float64](s.Chains*s.rows*v.size())), width+v.size()
+	}
+	s.staged = append(s.staged, touched[float64](s.Chains*s.rows*recordSize))
+	draws := min(s.Draws, mostReserved/s.Chains/width)
+	s.eachChain(func(chain int) {
+		for _, v := range r.variables {
+			v.values[chain] = touched[float64](draws * v.size())
+		}
+		r.transitions[chain] = touched[Transition](draws)
+	})
+}
+
+// touched returns an empty slice whose room the system has already had to find.
+func touched[T any](room int) []T {
+	s := make([]T, room)
+	clear(s)
+	return s[:0]
+}
+
+func (s *sampler) eachChain(f func(chain int)) { inParallel(s.Chains, func() func(int) { return f }) }
+
 // collect appends the last block's count draws to the result.
 func (s *sampler) collect(ctx context.Context, scope *axle.Scope, count int) error {
 	all := append(s.report(s.draws), s.records)
@@ -41,44 +72,30 @@ func (s *sampler) collect(ctx context.Context, scope *axle.Scope, count int) err
 	if err := axle.Eval(ctx, all...); err != nil {
 		return err
 	}
-	r := s.result
-	if s.staged == nil {
-		s.staged = make([][]float64, len(all))
-	}
+	s.sorting.Wait()
 	for i, x := range all {
 		var err error
 		if s.staged[i], err = readFloats(s.staged[i], x); err != nil {
 			return err
 		}
 	}
-
-	room := min(s.Draws-r.Draws, mostReserved/s.Chains)
-	for chain := range s.Chains {
-		for i, v := range r.variables {
-			size := len(s.staged[i]) / (s.Chains * s.rows)
-			v.values[chain] = append(reserve(v.values[chain], count*size, room*size), s.staged[i][chain*s.rows*size:][:count*size]...)
-		}
-		r.transitions[chain] = reserve(r.transitions[chain], count, room)
-		for row := range slices.Chunk(s.staged[len(all)-1][chain*s.rows*recordSize:][:count*recordSize], recordSize) {
-			r.transitions[chain] = append(r.transitions[chain], Transition{
-				LogDensity: row[atLogDensity], Acceptance: row[atAcceptance], StepSize: row[atStepSize], Energy: row[atEnergy],
-				Depth: int(row[atDepth]), Steps: int(row[atSteps]), Divergent: row[atDivergent] != 0,
-			})
-		}
-	}
+	r := s.result
 	r.Draws += count
+	s.sorting.Go(func() {
+		s.eachChain(func(chain int) {
+			rows := func(i, size int) []float64 { return s.staged[i][chain*s.rows*size:][:count*size] }
+			for i, v := range r.variables {
+				v.values[chain] = append(v.values[chain], rows(i, v.size())...)
+			}
+			for row := range slices.Chunk(rows(len(r.variables), recordSize), recordSize) {
+				r.transitions[chain] = append(r.transitions[chain], Transition{
+					LogDensity: row[atLogDensity], Acceptance: row[atAcceptance], StepSize: row[atStepSize], Energy: row[atEnergy],
+					Depth: int(row[atDepth]), Steps: int(row[atSteps]), Divergent: row[atDivergent] != 0,
+				})
+			}
+		})
+	})
 	return nil
-}
-
-// mostReserved bounds the draws that room is made for ahead, since a run may be meant to be cancelled.
-const mostReserved = 1 << 22
-
-// reserve makes room for more elements if there is none for the next few.
-func reserve[T any](s []T, few, more int) []T {
-	if cap(s)-len(s) < few {
-		return slices.Grow(s, more)
-	}
-	return s
 }
 
 // readFloats reads x, reusing dst.

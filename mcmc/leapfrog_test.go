@@ -124,7 +124,9 @@ func checkLeapfrog(t *testing.T, d *axle.Device, c target, dt axle.DType, n int)
 	near(t, "LogP", got.LogP, logps, tolerance)
 	near(t, "the kinetic energy", mcmc.KineticEnergy(got.P, in[2]), energies, tolerance)
 
-	last := func(rows *axle.Tensor) *axle.Tensor { return axle.FromSlice(d, devicetest.Floats(t, rows)[(steps-1)*n:]).Cast(dt) }
+	last := func(rows *axle.Tensor) *axle.Tensor {
+		return axle.FromSlice(d, devicetest.Floats(t, rows)[(steps-1)*n:]).Cast(dt)
+	}
 	in[0], in[1] = last(got.Q), last(got.P).Neg()
 	if err := axle.Eval(t.Context(), in...); err != nil {
 		t.Fatal(err)

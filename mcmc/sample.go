@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/axle/axle"
@@ -54,6 +55,7 @@ type sampler struct {
 	advance map[Metric]axle.Func
 	fitter  fitter
 	report  axle.Func
+	sorting sync.WaitGroup
 	staged  [][]float64 // a block of each variable, and of the records
 	result  *Result
 }
@@ -105,6 +107,8 @@ func (s *sampler) run(ctx context.Context) error {
 	if err := s.start(ctx, keys[1]); err != nil {
 		return err
 	}
+	s.sorting.Go(s.reserve)
+	defer s.sorting.Wait()
 	lengths := windows(s.Warmup, s.rows)
 	for i, count := range lengths {
 		err := s.runBlock(ctx, count, true, func(scope *axle.Scope) error {

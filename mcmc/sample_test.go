@@ -296,7 +296,9 @@ func TestBadModels(t *testing.T) {
 	d := device(t)
 	x, pair := mcmc.Param{Name: "x"}, mcmc.Param{Name: "x", Shape: []int{2}}
 	good := model(standardNormal, x)
-	derived := func(f func(mcmc.Values) mcmc.Values) mcmc.Model { return mcmc.Model{Params: good.Params, LogDensity: standardNormal, Derived: f} }
+	derived := func(f func(mcmc.Values) mcmc.Values) mcmc.Model {
+		return mcmc.Model{Params: good.Params, LogDensity: standardNormal, Derived: f}
+	}
 	for _, c := range []struct {
 		model   mcmc.Model
 		options mcmc.Options

@@ -10,6 +10,7 @@ import (
 const (
 	firstWindow    = 10
 	shortestWarmup = 20 // with fewer iterations, only the step size is tuned
+	leastCondition = 6  // below this, the steps that a richer metric saves do not pay for its products
 	largestDense   = 128
 	largestRank    = 24
 	mostPooled     = 1 << 24 // elements of a window; more chains would add nothing to a fit
@@ -78,7 +79,7 @@ func (s *sampler) refit(ctx context.Context, scope *axle.Scope, count int) (metr
 		// A round posterior looks this uneven by chance, if every other draw is independent.
 		chance := math.Pow(1+math.Sqrt(2*dim/pooled), 4)
 		switch {
-		case !(float64(condition) > 2*chance) || count < 2*firstWindow:
+		case !(float64(condition) > max(2*chance, leastCondition)) || count < 2*firstWindow:
 			m.kind = Diagonal
 		case dim <= largestDense && 2*dim <= float64(s.fitter.chains*s.rows):
 			m.kind = Dense

@@ -34,7 +34,7 @@ var (
 	python  = flag.String("python", "python3", "the interpreter that has NumPyro")
 	work    = flag.String("work", filepath.Join(os.TempDir(), "axle-sampler"), "the `folder` for the peers' programs, which are built once")
 	filter  = flag.String("run", "", "only the posteriors whose names match this `pattern`")
-	seeds   = flag.Int("seeds", 3, "runs of each side, of which the median counts; no more follow one of over 5 s")
+	seeds   = flag.Int("seeds", 3, "runs of each side, of which the median counts; no more follow one of over 2 s")
 	alone   = flag.Bool("alone", false, "run no peer")
 )
 
@@ -164,7 +164,7 @@ func compare(ctx context.Context, d *axle.Device, j job, other peer) (ours run, 
 // median runs a job with several seeds. The compile time is that of the first.
 func median(j job, once func(job) (run, error)) (run, error) {
 	var runs []run
-	for j.Seed = 1; len(runs) == 0 || len(runs) < *seeds && runs[0].elapsed < 5*time.Second; j.Seed++ {
+	for j.Seed = 1; len(runs) == 0 || len(runs) < *seeds && runs[0].elapsed < 2*time.Second; j.Seed++ {
 		r, err := once(j)
 		if err != nil {
 			return r, err
