@@ -66,7 +66,8 @@ func fits(info axle.DeviceInfo, n int) bool {
 	return n <= largest && (info.MaxAllocation == 0 || bytes <= info.MaxAllocation) && (info.Memory == 0 || 12*bytes <= info.Memory)
 }
 
-// time returns the best of the runs that fit in budget, after one that compiles. It stops at a run that is too quick.
+// time returns the best of the runs that fit in budget, after one that compiles, and checks their result.
+// It stops at a run that is too quick.
 func (w workload) time(ctx context.Context, d *axle.Device, n int, budget, tooQuick time.Duration) (time.Duration, error) {
 	defer d.Trim()
 	scope := axle.NewScope()
@@ -77,11 +78,11 @@ func (w workload) time(ctx context.Context, d *axle.Device, n int, budget, tooQu
 	if err := axle.Eval(ctx, x, y); err != nil {
 		return 0, err
 	}
-	run, err := w.prepare(x, y)
+	job, err := w.prepare(x, y)
 	if err != nil {
 		return 0, err
 	}
-	if err := run(ctx); err != nil {
+	if err := job.run(ctx); err != nil {
 		return 0, err
 	}
 	best := time.Duration(math.MaxInt64)
@@ -89,13 +90,13 @@ func (w workload) time(ctx context.Context, d *axle.Device, n int, budget, tooQu
 		// Some clocks tick only once a millisecond, so quick runs are timed in series.
 		start, runs := time.Now(), time.Duration(0)
 		for ; runs == 0 || time.Since(start) < time.Millisecond; runs++ {
-			if err := run(ctx); err != nil {
+			if err := job.run(ctx); err != nil {
 				return 0, err
 			}
 		}
 		best = min(best, time.Since(start)/runs)
 		if best < tooQuick || time.Since(begin) >= budget {
-			return best, nil
+			return best, w.check(x, y, scope.Track(job.result()))
 		}
 	}
 }
