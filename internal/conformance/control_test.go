@@ -338,3 +338,10 @@ func TestConcurrentCloseOfADeviceStopsALoop(t *testing.T) {
 		}
 	})
 }
+
+func TestScanOfNoTensors(t *testing.T) {
+	onDevices(t, func(t *testing.T, d *axle.Device) {
+		_, stacked := axle.Scan(3, func(tensors) (next, out tensors) { return nil, tensors{axle.Full(d, axle.Int32, 2)} })
+		expect[int32](t, stacked[0], 2, 2, 2)
+	})
+}

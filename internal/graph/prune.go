@@ -60,7 +60,9 @@ func cutOf(n *Node, results []bool) cut {
 	}
 	for {
 		c := cut{inputs: make([]bool, len(n.In)), results: results}
-		c.inputs[0] = n.Op == Cond || n.Op == Map // a Map has its number of rows from there
+		if n.Op == Cond || n.Op == Map { // a Map has its number of rows from there
+			c.inputs[0] = true
+		}
 		for _, body := range n.Bodies {
 			body = New(body.Params, pick(body.Outputs, results)).prune()
 			c.bodies = append(c.bodies, body)
