@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/native"
 	"github.com/axle/axle/internal/vulkan/vulkantest"
 )
 
@@ -48,10 +49,16 @@ func TestPromise8CachesAreDisposable(t *testing.T) {
 }
 
 func TestPromise9MissingLibraryIsUnavailable(t *testing.T) {
-	t.Parallel()
+	t.Setenv("AXLE_PJRT_PLUGIN", "")
 	path := filepath.Join(t.TempDir(), "absent.so")
-	_, err := axle.Open("xla:cpu", axle.WithPlugin(path))
-	expectError(t, err, axle.ErrUnavailable, "xla:cpu")
+	_, given := axle.Open("xla:cpu", axle.WithPlugin(path))
+	_, sought := axle.Open("xla:abacus")
+	if !native.Enabled {
+		expectError(t, given, axle.ErrUnavailable, "xla:cpu")
+		return
+	}
+	expectError(t, given, axle.ErrUnavailable, "xla:cpu", path, `"pip install xla-cpu-pjrt"`)
+	expectError(t, sought, axle.ErrUnavailable, "xla:abacus", "$AXLE_PJRT_PLUGIN", "$VIRTUAL_ENV", "the vendor's plugin")
 }
 
 func TestInfoDescribesTheDevice(t *testing.T) {
