@@ -312,7 +312,8 @@ func (f *frame) keepsInOutput(r *graph.Node, output *buffer) bool {
 		return true
 	}
 	space, _ := f.spaceFor(r.DType, r.Size())
-	return space == kernel.Global && !output.cell.striped
+	byRows := unshaped(r.In[0].Bodies[0].Outputs)[r.Index].Op == graph.Update // and so seldom touched
+	return (space == kernel.Global || byRows) && !output.cell.striped
 }
 
 func lastIndex(nodes []*graph.Node, n *graph.Node) int {
