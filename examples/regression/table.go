@@ -1,0 +1,123 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// selection says what to take from a file.
+type selection struct {
+	y           string
+	x           []string
+	decimal     byte // 0: as the numbers show
+	skipMissing bool
+}
+
+type column struct {
+	name     string
+	values   []float64
+	mean, sd float64 // once standardised
+}
+
+// table is the outcome's column and then the predictors'.
+type table struct {
+	columns []column
+	skipped int
+}
+
+// cell is a field with its place, for messages.
+type cell struct {
+	line         int
+	column, text string
+}
+
+func (c cell) String() string { return fmt.Sprintf("line %d: %s is %.60q", c.line, c.column, c.text) }
+
+var (
+	missing = []string{"", "NA", "N/A", "#N/A", "NaN", "null", "None", "-", ".", "?"}
+	totals  = []string{"total", "totals", "grand total", "subtotal", "sum", "average", "mean"}
+)
+
+func readTable(content []byte, s selection) (t table, err error) {
+	text, err := decode(content)
+	if err != nil {
+		return t, err
+	}
+	rows, separator, err := split(text, s.y)
+	if err != nil {
+		return t, err
+	}
+	header := rows[0]
+	places, err := s.places(header)
+	if err != nil {
+		return t, err
+	}
+	var cells []cell // row by row
+	for _, r := range rows[1:] {
+		if err := checkRow(r, header); err != nil {
+			return t, err
+		}
+		own := make([]cell, len(places))
+		for i, at := range places {
+			if own[i] = (cell{line: r.line, column: header.cells[at]}); at < len(r.cells) {
+				own[i].text = r.cells[at]
+			}
+		}
+		if i := slices.IndexFunc(own, func(c cell) bool { return indexOf(missing, c.text) >= 0 }); i < 0 {
+			cells = append(cells, own...)
+		} else if t.skipped++; !s.skipMissing {
+			return t, fmt.Errorf("%v, a missing value; fill it in, or leave such rows out with --skip-missing", own[i])
+		}
+	}
+	values, err := numbers(cells, s.decimal, separator)
+	for i, at := range places {
+		c := column{name: header.cells[at]}
+		for j := i; j < len(values); j += len(places) {
+			c.values = append(c.values, values[j])
+		}
+		t.columns = append(t.columns, c)
+	}
+	return t, err
+}
+
+// places finds the chosen columns in the header, the outcome first.
+func (s selection) places(header row) ([]int, error) {
+	y := indexOf(header.cells, s.y)
+	places := []int{y}
+	for _, name := range s.x {
+		at := indexOf(header.cells, name)
+		if at < 0 || header.cells[at] == "" {
+			return nil, fmt.Errorf("line %d: no column is named %q; there are %q", header.line, name, filled(header.cells))
+		} else if slices.Contains(places, at) {
+			return nil, fmt.Errorf("the column %q is chosen twice", name)
+		}
+		places = append(places, at)
+	}
+	for at, name := range header.cells {
+		if len(s.x) == 0 && name != "" && at != y { // a column with no name holds row numbers, or nothing
+			places = append(places, at)
+		}
+	}
+	for _, at := range places {
+		if name := header.cells[at]; slices.Index(header.cells, name) < at || slices.Contains(header.cells[at+1:], name) {
+			return nil, fmt.Errorf("line %d: two columns are named %q; rename one", header.line, name)
+		}
+	}
+	return places, nil
+}
+
+// checkRow refuses a row whose numbers could be read, but would not be an observation's.
+func checkRow(r, header row) error {
+	named := len(header.cells)
+	for header.cells[named-1] == "" {
+		named--
+	}
+	if extra := filled(r.cells[min(named, len(r.cells)):]); len(extra) > 0 {
+		return fmt.Errorf("line %d: %.60q is beyond the %d named columns; quote any value that contains the separator", r.line, extra[0], named)
+	}
+	if label := filled(r.cells)[0]; indexOf(totals, strings.TrimSuffix(label, ":")) >= 0 {
+		return fmt.Errorf("line %d: %q looks like a summary of other rows; delete the line", r.line, label)
+	}
+	return nil
+}
