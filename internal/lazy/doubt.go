@@ -98,6 +98,20 @@ func doubtful(n *graph.Node) bool {
 	return doubt != nil && (!doubt.settled || doubt.err != nil)
 }
 
+// doubtsBehind returns the unsettled doubts that nodes depend on, oldest first.
+func (d *Device) doubtsBehind(nodes []*graph.Node) []*doubt {
+	behind := make(map[*doubt]bool)
+	for _, n := range nodes {
+		behind[stateOf(n).doubt] = true
+	}
+	for _, doubt := range slices.Backward(d.doubts) {
+		for _, parent := range doubt.parents {
+			behind[parent] = behind[parent] || behind[doubt]
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(d.doubts), func(doubt *doubt) bool { return !behind[doubt] })
+}
+
 // raiseDoubts returns the doubt of each class of a launch's outputs, or nil if there are none.
 // It takes over the references to the flags.
 func (d *Device) raiseDoubts(l *lineage, sites []*graph.Site, in []*graph.Node, flags []*storage) []*doubt {

@@ -188,7 +188,7 @@ func (d *Device) launch(ctx context.Context, p *program, sites []*graph.Site, in
 		d.settle(n, stored[i], doubt)
 	}
 	if len(d.doubts) > mostDoubts {
-		_ = d.download(ctx, nil) // on failure they stay, and the next read reports it
+		_ = d.download(ctx, slices.Clone(d.doubts), nil) // on failure they stay, and the next read reports it
 	}
 	return nil
 }

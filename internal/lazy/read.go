@@ -44,7 +44,7 @@ func (d *Device) Read(ctx context.Context, handles []*Handle, place func(i int) 
 		for i, n := range nodes {
 			reads[i].Src = stateOf(n).data.buffer
 		}
-		err := d.download(ctx, func() []driver.Read {
+		err := d.downloadFor(ctx, nodes, func() []driver.Read {
 			for i := range reads {
 				reads[i].Offset, reads[i].Dst = place(i)
 			}
@@ -67,7 +67,7 @@ func (d *Device) Wait(ctx context.Context, handles []*Handle) error {
 func (d *Device) WithBuffers(ctx context.Context, handles []*Handle, f func(driver.Device, []driver.Buffer) error) error {
 	return d.withNodes(ctx, handles, func(nodes []*graph.Node) error {
 		if slices.ContainsFunc(nodes, doubtful) {
-			if err := d.download(ctx, nil); err != nil {
+			if err := d.downloadFor(ctx, nodes, nil); err != nil {
 				return err
 			}
 		}
@@ -84,10 +84,20 @@ func (d *Device) WithBuffers(ctx context.Context, handles []*Handle, f func(driv
 	})
 }
 
+// downloadFor is download with all unsettled doubts. If that fails, the cause may be the flag
+// of some other value whose work has failed, so it tries again with those of nodes alone.
+func (d *Device) downloadFor(ctx context.Context, nodes []*graph.Node, prepare func() []driver.Read) error {
+	all := slices.Clone(d.doubts)
+	err := d.download(ctx, all, prepare)
+	if err == nil || len(all) == 0 || ctx.Err() != nil {
+		return err
+	}
+	return d.download(ctx, d.doubtsBehind(nodes), prepare)
+}
+
 // download drops the lock to make the reads that prepare, if not nil, returns.
-// It fetches the flags of all unsettled doubts along with them.
-func (d *Device) download(ctx context.Context, prepare func() []driver.Read) error {
-	doubts := slices.Clone(d.doubts)
+// It fetches the flags of the given doubts along with them, and settles those.
+func (d *Device) download(ctx context.Context, doubts []*doubt, prepare func() []driver.Read) error {
 	var flags map[*storage][]byte
 	var reads []driver.Read
 	for _, doubt := range doubts {

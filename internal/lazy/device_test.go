@@ -1,7 +1,10 @@
 package lazy
 
 import (
+	"context"
+	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -9,6 +12,7 @@ import (
 	"github.com/axle/axle/internal/cpu"
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/graph"
 )
 
@@ -73,5 +77,46 @@ func TestABugInLoweringCostsOneResult(t *testing.T) {
 	}
 	if err := compute(t, d, graph.Range(dtype.Int32, 2)); err != nil {
 		t.Error(err)
+	}
+}
+
+// spoiling is a real device on which the results of one launch can never be read, as when queued work fails.
+type spoiling struct {
+	driver.Device
+	spoilt []driver.Buffer
+}
+
+func (s *spoiling) Launch(ctx context.Context, p driver.Program, in []driver.Buffer, spare []bool, out []driver.Buffer) error {
+	err := s.Device.Launch(ctx, p, in, spare, out)
+	if s.spoilt == nil {
+		s.spoilt = slices.Clone(out)
+	}
+	return err
+}
+
+func (s *spoiling) Download(ctx context.Context, reads []driver.Read) error {
+	if slices.ContainsFunc(reads, func(r driver.Read) bool { return slices.Contains(s.spoilt, r.Src) }) {
+		return fault.ErrOutOfMemory
+	}
+	return s.Device.Download(ctx, reads)
+}
+
+func (s *spoiling) Free(b driver.Buffer) {
+	if !slices.Contains(s.spoilt, b) { // the pool would hand it out again
+		s.Device.Free(b)
+	}
+}
+
+func TestFailedWorkWithAnIndexSpoilsNoOtherRead(t *testing.T) {
+	d, c := open(t)
+	c.Device = &spoiling{Device: c.Device}
+	for i, step := range []struct {
+		limit int
+		want  error
+	}{{3, fault.ErrOutOfMemory}, {3, nil}, {2, fault.ErrIndex}} {
+		checked := graph.Range(dtype.Int32, 3).Check(step.limit, new(graph.Site)).Apply(graph.Neg)
+		if err := compute(t, d, checked); !errors.Is(err, step.want) {
+			t.Errorf("read %d: got %v, want %v", i, err, step.want)
+		}
 	}
 }
