@@ -74,15 +74,31 @@ func compile(t testing.TB, python, sdk string) (string, error) {
 		return "", err
 	}
 	defer os.RemoveAll(scratch)
-	cmd := exec.CommandContext(t.Context(), python, "-", scratch)
-	cmd.Stdin = strings.NewReader(script)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("make.py: %w\n%s", err, out)
+	if err := runScript(t, python, scratch); err != nil {
+		return "", err
 	}
 	if err := os.Rename(scratch, folder); err != nil && !errors.Is(err, os.ErrExist) {
 		return "", err
 	}
 	return folder, nil
+}
+
+func runScript(t testing.TB, python string, args ...string) error {
+	cmd := exec.CommandContext(t.Context(), python, append([]string{"-"}, args...)...)
+	cmd.Stdin = strings.NewReader(script)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("make.py: %w\n%s", err, out)
+	}
+	return nil
+}
+
+// Compile makes NAME.bin in folder from the float model NAME.onnx, calibrated on NAME.in.npz. It may end the test as Path does.
+func Compile(t testing.TB, folder, name string) {
+	t.Helper()
+	Path(t, "")
+	if err := runScript(t, need.Python(t, "onnx"), folder, name); err != nil {
+		t.Fatal(err)
+	}
 }
 
 // Step is how the ONNX model quantises a tensor.

@@ -3,6 +3,8 @@
 For each NAME this writes NAME.bin, NAME.json (each tensor's scale and zero point), and from ONNX Runtime's CPU provider
 NAME.in.npz and NAME.out.npz. The binaries take and return integers, but for floats.bin. pair.bin holds mlp and conv.
 NAME0.onnx is the wrapper through which ONNX Runtime runs the same binary.
+
+With a NAME after the folder, it compiles just the float model NAME.onnx there, calibrated on NAME.in.npz.
 """
 
 import json
@@ -71,8 +73,8 @@ def sample(m):
 
 
 class Samples(CalibrationDataReader):
-    def __init__(self, m):
-        self.left = iter([sample(m) for _ in range(16)])
+    def __init__(self, samples):
+        self.left = iter(samples)
 
     def get_next(self):
         return next(self.left, None)
@@ -120,7 +122,8 @@ def make(name, m, activations=QuantType.QUInt8, integers=True, **provider):
     path = folder / f"{name}.onnx"
     inputs = sample(m)
     types = {"activation_type": activations, "weight_type": QuantType.QUInt8}
-    quantize_static(m, path, Samples(m), op_types_to_quantize=[n.op_type for n in m.graph.node], **types)
+    samples = Samples([sample(m) for _ in range(16)])
+    quantize_static(m, path, samples, op_types_to_quantize=[n.op_type for n in m.graph.node], **types)
     # Unfused, the operators mean exactly what ONNX says on any processor.
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -135,8 +138,20 @@ def make(name, m, activations=QuantType.QUInt8, integers=True, **provider):
     compile_context(name, [name], **provider)
 
 
+def convert(name):
+    samples = Samples([dict(np.load(folder / f"{name}.in.npz"))])
+    m = onnx.load(folder / f"{name}.onnx")
+    types = {"activation_type": QuantType.QUInt16, "weight_type": QuantType.QUInt8}
+    ops = [n.op_type for n in m.graph.node]
+    quantize_static(m, folder / f"{name}.quantised.onnx", samples, op_types_to_quantize=ops, **types)
+    compile_context(name, [f"{name}.quantised"])
+
+
 folder = Path(sys.argv[1])
 ort.register_execution_provider_library(onnxruntime_qnn.EP_NAME, onnxruntime_qnn.get_library_path())
+if len(sys.argv) > 2:
+    convert(sys.argv[2])
+    sys.exit()
 make("mlp", mlp())
 make("conv", conv())
 make("several", several())

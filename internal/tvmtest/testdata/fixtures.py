@@ -106,5 +106,15 @@ def network():
     save("network", {"image": images}, machine["main"](tensor(images)))
 
 
+def imported():
+    """Compiles network.onnx."""
+    import onnx
+    from tvm.relax.frontend.onnx import from_onnx
+
+    relax.build(from_onnx(onnx.load("network.onnx")), target="llvm").export_library("imported.so")
+
+
 for part in sys.argv[1:]:
-    {"add": only_add, "parallel_add": parallel_add, "kernels": kernels, "network": network}[part]()
+    {"add": only_add, "parallel_add": parallel_add, "kernels": kernels, "network": network, "imported": imported}[
+        part
+    ]()

@@ -1,0 +1,120 @@
+package main
+
+import (
+	_ "embed"
+	"errors"
+	"math"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/digits"
+	"github.com/axle/axle/internal/need"
+	"github.com/axle/axle/internal/qnntest"
+	"github.com/axle/axle/internal/tvmtest"
+	"github.com/axle/axle/random"
+	"github.com/axle/axle/tensorio"
+)
+
+//go:embed testdata/digits_onnx.py
+var digitsToONNX string
+
+// trainDigits writes network.onnx and network.in.npz. It returns the logits that a plain loop gives, and the labels.
+func trainDigits(t *testing.T, d *axle.Device, folder string) (logits []float64, labels []int32) {
+	python := need.Python(t, "onnx")
+	train, heldOut, err := digits.Load(d)
+	if err != nil {
+		t.Fatal(err)
+	}
+	state, step := digits.Init(random.Key(d, 1)), axle.Jit(digits.Step)
+	for range 150 {
+		state = step(append([]*axle.Tensor{train.Images, train.Labels}, state...)...)[1:]
+	}
+	weights, values := make(map[string]*axle.Tensor), make([][]float64, len(digits.Names))
+	for i, name := range digits.Names {
+		weights[name], values[i] = state[i], devicetest.Floats(t, state[i])
+	}
+	images := heldOut.Images.Slice(0, 0, digits.Batch)
+	if err := errors.Join(tensorio.Save(filepath.Join(folder, "weights.npz"), weights),
+		tensorio.Save(filepath.Join(folder, "network.in.npz"), map[string]*axle.Tensor{"images": images})); err != nil {
+		t.Fatal(err)
+	}
+	convert := exec.CommandContext(t.Context(), python, "-c", digitsToONNX)
+	convert.Dir = folder
+	if out, err := convert.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+
+	linear := func(x, w, b []float64) []float64 {
+		y := slices.Clone(b)
+		for i, weight := range w {
+			y[i%len(y)] += x[i/len(y)] * weight
+		}
+		return y
+	}
+	for image := range slices.Chunk(devicetest.Floats(t, images), digits.Pixels) {
+		hidden := linear(image, values[0], values[1])
+		for i, x := range hidden {
+			hidden[i] = x * math.Erfc(-x/math.Sqrt2) / 2
+		}
+		logits = append(logits, linear(hidden, values[2], values[3])...)
+	}
+	return logits, devicetest.Read[int32](t, heldOut.Labels)[:digits.Batch]
+}
+
+func predictions(logits []float64) (classes []int32) {
+	for row := range slices.Chunk(logits, digits.Classes) {
+		classes = append(classes, int32(slices.Index(row, slices.Max(row))))
+	}
+	return classes
+}
+
+func TestOneNetworkOnEveryEngine(t *testing.T) {
+	d, folder := devicetest.Open(t, "cpu"), t.TempDir()
+	logits, labels := trainDigits(t, d, folder)
+	want, right := predictions(logits), 0
+	for i, class := range want {
+		if class == labels[i] {
+			right++
+		}
+	}
+	if right < len(want)*9/10 {
+		t.Fatalf("the network gets only %d of %d right", right, len(want))
+	}
+
+	run := func(t *testing.T, file, device string, tolerance float64) {
+		path := filepath.Join(t.TempDir(), "out.npy")
+		call(t, 0, "run", filepath.Join(folder, file), "--device", device, "--allow-native", "-i", filepath.Join(folder, "network.in.npz"), "-o", path)
+		out, err := tensorio.Load(d, path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := devicetest.Floats(t, out[""])
+		if !slices.Equal(predictions(got), want) {
+			t.Errorf("the predictions are %v, want %v", predictions(got), want)
+		}
+		if !slices.EqualFunc(got, logits, func(x, y float64) bool { return math.Abs(x-y) <= tolerance }) {
+			t.Errorf("the logits are not within %g:\n%.4g\nwant\n%.4g", tolerance, got[:20], logits[:20])
+		}
+	}
+	for _, device := range []string{"cpu", "vulkan", "xla:cpu"} {
+		t.Run(device, func(t *testing.T) {
+			devicetest.Open(t, device)
+			run(t, "network.onnx", device, 1e-4)
+		})
+	}
+	t.Run("tvm", func(t *testing.T) {
+		if tvmtest.Runtime(t).Classic {
+			t.Skip("the classic TVM's environment has no ONNX importer")
+		}
+		tvmtest.Compile(t, false, folder, "imported")
+		run(t, "imported.so", "cpu", 1e-4)
+	})
+	t.Run("qnn", func(t *testing.T) {
+		qnntest.Compile(t, folder, "network")
+		run(t, "network.bin", "cpu", 0.25) // its weights have 8 bits, and the logits span about 40
+	})
+}
