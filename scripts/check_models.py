@@ -1,0 +1,199 @@
+"""Checks "axle run" against ONNX Runtime on published models and real inputs.
+
+    pip install torch transformers onnx onnxruntime scikit-image
+    go build ./cmd/axle && python scripts/check_models.py --axle ./axle FOLDER
+
+Models are downloaded from Hugging Face and exported into FOLDER, once. The benchmarks use that folder too.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import safetensors.torch
+import skimage
+import torch
+import transformers
+from huggingface_hub import hf_hub_download
+from torch.nn import functional
+
+Arrays = dict[str, Any]
+Compare = Callable[[Arrays], Arrays]
+
+SENTENCES = ["The cat sat on the mat.", "A glacier carved this valley long before anyone was there to name it."]
+MINILM = "Xenova/all-MiniLM-L6-v2"
+GPT = "distilbert/distilgpt2"
+
+
+def export(path: Path, module: Any, inputs: Arrays, outputs: list[str], free: dict[str, dict[int, str]]) -> None:
+    arguments = tuple(torch.from_numpy(x) for x in inputs.values())
+    with torch.no_grad():
+        torch.onnx.export(
+            module.eval(),
+            arguments,
+            path,
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_axes=free,
+            opset_version=17,
+            dynamo=False,
+        )
+
+
+def photographs() -> Arrays:
+    images = np.stack(
+        [skimage.transform.resize(x, (224, 224)) for x in (skimage.data.chelsea(), skimage.data.coffee())]
+    )
+    standard = (images - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    return {"image": np.ascontiguousarray(standard.transpose(0, 3, 1, 2), np.float32)}
+
+
+class ResNet18(torch.nn.Module):
+    """Reads timm's weights, whose own package would bring in torchvision."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weights = safetensors.torch.load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+
+    def layer(self, x: Any, conv: str, norm: str, stride: int) -> Any:
+        w = self.weights[f"{conv}.weight"]
+        statistics = [self.weights[f"{norm}.{name}"] for name in ("running_mean", "running_var", "weight", "bias")]
+        return functional.batch_norm(functional.conv2d(x, w, None, stride, w.shape[-1] // 2), *statistics)
+
+    def forward(self, x: Any) -> Any:
+        x = functional.max_pool2d(self.layer(x, "conv1", "bn1", 2).relu(), 3, 2, 1)
+        for block in (f"layer{stage}.{i}" for stage in range(1, 5) for i in range(2)):
+            stride = 2 if f"{block}.downsample.0.weight" in self.weights else 1
+            y = self.layer(x, f"{block}.conv1", f"{block}.bn1", stride).relu()
+            if stride == 2:
+                x = self.layer(x, f"{block}.downsample.0", f"{block}.downsample.1", 2)
+            x = (x + self.layer(y, f"{block}.conv2", f"{block}.bn2", 1)).relu()
+        pooled = functional.adaptive_avg_pool2d(x, 1).flatten(1)
+        return functional.linear(pooled, self.weights["fc.weight"], self.weights["fc.bias"])
+
+
+class FirstOutput(torch.nn.Module):
+    def __init__(self, repository: str, kind: Any) -> None:
+        super().__init__()
+        self.model = kind.from_pretrained(repository)
+
+    def forward(self, *inputs: Any) -> Any:
+        return self.model(*inputs)[0]
+
+
+class CachedGPT(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(GPT, attn_implementation="eager")
+
+    def forward(self, ids: Any, *past: Any) -> Any:
+        cache = transformers.DynamicCache()
+        for i in range(len(past) // 2):
+            cache.update(past[2 * i], past[2 * i + 1], i)
+        keys = torch.arange(past[0].shape[2] + ids.shape[1])
+        positions = keys[past[0].shape[2] :]
+        mask = torch.where(keys <= positions[:, None], 0.0, torch.finfo(torch.float32).min)[None, None]
+        logits = self.model(ids, past_key_values=cache, attention_mask=mask, position_ids=positions[None]).logits
+        return logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
+
+
+def vision(make: Callable[[], Any], path: Path, compare: Compare) -> None:
+    if not path.exists():
+        export(path, make(), photographs(), ["output"], {"image": {0: "batch"}})
+    compare(photographs())
+
+
+def tokens(repository: str) -> Arrays:
+    return dict(transformers.AutoTokenizer.from_pretrained(repository)(SENTENCES, padding=True, return_tensors="np"))
+
+
+def minilm(file: str, path: Path, compare: Compare) -> None:
+    if not path.exists():
+        shutil.copyfile(hf_hub_download(MINILM, file), path)
+    compare(tokens("sentence-transformers/all-MiniLM-L6-v2"))
+
+
+def sentiment(path: Path, compare: Compare) -> None:
+    repository = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    inputs = {name: x for name, x in tokens(repository).items() if name != "token_type_ids"}
+    if not path.exists():
+        module = FirstOutput(repository, transformers.AutoModelForSequenceClassification)
+        export(path, module, inputs, ["logits"], {name: {0: "batch", 1: "length"} for name in inputs})
+    compare(inputs)
+
+
+def distilgpt2(path: Path, compare: Compare) -> None:
+    """Reads a prompt and then generates, with the cache and the tokens that axle itself gave."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(GPT)
+    parts = [f"{layer}.{part}" for layer in range(6) for part in ("key", "value")]
+    ids = np.array([tokenizer.encode(SENTENCES[1])])
+
+    def blank(length: int) -> Arrays:
+        return {"input_ids": ids} | {f"past.{part}": np.zeros((1, 12, length, 64), np.float32) for part in parts}
+
+    if not path.exists():
+        free = {"input_ids": {0: "batch", 1: "length"}} | {f"past.{part}": {0: "batch", 2: "past"} for part in parts}
+        export(path, CachedGPT(), blank(3), ["logits", *(f"present.{part}" for part in parts)], free)
+    inputs, text = blank(0), SENTENCES[1]
+    for _ in range(4):
+        outputs = compare(inputs)
+        token = outputs["logits"][:, -1:].argmax(-1)
+        inputs = {"input_ids": token} | {f"past.{part}": outputs[f"present.{part}"] for part in parts}
+        text += tokenizer.decode(token[0])
+    print(f"distilgpt2: {text!r}")
+
+
+MODELS: dict[str, Callable[[Path, Compare], None]] = {
+    "minilm": partial(minilm, "onnx/model.onnx"),
+    "minilm-quantised": partial(minilm, "onnx/model_quantized.onnx"),
+    "resnet18": partial(vision, ResNet18),
+    "distilgpt2": distilgpt2,
+    "resnet50": partial(vision, lambda: FirstOutput("microsoft/resnet-50", transformers.ResNetForImageClassification)),
+    "dinov2": partial(vision, lambda: FirstOutput("facebook/dinov2-small", transformers.AutoModel)),
+    "distilbert": sentiment,
+}
+
+
+def compare_on(axle: str, device: str, path: Path, inputs: Arrays) -> Arrays:
+    """Returns axle's outputs, if each is near ONNX Runtime's."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(f"{folder}/in.npz", **inputs)
+        command = [axle, "run", str(path), "--device", device, "-i", f"{folder}/in.npz", "-o", f"{folder}/out.npz"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        got = dict(np.load(f"{folder}/out.npz"))
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    # Where activations are rounded to 8 bits, a difference in the last place can become one of a whole step.
+    tolerance, worst = 5e-2 if "quantised" in path.name else 1e-4, 0.0
+    for output, want in zip(session.get_outputs(), session.run(None, inputs), strict=True):
+        mine = got[output.name]
+        error = np.linalg.norm(mine - want) / np.linalg.norm(want) if mine.shape == want.shape else np.inf
+        if not error <= tolerance:
+            sys.exit(f"{path.stem}: {output.name} is {mine.shape} for {want.shape}, and differs by {error:.1e}")
+        worst = max(worst, float(error))
+    print(f"{path.stem} on {device}: relative error {worst:.1e}", flush=True)
+    return got
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--axle", default="axle", help="the command to check")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    args = parser.parse_args()
+    args.folder.mkdir(parents=True, exist_ok=True)
+    for name in args.models:
+        path = args.folder / f"{name}.onnx"
+        MODELS[name](path, partial(compare_on, args.axle, args.device, path))
+
+
+if __name__ == "__main__":
+    main()
