@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/model"
 )
 
 // Method is how every library is timed. After Warmup seconds, each of Rounds rounds repeats
@@ -115,6 +116,7 @@ func Measure(ctx context.Context, dev *axle.Device, w *Workload, m Method) (r Re
 type runner struct {
 	w      *Workload
 	f      axle.Func
+	model  *model.Model // behind f, if the workload has one
 	inputs []*axle.Tensor
 	kept   []*axle.Tensor // the outputs of the last batch that are not carried
 	last   []*axle.Tensor // the outputs of the last call
@@ -125,6 +127,11 @@ func start(ctx context.Context, dev *axle.Device, w *Workload) (*runner, error) 
 	r := &runner{w: w, f: axle.Jit(kinds[w.Kind]), inputs: inputs}
 	if direct := unjitted[w.Kind]; direct != nil {
 		r.f = direct()
+	}
+	if w.Model != "" && err == nil {
+		if r.model, err = model.Load(dev, w.Model); err == nil {
+			r.f = modelFunc(ctx, r.model)
+		}
 	}
 	if err := errors.Join(err, axle.Eval(ctx, inputs...)); err != nil {
 		return nil, errors.Join(err, r.close())
@@ -145,7 +152,12 @@ func (r *runner) batch(ctx context.Context) error {
 	return errors.Join(err, axle.Eval(ctx, append(r.kept, carried...)...))
 }
 
-func (r *runner) close() error { return errors.Join(closeAll(r.inputs), closeAll(r.kept)) }
+func (r *runner) close() (err error) {
+	if r.model != nil {
+		err = r.model.Close()
+	}
+	return errors.Join(err, closeAll(r.inputs), closeAll(r.kept))
+}
 
 func digest(t *axle.Tensor) (d Digest, err error) {
 	scope := axle.NewScope()

@@ -11,7 +11,8 @@ import (
 // Workload is one row of a comparison. Peers get it as JSON.
 type Workload struct {
 	Name   string  `json:"name"`
-	Kind   string  `json:"kind"` // the function: a key of kinds, and of the like table in each peer
+	Kind   string  `json:"kind"`  // the function: a key of kinds, and of the like table in each peer
+	Model  string  `json:"model"` // the file, if the kind is "model"
 	Inputs []Input `json:"inputs"`
 
 	// Calls is how many calls are made for each wait. The first Carry outputs of one call

@@ -2,6 +2,7 @@
 //
 //	go run -C bench ./compare -device vulkan -peers torch
 //	go run -C bench ./compare -device cpu -peers numpy,gonum,gomlx
+//	go run -C bench ./compare -device cpu -models FOLDER
 package main
 
 import (
@@ -25,6 +26,7 @@ var (
 	names  = flag.String("peers", "", "the libraries to compare with, separated by commas, or none (default: those that suit the device)")
 	python = flag.String("python", "python3", "the interpreter that has them")
 	filter = flag.String("run", "", "only the workloads whose names match this `pattern`")
+	models = flag.String("models", "", "time the ONNX models in this `folder`, which scripts/check_models.py fills, instead of single ops")
 	shrink = flag.Int("shrink", 1, "divide the sides of the workloads by this, for a small device")
 	round  = flag.Float64("round", 0.1, "`seconds` in each of the five timed rounds, and in the warm-up")
 )
@@ -62,6 +64,9 @@ func run(ctx context.Context) (err error) {
 		suite, usual = bench.CPUSuite(*shrink), "numpy,gonum,gomlx"
 	} else if strings.HasPrefix(dev.Info().Spec, "xla:") {
 		suite, usual = bench.XLASuite(*shrink), "jax"
+	}
+	if *models != "" {
+		suite, usual, onCPU = bench.ModelSuite(*models), "onnxruntime", false
 	}
 	suite = slices.DeleteFunc(suite, func(w *bench.Workload) bool { return !pattern.MatchString(w.Name) })
 	latencies := onCPU && pattern.MatchString("latency")
