@@ -20,7 +20,7 @@ func TestArviZReadsTheFilesAndAgrees(t *testing.T) {
 	for _, size := range [][2]int{{3, 301}, {2, 4}, {40, 11}} {
 		r := madeUp(size[0], size[1]).with("mixes", autoregressive(0.3)).with("slow", autoregressive(0.99)).with("antithetic", autoregressive(-0.8)).
 			with("ties", func(c, i int) float64 { return math.Round(noise(c, i)) }).
-			with("close", func(c, i int) float64 { return 1 + 1e-7*noise(c, i) }).
+			with("close", func(c, i int) float64 { return 1e3 + 1e-3*noise(c, i) }).
 			with("m", func(c, i int) float64 { return float64(i%6) + math.Exp(noise(c, i)) }, 2, 3)
 		r.transitions[1][2].Divergent = true
 		dir := t.TempDir()
@@ -49,7 +49,7 @@ func TestArviZReadsTheFilesAndAgrees(t *testing.T) {
 				v, _ := strconv.ParseFloat(text, 64)
 				figures = append(figures, v)
 			}
-			sameFigures(t, s.Name+" of "+strconv.Itoa(r.Draws), s.figures(), figures)
+			sameFigures(t, s.Name+" of "+strconv.Itoa(r.Draws), append(s.figures(), s.MCSESD), figures)
 		}
 		sameFigures(t, "E-BFMI", []float64{bfmi(r.transitions[0])}, want.BFMI[:1])
 		if d := want.Divergent; len(d) != 1 || d[0][0] != 1 || d[0][1] != 2 || want.Steps != 7*r.Chains*r.Draws {

@@ -91,16 +91,18 @@ func (s *summariser) summarise(c column) Stat {
 		return stat
 	}
 
-	x = x[:2*s.chains*half]
-	sorted = slices.DeleteFunc(sorted, func(d draw) bool { return d.at >= len(x) })
-	s.work = append(s.work[:0], x...)
-	stat.MCSE = stat.SD / math.Sqrt(s.ess(s.work, half))
-
+	s.work = resize(s.work, len(x))
 	for i, v := range x {
 		s.work[i] = (v - mean) * (v - mean)
 	}
 	square, spread := moments(s.work)
-	stat.MCSESD = math.Sqrt(spread / s.ess(s.work, half) / max(4*square, math.SmallestNonzeroFloat64))
+	spread *= 1 - 1/float64(len(x))
+	x = x[:2*s.chains*half]
+	stat.MCSESD = math.Sqrt(spread / s.ess(s.work[:len(x)], half) / max(4*square, math.SmallestNonzeroFloat64))
+
+	sorted = slices.DeleteFunc(sorted, func(d draw) bool { return d.at >= len(x) })
+	s.work = append(s.work[:0], x...)
+	stat.MCSE = stat.SD / math.Sqrt(s.ess(s.work, half))
 
 	stat.ESSTail = math.Inf(1)
 	for _, q := range []float64{stat.Q5, stat.Q95} {

@@ -104,6 +104,8 @@ func (s selection) places(header row) ([]int, error) {
 			return nil, fmt.Errorf("line %d: two columns are named %q; rename one", header.line, name)
 		}
 	}
+	// The summary lists the slopes by name, and std_slope should follow it.
+	slices.SortFunc(places[1:], func(a, b int) int { return strings.Compare(header.cells[a], header.cells[b]) })
 	return places, nil
 }
 

@@ -14,7 +14,8 @@ import arviz as az  # noqa: E402
 
 def figures(x):
     moments = [x.mean(), x.std(ddof=1), *np.quantile(x, [0.05, 0.5, 0.95])]
-    return [str(float(np.squeeze(v))) for v in [*moments, az.mcse(x), az.ess(x), az.ess(x, method="tail"), az.rhat(x)]]
+    diagnostics = [az.mcse(x), az.ess(x), az.ess(x, method="tail"), az.rhat(x), az.mcse(x, method="sd")]
+    return [str(float(np.squeeze(v))) for v in moments + diagnostics]
 
 
 def summarise(folder):
