@@ -32,16 +32,17 @@ func (f *File) externalData(s *stored) []byte {
 	return data[s.offset:][:size]
 }
 
-// resolve follows the symbolic links of a location. They must end in the model's folder, or in the folder
-// that the model's own link ends in: a Hugging Face cache keeps both files there under other names.
+// resolve follows the symbolic links of a location. They must end in the model's folder or, if the model is
+// in a snapshot of a Hugging Face cache, among the blobs that its own link leads to.
 func (f *File) resolve(location string) string {
 	follow := func(path string) string {
-		path, err := filepath.EvalSymlinks(path)
+		path, err := filepath.Abs(path)
+		if err == nil {
+			path, err = filepath.EvalSymlinks(path)
+		}
 		if err != nil {
 			fail("external data %q: %w", location, err)
 		}
-		path, err = filepath.Abs(path)
-		check(err)
 		return path
 	}
 	folder := follow(filepath.Dir(f.path))

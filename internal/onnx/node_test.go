@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/axle/axle"
@@ -43,40 +43,36 @@ func nodeTests(t testing.TB) []string {
 	return dirs
 }
 
+// outcome is how one test went. err is nil, or ErrUnsupported, unless the test has failed.
+type outcome struct {
+	ops     []string
+	plain   bool // its inputs and outputs are all tensors of axle's dtypes
+	dynamic bool
+	err     error
+}
+
+// sampleEvery keeps the time short on devices that compile slowly.
+const sampleEvery = 23
+
 // TestNodes demands that no test gives a wrong answer, and that nine in ten of those on plain tensors pass.
 func TestNodes(t *testing.T) {
 	dirs := nodeTests(t)
 	for spec := range strings.SplitSeq(*devices, ",") {
 		t.Run(spec, func(t *testing.T) {
 			d := devicetest.Open(t, spec)
-			var mu sync.Mutex
-			var passed, plain, ran int
-			refused := make(map[string]int)
-			t.Cleanup(func() {
-				t.Logf("%d of %d tests on plain tensors pass", passed, plain)
-				for _, why := range slices.Sorted(maps.Keys(refused)) {
-					t.Logf("%d refused: %s", refused[why], why)
-				}
-			})
+			outcomes := make([]outcome, len(dirs))
+			var ran atomic.Int64
+			t.Cleanup(func() { summarise(t, spec, outcomes, int(ran.Load()) == len(dirs)) })
 			for i, dir := range dirs {
-				if !*every && (spec != "cpu" || testing.Short()) && i%23 != 0 {
+				if !*every && (spec != "cpu" || testing.Short()) && i%sampleEvery != 0 {
 					continue
 				}
 				t.Run(strings.TrimPrefix(filepath.Base(dir), "test_"), func(t *testing.T) {
 					t.Parallel()
-					counts, err := runNodeTest(t, d, dir)
-					mu.Lock()
-					defer mu.Unlock()
-					if ran++; counts {
-						plain++
-					}
-					switch {
-					case err == nil:
-						passed++
-					case !errors.Is(err, axle.ErrUnsupported):
-						t.Error(err)
-					case counts:
-						refused[err.Error()]++
+					ran.Add(1)
+					o := &outcomes[i]
+					if o.err = runFolder(t, d, dir, o); o.err != nil && !errors.Is(o.err, axle.ErrUnsupported) {
+						t.Error(o.err)
 					}
 				})
 			}
@@ -84,41 +80,79 @@ func TestNodes(t *testing.T) {
 	}
 }
 
-func runNodeTest(t *testing.T, d *axle.Device, dir string) (plain bool, err error) {
+func summarise(t *testing.T, spec string, outcomes []outcome, complete bool) {
+	outcomes = slices.DeleteFunc(outcomes, func(o outcome) bool { return !o.plain })
+	passed, refused := 0, make(map[string]int)
+	for _, o := range outcomes {
+		if o.err == nil {
+			passed++
+		} else if errors.Is(o.err, axle.ErrUnsupported) {
+			refused[o.err.Error()]++
+		}
+	}
+	t.Logf("%d of %d tests on plain tensors pass", passed, len(outcomes))
+	for _, why := range slices.Sorted(maps.Keys(refused)) {
+		t.Logf("%d refused: %s", refused[why], why)
+	}
+	if complete && passed*10 < len(outcomes)*9 {
+		t.Error("that is less than nine in ten")
+	}
+	if complete && spec == "cpu" {
+		checkTable(t, outcomes, passed)
+	}
+}
+
+// runFolder runs a model.onnx on the test_data_set_0 beside it.
+func runFolder(t *testing.T, d *axle.Device, dir string, o *outcome) error {
 	f, err := Open(filepath.Join(dir, "model.onnx"))
 	if err != nil {
-		return true, err
+		return err
 	}
 	defer f.Close()
-	plain = !slices.ContainsFunc(slices.Concat(f.Inputs, f.Outputs), func(p Port) bool { return p.DType() == 0 })
+	o.ops = slices.Collect(maps.Keys(f.Ops))
+	o.plain = !slices.ContainsFunc(slices.Concat(f.Inputs, f.Outputs), func(p Port) bool { return p.DType() == 0 })
 	p, err := f.Load(d, Options{})
 	if err != nil {
-		return plain, err
+		return err
 	}
 	defer p.Close()
 	scope := axle.NewScope()
 	defer scope.Close()
-	var in []*axle.Tensor
-	for i := range f.Inputs {
-		v := readTensor(t, filepath.Join(dir, "test_data_set_0", fmt.Sprintf("input_%d.pb", i)))
-		// Not onDevice, which would make a constant of it.
-		in = append(in, scope.Track(axle.FromBytes(d, v.dtype, v.data, sizeOf(v.shape))).Reshape(v.shape...))
-	}
-	out, err := p.Run(t.Context(), in)
-	if err != nil {
-		return plain, err
+	out, err := p.Run(t.Context(), readInputs(t, d, scope, dir, len(f.Inputs)))
+	if o.dynamic = p.dynamic.Load(); err != nil {
+		return err
 	}
 	data, err := axle.Fetch(t.Context(), out...)
 	if err != nil {
-		return plain, err
+		return err
 	}
 	for i, got := range out {
+		scope.Track(got)
 		want := readTensor(t, filepath.Join(dir, "test_data_set_0", fmt.Sprintf("output_%d.pb", i)))
+		for _, at := range wrapped[filepath.Base(dir)] {
+			want.data[at] = 0x80
+		}
 		if err := compare(&value{dtype: got.DType(), shape: got.Shape(), data: data[i]}, want); err != nil {
-			return plain, fmt.Errorf("output %d: %w", i, err)
+			return fmt.Errorf("output %d: %w", i, err)
 		}
 	}
-	return plain, nil
+	return nil
+}
+
+// wrapped lists expected elements that are below -128 and were wrapped round when the data was made.
+// The operator's definition says to saturate, and so does ONNX Runtime.
+var wrapped = map[string][]int{
+	"test_qlinearmatmul_2D_int8_float16": {5}, "test_qlinearmatmul_3D_int8_float16": {1, 2, 7, 8},
+	"test_qlinearmatmul_2D_int8_float32": {5}, "test_qlinearmatmul_3D_int8_float32": {1, 2, 7, 8},
+}
+
+func readInputs(t testing.TB, d *axle.Device, scope *axle.Scope, dir string, n int) (in []*axle.Tensor) {
+	for i := range n {
+		v := readTensor(t, filepath.Join(dir, "test_data_set_0", fmt.Sprintf("input_%d.pb", i)))
+		// Not onDevice, which could make a constant of it.
+		in = append(in, scope.Track(axle.FromBytes(d, v.dtype, v.data, sizeOf(v.shape))).Reshape(v.shape...))
+	}
+	return in
 }
 
 func readTensor(t testing.TB, path string) (v *value) {
