@@ -180,7 +180,7 @@ func (c *call) scan(in []*tensor, directions string) []*tensor {
 	rows := slices.Clone(in[carries:])
 	for i, x := range rows {
 		if rows[i] = moveAxis(x, c.axis(setting("scan_input_axes", i), x.Rank()), 0); setting(directions, i) != 0 {
-			rows[i] = c.flipped(rows[i], 0)
+			rows[i] = rows[i].Stride(0, -1)
 		}
 	}
 	final, stacked := axle.ScanRows(rows, func(carry, row []*tensor) (next, out []*tensor) {
@@ -189,7 +189,7 @@ func (c *call) scan(in []*tensor, directions string) []*tensor {
 	}, in[:carries]...)
 	for i, y := range stacked {
 		if check(y.Err()); setting("scan_output_directions", i) != 0 {
-			y = c.flipped(y, 0)
+			y = y.Stride(0, -1)
 		}
 		final = append(final, moveAxis(y, 0, c.axis(setting("scan_output_axes", i), y.Rank())))
 	}

@@ -77,7 +77,7 @@ func (c *call) argExtreme(f func(x *tensor, axis int) *tensor) (at *tensor) {
 	x := c.in(0)
 	axis := c.axis(c.intAttr("axis", 0), x.Rank())
 	if c.flag("select_last_index") {
-		at = f(c.flipped(x, axis), axis).Neg().Add(x.Dim(axis) - 1)
+		at = f(x.Stride(axis, -1), axis).Neg().Add(x.Dim(axis) - 1)
 	} else {
 		at = f(x, axis)
 	}
@@ -91,13 +91,13 @@ func (c *call) cumulate(identity int, f func(x *tensor, axis int) *tensor) *tens
 	x := c.in(0)
 	axis := c.axis(c.scalar(1, 0), x.Rank())
 	if c.flag("reverse") {
-		x = c.flipped(x, axis)
+		x = x.Stride(axis, -1)
 	}
 	if c.flag("exclusive") {
 		x = padConstant(x, axis, 1, -1, identity)
 	}
 	if x = f(x, axis); c.flag("reverse") {
-		x = c.flipped(x, axis)
+		x = x.Stride(axis, -1)
 	}
 	return x
 }

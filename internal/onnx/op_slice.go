@@ -6,7 +6,7 @@ func init() {
 	register("Slice", func(c *call) *tensor {
 		x := c.in(0)
 		for _, s := range c.strides() {
-			x = c.strided(x, s)
+			x = strided(x, s)
 		}
 		return x
 	})
@@ -71,15 +71,12 @@ func (c *call) strides() (out []stride) {
 	return out
 }
 
-func (c *call) strided(x *tensor, s stride) *tensor {
-	if s.step == 1 || s.count <= 1 {
+func strided(x *tensor, s stride) *tensor {
+	if s.count <= 1 {
 		return x.Slice(s.axis, s.start, s.start+s.count)
 	}
-	return x.Take(c.positions(s.count, 0, 1).Mul(s.step).Add(s.start), s.axis)
-}
-
-func (c *call) flipped(x *tensor, axis int) *tensor {
-	return c.strided(x, stride{axis: axis, start: x.Dim(axis) - 1, step: -1, count: x.Dim(axis)})
+	last := s.start + (s.count-1)*s.step
+	return x.Slice(s.axis, min(s.start, last), max(s.start, last)+1).Stride(s.axis, s.step)
 }
 
 func splitOp(c *call) (out []*tensor) {

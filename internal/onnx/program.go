@@ -100,13 +100,16 @@ func sound(out []*axle.Tensor) ([]*axle.Tensor, error) {
 	return out, nil
 }
 
-// walk returns new handles, in no scope, or one tensor that carries its failure.
+// walk returns new handles, or one tensor that carries its failure.
 func (p *Program) walk(ctx context.Context, traced bool, in []*axle.Tensor) (out []*axle.Tensor) {
 	f := &frame{ctx: ctx, program: p, scope: axle.NewScope(), traced: traced, steps: new(int)}
 	defer f.scope.Close()
 	if err := catch(func() {
 		for _, v := range f.walk(p.graph, tensorValues(in)) {
-			out = append(out, f.scope.Keep(f.scope.Track(f.tensor(v).To(p.device))))
+			t := f.scope.Keep(f.scope.Track(f.tensor(v).To(p.device)))
+			if out = append(out, t); traced {
+				p.scope.Track(t) // Jit does not close it, and it holds memory if it is a constant
+			}
 		}
 	}); err != nil {
 		return []*axle.Tensor{bridge.Fail("ONNX", failure{err}).(*axle.Tensor)}
