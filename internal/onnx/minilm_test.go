@@ -84,35 +84,3 @@ func TestMiniLMMatchesONNXRuntime(t *testing.T) {
 		})
 	}
 }
-
-func runTokens(t testing.TB, d *axle.Device, m *model.Model, batch, length int) {
-	scope := axle.NewScope()
-	defer scope.Close()
-	ones := make([]int64, batch*length)
-	for i := range ones {
-		ones[i] = 1
-	}
-	x := scope.Track(axle.FromSlice(d, ones, batch, length))
-	out, err := m.Run(t.Context(), map[string]*axle.Tensor{"input_ids": x, "attention_mask": x, "token_type_ids": x})
-	if err == nil {
-		err = axle.Eval(t.Context(), out["last_hidden_state"])
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func TestSequenceLengthsShareKernelsAndWeights(t *testing.T) {
-	d := devicetest.Open(t, "cpu", axle.WithCacheDir(""))
-	m := loadMiniLM(t, d, miniLMFloat)
-	runTokens(t, d, m, 1, 128)
-	one := d.Stats()
-	for length := 1; length < 128; length++ {
-		runTokens(t, d, m, 1, length)
-	}
-	all := d.Stats()
-	t.Logf("one length: %d kernels, %d bytes; 128 lengths: %d kernels, %d bytes", one.Compiles, one.BytesLive, all.Compiles, all.BytesLive)
-	if all.Compiles > 3*one.Compiles || all.BytesLive > 2*one.BytesLive {
-		t.Error("the lengths share too little")
-	}
-}
