@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/axle/axle/dlpack"
+	"github.com/axle/axle/internal/expect"
 )
 
 // The figures are those of dlpack.h on 64-bit machines.
@@ -12,17 +13,17 @@ func TestLayoutOfStructures(t *testing.T) {
 	var x dlpack.Tensor
 	var m dlpack.ManagedTensor
 	var v dlpack.ManagedTensorVersioned
-	same(t, []uintptr{
+	expect.Same(t, []uintptr{
 		unsafe.Offsetof(x.Data), unsafe.Offsetof(x.Device), unsafe.Offsetof(x.NDim), unsafe.Offsetof(x.DType),
 		unsafe.Offsetof(x.Shape), unsafe.Offsetof(x.Strides), unsafe.Offsetof(x.ByteOffset), unsafe.Sizeof(x),
 	}, []uintptr{0, 8, 16, 20, 24, 32, 40, 48})
-	same(t, []uintptr{
+	expect.Same(t, []uintptr{
 		unsafe.Offsetof(x.Device.ID), unsafe.Sizeof(x.Device), unsafe.Offsetof(x.DType.Bits), unsafe.Offsetof(x.DType.Lanes),
 		unsafe.Sizeof(x.DType), unsafe.Offsetof(v.Version.Minor),
 	}, []uintptr{4, 8, 1, 2, 4, 4})
-	same(t, []uintptr{unsafe.Offsetof(m.Tensor), unsafe.Offsetof(m.ManagerCtx), unsafe.Offsetof(m.Deleter), unsafe.Sizeof(m)},
+	expect.Same(t, []uintptr{unsafe.Offsetof(m.Tensor), unsafe.Offsetof(m.ManagerCtx), unsafe.Offsetof(m.Deleter), unsafe.Sizeof(m)},
 		[]uintptr{0, 48, 56, 64})
-	same(t, []uintptr{
+	expect.Same(t, []uintptr{
 		unsafe.Offsetof(v.Version), unsafe.Offsetof(v.ManagerCtx), unsafe.Offsetof(v.Deleter), unsafe.Offsetof(v.Flags),
 		unsafe.Offsetof(v.Tensor), unsafe.Sizeof(v),
 	}, []uintptr{0, 8, 16, 24, 32, 80})

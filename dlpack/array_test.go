@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -13,34 +12,12 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
+	"github.com/axle/axle/internal/expect"
 )
 
 var f32 = dlpack.TypeOf(axle.Float32)
 
 type layout = dlpack.Layout
-
-func must[T any](x T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return x
-}
-
-func failure[T any](_ T, err error) error { return err }
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func same[T any](t testing.TB, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got %v, want %v", got, want)
-	}
-}
 
 func counting(n int) []float32 {
 	data := make([]float32, n)
@@ -51,20 +28,20 @@ func counting(n int) []float32 {
 }
 
 func elements(a *dlpack.Array) []float32 {
-	c := must(a.Clone())
+	c := expect.Must(a.Clone())
 	defer c.Close()
-	return must(dlpack.Values[float32](c))
+	return expect.Must(dlpack.Values[float32](c))
 }
 
 func TestNewIsAlignedAndZero(t *testing.T) {
 	for _, shape := range [][]int{{}, {1}, {3, 5}, {2, 0, 4}, {70000}} {
-		a := must(dlpack.New(f32, shape...))
-		like := must(dlpack.NewLike(a))
+		a := expect.Must(dlpack.New(f32, shape...))
+		like := expect.Must(dlpack.NewLike(a))
 		for _, x := range []*dlpack.Array{a, like} {
-			same(t, x.Address()%dlpack.Alignment, 0)
-			same(t, x.Shape(), shape)
-			same(t, x.ByteSize(), 4*x.Size())
-			same(t, slices.Equal(must(dlpack.Values[float32](x)), make([]float32, x.Size())), true)
+			expect.Same(t, x.Address()%dlpack.Alignment, 0)
+			expect.Same(t, x.Shape(), shape)
+			expect.Same(t, x.ByteSize(), 4*x.Size())
+			expect.Same(t, slices.Equal(expect.Must(dlpack.Values[float32](x)), make([]float32, x.Size())), true)
 			x.Close()
 		}
 	}
@@ -72,54 +49,54 @@ func TestNewIsAlignedAndZero(t *testing.T) {
 
 func TestDescriptionAndElements(t *testing.T) {
 	data := counting(20)
-	a := must(dlpack.Wrap(data, layout{Shape: []int{2, 3}, Strides: []int{1, 4}, Offset: 8}))
+	a := expect.Must(dlpack.Wrap(data, layout{Shape: []int{2, 3}, Strides: []int{1, 4}, Offset: 8}))
 	defer a.Close()
-	same(t, fmt.Sprint(a, a.Strides(), a.Offset(), a.Size(), a.ByteSize(), a.IsContiguous(), a.ReadOnly()),
+	expect.Same(t, fmt.Sprint(a, a.Strides(), a.Offset(), a.Size(), a.ByteSize(), a.IsContiguous(), a.ReadOnly()),
 		"float32[2 3] on cpu:0 [1 4] 8 6 24 false false")
-	same(t, a.Address(), uintptr(unsafe.Pointer(&data[2])))
-	same(t, must(dlpack.Get[float32](a, 1, -1)), 11)
-	check(t, dlpack.Set[float32](a, -1, 0, 0))
-	check(t, dlpack.Fill[float32](a, 50, 2, 5))
-	same(t, data[:12], []float32{0, 1, -1, 50, 4, 5, 6, 50, 8, 9, 50, 11})
+	expect.Same(t, a.Address(), uintptr(unsafe.Pointer(&data[2])))
+	expect.Same(t, expect.Must(dlpack.Get[float32](a, 1, -1)), 11)
+	expect.OK(t, dlpack.Set[float32](a, -1, 0, 0))
+	expect.OK(t, dlpack.Fill[float32](a, 50, 2, 5))
+	expect.Same(t, data[:12], []float32{0, 1, -1, 50, 4, 5, 6, 50, 8, 9, 50, 11})
 
-	whole := must(dlpack.Wrap(data, layout{Shape: []int{4, 5}}))
+	whole := expect.Must(dlpack.Wrap(data, layout{Shape: []int{4, 5}}))
 	defer whole.Close()
-	check(t, dlpack.Fill[float32](whole, 7, 12, 19))
-	same(t, data[11:], []float32{11, 7, 7, 7, 7, 7, 7, 7, 19})
+	expect.OK(t, dlpack.Fill[float32](whole, 7, 12, 19))
+	expect.Same(t, data[11:], []float32{11, 7, 7, 7, 7, 7, 7, 7, 19})
 }
 
 func TestLanes(t *testing.T) {
 	data := counting(12)
-	flat := must(dlpack.Wrap(data, layout{Shape: []int{12}}))
+	flat := expect.Must(dlpack.Wrap(data, layout{Shape: []int{12}}))
 	defer flat.Close()
-	a := must(flat.View(dlpack.DataType{Code: dlpack.Float, Bits: 32, Lanes: 4}, layout{Shape: []int{3}}))
+	a := expect.Must(flat.View(dlpack.DataType{Code: dlpack.Float, Bits: 32, Lanes: 4}, layout{Shape: []int{3}}))
 	defer a.Close()
-	same(t, fmt.Sprint(a, a.ByteSize()), "float32x4[3] on cpu:0 48")
-	same(t, must(dlpack.Get[float32](a, 2, 1)), 9)
-	check(t, dlpack.Fill[float32](a, -1, 1, 2))
-	same(t, must(dlpack.Values[float32](a)), []float32{0, 1, 2, 3, -1, -1, -1, -1, 8, 9, 10, 11})
+	expect.Same(t, fmt.Sprint(a, a.ByteSize()), "float32x4[3] on cpu:0 48")
+	expect.Same(t, expect.Must(dlpack.Get[float32](a, 2, 1)), 9)
+	expect.OK(t, dlpack.Fill[float32](a, -1, 1, 2))
+	expect.Same(t, expect.Must(dlpack.Values[float32](a)), []float32{0, 1, 2, 3, -1, -1, -1, -1, 8, 9, 10, 11})
 }
 
 func TestViews(t *testing.T) {
 	data := counting(24)
-	a := must(dlpack.Wrap(data, layout{Shape: []int{2, 3, 4}}))
-	same(t, elements(must(must(a.Slice(-1, 1, -1)).Index(0, 1))), []float32{13, 14, 17, 18, 21, 22})
-	same(t, elements(must(must(a.Transpose(2, 0, 1)).Index(0, 3))), []float32{3, 7, 11, 15, 19, 23})
-	same(t, elements(must(must(must(a.Reshape(6, 4)).Transpose()).Index(1, 1))), []float32{4, 5, 6, 7})
-	same(t, must(a.Slice(1, 3, 3)).Shape(), []int{2, 0, 4})
-	backwards := must(a.View(f32, layout{Shape: []int{4}, Strides: []int{-2}, Offset: 24}))
+	a := expect.Must(dlpack.Wrap(data, layout{Shape: []int{2, 3, 4}}))
+	expect.Same(t, elements(expect.Must(expect.Must(a.Slice(-1, 1, -1)).Index(0, 1))), []float32{13, 14, 17, 18, 21, 22})
+	expect.Same(t, elements(expect.Must(expect.Must(a.Transpose(2, 0, 1)).Index(0, 3))), []float32{3, 7, 11, 15, 19, 23})
+	expect.Same(t, elements(expect.Must(expect.Must(expect.Must(a.Reshape(6, 4)).Transpose()).Index(1, 1))), []float32{4, 5, 6, 7})
+	expect.Same(t, expect.Must(a.Slice(1, 3, 3)).Shape(), []int{2, 0, 4})
+	backwards := expect.Must(a.View(f32, layout{Shape: []int{4}, Strides: []int{-2}, Offset: 24}))
 	a.Close()
-	check(t, dlpack.Set[float32](must(backwards.Slice(0, 2, 4)), -5, 0))
-	same(t, elements(backwards), []float32{6, 4, -5, 0})
+	expect.OK(t, dlpack.Set[float32](expect.Must(backwards.Slice(0, 2, 4)), -5, 0))
+	expect.Same(t, elements(backwards), []float32{6, 4, -5, 0})
 }
 
 func TestPackedTypes(t *testing.T) {
 	int4, data := dlpack.TypeOf(axle.Int4), []byte{0x21, 0x43, 0x65}
-	a := must(dlpack.WrapBytes(data, int4, layout{Shape: []int{6}}))
-	part := must(a.Slice(0, 2, 5))
-	same(t, part.ByteSize(), 2)
-	check(t, part.CopyFromBytes([]byte{0xba, 0xfc}))
-	same(t, data, []byte{0x21, 0xba, 0x6c})
+	a := expect.Must(dlpack.WrapBytes(data, int4, layout{Shape: []int{6}}))
+	part := expect.Must(a.Slice(0, 2, 5))
+	expect.Same(t, part.ByteSize(), 2)
+	expect.OK(t, part.CopyFromBytes([]byte{0xba, 0xfc}))
+	expect.Same(t, data, []byte{0x21, 0xba, 0x6c})
 }
 
 // positions lists the byte offset of each element, in row-major order.
@@ -182,11 +159,11 @@ func TestCopiesAgainstAPlainLoop(t *testing.T) {
 		for i, p := range positions(to, width) {
 			copy(want[p:p+width], rows[i*width:])
 		}
-		a, b := must(dlpack.WrapBytes(dst, dt, to)), must(dlpack.WrapBytes(src, dt, from))
+		a, b := expect.Must(dlpack.WrapBytes(dst, dt, to)), expect.Must(dlpack.WrapBytes(src, dt, from))
 		got := make([]byte, len(rows))
-		check(t, errors.Join(b.CopyToBytes(got), a.CopyFrom(b)))
+		expect.OK(t, errors.Join(b.CopyToBytes(got), a.CopyFrom(b)))
 		copied := slices.Equal(dst, want)
-		check(t, errors.Join(a.CopyFromBytes(make([]byte, len(rows))), a.CopyFromBytes(rows), a.Close(), b.Close()))
+		expect.OK(t, errors.Join(a.CopyFromBytes(make([]byte, len(rows))), a.CopyFromBytes(rows), a.Close(), b.Close()))
 		if !slices.Equal(got, rows) || !copied || !slices.Equal(dst, want) {
 			t.Fatalf("%v from %+v to %+v", dt, from, to)
 		}
@@ -195,13 +172,13 @@ func TestCopiesAgainstAPlainLoop(t *testing.T) {
 
 func TestMistakes(t *testing.T) {
 	data := counting(6)
-	a := must(dlpack.Wrap(data, layout{Shape: []int{2, 3}}))
-	turned, closed := must(a.Transpose()), must(a.Share())
+	a := expect.Must(dlpack.Wrap(data, layout{Shape: []int{2, 3}}))
+	turned, closed := expect.Must(a.Transpose()), expect.Must(a.Share())
 	closed.Close()
-	gpu := must(dlpack.WrapPointer(0x1000, dlpack.Device{Type: dlpack.CUDA, ID: 1}, f32, layout{Shape: []int{2, 3}}, nil))
-	odd := must(a.View(f32, layout{Shape: []int{2}, Offset: 1}))
+	gpu := expect.Must(dlpack.WrapPointer(0x1000, dlpack.Device{Type: dlpack.CUDA, ID: 1}, f32, layout{Shape: []int{2, 3}}, nil))
+	odd := expect.Must(a.View(f32, layout{Shape: []int{2}, Offset: 1}))
 	var none *dlpack.Array
-	wrap := func(l layout) error { return failure(dlpack.Wrap(data, l)) }
+	wrap := func(l layout) error { return expect.Failure(dlpack.Wrap(data, l)) }
 	for i, c := range []struct {
 		err, kind error
 		text      string
@@ -214,51 +191,51 @@ func TestMistakes(t *testing.T) {
 		{wrap(layout{Shape: []int{5}, Strides: []int{1 << 62}}), axle.ErrShape, "overflows"},
 		{wrap(layout{Shape: []int{2}, Strides: []int{math.MinInt}}), axle.ErrShape, "overflows"},
 		{wrap(layout{Shape: []int{2, 3}, Strides: []int{1}}), axle.ErrShape, "do not match"},
-		{failure(dlpack.Wrap[float32](nil, layout{})), axle.ErrShape, "only 0 to 0"},
-		{failure(dlpack.New(f32, 2, -1)), axle.ErrShape, "negative"},
-		{failure(dlpack.New(f32, 1<<32, 1<<32)), axle.ErrShape, "overflows"},
-		{failure(dlpack.New(f32, 1<<46)), axle.ErrOutOfMemory, "out of memory"},
-		{failure(dlpack.New(dlpack.DataType{}, 1)), axle.ErrDType, "no bits"},
-		{failure(dlpack.WrapPointer(0, dlpack.Host, f32, layout{}, nil)), nil, "data pointer is nil"},
-		{failure(dlpack.Get[int32](a, 0, 0)), axle.ErrDType, "for int32"},
-		{failure(dlpack.Get[float32](a, 0)), axle.ErrShape, "takes 2 indices"},
-		{failure(dlpack.Get[float32](a, 0, 3)), axle.ErrIndex, "index 3"},
+		{expect.Failure(dlpack.Wrap[float32](nil, layout{})), axle.ErrShape, "only 0 to 0"},
+		{expect.Failure(dlpack.New(f32, 2, -1)), axle.ErrShape, "negative"},
+		{expect.Failure(dlpack.New(f32, 1<<32, 1<<32)), axle.ErrShape, "overflows"},
+		{expect.Failure(dlpack.New(f32, 1<<46)), axle.ErrOutOfMemory, "out of memory"},
+		{expect.Failure(dlpack.New(dlpack.DataType{}, 1)), axle.ErrDType, "no bits"},
+		{expect.Failure(dlpack.WrapPointer(0, dlpack.Host, f32, layout{}, nil)), nil, "data pointer is nil"},
+		{expect.Failure(dlpack.Get[int32](a, 0, 0)), axle.ErrDType, "for int32"},
+		{expect.Failure(dlpack.Get[float32](a, 0)), axle.ErrShape, "takes 2 indices"},
+		{expect.Failure(dlpack.Get[float32](a, 0, 3)), axle.ErrIndex, "index 3"},
 		{dlpack.Fill[float32](a, 0, 2, 7), axle.ErrIndex, "2 to 7"},
-		{failure(dlpack.Values[float32](turned)), axle.ErrShape, "not contiguous"},
-		{failure(dlpack.Values[float32](odd)), axle.ErrUnsupported, "not aligned"},
-		{failure(turned.Reshape(6)), axle.ErrShape, "not contiguous"},
-		{failure(a.Reshape(5)), axle.ErrShape, "has 6 elements"},
-		{failure(a.Slice(1, 2, 4)), axle.ErrIndex, "2 to 4"},
-		{failure(a.Index(2, 0)), axle.ErrIndex, "axis 2"},
-		{failure(a.Transpose(1, 1)), axle.ErrShape, "not an order"},
-		{failure(a.View(f32, layout{Shape: []int{2}, Offset: -4})), axle.ErrShape, "takes bytes"},
+		{expect.Failure(dlpack.Values[float32](turned)), axle.ErrShape, "not contiguous"},
+		{expect.Failure(dlpack.Values[float32](odd)), axle.ErrUnsupported, "not aligned"},
+		{expect.Failure(turned.Reshape(6)), axle.ErrShape, "not contiguous"},
+		{expect.Failure(a.Reshape(5)), axle.ErrShape, "has 6 elements"},
+		{expect.Failure(a.Slice(1, 2, 4)), axle.ErrIndex, "2 to 4"},
+		{expect.Failure(a.Index(2, 0)), axle.ErrIndex, "axis 2"},
+		{expect.Failure(a.Transpose(1, 1)), axle.ErrShape, "not an order"},
+		{expect.Failure(a.View(f32, layout{Shape: []int{2}, Offset: -4})), axle.ErrShape, "takes bytes"},
 		{a.CopyFrom(turned), axle.ErrShape, "float32[3 2] on cpu:0 to float32[2 3]"},
-		{a.CopyFrom(must(dlpack.New(dlpack.TypeOf(axle.Int32), 2, 3))), axle.ErrDType, "types differ"},
+		{a.CopyFrom(expect.Must(dlpack.New(dlpack.TypeOf(axle.Int32), 2, 3))), axle.ErrDType, "types differ"},
 		{a.CopyFromBytes(make([]byte, 23)), axle.ErrShape, "takes 24 bytes, but the slice has 23"},
 		{a.CopyToBytes(make([]byte, 25)), axle.ErrShape, "has 25"},
 		{a.CopyFrom(closed), axle.ErrClosed, "closed"},
-		{failure(closed.Export()), axle.ErrClosed, "closed"},
-		{failure(dlpack.Get[float32](gpu, 0, 0)), axle.ErrUnsupported, "cuda:1 is not in host memory"},
-		{failure(dlpack.Values[float32](gpu)), axle.ErrUnsupported, "host memory"},
+		{expect.Failure(closed.Export()), axle.ErrClosed, "closed"},
+		{expect.Failure(dlpack.Get[float32](gpu, 0, 0)), axle.ErrUnsupported, "cuda:1 is not in host memory"},
+		{expect.Failure(dlpack.Values[float32](gpu)), axle.ErrUnsupported, "host memory"},
 		{dlpack.Fill[float32](gpu, 0, 0, 1), axle.ErrUnsupported, "host memory"},
 		{a.CopyFrom(gpu), axle.ErrUnsupported, "host memory"},
 		{gpu.CopyFrom(a), axle.ErrUnsupported, "host memory"},
 		{dlpack.ToTensor(nil, gpu).Err(), axle.ErrUnsupported, "host memory"},
 		{dlpack.ToTensor(nil, a).Err(), nil, "nil"},
 		{a.CopyFrom(none), nil, "array is nil"},
-		{failure(none.Clone()), nil, "array is nil"},
-		{failure(new(dlpack.Array).ExportUnversioned()), nil, "array is nil"},
-		{failure(dlpack.NewLike(nil)), nil, "array is nil"},
-		{failure(dlpack.Import(nil)), nil, "is nil"},
-		{failure(dlpack.ImportUnversioned(nil)), nil, "is nil"},
-		{failure(dlpack.WrapTensor(nil, nil)), nil, "is nil"},
-		{failure(dlpack.FromTensor(t.Context(), nil)), nil, "nil"},
+		{expect.Failure(none.Clone()), nil, "array is nil"},
+		{expect.Failure(new(dlpack.Array).ExportUnversioned()), nil, "array is nil"},
+		{expect.Failure(dlpack.NewLike(nil)), nil, "array is nil"},
+		{expect.Failure(dlpack.Import(nil)), nil, "is nil"},
+		{expect.Failure(dlpack.ImportUnversioned(nil)), nil, "is nil"},
+		{expect.Failure(dlpack.WrapTensor(nil, nil)), nil, "is nil"},
+		{expect.Failure(dlpack.FromTensor(t.Context(), nil)), nil, "nil"},
 	} {
 		if c.err == nil || c.kind != nil && !errors.Is(c.err, c.kind) || !strings.Contains(c.err.Error(), c.text) ||
 			!strings.Contains(c.err.Error(), "array_test.go:") {
 			t.Errorf("case %d: got %v, want %v with %q and this file's name", i, c.err, c.kind, c.text)
 		}
 	}
-	same(t, data, counting(6))
-	same(t, must(gpu.Index(0, 1)).Address(), 0x100c)
+	expect.Same(t, data, counting(6))
+	expect.Same(t, expect.Must(gpu.Index(0, 1)).Address(), 0x100c)
 }

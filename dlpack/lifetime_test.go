@@ -16,6 +16,7 @@ import (
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/native"
 )
 
@@ -36,8 +37,8 @@ func nothingLives(t *testing.T) {
 
 // foreign is an array on memory whose releases are counted.
 func foreign(data []float32, releases *atomic.Int32) *dlpack.Array {
-	owner := must(dlpack.Wrap(data, layout{Shape: []int{len(data)}}))
-	return must(dlpack.WrapPointer(owner.Address(), dlpack.Host, f32, layout{Shape: []int{len(data)}}, func() {
+	owner := expect.Must(dlpack.Wrap(data, layout{Shape: []int{len(data)}}))
+	return expect.Must(dlpack.WrapPointer(owner.Address(), dlpack.Host, f32, layout{Shape: []int{len(data)}}, func() {
 		releases.Add(1)
 		owner.Close()
 	}))
@@ -48,31 +49,31 @@ func TestMemoryGoesAfterItsLastUser(t *testing.T) {
 		d := devicetest.Open(t, "cpu")
 		var releases atomic.Int32
 		a := foreign(counting(4), &releases)
-		view, tensor := must(a.Slice(0, 1, 3)), dlpack.ToTensor(d, a)
+		view, tensor := expect.Must(a.Slice(0, 1, 3)), dlpack.ToTensor(d, a)
 		users := []func(){
 			func() { a.Close(); a.Close() }, func() { view.Close() }, func() { tensor.Close() },
-			must(a.Export()).Delete, must(a.ExportUnversioned()).Delete,
+			expect.Must(a.Export()).Delete, expect.Must(a.ExportUnversioned()).Delete,
 		}
 		for _, end := range append(users[last+1:], users[:last+1]...) {
-			same(t, releases.Load(), 0)
+			expect.Same(t, releases.Load(), 0)
 			end()
 		}
-		same(t, releases.Load(), 1)
+		expect.Same(t, releases.Load(), 1)
 	}
 }
 
 func TestTheCollectorFrees(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	var releases atomic.Int32
-	dlpack.ToTensor(d, must(dlpack.Import(must(foreign(counting(4), &releases).Export()))))
+	dlpack.ToTensor(d, expect.Must(dlpack.Import(expect.Must(foreign(counting(4), &releases).Export()))))
 	nothingLives(t)
-	same(t, releases.Load(), 1)
+	expect.Same(t, releases.Load(), 1)
 }
 
 func TestDroppedForeignMemoryProdsTheCollector(t *testing.T) {
 	var releases atomic.Int32
 	for range 100 {
-		must(dlpack.WrapPointer(0x1000, dlpack.Device{Type: dlpack.CUDA}, f32, layout{Shape: []int{1 << 25}}, func() { releases.Add(1) }))
+		expect.Must(dlpack.WrapPointer(0x1000, dlpack.Device{Type: dlpack.CUDA}, f32, layout{Shape: []int{1 << 25}}, func() { releases.Add(1) }))
 	}
 	if releases.Load() < 20 {
 		t.Errorf("only %d of 100 arrays of 128 MiB were freed", releases.Load())
@@ -82,12 +83,12 @@ func TestDroppedForeignMemoryProdsTheCollector(t *testing.T) {
 func TestAnExportKeepsASliceAlive(t *testing.T) {
 	data := counting(100)
 	watch := weak.Make(&data[0])
-	a := must(dlpack.Wrap(data, layout{Shape: []int{100}}))
-	m := must(a.Export())
+	a := expect.Must(dlpack.Wrap(data, layout{Shape: []int{100}}))
+	m := expect.Must(a.Export())
 	a.Close()
 	runtime.GC()
 	runtime.GC()
-	same(t, watch.Value() != nil, true)
+	expect.Same(t, watch.Value() != nil, true)
 	m.Delete()
 	eventually(t, func() bool { return watch.Value() == nil })
 	runtime.KeepAlive(a)
@@ -108,14 +109,14 @@ func TestConcurrentUseAndClose(t *testing.T) {
 				if errors.Is(err, axle.ErrClosed) {
 					return
 				}
-				b := must(dlpack.Import(m))
+				b := expect.Must(dlpack.Import(m))
 				defer b.Close()
-				same(t, elements(b), counting(64))
-				same(t, releases.Load(), 0)
+				expect.Same(t, elements(b), counting(64))
+				expect.Same(t, releases.Load(), 0)
 			})
 		}
 		group.Wait()
-		same(t, releases.Load(), 1)
+		expect.Same(t, releases.Load(), 1)
 	}
 }
 
@@ -124,13 +125,13 @@ func TestCountsAndLogs(t *testing.T) {
 	var log strings.Builder
 	dlpack.SetLogger(slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})))
 	defer dlpack.SetLogger(nil)
-	a := must(dlpack.New(f32, 10))
-	view, m := must(a.Slice(0, 0, 2)), must(a.Export())
-	same(t, dlpack.Live(), dlpack.Counts{Arrays: 2, Exports: 1, Buffers: 1, Bytes: 40})
-	check(t, errors.Join(a.Close(), view.Close()))
+	a := expect.Must(dlpack.New(f32, 10))
+	view, m := expect.Must(a.Slice(0, 0, 2)), expect.Must(a.Export())
+	expect.Same(t, dlpack.Live(), dlpack.Counts{Arrays: 2, Exports: 1, Buffers: 1, Bytes: 40})
+	expect.OK(t, errors.Join(a.Close(), view.Close()))
 	m.Delete()
-	same(t, dlpack.Live(), dlpack.Counts{})
-	same(t, []int{strings.Count(log.String(), "dlpack allocate"), strings.Count(log.String(), "dlpack release"), strings.Count(log.String(), "bytes=40")},
+	expect.Same(t, dlpack.Live(), dlpack.Counts{})
+	expect.Same(t, []int{strings.Count(log.String(), "dlpack allocate"), strings.Count(log.String(), "dlpack release"), strings.Count(log.String(), "bytes=40")},
 		[]int{1, 1, 2})
 }
 
@@ -146,7 +147,7 @@ func TestARefusedImportIsDeleted(t *testing.T) {
 	} {
 		var releases atomic.Int32
 		a := foreign(counting(4), &releases)
-		m := must(a.Export())
+		m := expect.Must(a.Export())
 		a.Close()
 		spoil(m)
 		if _, err := dlpack.Import(m); err == nil || !strings.Contains(err.Error(), text) || releases.Load() != 1 {
@@ -157,15 +158,15 @@ func TestARefusedImportIsDeleted(t *testing.T) {
 
 func TestTensorsOnEveryDevice(t *testing.T) {
 	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
-		a := must(dlpack.Wrap(counting(7), layout{Shape: []int{2, 3}}))
-		odd := must(a.View(f32, layout{Shape: []int{}, Offset: 12}))
+		a := expect.Must(dlpack.Wrap(counting(7), layout{Shape: []int{2, 3}}))
+		odd := expect.Must(a.View(f32, layout{Shape: []int{}, Offset: 12}))
 		for source, want := range map[*dlpack.Array][]float32{
-			a: {0, 2, 4, 6, 8, 10}, must(a.Transpose()): {0, 6, 2, 8, 4, 10}, odd: {6}, must(a.Slice(1, 1, 1)): {},
+			a: {0, 2, 4, 6, 8, 10}, expect.Must(a.Transpose()): {0, 6, 2, 8, 4, 10}, odd: {6}, expect.Must(a.Slice(1, 1, 1)): {},
 		} {
-			got := must(dlpack.FromTensor(t.Context(), dlpack.ToTensor(d, source).Mul(2)))
-			same(t, slices.Equal(elements(got), want), true)
-			same(t, got.Shape(), source.Shape())
-			same(t, errors.Is(got.CopyFrom(source), dlpack.ErrReadOnly), true)
+			got := expect.Must(dlpack.FromTensor(t.Context(), dlpack.ToTensor(d, source).Mul(2)))
+			expect.Same(t, slices.Equal(elements(got), want), true)
+			expect.Same(t, got.Shape(), source.Shape())
+			expect.Same(t, errors.Is(got.CopyFrom(source), dlpack.ErrReadOnly), true)
 		}
 	})
 }
@@ -173,32 +174,32 @@ func TestTensorsOnEveryDevice(t *testing.T) {
 func TestEveryDTypeCrosses(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	for dt := axle.Bool; dt <= axle.Float64; dt++ {
-		a := must(dlpack.FromTensor(t.Context(), axle.FromSlice(d, []uint8{1, 0, 1, 1, 0}).Cast(dt)))
+		a := expect.Must(dlpack.FromTensor(t.Context(), axle.FromSlice(d, []uint8{1, 0, 1, 1, 0}).Cast(dt)))
 		back := dlpack.ToTensor(d, a)
-		same(t, []string{a.DType().String(), back.DType().String()}, []string{dt.String(), dt.String()})
-		same(t, devicetest.Floats(t, back), []float64{1, 0, 1, 1, 0})
+		expect.Same(t, []string{a.DType().String(), back.DType().String()}, []string{dt.String(), dt.String()})
+		expect.Same(t, devicetest.Floats(t, back), []float64{1, 0, 1, 1, 0})
 	}
-	same(t, dlpack.ToTensor(d, must(dlpack.New(dlpack.DataType{Code: dlpack.Int, Bits: 8, Lanes: 4}, 3))).Shape(), []int{3, 4})
-	devicetest.Refused(t, dlpack.ToTensor(d, must(dlpack.New(dlpack.DataType{Code: dlpack.Complex, Bits: 64, Lanes: 1}))), axle.ErrDType, "complex64")
+	expect.Same(t, dlpack.ToTensor(d, expect.Must(dlpack.New(dlpack.DataType{Code: dlpack.Int, Bits: 8, Lanes: 4}, 3))).Shape(), []int{3, 4})
+	devicetest.Refused(t, dlpack.ToTensor(d, expect.Must(dlpack.New(dlpack.DataType{Code: dlpack.Complex, Bits: 64, Lanes: 1}))), axle.ErrDType, "complex64")
 }
 
 func TestSharedMemoryIsNeverReused(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	data := counting(1000)
-	in := dlpack.ToTensor(d, must(dlpack.Wrap(data, layout{Shape: []int{1000}})))
-	same(t, must(dlpack.FromTensor(t.Context(), in)).Address(), uintptr(unsafe.Pointer(&data[0])))
+	in := dlpack.ToTensor(d, expect.Must(dlpack.Wrap(data, layout{Shape: []int{1000}})))
+	expect.Same(t, expect.Must(dlpack.FromTensor(t.Context(), in)).Address(), uintptr(unsafe.Pointer(&data[0])))
 	x := in.Add(0.5)
 	in.Close()
-	a := must(dlpack.FromTensor(t.Context(), x))
+	a := expect.Must(dlpack.FromTensor(t.Context(), x))
 	y := x.Neg()
 	x.Close()
-	check(t, errors.Join(axle.Eval(t.Context(), y, y.Mul(3)), d.Close()))
-	same(t, data, counting(1000))
-	same(t, elements(a)[998:], []float32{998.5, 999.5})
+	expect.OK(t, errors.Join(axle.Eval(t.Context(), y, y.Mul(3)), d.Close()))
+	expect.Same(t, data, counting(1000))
+	expect.Same(t, elements(a)[998:], []float32{998.5, 999.5})
 
-	versioned, older := must(a.Export()), must(a.ExportUnversioned())
+	versioned, older := expect.Must(a.Export()), expect.Must(a.ExportUnversioned())
 	defer versioned.Delete()
 	defer older.Delete()
-	same(t, []any{versioned.Flags, versioned.Tensor.Data, older.Tensor.Data == a.Address()}, []any{uint64(dlpack.FlagReadOnly), a.Address(), false})
-	same(t, *(*float32)(native.Pointer(older.Tensor.Data + 4)), 1.5)
+	expect.Same(t, []any{versioned.Flags, versioned.Tensor.Data, older.Tensor.Data == a.Address()}, []any{uint64(dlpack.FlagReadOnly), a.Address(), false})
+	expect.Same(t, *(*float32)(native.Pointer(older.Tensor.Data + 4)), 1.5)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/native"
 	"github.com/axle/axle/internal/need"
 )
@@ -54,14 +55,14 @@ def clear_on_a_thread(things):
 
 func startPython(t *testing.T) {
 	const ask = `import sysconfig as s; print(s.get_config_var("LIBDIR") + "/" + s.get_config_var("INSTSONAME"), s.get_path("platlib"), sep="\n")`
-	paths := strings.Split(string(must(exec.CommandContext(t.Context(), need.Python(t, "numpy"), "-c", ask).Output())), "\n")
+	paths := strings.Split(string(expect.Must(exec.CommandContext(t.Context(), need.Python(t, "numpy"), "-c", ask).Output())), "\n")
 	python.Do(func() {
 		var lib *native.Library
 		if lib, python.problem = native.Open(paths[0], true); python.problem != nil {
 			return
 		}
 		var initialize, leave uintptr
-		check(t, lib.Resolve(map[string]*uintptr{
+		expect.OK(t, lib.Resolve(map[string]*uintptr{
 			"Py_InitializeEx": &initialize, "PyEval_SaveThread": &leave,
 			"PyRun_SimpleString": &python.run, "PyGILState_Ensure": &python.acquire, "PyGILState_Release": &python.letGo,
 		}))
@@ -91,10 +92,10 @@ func py(t *testing.T, format string, args ...any) {
 // number evaluates an integer expression.
 func number(t *testing.T, expression string) uintptr {
 	t.Helper()
-	cell := must(dlpack.New(dlpack.TypeOf(axle.Uint64)))
+	cell := expect.Must(dlpack.New(dlpack.TypeOf(axle.Uint64)))
 	defer cell.Close()
 	py(t, "ctypes.c_uint64.from_address(%d).value = %s", cell.Address(), expression)
-	return uintptr(must(dlpack.Get[uint64](cell)))
+	return uintptr(expect.Must(dlpack.Get[uint64](cell)))
 }
 
 // spy counts the calls of a deleter.
@@ -145,25 +146,25 @@ func TestNumPyToAxle(t *testing.T) {
 		var deletes *atomic.Int32
 		if versioned {
 			m := (*dlpack.ManagedTensorVersioned)(managed)
-			deletes, a = spy(&m.Deleter), must(dlpack.Import(m))
+			deletes, a = spy(&m.Deleter), expect.Must(dlpack.Import(m))
 		} else {
 			m := (*dlpack.ManagedTensor)(managed)
-			deletes, a = spy(&m.Deleter), must(dlpack.ImportUnversioned(m))
+			deletes, a = spy(&m.Deleter), expect.Must(dlpack.ImportUnversioned(m))
 		}
-		same(t, a.Address(), number(t, "view.ctypes.data"))
-		same(t, a.Shape(), views[i].layout.Shape)
+		expect.Same(t, a.Address(), number(t, "view.ctypes.data"))
+		expect.Same(t, a.Shape(), views[i].layout.Shape)
 		x := dlpack.ToTensor(d, a)
 		a.Close()
-		same(t, slices.Equal(devicetest.Read[float32](t, x), views[i].want), true)
+		expect.Same(t, slices.Equal(devicetest.Read[float32](t, x), views[i].want), true)
 		if a.IsContiguous() && a.Size() > 0 {
-			inside := must(dlpack.FromTensor(t.Context(), x))
-			same(t, inside.Address(), a.Address())
+			inside := expect.Must(dlpack.FromTensor(t.Context(), x))
+			expect.Same(t, inside.Address(), a.Address())
 			inside.Close()
-			same(t, deletes.Load(), 0)
+			expect.Same(t, deletes.Load(), 0)
 		}
 		x.Close()
-		same(t, deletes.Load(), 1)
-		same(t, number(t, "sys.getrefcount(view)"), references)
+		expect.Same(t, deletes.Load(), 1)
+		expect.Same(t, number(t, "sys.getrefcount(view)"), references)
 	})
 }
 
@@ -171,44 +172,44 @@ func TestAxleToNumPy(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	eachView(t, func(t *testing.T, i int, versioned bool) {
 		x := axle.Arange(d, axle.Float32, 12)
-		whole := must(dlpack.FromTensor(t.Context(), x))
-		a := must(whole.View(f32, views[i].layout))
+		whole := expect.Must(dlpack.FromTensor(t.Context(), x))
+		a := expect.Must(whole.View(f32, views[i].layout))
 		exports := dlpack.Live().Exports
 		var managed unsafe.Pointer
 		var deletes *atomic.Int32
 		if versioned {
-			m := must(a.Export())
+			m := expect.Must(a.Export())
 			managed, deletes = unsafe.Pointer(m), spy(&m.Deleter)
 		} else {
-			m := must(a.ExportUnversioned())
+			m := expect.Must(a.ExportUnversioned())
 			managed, deletes = unsafe.Pointer(m), spy(&m.Deleter)
 		}
 		py(t, "got = [take(%d, %s)]", uintptr(managed), pyBool(versioned))
 		for _, c := range []interface{ Close() error }{x, whole, a} {
-			check(t, c.Close())
+			expect.OK(t, c.Close())
 		}
 		runtime.GC()
 		py(t, "np.testing.assert_array_equal(got[0], view, strict=True)")
-		same(t, number(t, "got[0].ctypes.data") == a.Address(), versioned)
+		expect.Same(t, number(t, "got[0].ctypes.data") == a.Address(), versioned)
 		if versioned {
 			py(t, "assert not got[0].flags.writeable")
 		}
-		same(t, deletes.Load(), 0)
+		expect.Same(t, deletes.Load(), 0)
 		py(t, "clear_on_a_thread(got)")
-		same(t, []int64{int64(deletes.Load()), dlpack.Live().Exports, d.Stats().BuffersLive}, []int64{1, exports, 0})
+		expect.Same(t, []int64{int64(deletes.Load()), dlpack.Live().Exports, d.Stats().BuffersLive}, []int64{1, exports, 0})
 	})
 }
 
 func TestNumPySharesWritesAndTypes(t *testing.T) {
 	startPython(t)
 	data := counting(4)
-	a := must(dlpack.Wrap(data, layout{Shape: []int{4}}))
+	a := expect.Must(dlpack.Wrap(data, layout{Shape: []int{4}}))
 	defer a.Close()
-	py(t, "take(%d, True)[1] = 50", uintptr(unsafe.Pointer(must(a.Export()))))
-	same(t, data, []float32{0, 50, 2, 3})
+	py(t, "take(%d, True)[1] = 50", uintptr(unsafe.Pointer(expect.Must(a.Export()))))
+	expect.Same(t, data, []float32{0, 50, 2, 3})
 	for _, name := range []string{"bool", "int8", "uint16", "int64", "float16", "float64", "complex64"} {
-		b := must(dlpack.Import((*dlpack.ManagedTensorVersioned)(native.Pointer(number(t, "give(np.broadcast_to(np.ones(1, '"+name+"'), 3), True)")))))
-		same(t, []any{b.DType().String(), b.ReadOnly(), b.Strides()}, []any{name, true, []int{0}})
+		b := expect.Must(dlpack.Import((*dlpack.ManagedTensorVersioned)(native.Pointer(number(t, "give(np.broadcast_to(np.ones(1, '"+name+"'), 3), True)")))))
+		expect.Same(t, []any{b.DType().String(), b.ReadOnly(), b.Strides()}, []any{name, true, []int{0}})
 		b.Close()
 	}
 }

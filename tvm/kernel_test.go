@@ -10,55 +10,56 @@ import (
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/tvm"
 )
 
 func TestKernelsEqualPython(t *testing.T) {
 	for _, name := range []string{"add", "matmul"} {
 		in, out := reference(t, name)
-		result := must(dlpack.New(f32, out["out0"].Shape()...))
-		must(kernel(t, "kernels.so", name).Call(in["arg0"], in["arg1"], result))
-		same(t, elements(result), devicetest.Read[float32](t, out["out0"]))
+		result := expect.Must(dlpack.New(f32, out["out0"].Shape()...))
+		expect.Must(kernel(t, "kernels.so", name).Call(in["arg0"], in["arg1"], result))
+		expect.Same(t, elements(result), devicetest.Read[float32](t, out["out0"]))
 	}
 }
 
 func TestBoolAndEmptyArrays(t *testing.T) {
-	signs := must(dlpack.New(dlpack.TypeOf(axle.Bool), 4))
+	signs := expect.Must(dlpack.New(dlpack.TypeOf(axle.Bool), 4))
 	if _, err := kernel(t, "positive.so", "positive").Call(vector(1, -1, 0, 2), signs); err != nil {
 		t.Fatal(err)
 	}
-	same(t, must(dlpack.Values[bool](signs)), []bool{true, false, false, true})
-	none := must(dlpack.Wrap[float32](nil, dlpack.Layout{Shape: []int{0}}))
-	check(t, failure(kernel(t, "add.so", "add").Call(vector(), none, vector())))
+	expect.Same(t, expect.Must(dlpack.Values[bool](signs)), []bool{true, false, false, true})
+	none := expect.Must(dlpack.Wrap[float32](nil, dlpack.Layout{Shape: []int{0}}))
+	expect.OK(t, expect.Failure(kernel(t, "add.so", "add").Call(vector(), none, vector())))
 }
 
 func TestMisalignedAndStridedArraysAreCopied(t *testing.T) {
 	add := kernel(t, "add.so", "add")
 	all := vector(0, 1, 2, 3, 4, 5, 6, 7, 8, 9)
-	odd, even := must(all.Slice(0, 1, 4)), must(all.View(f32, dlpack.Layout{Shape: []int{3}, Strides: []int{2}, Offset: 16}))
-	must(add.Call(odd, even, even))
-	same(t, elements(all), []float32{0, 1, 2, 3, 5, 5, 8, 7, 11, 9})
+	odd, even := expect.Must(all.Slice(0, 1, 4)), expect.Must(all.View(f32, dlpack.Layout{Shape: []int{3}, Strides: []int{2}, Offset: 16}))
+	expect.Must(add.Call(odd, even, even))
+	expect.Same(t, elements(all), []float32{0, 1, 2, 3, 5, 5, 8, 7, 11, 9})
 
 	// The copy of an input must not be put back over an output.
-	must(add.Call(odd, odd, must(all.Slice(0, 0, 3))))
-	same(t, elements(all)[:4], []float32{2, 4, 6, 3})
+	expect.Must(add.Call(odd, odd, expect.Must(all.Slice(0, 0, 3))))
+	expect.Same(t, elements(all)[:4], []float32{2, 4, 6, 3})
 }
 
 func TestATensorIsNeverWritten(t *testing.T) {
 	x := axle.FromSlice(devicetest.Open(t, "cpu"), []float32{1, 2})
-	refused(t, failure(kernel(t, "add.so", "add").Call(x, x, x)), dlpack.ErrReadOnly, "wrote to float32[2]")
-	same(t, devicetest.Read[float32](t, x), []float32{1, 2})
+	refused(t, expect.Failure(kernel(t, "add.so", "add").Call(x, x, x)), dlpack.ErrReadOnly, "wrote to float32[2]")
+	expect.Same(t, devicetest.Read[float32](t, x), []float32{1, 2})
 }
 
 func TestWrongCalls(t *testing.T) {
 	add, a, closed := kernel(t, "add.so", "add"), vector(1, 2), vector(1, 2)
 	closed.Close()
-	call := func(args ...any) error { return failure(add.Call(args...)) }
+	call := func(args ...any) error { return expect.Failure(add.Call(args...)) }
 	refused(t, call(a, a), nil, "Expected 3 arguments", "num_args should be 3")
 	refused(t, call(), nil, "Expected 3 arguments", "num_args should be 3")
-	refused(t, call(a, must(dlpack.New(dlpack.TypeOf(axle.Int32), 2)), a), nil, "b.dtype")
+	refused(t, call(a, expect.Must(dlpack.New(dlpack.TypeOf(axle.Int32), 2)), a), nil, "b.dtype")
 	refused(t, call(a, vector(1, 2, 3), a), nil, "b.shape[0]")
-	refused(t, call(a, must(dlpack.New(f32, 2, 1)), a), nil, "b.ndim")
+	refused(t, call(a, expect.Must(dlpack.New(f32, 2, 1)), a), nil, "b.ndim")
 	refused(t, call(a, 1.5, a), nil, "argument #1", "arg[1]")
 	refused(t, call(a, nil, a), nil, "argument 1", "argument #1", "non-NULL")
 	refused(t, call(a, (*dlpack.Array)(nil), a), nil, "argument 1: the array is nil")
@@ -75,22 +76,22 @@ func TestWrongCalls(t *testing.T) {
 	endless := []any{nil}
 	endless[0] = endless
 	refused(t, call(endless), nil, "nested")
-	same(t, elements(a), []float32{1, 2})
+	expect.Same(t, elements(a), []float32{1, 2})
 
 	add.Close()
 	refused(t, call(a, a, a), axle.ErrClosed, "function is closed")
-	refused(t, failure((*tvm.Function)(nil).Call()), nil, "function is nil")
-	refused(t, failure(new(tvm.Module).Function("add")), nil, "module is nil")
+	refused(t, expect.Failure((*tvm.Function)(nil).Call()), nil, "function is nil")
+	refused(t, expect.Failure(new(tvm.Module).Function("add")), nil, "module is nil")
 }
 
 // Even goroutines get a result. Odd ones get an error of their own, by way of a kernel, Go and TVM again.
 func TestConcurrentCallsGetTheirOwnOutcome(t *testing.T) {
 	fixture(t, "")
-	check(t, tvm.Register("test.hook", func(args ...any) (any, error) {
+	expect.OK(t, tvm.Register("test.hook", func(args ...any) (any, error) {
 		return nil, fmt.Errorf("hook of <%v>", elements(args[0])[0])
 	}))
 	adds, hook := []*tvm.Function{kernel(t, "add.so", "add"), kernel(t, "kernels.so", "add")}, kernel(t, "kernels.so", "hook")
-	size := must(tvm.Global("vm.builtin.tuple_getitem"))
+	size := expect.Must(tvm.Global("vm.builtin.tuple_getitem"))
 	var group sync.WaitGroup
 	for id := range 100 {
 		group.Go(func() {
@@ -100,15 +101,15 @@ func TestConcurrentCallsGetTheirOwnOutcome(t *testing.T) {
 				switch {
 				case id%2 == 0:
 					_, err := add.Call(a, a, sum)
-					same(t, []any{err, elements(sum)}, []any{nil, []float32{2 * x, 2, 4, 6}})
+					expect.Same(t, []any{err, elements(sum)}, []any{nil, []float32{2 * x, 2, 4, 6}})
 				case round == 0:
-					refused(t, failure(hook.Call(a, sum)), nil, fmt.Sprintf("hook of <%v>", x))
+					refused(t, expect.Failure(hook.Call(a, sum)), nil, fmt.Sprintf("hook of <%v>", x))
 				case round == 1:
-					refused(t, failure(size.Call([]any{a}, 1000+id)), nil, fmt.Sprint(1000+id))
+					refused(t, expect.Failure(size.Call([]any{a}, 1000+id)), nil, fmt.Sprint(1000+id))
 				default:
 					args, which := []any{a, a, sum}, (id/2+round)%3
-					args[which] = must(dlpack.New(f32, 2, 2))
-					refused(t, failure(add.Call(args...)), nil, strings.Split("a.ndim b.ndim c.ndim", " ")[which], "compute.ndim")
+					args[which] = expect.Must(dlpack.New(f32, 2, 2))
+					refused(t, expect.Failure(add.Call(args...)), nil, strings.Split("a.ndim b.ndim c.ndim", " ")[which], "compute.ndim")
 				}
 			}
 		})
@@ -119,13 +120,13 @@ func TestConcurrentCallsGetTheirOwnOutcome(t *testing.T) {
 func TestConcurrentCloseDuringCalls(t *testing.T) {
 	for range 30 {
 		matmul := kernel(t, "kernels.so", "matmul")
-		a, b := must(tvm.Alloc(dlpack.Host, f32, 24, 40)), must(dlpack.New(f32, 40, 16))
+		a, b := expect.Must(tvm.Alloc(dlpack.Host, f32, 24, 40)), expect.Must(dlpack.New(f32, 40, 16))
 		var group sync.WaitGroup
 		for i := range 6 {
 			group.Go(func() {
 				if i == 3 {
 					tvm.Close([]any{matmul, a, b})
-				} else if _, err := matmul.Call(a, b, must(dlpack.New(f32, 24, 16))); err != nil {
+				} else if _, err := matmul.Call(a, b, expect.Must(dlpack.New(f32, 24, 16))); err != nil {
 					refused(t, err, axle.ErrClosed, "closed")
 				}
 			})
@@ -138,7 +139,7 @@ var nowhere *int
 
 func TestNilDereferenceStillPanics(t *testing.T) {
 	a := vector(1)
-	must(kernel(t, "kernels.so", "add").Call(a, a, a))
+	expect.Must(kernel(t, "kernels.so", "add").Call(a, a, a))
 	defer func() {
 		if p := recover(); !strings.Contains(fmt.Sprint(p), "nil pointer dereference") {
 			t.Errorf("recovered %v", p)

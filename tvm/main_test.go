@@ -4,13 +4,13 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/tvmtest"
 	"github.com/axle/axle/tensorio"
 	"github.com/axle/axle/tvm"
@@ -22,10 +22,10 @@ var fixtures struct {
 }
 
 func TestMain(m *testing.M) {
-	fixtures.folder = must(os.MkdirTemp("", "axle-tvm"))
+	fixtures.folder = expect.Must(os.MkdirTemp("", "axle-tvm"))
 	defer os.RemoveAll(fixtures.folder)
 	// On a small machine TVM would start no pool at all, and on a busy one its spinning wastes the cores.
-	if err := errors.Join(os.Setenv("TVM_NUM_THREADS", "3"), os.Setenv("TVM_THREAD_POOL_SPIN_COUNT", "0")); err != nil {
+	if err := errors.Join(os.Setenv("TVM_NUM_THREADS", "2"), os.Setenv("TVM_THREAD_POOL_SPIN_COUNT", "0")); err != nil {
 		panic(err)
 	}
 	m.Run()
@@ -45,29 +45,6 @@ func fixture(t testing.TB, name string) string {
 
 var f32 = dlpack.TypeOf(axle.Float32)
 
-func must[T any](x T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return x
-}
-
-func failure[T any](_ T, err error) error { return err }
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func same[T any](t testing.TB, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got %#v, want %#v", got, want)
-	}
-}
-
 // refused checks an error's kind, if not nil, and that its text has one of the alternatives.
 func refused(t testing.TB, err, kind error, alternatives ...string) {
 	t.Helper()
@@ -81,27 +58,27 @@ func refused(t testing.TB, err, kind error, alternatives ...string) {
 
 // kernel loads a function and closes its module, which the function must then keep alive.
 func kernel(t testing.TB, library, name string) *tvm.Function {
-	m := must(tvm.Load(fixture(t, library)))
+	m := expect.Must(tvm.Load(fixture(t, library)))
 	defer m.Close()
-	f := must(m.Function(name))
+	f := expect.Must(m.Function(name))
 	t.Cleanup(func() { f.Close() })
 	return f
 }
 
 func vector(values ...float32) *dlpack.Array {
-	a := must(dlpack.New(f32, len(values)))
-	copy(must(dlpack.Values[float32](a)), values)
+	a := expect.Must(dlpack.New(f32, len(values)))
+	copy(expect.Must(dlpack.Values[float32](a)), values)
 	return a
 }
 
 func elements(a any) []float32 {
-	c := must(a.(*dlpack.Array).Clone())
+	c := expect.Must(a.(*dlpack.Array).Clone())
 	defer c.Close()
-	return must(dlpack.Values[float32](c))
+	return expect.Must(dlpack.Values[float32](c))
 }
 
 // reference returns inputs, and the outputs that TVM's Python API gave for them.
 func reference(t *testing.T, name string) (in, out map[string]*axle.Tensor) {
 	d := devicetest.Open(t, "cpu")
-	return must(tensorio.Load(d, fixture(t, name+".in.npz"))), must(tensorio.Load(d, fixture(t, name+".out.npz")))
+	return expect.Must(tensorio.Load(d, fixture(t, name+".in.npz"))), expect.Must(tensorio.Load(d, fixture(t, name+".out.npz")))
 }

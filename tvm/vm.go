@@ -45,8 +45,9 @@ func NewVM(m *Module, on dlpack.Device) (*VM, error) {
 	if on.Type == dlpack.CPU {
 		most = runtime.GOMAXPROCS(0)
 	}
-	vm := &VM{machines: &machines{executable, on, make(chan struct{}, most), make(chan *machine, most)}}
-	vm.lease = lease.New(vm, vm.machines.close)
+	ms := &machines{executable, on, make(chan struct{}, most), make(chan *machine, most)}
+	vm := &VM{machines: ms}
+	vm.lease = lease.New(vm, ms.close)
 	if err := vm.with(func(*machine) error { return nil }); err != nil {
 		vm.Close()
 		return nil, describe("NewVM", err)

@@ -1,0 +1,34 @@
+// Package expect shortens the tests of packages whose every call returns an error.
+package expect
+
+import (
+	"reflect"
+	"testing"
+)
+
+// Must returns x, and panics if there is an error.
+func Must[T any](x T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return x
+}
+
+// Failure returns only the error of a call.
+func Failure[T any](_ T, err error) error { return err }
+
+// OK ends the test if there is an error.
+func OK(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Same fails the test unless two values are deeply equal.
+func Same[T any](t testing.TB, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v, want %#v", got, want)
+	}
+}
