@@ -70,7 +70,7 @@ func assignSlots(launches []launch, edges []*buffer, inputs int) *Plan {
 // findHomes lets each buffer move into the home of one that it may overwrite and that is not needed again.
 func findHomes(launches []launch, inputs int) {
 	for i, l := range launches {
-		var fresh, taken []*buffer
+		fresh, taken := make(map[*buffer]bool), make(map[*buffer]bool)
 		for _, b := range l.buffers {
 			if b.home == nil {
 				b.home = &home{slot: -1, bytes: b.bytes(), once: l.Once, donor: -1}
@@ -79,7 +79,7 @@ func findHomes(launches []launch, inputs int) {
 		}
 		for _, pair := range l.overwrites {
 			dst, src := pair[0], pair[1]
-			if src.home == nil || dst.home == nil || src.lastUse != i || src.home.kept || slices.Contains(fresh, dst) || slices.Contains(taken, src) {
+			if src.home == nil || dst.home == nil || src.lastUse != i || src.home.kept || fresh[dst] || taken[src] {
 				continue
 			}
 			switch from := src.home; {
@@ -91,7 +91,7 @@ func findHomes(launches []launch, inputs int) {
 			default:
 				continue
 			}
-			fresh, taken = append(fresh, dst), append(taken, src)
+			fresh[dst], taken[src] = true, true
 		}
 		for _, b := range l.buffers {
 			b.home.lastUse = max(b.home.lastUse, b.lastUse)
