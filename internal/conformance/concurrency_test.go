@@ -3,8 +3,10 @@ package conformance
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -181,5 +183,56 @@ func TestPromise6ConcurrentCloseOfADevice(t *testing.T) {
 				}
 			})
 		}
+	})
+}
+
+// Goroutines derive from, replace, close and read one another's tensors, so that memory is lent
+// while others may still want it, and evaluations are abandoned while others wait for them.
+func TestPromise6ConcurrentLendingClosingAndCancelling(t *testing.T) {
+	type known struct {
+		*axle.Tensor
+		value float32
+	}
+	onOwnDevices(t, func(t *testing.T, d *axle.Device) {
+		step := axle.Jit(func(in ...*axle.Tensor) tensors { return list(in[0].Add(1), in[0].Neg()) })
+		var shared [4]atomic.Pointer[known]
+		for i := range shared {
+			shared[i].Store(&known{floats(d, 0), 0})
+		}
+		atOnce(8, func(id int) {
+			r := rand.New(rand.NewPCG(uint64(id), 0))
+			for range 100 {
+				place := &shared[r.IntN(len(shared))]
+				x := place.Load()
+				var next *axle.Tensor
+				switch r.IntN(4) {
+				case 0:
+					next = x.Add(1)
+				case 1:
+					out := step(x.Tensor)
+					next = out[0]
+					_ = out[1].Close()
+				case 2:
+					ctx, cancel := context.WithTimeout(t.Context(), time.Duration(r.IntN(50))*time.Microsecond)
+					_ = axle.Eval(ctx, x.Tensor) // the next read of it is what is checked
+					cancel()
+					continue
+				default:
+					rightOrClosed(t, x.Tensor, x.value)
+					continue
+				}
+				if next.Err() == nil && place.CompareAndSwap(x, &known{next, x.value + 1}) {
+					next = x.Tensor
+				}
+				_ = next.Close()
+				runtime.Gosched()
+			}
+		})
+		for i := range shared {
+			x := shared[i].Load()
+			expect(t, x.Tensor, x.value)
+			closeAll(t, x.Tensor)
+		}
+		collectUntil(t, d, 0)
 	})
 }

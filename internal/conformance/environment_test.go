@@ -1,10 +1,12 @@
 package conformance
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/axle/axle"
@@ -93,4 +95,24 @@ func TestVulkanIsValidated(t *testing.T) {
 		t.Skip("a machine that is given its devices may lack the tools")
 	}
 	vulkantest.Checked(t)
+}
+
+func TestDebugPrintsPlansAndKernels(t *testing.T) {
+	log, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
+	must(t, err)
+	t.Setenv("AXLE_DEBUG", "1")
+	stderr := os.Stderr
+	os.Stderr = log
+	d, err := axle.Open("cpu")
+	os.Stderr = stderr
+	must(t, err)
+	expect[float32](t, floats(d, 0, 0).Tanh().Sum(), 0)
+	must(t, errors.Join(d.Close(), log.Close()))
+	text, err := os.ReadFile(log.Name())
+	must(t, err)
+	for _, want := range []string{"plan: 1 inputs, 1 outputs, 1 steps", "tanh"} {
+		if !strings.Contains(string(text), want) {
+			t.Errorf("no %q in\n%s", want, text)
+		}
+	}
 }

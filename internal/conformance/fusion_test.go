@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/axle/axle"
@@ -148,4 +149,20 @@ func TestSliceComputesOnlyItsPart(t *testing.T) {
 		expect(t, y.Slice(1, 5, 6), tabulate(n, func(i int) float32 { return want(i, 5) })...)
 		expect(t, y.Reshape(-1).Slice(0, n+7, n+9), want(1, 7), want(1, 8))
 	}, axle.WithMemoryLimit(1<<20))
+}
+
+func TestJitPacksAConstantOperandOnce(t *testing.T) {
+	const n = 256
+	d := open(t, "cpu")
+	x, w := axle.FromSlice(d, slices.Repeat([]float32{1}, n*n), n, n), axle.FromSlice(d, slices.Repeat([]float32{2}, n*n), n, n)
+	f := axle.Jit(func(in ...*axle.Tensor) []*axle.Tensor { return list(in[0].MatMul(w)) })
+	var launches [2]int64
+	for i := range launches {
+		d.ResetStats()
+		expect(t, f(x)[0], slices.Repeat([]float32{2 * n}, n*n)...)
+		launches[i] = d.Stats().Launches
+	}
+	if launches[1] >= launches[0] {
+		t.Errorf("%d launches, and then %d", launches[0], launches[1])
+	}
 }
