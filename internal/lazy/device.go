@@ -53,7 +53,7 @@ func NewDevice(drv driver.Device) *Device {
 	d := &Device{driver: drv, Info: drv.Info(), drained: make(chan struct{}, 1)}
 	d.life, d.end = context.WithCancel(context.Background())
 	d.programs = lru.New(mostPrograms, func(_ string, p *program) { d.dropProgram(p) })
-	d.collectAt.Store(d.slack())
+	d.collectAt.Store(nextCollection(&d.Info, 0))
 	return d
 }
 

@@ -120,3 +120,12 @@ func TestFailedWorkWithAnIndexSpoilsNoOtherRead(t *testing.T) {
 		}
 	}
 }
+
+func TestDroppedTensorsNeverFillTheHost(t *testing.T) {
+	info := driver.Info{Memory: 16 << 30}
+	for live := int64(0); live < info.Memory; live += 1 << 30 {
+		if at := nextCollection(&info, live); at < live+leastSlack || at >= info.Memory {
+			t.Errorf("with %d of %d bytes live, the next collection is at %d", live, info.Memory, at)
+		}
+	}
+}

@@ -46,21 +46,21 @@ func (d *Device) retain(n *graph.Node) *state {
 
 func (d *Device) adopt(n *graph.Node, s *state) {
 	n.State = s
-	s.backlog.begin(d.uploaded)
+	s.begin(d.uploaded)
 	for _, in := range n.In {
 		of := d.retain(in)
 		if of.trace != nil && (s.trace == nil || of.trace.id > s.trace.id) {
 			s.trace = of.trace
 		}
 		if of.data == nil {
-			s.backlog.include(n, &of.backlog)
+			s.include(n, &of.backlog)
 		}
 	}
 	if n.Op == graph.Result && n.In[0].Op != graph.Call {
 		of := stateOf(n.In[0])
 		of.results = append(of.results, n)
 	}
-	s.backlog.add(n)
+	s.add(n)
 	if s.trace != nil {
 		s.trace.nodes = append(s.trace.nodes, n)
 	}

@@ -54,13 +54,18 @@ func (a allocation) free() {
 	})
 }
 
-// slack is how many bytes dropped tensors may hold, beyond as much again as the live ones.
-// Device memory is invisible to the collector, which would otherwise see no reason to run.
-func (d *Device) slack() int64 {
-	if d.Info.Discrete {
-		return max(d.Info.Memory/8, 256<<20)
+const leastSlack = 256 << 20
+
+// nextCollection is how many bytes may be held, of which those given are live, before the collector is prodded.
+// Device memory is invisible to it, so it would otherwise see no reason to run.
+func nextCollection(info *driver.Info, live int64) int64 {
+	slack := live + leastSlack
+	if info.Discrete {
+		slack = live + max(info.Memory/8, leastSlack)
+	} else if info.Memory > 0 { // the system would end the process before it refused an allocation
+		slack = min(slack, max((info.Memory-live)/2, leastSlack))
 	}
-	return 256 << 20
+	return live + slack
 }
 
 // mostCollections bounds the retries of one allocation while other goroutines keep freeing and taking memory.
@@ -70,7 +75,7 @@ const mostCollections = 16
 func (d *Device) Allocating(f func(driver.Device) error) error {
 	if limit := d.collectAt.Load(); d.held.Load() > limit && d.collectAt.CompareAndSwap(limit, 2*limit) {
 		Collect()
-		d.collectAt.Store(2*d.held.Load() + d.slack())
+		d.collectAt.Store(nextCollection(&d.Info, d.held.Load()))
 	}
 	for tries, idle := 0, 0; ; tries++ {
 		before := d.reclaimed.Load()
