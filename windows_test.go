@@ -61,6 +61,13 @@ func TestWindowsAndStride(t *testing.T) {
 			checkView(t, d, length, taken, func(x *axle.Tensor, axis int) *axle.Tensor { return x.Stride(axis, step) })
 		}
 		x := axle.Arange(d, axle.Int32, 4)
+		// A loop may update its state in place, but not while it reads it backward.
+		final, _ := axle.Scan(3, func(carry []*axle.Tensor) (next, _ []*axle.Tensor) {
+			return []*axle.Tensor{carry[0].Stride(0, -1).Add(1)}, nil
+		}, x)
+		if got, want := devicetest.Read[int32](t, final[0]), []int32{6, 5, 4, 3}; !slices.Equal(got, want) {
+			t.Errorf("three reversals give %v, want %v", got, want)
+		}
 		devicetest.Refused(t, x.Stride(0, 0), axle.ErrShape, "step")
 		devicetest.Refused(t, x.Windows(0, 3, 1, 2), axle.ErrShape, "does not fit")
 		devicetest.Refused(t, x.Windows(0, 1, 0, 1), axle.ErrShape, "positive")

@@ -42,3 +42,18 @@ func Example() {
 	fmt.Println(axle.Read[int64](model(state).ArgMax(-1)))
 	// Output: [0 1 1 0] <nil>
 }
+
+// A filter finds the vertical edges of an image, and a pool keeps the strongest in each half.
+func ExampleConv() {
+	dev, err := axle.Open("cpu")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer dev.Close()
+	image := axle.FromSlice(dev, []float32{0, 0, 1, 1, 1, 0, 0, 1, 1, 4}, 1, 1, 2, 5)
+	filter := axle.FromSlice(dev, []float32{-1, 1}, 1, 1, 1, 2)
+
+	edges := nn.Conv(image, filter, nil, 1, nn.Sliding{})
+	fmt.Println(axle.Read[float32](nn.MaxPool(edges, []int{2, 2}, nn.Sliding{Stride: []int{2}})))
+	// Output: [1 3] <nil>
+}

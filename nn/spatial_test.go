@@ -1,6 +1,7 @@
 package nn_test
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"math"
@@ -54,7 +55,7 @@ func (c trial) check(t *testing.T, d *axle.Device, name string) {
 	}
 }
 
-// checkAll also shows that each function leaves no memory behind, and survives missing and misshapen arguments.
+// checkAll runs every trial on the CPU, and those named on each device. It also passes them misshapen and failed arguments.
 func checkAll(t *testing.T, trials map[string]trial, everywhere ...string) {
 	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
 		for name, c := range trials {
@@ -256,6 +257,26 @@ func TestConvolutionStoresNoWindows(t *testing.T) {
 	}
 	if peak, image := d.Stats().BytesPeak, int64(4*v[0].Size()); peak > 8*image {
 		t.Errorf("the peak is %d times the image, whose windows are 25 times", peak/image)
+	}
+}
+
+func TestTransposesCancelBetweenConvolutions(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	_, v := inputs(d, axle.Float32, [][]int{{1, 16, 20, 20}, {16, 16, 1, 1}, {16, 16, 3, 3}})
+	launches := func(layers int) int64 {
+		x := nn.Conv(v[0], v[1], nil, 1, nn.Sliding{})
+		for range layers {
+			x = x.Add(nn.Conv(x, v[2], nil, 1, nn.Sliding{Pad: []int{1}})).Relu()
+		}
+		err := axle.Eval(t.Context(), v...)
+		d.ResetStats()
+		if err := errors.Join(err, axle.Eval(t.Context(), x)); err != nil {
+			t.Fatal(err)
+		}
+		return d.Stats().Launches
+	}
+	if more := launches(3) - launches(2); more > 3 {
+		t.Errorf("a layer takes %d launches; want one each to pad, to pack the weights and to multiply", more)
 	}
 }
 

@@ -23,6 +23,9 @@ func TestCasesMatchONNXRuntime(t *testing.T) {
 	}
 	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
 		for _, c := range cases {
+			if strings.HasPrefix(c.Name(), "layer_") && d.Info().Spec != "cpu" && !*every {
+				continue // they are many, and differ only in what the importer does
+			}
 			t.Run(c.Name(), func(t *testing.T) {
 				var o outcome
 				before := d.Stats().BuffersLive

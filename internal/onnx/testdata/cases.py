@@ -148,3 +148,61 @@ case(
     location="weights.bin",
     size_threshold=0,
 )
+
+
+def layer(name, op, x, weights=None, ranks=(4,), opset=22):
+    """One node on x and then the weights, of which None is one left out."""
+    named = {f"w{i}": w for i, w in enumerate(weights or [])}
+    args = ", ".join(["x", *(key if w is not None else '""' for key, w in named.items())])
+    typed = [f"float[{', '.join('?' * rank)}]" for rank in (x.ndim, *ranks)]
+    outputs = [f"y{i}" for i in range(len(ranks))]
+    ports = ", ".join(f"{kind} {y}" for kind, y in zip(typed[1:], outputs))
+    text = f"g ({typed[0]} x) => ({ports}) {{ {', '.join(outputs)} = {op} ({args}) }}"
+    case(f"layer_{name}", text, [x], {key: w for key, w in named.items() if w is not None}, opset=opset, ir=10)
+
+
+def positive(*shape):
+    """Sums of these do not cancel, so a relative tolerance is fair."""
+    return rng.uniform(0.1, 1, shape).astype(f32)
+
+
+IMAGE = positive(2, 4, 9, 8)
+PATHS = {
+    "uneven": "strides = [2, 3], pads = [0, 1, 2, 1]",
+    "dilated": "dilations = [2, 1], strides = [1, 2], pads = [1, 0, 1, 1]",
+    "upper": 'auto_pad = "SAME_UPPER", strides = [2, 1]',
+    "lower": 'auto_pad = "SAME_LOWER", strides = [2, 1]',
+    "valid": 'auto_pad = "VALID", strides = [4, 4]',
+}
+for name, path in PATHS.items():
+    layer(f"conv_{name}", f"Conv <group = 2, {path}>", IMAGE, [positive(6, 2, 3, 2), positive(6)])
+    layer(f"transposed_{name}", f"ConvTranspose <group = 2, {path}>", IMAGE, [positive(4, 3, 3, 2), positive(6)])
+    for ceil in (0,) if "auto_pad" in path else (0, 1):
+        window = f"kernel_shape = [3, 2], ceil_mode = {ceil}, {path}"
+        layer(f"max_{name}_{ceil}", f"MaxPool <{window}>", -IMAGE)
+        for counted in 0, 1:
+            layer(f"average_{name}_{ceil}_{counted}", f"AveragePool <count_include_pad = {counted}, {window}>", IMAGE)
+layer("transposed_to_shape", "ConvTranspose <strides = [2, 2], output_shape = [18, 16]>", IMAGE, [positive(4, 1, 3, 3)])
+for mode in "nearest", "linear":
+    layer(f"upsample_{mode}", f'Upsample <mode = "{mode}">', IMAGE, [f32([1, 1, 1.5, 2.3])], opset=9)
+    layer(f"resize_10_{mode}", f'Resize <mode = "{mode}">', IMAGE, [f32([1, 1, 0.6, 0.7])], opset=10)
+    for places in "half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric":
+        op = f'Resize <mode = "{mode}", coordinate_transformation_mode = "{places}">'
+        layer(f"resize_{mode}_{places}", op, IMAGE, [None, None, np.int64([2, 4, 6, 19])], opset=19)
+for op, gates, states in ("RNN", 1, 1), ("GRU", 3, 1), ("GRU <linear_before_reset = 1,", 3, 1), ("LSTM", 4, 2):
+    for direction, n in ("reverse", 1), ("bidirectional", 2):
+        weights = [positive(n, gates * 4, 2), positive(n, gates * 4, 4) / 4, positive(n, gates * 8) / 4]
+        weights += [np.int32([5, 2, 3]), *(positive(n, 3, 4) for _ in range(states)), *[positive(n, 12)] * (states - 1)]
+        text = f'{op if "<" in op else op + " <"} hidden_size = 4, clip = 1.5, direction = "{direction}">'
+        name = f"{op.split()[0]}{'_linear' * ('<' in op)}_{direction}"
+        layer(name, text, positive(5, 3, 2), weights, (4, *[3] * states))
+case(
+    "layer_residual_block",
+    """g (float[N, 4, 9, 8] x) => (float[N, C, H, W] y) {
+    a = Conv <pads = [1, 1, 1, 1]> (x, w)  n = BatchNormalization (a, s, s, s, s)  r = Relu (n)
+    b = Conv <pads = [1, 1, 1, 1], group = 4> (r, d)  c = Add (r, b)  e = Add (c, x)  j = Concat <axis = 1> (c, r)
+    p = MaxPool <kernel_shape = [2, 2]> (j)  q = AveragePool <kernel_shape = [2, 2]> (e)  y = Concat <axis = 1> (p, q)
+}""",
+    [IMAGE],
+    {"w": positive(4, 4, 3, 3), "d": positive(4, 1, 3, 3), "s": positive(4)},
+)
