@@ -40,7 +40,7 @@ func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare [
 		return f.run(ctx, in, nil, out)
 	}
 	p := prog.(*program)
-	pass, err := p.choose(ctx)
+	pass, err := p.choose(ctx, in)
 	if err != nil {
 		return err
 	}
@@ -121,7 +121,7 @@ func (p *program) findDonors(f *frame, in []Buffer, spare []bool) (found bool) {
 	for i, b := range f.donors {
 		if b != nil {
 			if b.uses == 2 {
-				found = true
+				found, b.contents = true, contents.Add(1)
 			} else {
 				f.donors[i] = nil
 			}

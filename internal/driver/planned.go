@@ -40,6 +40,7 @@ type planned struct {
 	debug    io.Writer // nil unless plans are to be printed
 	options  plan.Options
 	frames   sync.Pool
+	kept     keptBuffers
 
 	// holders counts the device itself until Close, and each export. The last one closes the backend.
 	holders atomic.Int64
@@ -53,6 +54,7 @@ func NewPlanned(b Backend, cfg Config) Planned {
 	d := &planned{backend: b, info: b.Info(), counters: b.Counters(), programs: map[*program]struct{}{}}
 	d.host, _ = b.(HostBackend)
 	d.holders.Store(1)
+	d.kept.byRecipe = make(map[recipe]*keptBuffer)
 	d.frames.New = func() any { return new(frame) }
 	for _, n := range []*int64{&d.info.Memory, &d.info.MaxAllocation} {
 		if cfg.MemoryLimit > 0 && (*n <= 0 || *n > cfg.MemoryLimit) {

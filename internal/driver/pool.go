@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/axle/axle/internal/fault"
 )
@@ -16,12 +17,16 @@ type buffer struct {
 	bytes int
 	room  int // the size of the block; zero if it is foreign
 
+	contents uint64 // differs for everything that any buffer has held
+
 	place   int    // in pool.live, or -1 once freed
 	freedAt uint64 // orders the pooled buffers
 	exports int
 	release func() // set for foreign memory
 	uses    int    // scratch for the Launch that has it as a spare input
 }
+
+var contents atomic.Uint64
 
 const (
 	smallestRoom = 64
@@ -143,7 +148,7 @@ func (p *pool) adopt(block Block, bytes int, release func()) *buffer {
 }
 
 func (p *pool) enlist(b *buffer, bytes int) {
-	b.bytes, b.place = bytes, len(p.live)
+	b.bytes, b.place, b.contents = bytes, len(p.live), contents.Add(1)
 	p.live = append(p.live, b)
 	p.stats.BytesLive += int64(bytes)
 	p.stats.BytesPeak = max(p.stats.BytesPeak, p.stats.BytesLive)

@@ -20,8 +20,10 @@ type program struct {
 	first  *pass // that and the Once steps; nil if there are none
 
 	// The launch that runs first holds turn, and then publishes the Kept slots.
-	turn chan struct{}
-	kept atomic.Pointer[[]*buffer]
+	turn   chan struct{}
+	kept   atomic.Pointer[[]*buffer]
+	once   []plan.Step
+	keptAs map[int]recipe // by slot
 }
 
 // pass is a prepared selection of a plan's steps.
@@ -38,7 +40,8 @@ func (d *planned) Load(pl *plan.Plan) (Program, error) {
 	}
 	p := &program{device: d, slots: pl.Slots, inputs: pl.Inputs, outputs: pl.Outputs, control: pl.Control, code: code}
 	p.steady, err = p.prepare(pl.Steps, false)
-	if err == nil && slices.ContainsFunc(pl.Steps, func(s plan.Step) bool { return s.Once }) {
+	p.once = slices.DeleteFunc(slices.Clone(pl.Steps), func(s plan.Step) bool { return !s.Once })
+	if err == nil && len(p.once) > 0 {
 		p.first, p.turn = new(pass), make(chan struct{}, 1)
 		*p.first, err = p.prepare(pl.Steps, true)
 	}
@@ -98,17 +101,11 @@ func (p *program) Release() {
 		}
 	}
 	releaseAll(p.code)
-	if kept := p.kept.Load(); kept != nil {
-		for _, b := range *kept {
-			if b != nil {
-				d.pool.give(b)
-			}
-		}
-	}
+	p.releaseKept()
 }
 
 // choose returns the pass to run. If that is p.first, the caller has the turn.
-func (p *program) choose(ctx context.Context) (*pass, error) {
+func (p *program) choose(ctx context.Context, in []Buffer) (*pass, error) {
 	if p.first == nil || p.kept.Load() != nil {
 		return &p.steady, nil
 	}
@@ -117,20 +114,11 @@ func (p *program) choose(ctx context.Context) (*pass, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if p.kept.Load() != nil {
-		<-p.turn
-		return &p.steady, nil
-	}
-	return p.first, nil
-}
-
-// keep takes the Kept slots out of the frame of the first launch.
-func (p *program) keep(f *frame) {
-	kept := make([]*buffer, len(p.slots))
-	for slot, s := range p.slots {
-		if s.Kept {
-			kept[slot], f.owned[slot] = f.owned[slot], nil
+	if p.kept.Load() == nil {
+		if p.keptAs = p.recipes(in); !p.keep(nil) {
+			return p.first, nil
 		}
 	}
-	p.kept.Store(&kept)
+	<-p.turn
+	return &p.steady, nil
 }

@@ -1,0 +1,111 @@
+package driver
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"sync"
+
+	"github.com/axle/axle/internal/kernel"
+	"github.com/axle/axle/internal/plan"
+)
+
+// A model has a program for each size of its inputs, and they all pack the same weights the same way.
+// So programs share the Kept slots that the same steps make from the same buffers.
+
+// recipe identifies what a slot holds.
+type recipe [sha256.Size]byte
+
+type keptBuffer struct {
+	*buffer
+	programs int
+}
+
+type keptBuffers struct {
+	mu       sync.Mutex
+	byRecipe map[recipe]*keptBuffer
+}
+
+// recipes follows the Once steps, and returns the recipe of each Kept slot.
+func (p *program) recipes(in []Buffer) map[int]recipe {
+	held := make([]recipe, len(p.slots))
+	for slot := range p.inputs {
+		binary.LittleEndian.PutUint64(held[slot][:], in[slot].(*buffer).contents)
+	}
+	for _, s := range p.once {
+		text := binary.AppendUvarint(nil, uint64(s.Groups))
+		for _, param := range s.Params {
+			text = binary.AppendUvarint(text, param)
+		}
+		for _, slot := range s.Buffers {
+			text = append(text, held[slot][:]...)
+		}
+		written := []bool{true, false} // a copy
+		if s.Kernel != nil {
+			key := s.Kernel.Key()
+			text, written = append(text, key[:]...), writes(s)
+		}
+		for i, slot := range s.Buffers {
+			if written[i] {
+				held[slot] = sha256.Sum256(binary.AppendUvarint(binary.AppendUvarint(text, uint64(i)), uint64(p.slots[slot].Bytes)))
+			}
+		}
+	}
+	kept := make(map[int]recipe)
+	for slot, s := range p.slots {
+		if s.Kept {
+			kept[slot] = held[slot]
+		}
+	}
+	return kept
+}
+
+// writes says which of its buffers a kernel writes.
+func writes(s plan.Step) (written []bool) {
+	for _, m := range s.Kernel.Mems {
+		if m.Space == kernel.Global {
+			written = append(written, m.Written)
+		}
+	}
+	return written
+}
+
+// keep publishes the Kept slots, taking those that no other program has out of the frame of the first launch.
+// Before that launch f is nil, and it does so only if others have them all. The caller has the turn.
+func (p *program) keep(f *frame) bool {
+	all := &p.device.kept
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, r := range p.keptAs {
+		if f == nil && all.byRecipe[r] == nil {
+			return false
+		}
+	}
+	kept := make([]*buffer, len(p.slots))
+	for slot, r := range p.keptAs {
+		if all.byRecipe[r] == nil {
+			all.byRecipe[r], f.owned[slot] = &keptBuffer{buffer: f.owned[slot]}, nil
+		}
+		all.byRecipe[r].programs++
+		kept[slot] = all.byRecipe[r].buffer
+	}
+	p.kept.Store(&kept)
+	return true
+}
+
+func (p *program) releaseKept() {
+	if p.kept.Load() == nil {
+		return
+	}
+	all := &p.device.kept
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, r := range p.keptAs {
+		k := all.byRecipe[r]
+		if k.programs--; k.programs == 0 {
+			delete(all.byRecipe, r)
+			if k.buffer != nil {
+				p.device.pool.give(k.buffer)
+			}
+		}
+	}
+}
