@@ -118,9 +118,12 @@ func BenchmarkDLPackExchange(b *testing.B) {
 				defer out.Close()
 				managed, _ := out.Export()
 				in, err := dlpack.Import(managed)
+				if err != nil {
+					return err
+				}
 				defer in.Close()
 				back := dlpack.ToTensor(dev, in)
-				if err == nil && in.Address() != out.Address() {
+				if in.Address() != out.Address() {
 					err = errors.New("the memory was copied")
 				}
 				return errors.Join(err, back.Err(), back.Close())
