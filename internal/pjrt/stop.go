@@ -31,10 +31,12 @@ func raiseOnHost(address uintptr) {
 }
 
 var raiseInCUDA = sync.OnceValue(func() func(uintptr) {
-	var attribute, push, pop, copyIn, synchronize uintptr
+	var attribute, deviceGet, retain, release, push, pop, copyIn, synchronize uintptr
 	lib, err := native.Open(cudaDriver, false)
 	if err != nil || lib.Resolve(map[string]*uintptr{
-		"cuPointerGetAttribute": &attribute, "cuCtxPushCurrent_v2": &push, "cuCtxPopCurrent_v2": &pop,
+		"cuPointerGetAttribute": &attribute, "cuDeviceGet": &deviceGet,
+		"cuDevicePrimaryCtxRetain": &retain, "cuDevicePrimaryCtxRelease_v2": &release,
+		"cuCtxPushCurrent_v2": &push, "cuCtxPopCurrent_v2": &pop,
 		"cuMemcpyHtoD_v2": &copyIn, "cuStreamSynchronize": &synchronize,
 	}) != nil {
 		return nil
@@ -43,11 +45,17 @@ var raiseInCUDA = sync.OnceValue(func() func(uintptr) {
 		// CUDA keeps the current context for each OS thread.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		const contextAttribute = 1
+		// XLA's memory names no context, but it works in the primary one of the memory's device.
+		const ordinalAttribute = 9
+		var ordinal, device int32
 		owner, ones := uintptr(0), uint64(math.MaxUint64)
-		if int32(native.Call(attribute, uintptr(unsafe.Pointer(&owner)), contextAttribute, address)) != 0 || int32(native.Call(push, owner)) != 0 {
+		if int32(native.Call(attribute, uintptr(unsafe.Pointer(&ordinal)), ordinalAttribute, address)) != 0 ||
+			int32(native.Call(deviceGet, uintptr(unsafe.Pointer(&device)), uintptr(ordinal))) != 0 ||
+			int32(native.Call(retain, uintptr(unsafe.Pointer(&owner)), uintptr(device))) != 0 {
 			return // the loop runs on, as on a platform that has no way to stop it
 		}
+		defer native.Call(release, uintptr(device))
+		native.Call(push, owner)
 		// XLA's streams do not hold up the default one.
 		native.Call(copyIn, address, uintptr(unsafe.Pointer(&ones)), unsafe.Sizeof(ones))
 		native.Call(synchronize, 0)
