@@ -51,7 +51,9 @@ func step(op, inputs, outputs string, more ...proto) proto {
 	return sub(1, nodeFields(op, inputs, outputs, more...))
 }
 
-func graphAttribute(name string, graph ...proto) proto { return sub(5, text(1, name), sub(6, graph...)) }
+func graphAttribute(name string, graph ...proto) proto {
+	return sub(5, text(1, name), sub(6, graph...))
+}
 
 func input(name string) proto  { return sub(11, text(1, name), sub(2, sub(1, integer(1, 1)))) }
 func output(name string) proto { return sub(12, text(1, name)) }

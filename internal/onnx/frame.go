@@ -17,6 +17,7 @@ type frame struct {
 	program *Program
 	scope   *axle.Scope // of the values that are not fixed
 	traced  bool        // the walk is under Jit
+	inBody  bool        // of a branch or a loop
 	outer   *frame      // whose names this graph can see
 	steps   *int        // nodes so far, in all frames
 	names   map[string]*value
@@ -28,7 +29,7 @@ var errNeedsValues = errors.New("a size or a branch depends on the values of the
 // nested returns a frame for a subgraph.
 func (f *frame) nested() *frame {
 	inner := *f
-	inner.outer = f
+	inner.outer, inner.inBody = f, true
 	return &inner
 }
 
@@ -86,7 +87,7 @@ func (f *frame) step(n *node) {
 	var out []*value
 	switch {
 	case n.body != nil:
-		inner := f.nested()
+		inner := *f
 		inner.outer = nil
 		out = inner.walk(n.body, args)
 	case fixed && !n.operator.varies:

@@ -10,5 +10,5 @@ const (
 	mostElements  = 1 << 40
 
 	oldestOpset = 7
-	newestOpset = 26
+	newestOpset = 29
 )

@@ -226,6 +226,31 @@ func TestConcurrentRunsShareWeights(t *testing.T) {
 	}
 }
 
+func TestRandomNumbersDifferBetweenRunsAndFollowTheSeed(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	number := func(name string, v float32) proto { return sub(5, text(1, name), sub(7, littleEndian([]float32{v}))) }
+	data := modelOf(input("x"), step("RandomNormalLike", "x", "y", number("seed", 1), number("mean", 10), number("scale", 2)), output("y"))
+	draw := func(m *model.Model) []float32 {
+		y, err := apply(t.Context(), d, m, make([]float32, 10000)...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return y
+	}
+	m := load(t, d, data)
+	first := draw(m)
+	if slices.Equal(first, draw(m)) || !slices.Equal(first, draw(load(t, d, data))) {
+		t.Error("a second run must differ, and a second load must not")
+	}
+	var mean, variance float32
+	for _, y := range first {
+		mean, variance = mean+y/10000, variance+(y-10)*(y-10)/10000
+	}
+	if mean < 9.9 || mean > 10.1 || variance < 3.7 || variance > 4.3 {
+		t.Errorf("mean %v, variance %v", mean, variance)
+	}
+}
+
 // endless is a loop with no count and no condition, whose body applies op to the carried value.
 func endless(op, inputs string, more ...proto) proto {
 	body := graphAttribute("body", sub(11, text(1, "i")), sub(11, text(1, "c")), input("s"), step(op, inputs, "t", more...), output("c"), output("t"))

@@ -27,6 +27,7 @@ func init() {
 		"Ceil": (*tensor).Ceil, "Floor": (*tensor).Floor, "Round": (*tensor).Round, "Sqrt": (*tensor).Sqrt,
 		"Exp": (*tensor).Exp, "Log": (*tensor).Log, "Sin": (*tensor).Sin, "Cos": (*tensor).Cos,
 		"Tanh": (*tensor).Tanh, "Erf": (*tensor).Erf, "Sigmoid": (*tensor).Sigmoid, "Softplus": (*tensor).Softplus,
+		"Expm1": (*tensor).Expm1, "Log1p": (*tensor).Log1p,
 		"Relu": (*tensor).Relu, "Not": (*tensor).Not, "BitwiseNot": (*tensor).Not, "IsNaN": (*tensor).IsNaN,
 	} {
 		register(name, func(c *call) *tensor { return f(c.in(0)) })

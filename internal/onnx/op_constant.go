@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/dtype"
 )
 
 func init() {
@@ -102,5 +103,6 @@ func rangeOp(c *call) *tensor {
 		fail("the step is zero")
 	}
 	c.require(count <= mostElements, "it would have %g elements", count)
-	return c.own(axle.Arange(c.device, dt, int(count))).Mul(c.in(2).Reshape()).Add(c.in(0).Reshape())
+	wide := axle.DType(dtype.T(dt).Wide())
+	return c.own(axle.Arange(c.device, wide, int(count))).Mul(c.in(2).Reshape().Cast(wide)).Add(c.in(0).Reshape().Cast(wide)).Cast(dt)
 }

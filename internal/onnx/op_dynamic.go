@@ -58,6 +58,7 @@ func (c *call) alongOrFlat() (*tensor, int) {
 func unique[T int | float64](c *call) []*tensor {
 	x, axis := c.alongOrFlat()
 	n := x.Dim(axis)
+	c.require(x.Size() > 0 || n <= mostOnHost, "an empty tensor has an axis of size %d", n)
 	data := decode[T](x.DType(), c.frame.read(tensorValue(moveAxis(x, axis, 0))))
 	compare := func(i, j int) int {
 		width := len(data) / n

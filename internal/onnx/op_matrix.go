@@ -10,9 +10,9 @@ func init() {
 
 func gemmOp(c *call) *tensor {
 	a, b := c.in(0), c.in(1)
-	c.require(a.Rank() == 2 && b.Rank() == 2, "shapes %v and %v are not both matrices", a.Shape(), b.Shape())
-	if c.flag("transA") {
-		a = a.Transpose()
+	c.require(b.Rank() == 2, "shape %v is not a matrix", b.Shape())
+	if c.flag("transA") && a.Rank() > 1 {
+		a = moveAxis(a, a.Rank()-1, a.Rank()-2)
 	}
 	if c.flag("transB") {
 		b = b.Transpose()

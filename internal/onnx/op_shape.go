@@ -48,7 +48,11 @@ func init() {
 	})
 	register("SpaceToDepth", func(c *call) *tensor {
 		x, n, ch, h, w, b := c.blocks()
-		return x.Reshape(n, ch, h/b, b, w/b, b).Transpose(0, 3, 5, 1, 2, 4).Reshape(n, ch*b*b, h/b, w/b)
+		order := []int{0, 3, 5, 1, 2, 4}
+		if c.textAttr("mode", "DCR") != "DCR" {
+			order = []int{0, 1, 3, 5, 2, 4}
+		}
+		return x.Reshape(n, ch, h/b, b, w/b, b).Transpose(order...).Reshape(n, ch*b*b, h/b, w/b)
 	})
 }
 

@@ -27,6 +27,8 @@ type node struct {
 	folded atomic.Pointer[[]*value]
 	// derived is the same for what an operator makes of those of its inputs that are weights.
 	derived atomic.Pointer[[]*value]
+
+	draws atomic.Uint64 // of a random op
 }
 
 type attribute struct {

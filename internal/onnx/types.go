@@ -15,7 +15,7 @@ var dtypes = map[int]axle.DType{
 
 var foreignTypes = map[int]string{
 	8: "string", 14: "complex64", 15: "complex128", 17: "float8e4m3fn", 18: "float8e4m3fnuz", 19: "float8e5m2",
-	20: "float8e5m2fnuz", 23: "float4e2m1", 24: "float8e8m0",
+	20: "float8e5m2fnuz", 23: "float4e2m1", 24: "float8e8m0", 27: "float6e2m3", 28: "float6e3m2",
 }
 
 func typeName(code int) string {
