@@ -4,14 +4,13 @@ import sys
 
 import numpy as np
 from serve import seconds_per_call
-
-import tvm
+from tvm.runtime import load_module, tensor
 
 
 def main() -> None:
     library, n, length, rounds = sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4])
-    add = tvm.runtime.load_module(library)["add"]
-    a, b, c = (tvm.runtime.tensor(np.arange(n, dtype="float32") % 7) for _ in range(3))
+    add = load_module(library)["add"]
+    a, b, c = (tensor(np.arange(n, dtype="float32") % 7) for _ in range(3))
 
     def batch() -> None:
         for _ in range(100):
