@@ -146,7 +146,7 @@ func (s *sampler) runBlock(ctx context.Context, count int, adapting bool, after 
 	noise := s.noise(s.key, scope.Track(upload(s.device, s.blocks)))
 	orders := tensors{scope.Track(upload(s.device, uint32(count))), scope.Track(upload(s.device, adapting))}
 	args := slices.Concat(tensors{s.at.q, s.at.grad, s.at.logp, s.logStep}, noise, orders, s.metric.fields().get())
-	s.replace(s.block.fields(), s.advance[s.metric.kind](args...))
+	s.replace(s.fields(), s.advance[s.metric.kind](args...))
 	if err := axle.Eval(ctx, s.records); err != nil {
 		return err
 	}
