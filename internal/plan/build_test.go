@@ -24,8 +24,11 @@ func onTargets(t *testing.T, fixed int, f func(x, y *graph.Node) []*graph.Node, 
 	} {
 		t.Run(name, func(t *testing.T) {
 			p, err := Build(lowered, target, Options{})
-			if err != nil {
-				t.Fatal(err)
+			if lowered.HasControl() {
+				p = buildTeam(lowered, teamRows{count: 1}, target)
+			}
+			if err != nil || p == nil {
+				t.Fatalf("there is no plan: %v", err)
 			}
 			if check(t, p); t.Failed() {
 				t.Log(p)

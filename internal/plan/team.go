@@ -40,6 +40,8 @@ type team struct {
 
 	charge, work float64 // one lane's, of the code so far: once through, and with its loops' trips
 	turns        float64 // the trips of all its loops
+
+	scalars map[spot]kernel.Value // what fetchScalars has loaded for the current group
 }
 
 // teamRows says what the rows of a team's kernel are. Each has its own part of every output.

@@ -214,7 +214,36 @@ func (t *team) locate(buf *buffer, ix *index, guard kernel.Value, writing bool) 
 	return c.arena.mem, e.compute(ix), guard
 }
 
+// spot is a fixed place in a buffer.
+type spot struct {
+	buf *buffer
+	at  int
+}
+
+// fetchScalars loads, ahead of a group's loops, what it reads at fixed places in buffers that it does not write. A load never
+// leaves a loop by itself, and so neither would what is computed from it, such as the logarithm of a scale.
+func (t *team) fetchScalars(g *group) {
+	if !slices.ContainsFunc(g.stages, func(s *stage) bool { return s.domain() > unrolledSteps*t.lanes }) {
+		return
+	}
+	t.scalars = make(map[spot]kernel.Value)
+	for _, s := range g.stages {
+		for _, r := range s.reads {
+			buf := r.from.buf
+			if buf == nil || buf.cell.striped || r.at == nil || len(r.at.terms) > 0 || r.at.offset < 0 || r.at.offset >= buf.size {
+				continue
+			}
+			if !slices.ContainsFunc(g.stages, func(writer *stage) bool { return writer.buf == buf }) {
+				t.scalars[spot{buf, r.at.offset}] = t.load(buf, t.e.constant(r.at.offset), kernel.None)
+			}
+		}
+	}
+}
+
 func (t *team) load(buf *buffer, ix *index, guard kernel.Value) kernel.Value {
+	if x, ok := t.scalars[spot{buf, ix.offset}]; ok && len(ix.terms) == 0 {
+		return x
+	}
 	switch c := buf.cell; {
 	case c.arena == nil && c.edge == nil:
 		return c.value

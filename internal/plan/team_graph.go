@@ -78,8 +78,10 @@ func (t *team) run(g *graph.Graph, params, dests []*buffer) {
 		default:
 			f.place(group)
 			t.e.group = group
+			t.fetchScalars(group)
 			f.p.schedule(group)
 			clear(t.e.bound)
+			t.scalars = nil
 		}
 		f.recycle(i + 1)
 	}
