@@ -105,7 +105,7 @@ func (r *ranker) fold(sorted []draw) []draw {
 // normalise puts each draw's normal score in its place in z. Equal draws share their mean rank.
 func (r *ranker) normalise(z []float64, sorted []draw) {
 	for first, end := 0, 0; first < len(sorted); first = end {
-		for end = first + 1; end < len(sorted) && sorted[end].value == sorted[first].value; {
+		for end++; end < len(sorted) && sorted[end].value == sorted[first].value; {
 			end++
 		}
 		score := r.scores[first]

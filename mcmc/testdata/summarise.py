@@ -9,7 +9,7 @@ import numpy as np
 
 warnings.simplefilter("ignore")  # of its next version, and of more chains than draws
 
-import arviz as az  # noqa: E402
+import arviz as az
 
 
 def figures(x):
