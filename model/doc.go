@@ -5,8 +5,9 @@
 //	defer m.Close()
 //	out, err := m.Run(ctx, map[string]*axle.Tensor{"arg0": x})
 //
-// The format is told from the file's content, and decides which engine runs it: a StableHLO module runs
-// in XLA, whatever device is given to [Load]. Inputs may be on any device, and outputs come back on that one.
+// The format is told from the file's content, and decides which engine runs it: an ONNX model runs as ordinary
+// ops on the device given to [Load], and a StableHLO module runs in XLA, whatever that device is.
+// Inputs may be on any device, and outputs come back on that one.
 //
 // [Model.Inputs] says what a model wants. Inputs and outputs that the file does not name are arg0, arg1, ...
 // and out0, out1, ... [Model.Run] checks every input before anything runs, and names each one that is wrong.

@@ -90,19 +90,10 @@ func elements[T int | float64](c *call, i int) []T {
 
 // fromInts returns a tensor of integers converted to dt. With no shape it is a vector.
 func (c *call) fromInts(dt axle.DType, elements []int, shape ...int) *axle.Tensor {
-	return c.tensor(hostValue(dt, elements, orVector(shape, len(elements))...))
-}
-
-// fromFloats is fromInts for real numbers, and a float dtype.
-func (c *call) fromFloats(dt axle.DType, elements []float64, shape ...int) *axle.Tensor {
-	return c.tensor(hostValue(dt, elements, orVector(shape, len(elements))...))
-}
-
-func orVector(shape []int, size int) []int {
 	if len(shape) == 0 {
-		return []int{size}
+		shape = []int{len(elements)}
 	}
-	return shape
+	return c.tensor(hostValue(dt, elements, shape...))
 }
 
 func (c *call) full(dt axle.DType, v axle.Operand, shape ...int) *axle.Tensor {
