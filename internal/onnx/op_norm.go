@@ -45,7 +45,7 @@ func init() {
 		x := widened(c.in(0))
 		axes := c.axes(c.intsAttr("axes", 0, 2, 3), x.Rank())
 		x = x.Sub(keeping(x, (*tensor).Mean, axes))
-		return x.Div(keeping(x.Square(), (*tensor).Mean, axes).Sqrt().Add(1e-9)).Cast(c.arg(0).dtype)
+		return x.Div(keeping(x.Square(), (*tensor).Mean, axes).Sqrt().Add(c.floatAttr("epsilon", 1e-9))).Cast(c.arg(0).dtype)
 	})
 	register("LRN", func(c *call) *tensor {
 		x, size := widened(c.in(0)), c.intAttr("size", 0)
