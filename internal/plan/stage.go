@@ -149,6 +149,16 @@ func (b burden) cheap(n *graph.Node, d demand) bool {
 	return b.cost <= cheapCost && (b.loads <= 1 || n.Size() == 1) || b.cost <= cheapMaskCost && b.loads == 0
 }
 
+// scatters reports whether n is a Transpose whose neighbouring elements lie apart, so that reading it many times
+// costs more than storing it.
+func scatters(n *graph.Node) bool {
+	if n.Op != graph.Transpose {
+		return false
+	}
+	axes := axesOf(n)
+	return len(axes) > 0 && axes[len(axes)-1].stride > 1
+}
+
 // findStages picks the stages of g, in order, and works out what each reads.
 func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 	isOutput := make(map[*graph.Node]bool, len(outputs))
@@ -168,6 +178,7 @@ func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 		d, k := wanted[n], kindOf(n)
 		shared := (d.uses > 1 || d.repeated) && !isView(n) && !b.cheap(n, d)
 		shared = shared || n.Op == graph.Concat && b.loads > smallParts // a chain of them would visit every part for each element
+		shared = shared || d.repeated && !d.multiplied && p.team == nil && scatters(n)
 		if n.Size() > 0 && (k != pointwise || isOutput[n] || shared) {
 			s := &stage{node: n, kind: k, order: len(p.stages), cost: b.cost, output: isOutput[n]}
 			p.analyse(s, n.Op == graph.Param && n.Index >= len(g.Params)-g.Fixed)
