@@ -32,8 +32,8 @@ func (d *Device) compile(g *graph.Graph) *program {
 		if compiled := p.compiled; p.err == nil {
 			p.cleanup = runtime.AddCleanup(p, func(d *Device) { d.releaseCompiled(compiled) }, d)
 		}
+		d.mu.Lock() // first, or the caller could close everything and find the program's memory still held
 		close(p.ready)
-		d.mu.Lock()
 		d.dropProgram(p)
 		d.unlock()
 	}()
