@@ -194,3 +194,13 @@ func TestBadLeapfrog(t *testing.T) {
 		}
 	}
 }
+
+func TestSummarizeTakesAnyChains(t *testing.T) {
+	s := mcmc.Summarize("x", [][]float64{{1, 2, 3, 4}, {5, 6, 7, 8, 100}})
+	if s.Name != "x" || s.Mean != 4.5 || s.SD != math.Sqrt(6) || !(s.RHat > 1.5) {
+		t.Errorf("got %+v", s)
+	}
+	if s := mcmc.Summarize("none", nil); !math.IsNaN(s.Mean) {
+		t.Errorf("no chains have the mean %v", s.Mean)
+	}
+}
