@@ -29,9 +29,10 @@ const attentionBlock = 512
 // are never all stored.
 func Attention(q, k, v *axle.Tensor, o AttentionOptions) *axle.Tensor {
 	op := composite.Begin("nn.Attention", &q, &k, &v)
-	rank, dt := q.Rank(), q.DType()
+	dt := q.DType()
 	op.Require(k.DType() == dt && v.DType() == dt, axle.ErrDType, "q, k and v are %v, %v and %v", dt, k.DType(), v.DType())
 	q, k, v = widen(op, "q", q), widen(op, "k", k), widen(op, "v", v)
+	rank := q.Rank()
 	if !op.Require(rank >= 3 && k.Rank() == rank && v.Rank() == rank && slices.Equal(k.Shape()[:rank-1], v.Shape()[:rank-1]) &&
 		slices.Equal(q.Shape()[:rank-3], k.Shape()[:rank-3]) && q.Dim(-1) == k.Dim(-1) && min(k.Dim(-3), k.Dim(-2)) > 0 && q.Dim(-3)%k.Dim(-3) == 0,
 		axle.ErrShape, "q, k and v are %v, %v and %v; want [... heads queries features], [... shared keys features] and [... shared keys values]",
@@ -48,6 +49,7 @@ func Attention(q, k, v *axle.Tensor, o AttentionOptions) *axle.Tensor {
 	}
 	blocks := (keys + attentionBlock - 1) / attentionBlock
 	size := (keys + blocks - 1) / blocks
+	a.padded = blocks*size > keys
 	cut := func(t *axle.Tensor, axis int, fill axle.Operand) *axle.Tensor {
 		if t.Err() != nil {
 			return t
@@ -90,6 +92,7 @@ type attention struct {
 	lastSeen *axle.Tensor // by each query, if attention is causal
 	scale    float64
 	keys     int
+	padded   bool  // the last block goes past the keys
 	shared   []int // the rows of q, with the heads that share keys joined
 }
 
@@ -107,7 +110,7 @@ func (a attention) step(carry, block []*axle.Tensor) (next, _ []*axle.Tensor) {
 	}
 	if a.lastSeen != nil {
 		scores = axle.Where(places.LessEqual(a.lastSeen), scores, math.Inf(-1))
-	} else if a.keys%places.Dim(0) != 0 {
+	} else if a.padded {
 		scores = axle.Where(places.Less(a.keys), scores, math.Inf(-1))
 	}
 	peak := scores.Max(-1).Unsqueeze(-1).StopGrad()

@@ -353,6 +353,35 @@ func TestNormalisations(t *testing.T) {
 	}, "batch")
 }
 
+func TestImageLayersHoldNoMemoryAndTakeEmptyBatches(t *testing.T) {
+	d, s := devicetest.Open(t, "cpu"), nn.Sliding{Pad: []int{1}}
+	for name, f := range map[string]func(x, w *axle.Tensor) *axle.Tensor{
+		"Conv":          func(x, w *axle.Tensor) *axle.Tensor { return nn.Conv(x, w, nil, 1, s) },
+		"ConvTranspose": func(x, w *axle.Tensor) *axle.Tensor { return nn.ConvTranspose(x, w, nil, 1, s) },
+		"MaxPool":       func(x, _ *axle.Tensor) *axle.Tensor { return nn.MaxPool(x, []int{3, 3}, s) },
+		"AvgPool":       func(x, _ *axle.Tensor) *axle.Tensor { return nn.AvgPool(x, []int{3, 3}, s) },
+		"InstanceNorm":  func(x, _ *axle.Tensor) *axle.Tensor { return nn.InstanceNorm(x, nil, nil, 1) },
+		"Resize":        func(x, _ *axle.Tensor) *axle.Tensor { return nn.Resize(x, nn.ResizeCubic, 3, 9) },
+		"Attention":     func(x, _ *axle.Tensor) *axle.Tensor { return nn.Attention(x, x, x, nn.AttentionOptions{Causal: true}) },
+	} {
+		for _, dt := range []axle.DType{axle.Float32, axle.BFloat16} {
+			for _, batch := range []int{0, 2} {
+				_, v := inputs(d, dt, [][]int{{batch, 2, 5, 5}, {2, 2, 3, 3}})
+				y := f(v[0], v[1])
+				if devicetest.Floats(t, y); y.Dim(0) != batch || y.DType() != dt {
+					t.Errorf("%s of %d %v images is %v%v", name, batch, dt, y.DType(), y.Shape())
+				}
+				if closeAll(append(v, y)...); d.Stats().BuffersLive != 0 {
+					t.Fatalf("%s leaves %d buffers", name, d.Stats().BuffersLive)
+				}
+			}
+		}
+		if f(nil, nil).Err() == nil {
+			t.Errorf("%s took nil", name)
+		}
+	}
+}
+
 func TestBadWindowsAreRefused(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	_, v := inputs(d, axle.Float32, [][]int{{1, 4, 5, 5}, {6, 2, 3, 3}})
