@@ -14,6 +14,10 @@ type workers struct {
 	serial   *native.Threads
 	parallel *native.Threads // few, since each call there already fills the machine
 
+	// guests are callers' threads that may have a pool too. A goroutine mostly stays on its thread,
+	// and handing over would put one thread more than there are cores to work on each call.
+	guests [2]atomic.Uintptr
+
 	self      uintptr      // a C function that identifies the calling thread
 	callbacks atomic.Int64 // running now
 	calledOn  sync.Map     // the threads that they are on
@@ -74,7 +78,23 @@ func (w *workers) do(threads *native.Threads, f func()) {
 		f()
 		return
 	}
-	threads.Do(f)
+	if threads != w.parallel || !w.asGuest(f) {
+		threads.Do(f)
+	}
+}
+
+// asGuest calls f on this thread, if that is one of the guests or can become one.
+func (w *workers) asGuest(f func()) bool {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	thread := native.Call(w.self)
+	for i := range w.guests {
+		if guest := &w.guests[i]; guest.Load() == thread || guest.CompareAndSwap(0, thread) {
+			f()
+			return true
+		}
+	}
+	return false
 }
 
 // try calls f on a serial worker.

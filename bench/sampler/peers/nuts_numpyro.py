@@ -11,13 +11,13 @@ from typing import Any
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
-import jax  # noqa: E402
-import jax.numpy as jnp  # noqa: E402
-import numpy as np  # noqa: E402
-import numpyro  # noqa: E402
-import numpyro.distributions as dist  # noqa: E402
-from numpyro.infer.hmc import hmc  # noqa: E402
-from numpyro.infer.util import initialize_model  # noqa: E402
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from numpyro.infer.hmc import hmc
+from numpyro.infer.util import initialize_model
 
 
 def schools(data: dict[str, Any]) -> None:
