@@ -26,7 +26,7 @@ var (
 	names  = flag.String("peers", "", "the libraries to compare with, separated by commas, or none (default: those that suit the device)")
 	python = flag.String("python", "python3", "the interpreter that has them")
 	filter = flag.String("run", "", "only the workloads whose names match this `pattern`")
-	models = flag.String("models", "", "time the ONNX models in this `folder`, which scripts/check_models.py fills, instead of single ops")
+	models = flag.String("models", "", "time the ONNX models in this `folder`, which scripts/check_models.py fills (for torch, peers/seeded_models.py), instead of single ops")
 	shrink = flag.Int("shrink", 1, "divide the sides of the workloads by this, for a small device")
 	round  = flag.Float64("round", 0.1, "`seconds` in each of the five timed rounds, and in the warm-up")
 )
@@ -67,6 +67,9 @@ func run(ctx context.Context) (err error) {
 	}
 	if *models != "" {
 		suite, usual, onCPU = bench.ModelSuite(*models), "onnxruntime", false
+		if dev.Info().GPU {
+			suite, usual = bench.GPUModelSuite(*models), "torch"
+		}
 	}
 	suite = slices.DeleteFunc(suite, func(w *bench.Workload) bool { return !pattern.MatchString(w.Name) })
 	latencies := onCPU && pattern.MatchString("latency")

@@ -1,6 +1,7 @@
 """PyTorch in eager mode, with float32 products in float32 and 16-bit products summed in float32."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -45,10 +46,17 @@ class Peer:
         self.name = f"PyTorch {torch.__version__}"
         self.gpu = gpu
         torch.backends.cuda.matmul.allow_tf32 = False
+        torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cudnn.benchmark = True
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
         torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+        self.wait([])  # a CUDA context holds the clock up, and the first row should find it as the others do
 
     def function(self, workload: dict[str, Any]) -> Function | None:
+        if workload["kind"] == "model":
+            from seeded_models import build  # only models need the package transformers
+
+            return torch.inference_mode()(build(Path(workload["model"])).to("cuda" if self.gpu else "cpu").forward)
         return DigitsStep() if workload["kind"] == "digits_step" else KINDS.get(workload["kind"])
 
     def arange(self, n: int) -> Any:
