@@ -54,7 +54,7 @@ class DistilGPT2(torch.nn.Module):
         return [logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))]
 
 
-MODELS = {"minilm": MiniLM, "resnet18": ResNet18, "distilgpt2": DistilGPT2}
+MODELS: dict[str, Any] = {"minilm": MiniLM, "resnet18": ResNet18, "distilgpt2": DistilGPT2}
 
 
 def build(path: Path) -> Any:
