@@ -22,7 +22,7 @@ type gpuProduct struct {
 
 const (
 	thinSide     = 8       // with a side no longer than this, a tile would be mostly empty
-	smallProduct = 1 << 16 // multiply-adds for each unit; below this, the wait for each tile costs more than sharing it saves
+	smallProduct = 1 << 15 // multiply-adds for each unit; below this, the wait for each tile costs more than sharing it saves
 	pieceUnit    = 64      // divides the length of a piece; every tile's depth divides it
 )
 

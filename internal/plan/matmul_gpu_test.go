@@ -37,6 +37,8 @@ var gpuCases = []gpuCase{
 	{dtype.Float32, 1, 1153, 21, 127, 1, true, true, 1, 1},
 	{dtype.Float32, 3, 126, 46, 254, 1, true, false, 12, 1},
 	{dtype.Float32, 1, 252, 36, 248, 16, false, true, 12, 1},
+	{dtype.Float32, 1, 381, 37, 62, 1, false, false, 1, 1},
+	{dtype.Float64, 1, 256, 40, 64, 1, true, true, 12, 1},
 	{dtype.Float32, 7, 30, 131, 31, 4, false, false, 1, 1},
 	{dtype.Float32, 1, 256, 3, 200, 1, false, false, 0, 1},
 	{dtype.Float64, 1, 126, 38, 254, 1, false, false, 1, 1},
@@ -45,6 +47,7 @@ var gpuCases = []gpuCase{
 	{dtype.BFloat16, 2, 65, 60, 31, 1, true, true, 12, 1},
 	// Tiles over pieces of k.
 	{dtype.Float32, 2, 30, 1201, 32, 8, false, false, 1, 2},
+	{dtype.Float32, 1, 31, 390, 32, 8, false, false, 1, 2},
 	{dtype.Float16, 1, 9, 33000, 10, 1, true, false, 1, 2},
 	// No tiles.
 	{dtype.Float32, 1, 1, 1, 2, 8, false, false, 0, 1},

@@ -56,6 +56,7 @@ func (p panel) offset(outer, k int) int {
 const (
 	shortestTiledPiece = 256
 	longestTiledPiece  = 1 << 15 // keeps sums accurate, and a lane far below any cap on iterations
+	fewestSteps        = 8       // along k, in a piece
 	crowdedLane        = 32      // sums
 	mostSumBytes       = 512     // for a lane; no GPU has the registers for more
 	tileBand           = 8       // rows of tiles that are started together, to share the cache
@@ -133,14 +134,15 @@ func (p *planner) tiledPieces(g *gpuProduct, how tiling, t gpuTile) int {
 	lanes, _, _ := how.layout(t)
 	pieces, count := ceilDiv(g.k, longestTiledPiece), g.tileCount(t)
 	// A unit has room for two groups whose lanes keep many sums, and for more where they keep few.
-	room := p.target.Units * max(2, lanesToFill/lanes)
+	// Few sums also cost little to store, so there a piece need only be some steps long.
+	room, shortest := p.target.Units*max(2, lanesToFill/lanes), min(fewestSteps*t.depth, shortestTiledPiece)
 	if t.sides[0]*t.sides[1] > crowdedLane*lanes {
-		room = 2 * p.target.Units
+		room, shortest = 2*p.target.Units, shortestTiledPiece
 	}
 	if 8*count >= 3*room {
 		return pieces
 	}
-	return max(pieces, min(g.k/shortestTiledPiece, room/count))
+	return max(pieces, min(g.k/shortest, room/count))
 }
 
 // tiled is a kernel being written.
