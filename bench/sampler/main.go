@@ -35,7 +35,6 @@ var (
 	work    = flag.String("work", filepath.Join(os.TempDir(), "axle-sampler"), "the `folder` for the peers' programs, which are built once")
 	filter  = flag.String("run", "", "only the posteriors whose names match this `pattern`")
 	seeds   = flag.Int("seeds", 3, "runs of each side, of which the median counts; no more follow one of over 2 s")
-	alone   = flag.Bool("alone", false, "run no peer")
 )
 
 //go:embed peers/*.stan peers/*.py
@@ -137,7 +136,7 @@ func compareAll(ctx context.Context) (err error) {
 
 // compare runs axle with its defaults, and the peer with the metric that axle chose and with its own default.
 func compare(ctx context.Context, d *axle.Device, j job, other peer) (ours run, theirs [2]run, err error) {
-	if ours, err = median(j, func(j job) (run, error) { return runAxle(ctx, d, j) }); err != nil || *alone {
+	if ours, err = median(j, func(j job) (run, error) { return runAxle(ctx, d, j) }); err != nil {
 		return ours, theirs, err
 	}
 	text, err := json.Marshal(j.Posterior)
