@@ -175,3 +175,13 @@ func TestLinearBadInput(t *testing.T) {
 		t.Error("a nil tensor gives no error")
 	}
 }
+
+func TestEinsumGradient(t *testing.T) {
+	onDevices(t, func(t *testing.T, d *axle.Device) {
+		// The sum over i and j of a[i i] b[i j] has b's row sums on its diagonal for a, and a's diagonal in each column for b.
+		_, grads := axle.Grad(func(in ...*axle.Tensor) *axle.Tensor { return axle.Einsum("ii,ij->", in...) },
+			floats(d, 1, 2, 3, 4).Reshape(2, 2), floats(d, 1, 2, 3, 4, 5, 6).Reshape(2, 3))
+		expect[float32](t, grads[0], 6, 0, 0, 15)
+		expect[float32](t, grads[1], 1, 1, 1, 4, 4, 4)
+	})
+}
