@@ -126,12 +126,9 @@ func never(_, _ int) bool { return false }
 func (b *flowBuilder) control(n *graph.Node) {
 	var out []int
 	results := len(n.Bodies[0].Outputs)
-	alone, in := isolated(n)
 	if n.Op == graph.Map {
 		out = b.add(Act{Plan: b.teams[n.Bodies[0]]}, b.compute(n.In, never), results)
-	} else if plan := buildTeam(alone, teamRows{count: 1}, b.target); plan != nil {
-		out = b.add(Act{Plan: plan}, b.compute(in, never), results)
-	} else {
+	} else if out = b.asTeam(n); out == nil {
 		out = b.inStrips(n)
 	}
 	if out == nil {
@@ -151,11 +148,17 @@ func (b *flowBuilder) control(n *graph.Node) {
 	}
 }
 
-// isolated returns a control node as a graph of its own, with its constants inside, and that graph's inputs.
-func isolated(n *graph.Node) (*graph.Graph, []*graph.Node) {
-	return graph.Extract(nil, n.AllResults(), func(m *graph.Node) bool {
+// asTeam adds a While or a Cond as one kernel, with its constants inside, if it is small enough,
+// and returns the values of its results.
+func (b *flowBuilder) asTeam(n *graph.Node) []int {
+	alone, in := graph.Extract(nil, n.AllResults(), func(m *graph.Node) bool {
 		return m.Op != graph.Const && slices.Contains(n.In, m)
 	})
+	plan := buildTeam(alone, teamRows{count: 1}, b.target)
+	if plan == nil {
+		return nil
+	}
+	return b.add(Act{Plan: plan}, b.compute(in, never), len(alone.Outputs))
 }
 
 // compute returns the values of nodes, adding a plan for those that have none yet.
