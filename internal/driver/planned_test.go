@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/axle/axle/internal/cpu/portable"
 	"github.com/axle/axle/internal/dtype"
@@ -23,6 +25,7 @@ type ledger struct {
 	bytes, codes, runs atomic.Int64
 	compileErr         error
 	beforeRun          func()
+	beforeCompile      func()
 	closed             bool
 }
 
@@ -72,6 +75,9 @@ func (l *ledger) Read(_ context.Context, reads []Read) error {
 }
 
 func (l *ledger) Compile(k *kernel.Kernel) (Code, error) {
+	if l.beforeCompile != nil {
+		l.beforeCompile()
+	}
 	if k.Name == "bug" {
 		panic("a bug")
 	} else if l.compileErr != nil {
@@ -281,4 +287,18 @@ func TestGuardCatchesAStrayWrite(t *testing.T) {
 	if _, err := r.launch(t.Context(), r.load(planOf(nil, step)), in, false); err == nil || !strings.Contains(err.Error(), "wrote past") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestKernelsCompileInParallel(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	r, meet := newRig(t, Config{}), make(chan struct{})
+	r.ledger.beforeCompile = func() {
+		select {
+		case meet <- struct{}{}:
+		case <-meet:
+		case <-time.After(30 * time.Second): // only turns a hang into a failure
+			t.Error("a kernel was compiled alone")
+		}
+	}
+	r.load(planOf(nil, adding(1, 1, 0), adding(2, 1, 1)))
 }

@@ -29,12 +29,18 @@ var clients = struct {
 	byKey map[string]*client
 }{byKey: map[string]*client{}}
 
-func acquireClient(p *plugin, given map[string]any) (*client, error) {
+// withDefaults keeps a GPU's plugin from taking most of its memory at once, unless the caller asks for that.
+func withDefaults(gpu bool, given map[string]any) map[string]any {
 	options := map[string]any{}
-	if p.gpu {
+	if gpu {
 		options["preallocate"] = false
 	}
 	maps.Copy(options, given)
+	return options
+}
+
+func acquireClient(p *plugin, given map[string]any) (*client, error) {
+	options := withDefaults(p.gpu, given)
 	key := fmt.Sprintf("%p %#v", p, options)
 
 	clients.Lock()
