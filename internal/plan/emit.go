@@ -72,6 +72,7 @@ func (e *emitter) finish(groups, flops int) {
 
 func (e *emitter) close(groups, flops int) launch {
 	e.launch.Kernel, e.launch.Groups, e.launch.Flops = e.b.Finish(), groups, flops
+	e.launch.Label, e.launch.DType = e.p.label(e.group, e.launch.Kernel.Name)
 	for _, buf := range e.launch.buffers {
 		e.launch.Bytes += buf.bytes()
 	}

@@ -2,7 +2,10 @@
 // each fused group from the target's limits, and shares memory between results that are never live together.
 package plan
 
-import "github.com/axle/axle/internal/kernel"
+import (
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/kernel"
+)
 
 // Plan is a graph ready to run. Its steps name buffers by slot.
 type Plan struct {
@@ -41,4 +44,8 @@ type Step struct {
 
 	// Bytes and Flops estimate the memory traffic and arithmetic of the whole launch.
 	Bytes, Flops int
+
+	// Label names a launch in a profile, and DType, if it has one, is that of its main operands.
+	Label string
+	DType dtype.T
 }

@@ -23,7 +23,7 @@ func (p *Plan) String() string {
 		if s.Kernel == nil {
 			fmt.Fprintf(&w, "  copy slot %d to slot %d", s.Buffers[1], s.Buffers[0])
 		} else {
-			fmt.Fprintf(&w, "  %s: %d groups of %d lanes, slots %v", s.Kernel.Name, s.Groups, s.Kernel.Lanes, s.Buffers)
+			fmt.Fprintf(&w, "  %s: %d groups of %d lanes, slots %v", s.Label, s.Groups, s.Kernel.Lanes, s.Buffers)
 		}
 		if s.Once {
 			w.WriteString(", once")
