@@ -17,22 +17,32 @@ import (
 func benchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bench [MODEL]",
-		Short: "Measure a device's bandwidth, matmul speed and latency, or a model's latency",
+		Short: "Measure a device's bandwidth, matmul speed and latency, or a model's latency and kernels",
 		Args:  cobra.MaximumNArgs(1),
 	}
 	spec, files, flags := deviceFlag(cmd), inputFlag(cmd), modelFlags(cmd)
 	budget := cmd.Flags().Duration("time", 400*time.Millisecond, "how long to time each figure; more also allows larger sizes")
+	trace := cmd.Flags().String("trace", "", "write a model's launches to a `file` that Perfetto opens")
+	check := cmd.Flags().Bool("check", true, "compare a model's outputs with a second engine's")
+	withPeaks := cmd.Flags().Bool("peaks", true, "measure the device's bandwidth and arithmetic, to give each kernel's share of them")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *budget <= 0 {
 			return wrongCall{fmt.Errorf("--time is %v; it must be positive", *budget)}
 		}
 		if len(args) == 1 {
 			return withModel(*spec, args[0], flags, func(d *axle.Device, m *model.Model) error {
-				return benchModel(cmd, d, m, *files, *budget)
+				b := modelBench{device: d, model: m, files: *files, budget: *budget, trace: *trace, peaks: *withPeaks}
+				if *check {
+					b.reload = func(other *axle.Device) (*model.Model, error) {
+						options, _ := flags() // they have passed once
+						return model.Load(other, args[0], options...)
+					}
+				}
+				return b.run(cmd)
 			})
 		}
-		if len(*files) > 0 {
-			return wrongCall{errors.New("--input is for a model, and none is given")}
+		if len(*files) > 0 || *trace != "" {
+			return wrongCall{errors.New("--input and --trace are for a model, and none is given")}
 		}
 		d, err := openDevice(*spec)
 		if err != nil {

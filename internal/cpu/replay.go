@@ -30,29 +30,54 @@ func (b *backend) Prepare(steps []plan.Step, codes []driver.Code, _ []int) (driv
 	return r, nil
 }
 
-func (b *backend) Run(ctx context.Context, r driver.Replay, slots []driver.Block) (err error) {
+func (b *backend) Run(ctx context.Context, r driver.Replay, slots []driver.Block) error {
+	return b.run(ctx, r.(replay), slots, nil)
+}
+
+func (b *backend) HasClock() bool { return true }
+
+func (b *backend) Time(ctx context.Context, r driver.Replay, slots []driver.Block, done func([]driver.Span)) error {
+	spans := make([]driver.Span, len(r.(replay)))
+	err := b.run(ctx, r.(replay), slots, spans)
+	if err == nil {
+		done(spans)
+	}
+	return err
+}
+
+// run fills spans, unless that is nil.
+func (b *backend) run(ctx context.Context, steps replay, slots []driver.Block, spans []driver.Span) (err error) {
 	start := now()
 	t := b.newTask(ctx)
-	steps := r.(replay)
 	for i := 0; i < len(steps) && err == nil; i++ {
 		s := &steps[i]
-		if s.code == nil {
-			if dst, src := slots[s.buffers[0]], slots[s.buffers[1]]; dst != src {
-				err = b.copy(ctx, b.Bytes(dst), b.Bytes(src))
-			}
+		if s.code == nil && slots[s.buffers[0]] == slots[s.buffers[1]] {
 			continue
 		}
-		t.buffers = t.buffers[:0]
-		for _, slot := range s.buffers {
-			t.buffers = append(t.buffers, b.Bytes(slots[slot]))
+		if spans == nil {
+			err = b.step(t, s, slots)
+		} else {
+			spans[i].Start = now()
+			err = b.step(t, s, slots)
+			spans[i].End = now()
 		}
-		t.code, t.params = s.code, s.params
-		err = b.workers.do(t, s.groups, s.cost)
 	}
 	b.putTask(t)
 	b.counters.Submits.Add(1)
 	b.counters.DeviceTime.Add(int64(now() - start))
 	return err
+}
+
+func (b *backend) step(t *task, s *step, slots []driver.Block) error {
+	if s.code == nil {
+		return b.copy(t.ctx, b.Bytes(slots[s.buffers[0]]), b.Bytes(slots[s.buffers[1]]))
+	}
+	t.buffers = t.buffers[:0]
+	for _, slot := range s.buffers {
+		t.buffers = append(t.buffers, b.Bytes(slots[slot]))
+	}
+	t.code, t.params = s.code, s.params
+	return b.workers.do(t, s.groups, s.cost)
 }
 
 func (b *backend) newTask(ctx context.Context) *task {

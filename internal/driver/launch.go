@@ -87,7 +87,7 @@ func (p *program) run(ctx context.Context, pass *pass, blocks []Block) error {
 				return err
 			}
 		}
-		if err := backend.Run(ctx, pass.replay, blocks); err != nil {
+		if err := p.device.start(ctx, pass, blocks); err != nil {
 			return err
 		}
 		if p.device.counters.Launches.Add(pass.launches); p.control == 0 {

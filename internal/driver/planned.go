@@ -42,6 +42,8 @@ type planned struct {
 	frames   sync.Pool
 	kept     keptBuffers
 
+	observers observers
+
 	// holders counts the device itself until Close, and each export. The last one closes the backend.
 	holders atomic.Int64
 

@@ -31,6 +31,7 @@ type pass struct {
 	replay   Replay // nil if there is nothing to do
 	temps    []int  // the slots it needs beyond the inputs and outputs
 	launches int64
+	work     []Work // by step
 }
 
 func (d *planned) Load(pl *plan.Plan) (Program, error) {
@@ -67,6 +68,7 @@ func (p *program) prepare(all []plan.Step, once bool) (pass, error) {
 			continue
 		}
 		steps, code = append(steps, s), append(code, nil)
+		result.work = append(result.work, workOf(s))
 		if s.Kernel != nil {
 			code[len(code)-1] = p.code[i].code
 			result.launches++

@@ -45,6 +45,22 @@ func Measure(ctx context.Context, d *axle.Device, budget time.Duration, starting
 	return figures, nil
 }
 
+// Bandwidth spends about budget on finding the GB/s of d's memory.
+func Bandwidth(ctx context.Context, d *axle.Device, budget time.Duration) (float64, error) {
+	return rateOf(ctx, d, "add", budget)
+}
+
+// Arithmetic is Bandwidth for the GFLOP/s of a large product of Float32 or Float16 matrices.
+func Arithmetic(ctx context.Context, d *axle.Device, dt axle.DType, budget time.Duration) (float64, error) {
+	return rateOf(ctx, d, "matmul "+dt.String(), budget)
+}
+
+func rateOf(ctx context.Context, d *axle.Device, name string, budget time.Duration) (float64, error) {
+	w := workloads[slices.IndexFunc(workloads, func(w workload) bool { return w.name == name })]
+	f, err := w.measure(ctx, d, budget)
+	return f.Rate, err
+}
+
 // measure doubles the size until a run is long enough to hide its overhead and to leave the caches,
 // so that one table suits a laptop's core and a server's GPU.
 func (w workload) measure(ctx context.Context, d *axle.Device, budget time.Duration) (Figure, error) {

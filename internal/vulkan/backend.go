@@ -32,6 +32,7 @@ type backend struct {
 	cache *pipelineCache
 
 	accesses []access // reused from command to command, under the queue's lock
+	clock    clock    // of profiles, under the queue's lock
 
 	scheduling sync.Mutex
 	runs       uint64 // guarded by scheduling
@@ -98,12 +99,10 @@ func (b *backend) Free(freed driver.Block) {
 
 // Wait implements driver.Backend.
 func (b *backend) Wait(ctx context.Context) error {
-
 	if err := b.queue.drain(ctx); err != nil {
 		return err
 	}
 	return b.instance.Complaints()
-
 }
 
 // Trim implements driver.Backend.

@@ -213,9 +213,9 @@ func (q *queue) time(timer int) {
 		return
 	}
 	if start, stop, ok := q.dev.ReadTimer(timer); ok {
-		mask := uint64(1)<<q.dev.TimestampBits - 1
+		mask := tickMask(q.dev)
 		ticks := min((stop-start)&mask, (stop-q.clock)&mask)
-		q.counters.DeviceTime.Add(int64(float64(ticks) * float64(q.dev.Properties.Limits.TimestampPeriod)))
+		q.counters.DeviceTime.Add(int64(tickTime(q.dev, ticks)))
 		q.clock = stop
 	}
 }

@@ -17,6 +17,7 @@ type replay struct {
 	backend *backend
 	tasks   []task // in the plan's order
 	sizes   []int
+	steps   int
 
 	// These are guarded by backend.scheduling. Slots that were one block in any run stay joined,
 	// so the schedule changes only in the first few runs, as donations are seen.
@@ -33,18 +34,18 @@ func (r *replay) copied(step *plan.Step) int {
 
 // Prepare implements driver.Backend.
 func (b *backend) Prepare(steps []plan.Step, codes []driver.Code, sizes []int) (driver.Replay, error) {
-	r := &replay{backend: b, sizes: slices.Clone(sizes), storage: make([]int, len(sizes))}
+	r := &replay{backend: b, steps: len(steps), sizes: slices.Clone(sizes), storage: make([]int, len(sizes))}
 	for slot := range r.storage {
 		r.storage[slot] = slot
 	}
 	for i, step := range steps {
 		if step.Kernel == nil {
 			if size := r.copied(&step); size > 0 {
-				r.tasks = append(r.tasks, task{step: &step, cost: b.speed.cost(2*size, 0)})
+				r.tasks = append(r.tasks, task{step: &step, index: i, cost: b.speed.cost(2*size, 0)})
 			}
 			continue
 		}
-		t := task{step: &step, code: codes[i].(*code), cost: b.speed.cost(step.Bytes, step.Flops)}
+		t := task{step: &step, index: i, code: codes[i].(*code), cost: b.speed.cost(step.Bytes, step.Flops)}
 		if t.words() > tableWords {
 			return nil, fault.New(fault.ErrUnsupported, "a kernel has %d buffers and parameters, and the limit is %d", t.words(), tableWords)
 		}
@@ -76,7 +77,9 @@ func (b *backend) Run(ctx context.Context, prepared driver.Replay, slots []drive
 		if rec := r.recordingOf(s); rec != nil {
 			rec.enqueue(q, s, slots)
 		} else {
-			r.enqueue(s, slots)
+			for j := range s.tasks {
+				r.enqueue(&s.tasks[j], slots)
+			}
 		}
 		q.open.cost += s.cost
 		b.counters.RecordTime.Add(int64(time.Since(start)))
@@ -114,37 +117,34 @@ func (r *replay) scheduleFor(slots []driver.Block) []segment {
 	return r.schedule
 }
 
-// enqueue records a segment straight into the open batch.
-func (r *replay) enqueue(s *segment, slots []driver.Block) {
+// enqueue records a task straight into the open batch, and reports whether there was anything to do.
+func (r *replay) enqueue(t *task, slots []driver.Block) bool {
 	b, q := r.backend, r.backend.queue
-	for i := range s.tasks {
-		t := &s.tasks[i]
-		uses := b.accesses[:0]
-		for j, slot := range t.step.Buffers {
-			uses = append(uses, access{slots[slot].(*block), t.writes(j)})
-		}
-		b.accesses = uses
-		if t.code == nil && uses[0].block == uses[1].block {
-			continue
-		}
-		c := q.command(uses...)
-		switch {
-		case c == 0:
-			return
-		case t.code == nil:
-			dst, src := uses[0].block, uses[1].block
-			b.dev.Copy(c, dst.buffer, dst.offset, src.buffer, src.offset, r.copied(t.step))
-		default:
-			batch := q.open
-			table := batch.tables.words()[batch.tablesUsed:]
-			for j, use := range uses {
-				table[j] = use.block.address()
-			}
-			copy(table[len(uses):], t.step.Params)
-			t.dispatch(b.dev, c, batch.tables.address()+8*uint64(batch.tablesUsed))
-			batch.tablesUsed += t.words()
-		}
+	uses := b.accesses[:0]
+	for j, slot := range t.step.Buffers {
+		uses = append(uses, access{slots[slot].(*block), t.writes(j)})
 	}
+	b.accesses = uses
+	if t.code == nil && uses[0].block == uses[1].block {
+		return false
+	}
+	c := q.command(uses...)
+	switch {
+	case c == 0:
+	case t.code == nil:
+		dst, src := uses[0].block, uses[1].block
+		b.dev.Copy(c, dst.buffer, dst.offset, src.buffer, src.offset, r.copied(t.step))
+	default:
+		batch := q.open
+		table := batch.tables.words()[batch.tablesUsed:]
+		for j, use := range uses {
+			table[j] = use.block.address()
+		}
+		copy(table[len(uses):], t.step.Params)
+		t.dispatch(b.dev, c, batch.tables.address()+8*uint64(batch.tablesUsed))
+		batch.tablesUsed += t.words()
+	}
+	return c != 0
 }
 
 func (t *task) dispatch(dev *vk.Device, c vk.CommandBuffer, table uint64) {

@@ -41,6 +41,7 @@ func (s speed) cost(bytes, flops int) time.Duration {
 // task is a launch, a part of a long one, or if code is nil a copy.
 type task struct {
 	step  *plan.Step
+	index int // of the step
 	code  *code
 	grid  vk.Grid
 	cost  time.Duration
