@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/axle/axle/internal/need"
 )
 
 func text(s string, then error) func(io.Writer) error {
@@ -35,9 +37,10 @@ func TestFailureLeavesTheOldFileAndNothingElse(t *testing.T) {
 
 func TestFollowsLinkAndKeepsPermissions(t *testing.T) {
 	path, link := filepath.Join(t.TempDir(), "f"), filepath.Join(t.TempDir(), "link")
-	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Symlink(path, link)); err != nil {
-		t.Skip(err)
+	if err := os.WriteFile(path, nil, 0o600); err != nil {
+		t.Fatal(err)
 	}
+	need.Symlink(t, path, link)
 	before, _ := os.Stat(path)
 	if err := Write(link, text("new", nil)); err != nil {
 		t.Fatal(err)

@@ -28,6 +28,18 @@ func required(name string) bool {
 	return false
 }
 
+// Symlink makes name a symbolic link to target, or ends the test as Missing does, under the name "symlink".
+func Symlink(t testing.TB, target, name string) {
+	t.Helper()
+	err := os.Symlink(target, name)
+	if err == nil {
+		_, err = os.Readlink(name) // Wine reports success and makes nothing
+	}
+	if err != nil {
+		Missing(t, "symlink", err.Error())
+	}
+}
+
 // findModules locates modules without importing them, which takes seconds for the large ones.
 const findModules = `import importlib.util, sys
 print(" ".join(m for m in sys.argv[1:] if importlib.util.find_spec(m) is None), end="")`

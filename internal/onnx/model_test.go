@@ -14,6 +14,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/need"
 	"github.com/axle/axle/model"
 )
 
@@ -111,9 +112,10 @@ func TestExternalDataStaysInTheModelsFolder(t *testing.T) {
 	d, root := devicetest.Open(t, "cpu"), t.TempDir()
 	link := func(target string, path ...string) string {
 		name := write(t, nil, path...)
-		if err := errors.Join(os.Remove(name), os.Symlink(target, name)); err != nil {
-			t.Skip(err)
+		if err := os.Remove(name); err != nil {
+			t.Fatal(err)
 		}
+		need.Symlink(t, target, name)
 		return name
 	}
 	using := func(location string, more ...string) proto {
