@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"math/bits"
 	"slices"
 
 	"github.com/axle/axle/internal/dtype"
@@ -9,7 +8,7 @@ import (
 )
 
 // emitter writes one launch of a group. Schedules lay out the loops and ask it for values.
-// This file has its parameters, index arithmetic and memory accesses; value.go has the expressions.
+// This file has its memory accesses; address.go has its parameters and index arithmetic, and value.go the expressions.
 type emitter struct {
 	*algebra
 	b       *kernel.Builder
@@ -21,11 +20,12 @@ type emitter struct {
 	mems     map[binding]kernel.MemID
 	params   map[param]uint64
 	computed map[*index]kernel.Value
+	divided  map[division][2]kernel.Value
 	vectors  map[access][]kernel.Value
 	values   map[use]kernel.Value
 	bound    map[*stage]kernel.Value
 
-	ahead kernel.Value // unless None, a load from a large buffer also prefetches this many elements on
+	ahead int // unless zero, a load from a large buffer also prefetches this many elements on
 
 	streams bool // large results are written in order, in runs that suit streamLargeResults
 }
@@ -34,12 +34,6 @@ type emitter struct {
 type binding struct {
 	buf *buffer
 	as  dtype.T
-}
-
-type param struct {
-	dtype dtype.T
-	bits  uint64
-	role  int // parameters in different roles stay apart when their values happen to be equal
 }
 
 type access struct {
@@ -55,7 +49,7 @@ func (p *planner) newEmitter(g *group, name string, lanes int) *emitter {
 	e := &emitter{
 		algebra: newAlgebra(), b: kernel.NewBuilder(name, lanes), p: p, group: g, intType: dtype.Int32,
 		mems: make(map[binding]kernel.MemID), params: make(map[param]uint64),
-		computed: make(map[*index]kernel.Value), vectors: make(map[access][]kernel.Value),
+		computed: make(map[*index]kernel.Value), divided: make(map[division][2]kernel.Value), vectors: make(map[access][]kernel.Value),
 		values: make(map[use]kernel.Value), bound: make(map[*stage]kernel.Value),
 	}
 	if slices.ContainsFunc(g.stages, func(s *stage) bool { return s.extent >= narrowIndexLimit }) {
@@ -93,46 +87,6 @@ func (e *emitter) mem(buf *buffer, as dtype.T) kernel.MemID {
 	return id
 }
 
-func (e *emitter) param(p param) kernel.Value {
-	if e.p.team != nil && p.role != roleNumber { // such a kernel runs long enough to repay fixed sizes
-		return e.b.Bits(p.dtype, p.bits)
-	}
-	id, ok := e.params[p]
-	if !ok {
-		id = e.b.DeclareParam(p.dtype)
-		e.params[p] = id
-		e.launch.Params = append(e.launch.Params, p.bits)
-	}
-	return e.b.Emit(kernel.Instr{Op: kernel.Param, Type: p.dtype, Imm: id})
-}
-
-const (
-	roleStride = iota
-	roleNumber
-	roleOffset
-	roleMultiplier
-	roleShift
-	roleSize // and up, one for each call of size
-)
-
-// fixed is an integer that is part of the kernel.
-func (e *emitter) fixed(n int) kernel.Value { return e.b.Int(e.intType, n) }
-
-// size is an integer that the kernel gets at launch.
-func (e *emitter) size(n int) kernel.Value {
-	return e.param(param{e.intType, e.intType.FromInt(int64(n)), roleSize + len(e.params)})
-}
-
-// stride is size, shared among equal values, and fixed if it could be a vector's width.
-func (e *emitter) stride(n int) kernel.Value {
-	if isWidth(n) {
-		return e.fixed(n)
-	}
-	return e.param(param{e.intType, e.intType.FromInt(int64(n)), roleStride})
-}
-
-func isWidth(n int) bool { return n == 1 || n == 2 || n == 4 || n == 8 }
-
 func (e *emitter) add(x, y kernel.Value) kernel.Value  { return e.b.Op(kernel.Add, x, y) }
 func (e *emitter) sub(x, y kernel.Value) kernel.Value  { return e.b.Op(kernel.Sub, x, y) }
 func (e *emitter) mul(x, y kernel.Value) kernel.Value  { return e.b.Op(kernel.Mul, x, y) }
@@ -149,67 +103,6 @@ func (e *emitter) both(x, y kernel.Value) kernel.Value {
 		return x
 	}
 	return e.b.Op(kernel.And, x, y)
-}
-
-// splitBits divides x by the fixed power of two n.
-func (e *emitter) splitBits(x kernel.Value, n int) (quotient, remainder kernel.Value) {
-	return e.b.Op(kernel.Shr, x, e.fixed(bits.TrailingZeros(uint(n)))), e.b.Op(kernel.And, x, e.fixed(n-1))
-}
-
-// divide divides x, which is not negative, by a size that the kernel gets at launch.
-// In 32 bits it multiplies by the reciprocal, as integer division is slow on every device.
-func (e *emitter) divide(x kernel.Value, n int) (quotient, remainder kernel.Value) {
-	b := e.b
-	if e.intType == dtype.Int64 {
-		quotient = b.Op(kernel.Div, x, e.stride(n))
-	} else {
-		shift := bits.Len(uint(n - 1))
-		multiplier := uint64(1<<32*(1<<shift-n)/n + 1)
-		u := b.Bitcast(dtype.Uint32, x)
-		high := b.Op(kernel.MulHi, u, e.param(param{dtype.Uint32, multiplier, -2*n - roleMultiplier}))
-		quotient = b.Bitcast(dtype.Int32, b.Op(kernel.Shr, e.add(high, u), e.param(param{dtype.Uint32, uint64(shift), -2*n - roleShift})))
-	}
-	return quotient, e.sub(x, e.mul(quotient, e.stride(n)))
-}
-
-// compute emits an index.
-func (e *emitter) compute(ix *index) kernel.Value {
-	if v, ok := e.computed[ix]; ok && e.b.Visible(v) {
-		return v
-	}
-	sum, constant := e.fixed(0), e.fixed(0)
-	if ix.offset != 0 {
-		sum = e.param(param{e.intType, e.intType.FromInt(int64(ix.offset)), roleOffset})
-	}
-	for _, t := range ix.terms {
-		v := e.mul(e.computeAtom(t.atom), e.stride(t.times))
-		if t.kind == element {
-			constant = e.add(constant, v)
-		} else {
-			sum = e.add(sum, v)
-		}
-	}
-	sum = e.add(sum, constant)
-	e.computed[ix] = sum
-	return sum
-}
-
-func (e *emitter) computeAtom(a *atom) kernel.Value {
-	switch a.kind {
-	case variable:
-		return a.value
-	case element:
-		return e.fixed(a.by)
-	}
-	divide := e.divide
-	if isWidth(a.by) {
-		divide = e.splitBits
-	}
-	q, r := divide(e.compute(a.of), a.by)
-	if a.kind == quotient {
-		return q
-	}
-	return r
 }
 
 // needed drops a guard that an access at ix to size elements can do without.
@@ -231,14 +124,15 @@ func (e *emitter) load(buf *buffer, ix *index, guard kernel.Value) kernel.Value 
 	guard = needed(guard, ix, buf.size)
 	base, place, width, ok := e.aligned(ix)
 	if !ok || buf.size%width != 0 || width*buf.dtype.Size() > maxVectorBytes {
-		if e.ahead != kernel.None && buf.bytes() > cpuCached {
-			e.b.Prefetch(mem, e.add(e.compute(ix), e.ahead))
+		at := e.address(mem, ix, 1)
+		if e.ahead != 0 && buf.bytes() > cpuCached {
+			e.b.Prefetch(mem, e.add(at, e.integer(e.ahead, roleAhead, 0)))
 		}
-		return e.b.Load(mem, e.compute(ix), guard)
+		return e.b.Load(mem, at, guard)
 	}
 	key := access{buf, base, guard}
 	if vec := e.vectors[key]; len(vec) != width || !e.b.Visible(vec[0]) {
-		e.vectors[key] = e.b.LoadVec(mem, e.compute(base), guard, width)
+		e.vectors[key] = e.b.LoadVec(mem, e.address(mem, base, width), guard, width)
 	}
 	return e.vectors[key][place]
 }
@@ -257,11 +151,11 @@ func (e *emitter) store(buf *buffer, r run, xs []kernel.Value) {
 	}
 	mem := e.mem(buf, buf.dtype)
 	if base := e.vectorAt(r.at); base != nil && len(xs)*buf.dtype.Size() <= maxVectorBytes {
-		e.b.StoreVec(mem, e.compute(base), r.guard, xs...)
+		e.b.StoreVec(mem, e.address(mem, base, len(xs)), r.guard, xs...)
 		return
 	}
 	for i, ix := range r.at {
-		e.b.Store(mem, e.compute(ix), r.guard, xs[i])
+		e.b.Store(mem, e.address(mem, ix, 1), r.guard, xs[i])
 	}
 }
 

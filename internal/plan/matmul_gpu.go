@@ -110,7 +110,7 @@ type edge struct {
 // edgeAt returns vector number v, of the given width, along a side of the given size.
 func (e *emitter) edgeAt(v kernel.Value, size, width int) edge {
 	count := size / width
-	end := e.param(param{e.intType, uint64(count), roleStride})
+	end := e.integer(count, roleBound, size)
 	clamped := e.b.Op(kernel.Min, v, e.sub(end, e.fixed(1)))
 	return edge{e.vector(e.variable(clamped, count, false), width), e.less(v, end)}
 }

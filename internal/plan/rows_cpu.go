@@ -180,6 +180,6 @@ func (p *planner) lanePerRow(j rowJob) {
 
 // prefetching makes loads from large buffers also ask for a later element, until stop is called.
 func (e *emitter) prefetching(distance int) (stop func()) {
-	e.ahead = e.size(distance)
-	return func() { e.ahead = kernel.None }
+	e.ahead = distance
+	return func() { e.ahead = 0 }
 }

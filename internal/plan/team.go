@@ -211,7 +211,7 @@ func (t *team) write(g *graph.Graph) *Plan {
 	row, exists := e.groupID(), kernel.None
 	if lane := e.lane(); t.group > t.lanes {
 		row = e.add(e.mul(row, e.fixed(t.group)), lane)
-		count := e.param(param{e.intType, uint64(t.count), roleNumber})
+		count := e.param(param{e.intType, uint64(t.count), roleNumber, 0})
 		exists = e.less(row, count)
 		row = b.Op(kernel.Min, row, e.sub(count, e.fixed(1)))
 	}
@@ -227,7 +227,7 @@ func (t *team) write(g *graph.Graph) *Plan {
 	if exists != kernel.None {
 		first = b.Select(exists, first, t.word(finished))
 	}
-	t.counter, t.budget = b.Var(first), b.Var(e.param(param{dtype.Int32, uint64(t.allowance()), roleNumber}))
+	t.counter, t.budget = b.Var(first), b.Var(e.param(param{dtype.Int32, uint64(t.allowance()), roleNumber, 0}))
 	control, counters := newBuffer(dtype.Int32, 2), newBuffer(dtype.Int32, t.count)
 	if t.sliced {
 		t.resume(control, counters, exists)

@@ -108,7 +108,7 @@ func (e *emitter) below(ix *index, bound int) kernel.Value {
 	if base, _, width, ok := e.aligned(ix); ok && bound%width == 0 {
 		ix = base
 	}
-	return e.less(e.compute(ix), e.param(param{e.intType, uint64(bound), roleOffset}))
+	return e.less(e.compute(ix), e.integer(bound, roleBound, 0))
 }
 
 // number is a constant of the program. All but the commonest are launch parameters,
@@ -118,7 +118,7 @@ func (e *emitter) number(dt dtype.T, bits uint64) kernel.Value {
 	case 0, 0.5, 1, 2, math.Inf(1):
 		return e.literal(dt, bits)
 	}
-	return e.param(param{dt.Wide(), widen(dt, bits), roleNumber})
+	return e.param(param{dt.Wide(), widen(dt, bits), roleNumber, 0})
 }
 
 // literal is a constant that is part of the kernel.
