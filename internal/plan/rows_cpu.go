@@ -11,6 +11,7 @@ const (
 	cpuLongestColumn = 1 << 10 // the same for interleaved rows, of which a group takes many
 	cpuColumnPiece   = 1 << 8
 	cpuWays          = 4
+	cpuManyRows      = 256
 	cpuCached        = 2 << 20 // bytes; a larger buffer is not in a core's own caches
 	cpuAhead         = 512     // elements; hardware prefetchers do poorly on short or masked runs
 	cpuLongestKept   = 1 << 15 // rows up to this length keep a few costly values from one pass to the next
@@ -37,11 +38,19 @@ func (p *planner) interleaved(s space) bool {
 
 func (p *planner) rowsCPU(j rowJob) {
 	s := j.space
-	if p.interleaved(s) || p.tooShort(j.group, s.length) && (s.length <= 2 || p.target.VectorBytes == 0) {
+	if length := p.nominalLength(s); p.interleaved(s) || p.tooShort(j.group, length) && (length <= 2 || p.target.VectorBytes == 0) {
 		p.lanePerRow(j)
 	} else {
 		p.lanesAlongRow(j)
 	}
+}
+
+// nominalLength is the length that a space's schedule is chosen for. Only many short rows repay a kernel of their own.
+func (p *planner) nominalLength(s space) int {
+	if s.rows() <= cpuManyRows {
+		return max(s.length, 2*min(p.target.MaxLanes, interpreterSpan))
+	}
+	return s.length
 }
 
 // joinedLanes is cpuLanes for lanes that are joined at the end. An interpreter pays for that lane by lane.
@@ -55,11 +64,13 @@ func (p *planner) joinedLanes(g *group, length int) int {
 // lanesAlongRow walks one row at a time, a vector at a step.
 func (p *planner) lanesAlongRow(j rowJob) {
 	s := j.space
-	lanes := p.joinedLanes(j.group, s.length)
+	nominal := p.nominalLength(s)
+	lanes := p.joinedLanes(j.group, nominal)
 	e := p.newEmitter(j.group, "reduce", lanes)
 	e.streams = fillsLines(s.length)
 	ways := 1
-	if p.target.VectorBytes > 0 && j.cost <= 2*cpuUnrollCost && j.reductions <= 2 && s.length >= 2*cpuWays*lanes {
+	if p.target.VectorBytes > 0 && j.cost <= 2*cpuUnrollCost && j.reductions <= 2 && s.length >= 2*cpuWays*lanes &&
+		max(s.rows(), s.length) > cpuManyRows {
 		ways = cpuWays
 	}
 	length := ceilDiv(ceilDiv(s.length, j.pieces), lanes*ways) * lanes * ways
@@ -83,13 +94,13 @@ func (p *planner) lanesAlongRow(j rowJob) {
 				for i, r := range runs {
 					visits[i] = visit{run: run{[]*index{e.alongRow(s, row, r.at[0])}, r.guard}, way: i}
 				}
-				if s.length <= lanes || s.length > cpuLongestKept {
+				if nominal <= lanes || s.length > cpuLongestKept {
 					step(visits)
 					return
 				}
 				j.keepingRows(e, kept, passes, runs, visits, step)
 			}
-			if s.length <= lanes { // without loops, the processor overlaps one row with the next
+			if nominal <= lanes { // without loops, the processor overlaps one row with the next
 				take([]run{{[]*index{e.variable(e.lane(), s.length, true)}, e.less(e.lane(), end)}})
 				return
 			}

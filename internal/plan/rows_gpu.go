@@ -14,6 +14,11 @@ const (
 	mostPieces    = 1 << 12
 	walkUnroll    = 4
 	widestGroup   = 1024
+
+	// Up to this many positions, a launch takes little more than its latency, however loosely the kernel fits.
+	// So rows are padded to a power of two, and to at least looseLength, which lets most lengths share a kernel.
+	looseSpace  = 1 << 18
+	looseLength = 128
 )
 
 // gpuRows arranges a group's lanes as [rows along beside]: along of them share each row. If the rows'
@@ -21,10 +26,19 @@ const (
 type gpuRows struct {
 	lanes, along, beside int
 	width                int // of the vectors, which lie along a row unless rows are interleaved
+	padded               int // the length that the kernel has room for, if that is chosen loosely
 }
 
 func (p *planner) arrangeRows(s space, perLane int) gpuRows {
 	lanes := min(gpuLanes, p.target.MaxLanes)
+	if padded := max(ceilPow2(s.length), looseLength); s.rows()*padded <= looseSpace && padded <= walkUnroll*min(widestGroup, p.target.MaxLanes) {
+		r := gpuRows{along: padded / walkUnroll, beside: 1, width: 1, padded: padded}
+		if r.lanes = max(lanes, r.along); s.inner > 1 {
+			r.along = min(r.along, lanes/8)
+			r.lanes, r.beside = lanes, lanes/r.along
+		}
+		return r
+	}
 	if s.inner == 1 {
 		width := gcd(perLane, s.length)
 		vectors := s.length / width
@@ -34,7 +48,7 @@ func (p *planner) arrangeRows(s space, perLane int) gpuRows {
 			(along*heldElements < s.length || along < lanes && along*s.outer < lanesToFill*p.target.Units/4) {
 			along *= 2
 		}
-		return gpuRows{max(lanes, along), along, 1, width}
+		return gpuRows{lanes: max(lanes, along), along: along, beside: 1, width: width}
 	}
 	r := gpuRows{lanes: lanes, width: 1}
 	if s.rows()*s.length >= perLane*lanesToFill*p.target.Units*walkUnroll {
@@ -111,13 +125,15 @@ func (p *planner) rowsGPU(j rowJob) {
 		rows: []run{{own, exists}}, piece: e.variable(piece, j.pieces, false),
 		first: e.b.Op(kernel.Eq, along, e.fixed(0)), ways: 1, join: r.joiner(e, across),
 	}
-	count := ceilDiv(steps, r.along)
+	count := ceilDiv(max(steps, r.padded), r.along)
 	class := max(ceilPow2(count)/8, 1) // four counts in each octave keep the kernels few
 	count = roundUp(count, class)
 	if j.pieces == 1 && count*r.width <= heldElements && (count == 1 || count*r.width*j.cost <= heldCost) {
 		// With no loop, later passes find the values of earlier ones still in registers.
 		sure := count - class
-		if count*r.along == steps {
+		if r.padded > 0 {
+			sure = 0
+		} else if count*r.along == steps {
 			sure = count
 		}
 		held := visits(along, e.size(steps), count, sure)

@@ -100,7 +100,8 @@ func costOf(n *graph.Node) int {
 // demand says how a node's consumers use it, seen through views.
 type demand struct {
 	uses       int
-	repeated   bool // each element is read many times
+	spread     bool // each element is read more than once
+	repeated   bool // and so often in all that storing it repays a launch
 	multiplied bool // by a MatMul
 	windowed   bool // by overlapping Windows, which multiply the cost of every guard
 }
@@ -120,11 +121,12 @@ func (p *planner) demands(g *graph.Graph, outputs map[*graph.Node]bool) map[*gra
 			if n.Op.Elementwise() && slices.Index(n.In, in) < i {
 				continue
 			}
-			grows := (n.Op == graph.Broadcast || n.Op == graph.Gather || n.Op == graph.Windows) && n.Size() > max(in.Size(), free)
+			grows := (n.Op == graph.Broadcast || n.Op == graph.Gather || n.Op == graph.Windows) && n.Size() > in.Size()
 			d := all[in]
 			all[in] = demand{
 				uses:       d.uses + pass.uses,
-				repeated:   d.repeated || pass.repeated || grows || n.Op == graph.MatMul,
+				spread:     d.spread || pass.spread || grows,
+				repeated:   d.repeated || pass.repeated || grows && n.Size() > free || n.Op == graph.MatMul,
 				multiplied: d.multiplied || pass.multiplied || n.Op == graph.MatMul,
 				windowed:   d.windowed || pass.windowed || n.Op == graph.Windows && pass.multiplied && n.Size() > in.Size(),
 			}
@@ -135,8 +137,9 @@ func (p *planner) demands(g *graph.Graph, outputs map[*graph.Node]bool) map[*gra
 
 // burden is what computing a node takes, down to the nearest stages.
 type burden struct {
-	cost, loads  int
-	afterProduct bool
+	cost, loads    int
+	afterProduct   bool
+	afterReduction bool
 }
 
 func (b burden) cheap(n *graph.Node, d demand) bool {
@@ -172,11 +175,12 @@ func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 		for i, in := range n.In {
 			if !n.Op.Elementwise() || slices.Index(n.In, in) == i {
 				of := burdens[in]
-				b = burden{b.cost + of.cost, b.loads + of.loads, b.afterProduct || of.afterProduct}
+				b = burden{b.cost + of.cost, b.loads + of.loads, b.afterProduct || of.afterProduct, b.afterReduction || of.afterReduction && in.Size() == n.Size()}
 			}
 		}
 		d, k := wanted[n], kindOf(n)
-		shared := (d.uses > 1 || d.repeated) && !isView(n) && !b.cheap(n, d)
+		// What follows from a reduction joins its kernel, so it is a stage at any size.
+		shared := (d.uses > 1 || d.repeated || d.spread && b.afterReduction) && !isView(n) && !b.cheap(n, d)
 		shared = shared || n.Op == graph.Concat && b.loads > smallParts // a chain of them would visit every part for each element
 		shared = shared || d.repeated && !d.multiplied && p.team == nil && scatters(n)
 		if n.Size() > 0 && (k != pointwise || isOutput[n] || shared) {
@@ -184,7 +188,7 @@ func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 			p.analyse(s, n.Op == graph.Param && n.Index >= len(g.Params)-g.Fixed)
 			p.stages = append(p.stages, s)
 			p.stageOf[n] = s
-			b = burden{loads: 1, afterProduct: k == product}
+			b = burden{loads: 1, afterProduct: k == product, afterReduction: k == reduction}
 		}
 		burdens[n] = b
 	}

@@ -113,7 +113,7 @@ func (p *planner) tooShort(g *group, length int) bool {
 }
 
 func (p *planner) sweepCPU(g *group, s sweep, body func(*emitter, []run)) (*emitter, int) {
-	if s.inner == 1 || p.tooShort(g, s.inner) && !s.keepRuns {
+	if s.inner == 1 || p.tooShort(g, s.inner) && s.size > cpuManyRows*s.inner && !s.keepRuns {
 		s.inner = s.size
 	}
 	lanes, rows := p.cpuLanes(g, s.inner), s.size/s.inner
