@@ -14,6 +14,7 @@ import (
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/lazy"
 	"github.com/axle/axle/internal/pjrt"
+	"github.com/axle/axle/internal/plaintext"
 	"github.com/axle/axle/internal/vulkan"
 )
 
@@ -32,9 +33,9 @@ func Open(spec string, opts ...Option) (*Device, error) {
 	}
 	switch {
 	case errors.Is(err, ErrUnavailable):
-		return nil, fmt.Errorf("axle: %s is unavailable: %w", printable(spec), err)
+		return nil, plaintext.Error(fmt.Errorf("axle: %s is unavailable: %w", printable(spec), err))
 	case err != nil:
-		return nil, fmt.Errorf("axle: opening %s: %w", printable(spec), err)
+		return nil, plaintext.Error(fmt.Errorf("axle: opening %s: %w", printable(spec), err))
 	}
 	return &Device{lazy.NewDevice(drv)}, nil
 }

@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/mapped"
 	"github.com/axle/axle/internal/onnx"
+	"github.com/axle/axle/internal/plaintext"
 )
 
 // formats are tried in order, so one with no magic number comes last.
@@ -44,11 +45,11 @@ type engine interface {
 	close() error
 }
 
-// file is a regular file that is not empty.
+// file is a regular file, or a part of one, that is not empty.
 type file struct {
-	path string
-	size int64
-	head []byte // up to headSize bytes of its start
+	path         string
+	offset, size int64  // within the file at path
+	head         []byte // up to headSize bytes of its start
 	io.ReaderAt
 }
 
@@ -59,36 +60,27 @@ var ErrFormat = errors.New("not a model in a known format")
 
 // withFile opens a model file for the length of a call to use, and names the file in any error.
 func withFile(verb, path string, use func(*format, *file) error) error {
-	err := openFile(path, use)
+	r, size, err := mapped.OpenRegular(path)
 	if err == nil {
-		return nil
+		defer r.Close()
+		err = withFormat(&file{path: path, size: size, ReaderAt: r}, use)
 	}
 	if e, ok := err.(*fs.PathError); ok { //nolint:errorlint // only a bare one would repeat the path
 		err = e.Err
 	}
-	return explain(verb+" "+path, err)
+	if err != nil {
+		return explain(verb+" "+path, err)
+	}
+	return nil
 }
 
-func openFile(path string, use func(*format, *file) error) error {
-	// Opening a pipe could block for ever, so its kind is checked first.
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return err
-	case info.IsDir():
-		return errors.New("it is a directory")
-	case !info.Mode().IsRegular():
-		return errors.New("it is not a regular file")
-	case info.Size() == 0:
+// withFormat reads the head of f, and calls use with its format.
+func withFormat(f *file, use func(*format, *file) error) error {
+	if f.size == 0 {
 		return fault.New(ErrFormat, "the file is empty")
 	}
-	r, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	f := &file{path: path, size: info.Size(), head: make([]byte, min(info.Size(), headSize)), ReaderAt: r}
-	if _, err := io.ReadFull(r, f.head); err != nil {
+	f.head = make([]byte, min(f.size, headSize))
+	if _, err := f.ReadAt(f.head, 0); err != nil {
 		return err
 	}
 	if onnx.IsLFSPointer(f.head) {
@@ -104,14 +96,21 @@ func openFile(path string, use func(*format, *file) error) error {
 	return fmt.Errorf("%w (%s)", ErrFormat, strings.Join(names, ", "))
 }
 
-// bytes reads the whole file.
-func (f *file) bytes() ([]byte, error) {
-	data := make([]byte, f.size)
-	_, err := f.ReadAt(data, 0)
-	return data, err
+// withBytes lends use the whole content.
+func (f *file) withBytes(use func(data []byte) error) error {
+	m, err := mapped.Open(f.path)
+	if err != nil {
+		return err
+	}
+	defer m.Close()
+	if int64(len(m.Data)) < f.offset+f.size {
+		return errors.New("the file was cut short while it was being read")
+	}
+	return use(m.Data[f.offset:][:f.size])
 }
 
 // explained is an error from another package of axle, with what was being done put after its prefix.
+// It may quote the file, or what a runtime made of it.
 type explained struct {
 	doing string
 	error
@@ -121,5 +120,5 @@ func explain(doing string, err error) error { return explained{doing, err} }
 
 func (e explained) Unwrap() error { return e.error }
 func (e explained) Error() string {
-	return "axle: " + e.doing + ": " + strings.TrimPrefix(e.error.Error(), "axle: ")
+	return plaintext.Message("axle: " + e.doing + ": " + strings.TrimPrefix(e.error.Error(), "axle: "))
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/plaintext"
 )
 
 // arrange puts inputs in the order of specs, or names every one that is wrong.
@@ -32,9 +33,11 @@ func arrange(specs []Spec, named map[string]*axle.Tensor) ([]*axle.Tensor, error
 		for _, s := range specs {
 			wanted = append(wanted, s.Name)
 		}
+		takes := listOrNone(wanted)
+		slices.Sort(wanted)
 		for _, name := range slices.Sorted(maps.Keys(named)) {
-			if !slices.Contains(wanted, name) {
-				problems = append(problems, fmt.Errorf("the model has no input %q; it takes %s", name, listOrNone(wanted)))
+			if _, known := slices.BinarySearch(wanted, name); !known {
+				problems = append(problems, fmt.Errorf("the model has no input %q; it takes %.1000s", name, takes))
 			}
 		}
 	}
@@ -45,7 +48,11 @@ func listOrNone(names []string) string {
 	if len(names) == 0 {
 		return "none"
 	}
-	return strings.Join(names, ", ")
+	shown := make([]string, len(names))
+	for i, name := range names {
+		shown[i] = plaintext.Name(name)
+	}
+	return strings.Join(shown, ", ")
 }
 
 func (s Spec) check(t *axle.Tensor) error {

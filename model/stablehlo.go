@@ -67,7 +67,7 @@ func exportedModule(f *file) *file {
 	if !valid || !stablehlo.IsBytecode(head) || size > f.size-start {
 		return nil
 	}
-	return &file{path: f.path, size: size, head: head, ReaderAt: io.NewSectionReader(f, start, size)}
+	return &file{path: f.path, offset: start, size: size, head: head, ReaderAt: io.NewSectionReader(f, start, size)}
 }
 
 // inspectStableHLO reads a text's signature with no plugin.
@@ -78,11 +78,11 @@ func inspectStableHLO(f *file, o *options) (Info, error) {
 	if err := onlyMain(o); err != nil {
 		return Info{}, err
 	}
-	text, err := f.bytes()
-	if err != nil {
-		return Info{}, err
-	}
-	params, results, err := stablehlo.Signature(text)
+	var params, results []stablehlo.Type
+	err := f.withBytes(func(text []byte) (err error) {
+		params, results, err = stablehlo.Signature(text)
+		return err
+	})
 	if errors.Is(err, stablehlo.ErrNoSignature) {
 		return Info{}, errMustLoad
 	}
@@ -121,10 +121,7 @@ func loadXLA(d *axle.Device, f *file, o *options, platforms []string,
 	if err := onlyMain(o); err != nil {
 		return nil, Info{}, err
 	}
-	code, err := f.bytes()
-	if err != nil {
-		return nil, Info{}, err
-	}
+	var err error
 	e := &xlaEngine{on: d}
 	if platform, ok := xlaPlatform(d); !ok || platform != platforms[0] {
 		e.owned = true
@@ -137,7 +134,12 @@ func loadXLA(d *axle.Device, f *file, o *options, platforms []string,
 			return nil, Info{}, err
 		}
 	}
-	if e.executable, err = prepare(e.on, code); err != nil {
+	var start []byte
+	if err := f.withBytes(func(code []byte) (err error) {
+		start = bytes.Clone(code[:min(len(code), 64)])
+		e.executable, err = prepare(e.on, code)
+		return err
+	}); err != nil {
 		return nil, Info{}, errors.Join(err, e.close())
 	}
 	specs := func(types []xla.Type) (specs []Spec) {
@@ -147,7 +149,7 @@ func loadXLA(d *axle.Device, f *file, o *options, platforms []string,
 		return specs
 	}
 	info := Info{Engine: e.on.Info().Spec, Inputs: specs(e.executable.Inputs()), Outputs: specs(e.executable.Outputs())}
-	if _, rest, ok := bytes.Cut(code[:min(len(code), 64)], []byte("StableHLO_v")); ok && stablehlo.IsBytecode(code) {
+	if _, rest, ok := bytes.Cut(start, []byte("StableHLO_v")); ok && stablehlo.IsBytecode(start) {
 		version, _, _ := bytes.Cut(rest, []byte{0})
 		info.Details = []Detail{{Name: "StableHLO version", Value: string(version)}}
 	}

@@ -134,7 +134,7 @@ func TestBadFiles(t *testing.T) {
 	_, err := rt.LoadFile(filepath.Join(folder, "absent.bin"))
 	refused(t, err, fs.ErrNotExist, "absent.bin")
 	_, err = rt.LoadFile(folder)
-	refused(t, err, nil, "not a regular file")
+	refused(t, err, nil, "it is a directory")
 	if after := qnn.ReadStats().Contexts; after != before {
 		t.Errorf("the count of contexts went from %+v to %+v", before, after)
 	}

@@ -8,11 +8,12 @@ import (
 	"io"
 	"io/fs"
 	"math"
-	"os"
 	"slices"
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/mapped"
+	"github.com/axle/axle/internal/plaintext"
 	"github.com/axle/axle/internal/tensorfile"
 )
 
@@ -42,29 +43,19 @@ func withFile[T any](verb, path string, use func(io.ReaderAt, int64) (T, error))
 			err = pathError(verb, path, err)
 		}
 	}()
-	// Opening a pipe could block for ever, so its kind is checked first.
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return result, err
-	case info.IsDir():
-		return result, errors.New("it is a directory")
-	case !info.Mode().IsRegular():
-		return result, errors.New("it is not a regular file")
-	}
-	f, err := os.Open(path)
+	f, size, err := mapped.OpenRegular(path)
 	if err != nil {
 		return result, err
 	}
 	defer f.Close()
-	return use(f, info.Size())
+	return use(f, size)
 }
 
 func pathError(verb, path string, err error) error {
 	if e, ok := err.(*fs.PathError); ok { //nolint:errorlint // only a bare one would repeat the path
 		err = e.Err
 	}
-	return fmt.Errorf("axle: %s %s: %w", verb, path, err)
+	return plaintext.Error(fmt.Errorf("axle: %s %s: %w", verb, path, err))
 }
 
 func read(d *axle.Device, r io.ReaderAt, size int64) (map[string]*axle.Tensor, error) {

@@ -4,12 +4,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"unicode"
+	"unicode/utf16"
 
 	"github.com/spf13/cobra"
+
+	"github.com/axle/axle/internal/plaintext"
 )
 
 // report is a command's result. Its exported fields are its JSON.
@@ -20,42 +22,45 @@ type report interface {
 
 // show prints a result to stdout, in the form that --json chooses.
 func show(cmd *cobra.Command, r report) error {
+	var out strings.Builder
+	var err error
+	escape := plaintext.Message
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		encoder := json.NewEncoder(cmd.OutOrStdout())
+		encoder := json.NewEncoder(&out)
 		encoder.SetIndent("", "  ")
 		encoder.SetEscapeHTML(false)
-		return encoder.Encode(r)
+		escape, err = escapeJSON, encoder.Encode(r)
+	} else {
+		columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+		r.text(columns)
+		err = columns.Flush()
 	}
-	var table strings.Builder
-	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
-	r.text(columns)
-	if err := columns.Flush(); err != nil {
-		return err
+	if err == nil {
+		_, err = io.WriteString(cmd.OutOrStdout(), escape(out.String()))
 	}
-	_, err := io.WriteString(cmd.OutOrStdout(), table.String())
 	return err
 }
 
-// printable quotes a name from a file if it is empty, or could steer the terminal or upset a table.
-func printable(name string) string {
-	if quoted := strconv.Quote(name); name == "" || quoted[1:len(quoted)-1] != name {
-		return quoted
-	}
-	return name
-}
-
-// escapeControls does the same for a message, which may have several lines.
-func escapeControls(message string) string {
+// escapeJSON spells as escapes what JSON allows in a string but a terminal would act on.
+func escapeJSON(text string) string {
 	var safe strings.Builder
-	for _, r := range message {
-		if unicode.IsPrint(r) || r == '\n' || r == '\t' {
+	for _, r := range text {
+		if unicode.IsPrint(r) || r == '\n' {
 			safe.WriteRune(r)
-		} else {
-			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&safe, `\u%04x`, unit)
 		}
 	}
 	return safe.String()
 }
+
+// printable quotes a name from a file if it could steer the terminal or upset a table.
+func printable(name string) string { return plaintext.Name(name) }
+
+// escapeControls does the same for a message, which may have several lines.
+func escapeControls(message string) string { return plaintext.Message(message) }
 
 func formatBytes(n int64) string {
 	if n < 1024 {

@@ -11,13 +11,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// hostMemory is the machine's memory or, if that is less, the container's.
+// hostMemory is the machine's memory or, if that is less, the container's or what ulimit allows.
 func hostMemory() int64 {
 	var info unix.Sysinfo_t
 	if unix.Sysinfo(&info) != nil {
 		return 0
 	}
-	return withinCgroups(os.DirFS("/"), int64(info.Totalram)*int64(info.Unit))
+	bytes := uint64(info.Totalram) * uint64(info.Unit) //nolint:unconvert // it has 32 bits on some machines
+	for _, resource := range []int{unix.RLIMIT_DATA, unix.RLIMIT_AS} {
+		if limit := new(unix.Rlimit); unix.Getrlimit(resource, limit) == nil {
+			bytes = min(bytes, limit.Cur)
+		}
+	}
+	return withinCgroups(os.DirFS("/"), int64(bytes))
 }
 
 // withinCgroups lowers bytes to the tightest limit on the process's control group and those above it.

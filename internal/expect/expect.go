@@ -2,8 +2,12 @@
 package expect
 
 import (
+	"fmt"
 	"reflect"
+	"strings"
 	"testing"
+	"unicode"
+	"unicode/utf8"
 )
 
 // Must returns x, and panics if there is an error.
@@ -30,5 +34,16 @@ func Same[T any](t testing.TB, got, want T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %#v, want %#v", got, want)
+	}
+}
+
+// PlainText fails the test if what is printed for a value could steer a terminal.
+func PlainText(t testing.TB, printed any) {
+	t.Helper()
+	text := fmt.Sprint(printed)
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool {
+		return r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp)
+	}) {
+		t.Errorf("not plain text: %.400q", text)
 	}
 }

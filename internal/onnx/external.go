@@ -1,33 +1,43 @@
 package onnx
 
 import (
-	"math"
 	"path/filepath"
 	"strings"
+
+	"github.com/axle/axle/internal/mapped"
 )
+
+// externalFile maps the file that holds a tensor.
+func (f *File) externalFile(s *stored) *mapped.File {
+	if m := f.external[s.location]; m != nil {
+		return m
+	}
+	path := f.resolve(s.location)
+	if f.external[path] == nil {
+		m, err := mapped.Open(path)
+		if err != nil {
+			fail("external data %q: %w", s.location, err)
+		}
+		if f.external[path] = m; IsLFSPointer(m.Data) {
+			fail("external data %q: %s", s.location, LFSAdvice)
+		}
+	}
+	f.external[s.location] = f.external[path]
+	return f.external[path]
+}
 
 // externalData returns the elements of a tensor that is in another file.
 func (f *File) externalData(s *stored) []byte {
 	if !filepath.IsLocal(s.location) {
 		fail("tensor %q is in %q, which is outside the model's folder", s.name, s.location)
 	}
-	path := f.resolve(s.location)
-	data, ok := f.external[path]
-	if !ok {
-		if data = f.mapWhole(path, math.MaxInt); IsLFSPointer(data) {
-			fail("%s: %s", s.location, LFSAdvice)
-		}
-		if f.external == nil {
-			f.external = make(map[string][]byte)
-		}
-		f.external[path] = data
-	}
+	data := f.externalFile(s).Data
 	size := s.bytes()
 	if s.length >= 0 && s.length != size {
 		fail("tensor %q of shape %v takes %d bytes, but its external data has %d", s.name, s.shape, size, s.length)
 	}
 	if s.offset > len(data)-size {
-		fail("%s is cut short: it has %d bytes, and tensor %q takes %d from %d on", s.location, len(data), s.name, size, s.offset)
+		fail("%q is cut short: it has %d bytes, and tensor %q takes %d from %d on", s.location, len(data), s.name, size, s.offset)
 	}
 	return data[s.offset:][:size]
 }
@@ -53,7 +63,7 @@ func (f *File) resolve(location string) string {
 	blobs := filepath.Dir(follow(f.path))
 	snapshots := filepath.Join(filepath.Dir(blobs), "snapshots") + string(filepath.Separator)
 	if filepath.Base(blobs) != "blobs" || filepath.Dir(path) != blobs || !strings.HasPrefix(folder, snapshots) {
-		fail("external data %q is a link to %s, which is outside the model's folder", location, path)
+		fail("external data %q is a link to %q, which is outside the model's folder", location, path)
 	}
 	return path
 }

@@ -3,11 +3,12 @@ package onnx
 import (
 	"bytes"
 	"math"
-	"os"
 	"runtime/debug"
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/axle/axle/internal/mapped"
 )
 
 // File is a parsed model whose weights are still on disk.
@@ -21,8 +22,8 @@ type File struct {
 	WeightBytes     int
 
 	path      string
-	mapped    [][]byte // the model's file, and then those of its external data
-	external  map[string][]byte
+	own       *mapped.File
+	external  map[string]*mapped.File // by location, and again by where that leads
 	graph     *graph
 	functions map[functionName]*function
 	tensors   []*stored
@@ -46,8 +47,12 @@ const LFSAdvice = `it is a Git LFS pointer, not the file itself; fetch that with
 
 // Open parses a model. It reads no weights, and no other file.
 func Open(path string) (*File, error) {
-	f := &File{path: path}
-	if err := reading(func() { f.parse(f.mapWhole(path, mostFileBytes)) }); err != nil {
+	own, err := mapped.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{path: path, own: own, external: make(map[string]*mapped.File)}
+	if err := reading(func() { f.parse(own.Data) }); err != nil {
 		f.Close()
 		return nil, err
 	}
@@ -61,6 +66,9 @@ func reading(f func()) error {
 }
 
 func (f *File) parse(data []byte) {
+	if int64(len(data)) > mostFileBytes {
+		fail("the file has %d bytes, and the limit is %d; larger models keep their weights as external data", len(data), int64(mostFileBytes))
+	}
 	var p parser
 	p.model(data, f)
 	f.tensors = p.tensors
@@ -78,34 +86,13 @@ func (f *File) parse(data []byte) {
 	f.link()
 }
 
-func (f *File) mapWhole(path string, limit int64) []byte {
-	// Opening a pipe could block for ever, so its kind is checked first.
-	info, err := os.Stat(path)
-	check(err)
-	switch {
-	case !info.Mode().IsRegular():
-		fail("%s is not a regular file", path)
-	case info.Size() > limit:
-		fail("the file has %d bytes, and the limit is %d; larger models keep their weights as external data", info.Size(), limit)
-	case info.Size() == 0:
-		return nil
-	}
-	r, err := os.Open(path)
-	check(err)
-	defer r.Close()
-	data, err := mapFile(r, int(info.Size()))
-	check(err)
-	f.mapped = append(f.mapped, data)
-	return data
-}
-
 // Close lets go of the files. A [Program] does not need them.
 func (f *File) Close() {
-	for _, data := range f.mapped {
-		unmap(data)
+	f.own.Close()
+	for _, m := range f.external {
+		m.Close()
 	}
 	for _, s := range f.tensors {
 		s.message = nil
 	}
-	f.mapped, f.external = nil, nil
 }

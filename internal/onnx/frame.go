@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/plaintext"
 )
 
 // frame is one walk over one graph.
@@ -54,7 +55,7 @@ func (f *frame) walk(g *graph, in []*value) []*value {
 			check(errNeedsValues)
 		}
 		if err := catch(func() { f.step(n) }); err != nil {
-			check(fmt.Errorf("%s %q: %w", n.op, cmp.Or(n.name, cmp.Or(n.outputs...)), err))
+			check(fmt.Errorf("%s %.200q: %w", plaintext.Name(n.op), cmp.Or(n.name, cmp.Or(n.outputs...)), err))
 		}
 	}
 	out := make([]*value, len(g.outputs))

@@ -1,10 +1,11 @@
 package onnx
 
-// The limits on a model, which docs/onnx.md states.
+// The limits on a model, which docs/limits.md states.
 const (
 	mostFileBytes = 2 << 30 // protobuf's own; external data may be any size
-	mostMessages  = 1 << 22 // nodes, attributes, names and dimensions in a file
-	mostNodes     = 1 << 20 // once every function is expanded
+	mostNodes     = 1 << 20 // with their attributes, weights and ports
+	mostParts     = 1 << 22 // names, sizes and the numbers of attributes
+	bytesInPart   = 32      // of a name
 	mostNesting   = 32      // of subgraphs and function calls
 	mostRank      = 32
 	mostElements  = 1 << 40
@@ -12,3 +13,23 @@ const (
 	oldestOpset = 7
 	newestOpset = 29
 )
+
+// tally holds a model to the limits on its size: as the file has it, and again with its functions expanded.
+type tally struct {
+	nodes, parts int
+	form         string
+}
+
+func (t *tally) countNode() {
+	if t.nodes++; t.nodes > mostNodes {
+		fail("the model has over %d nodes, attributes, weights and ports%s, which is the limit", mostNodes, t.form)
+	}
+}
+
+func (t *tally) count() { t.countText(0) }
+
+func (t *tally) countText(bytes int) {
+	if t.parts += 1 + bytes/bytesInPart; t.parts > mostParts {
+		fail("the model has over %d names, sizes and numbers%s, which is the limit", mostParts, t.form)
+	}
+}

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/axle/axle/internal/plaintext"
 )
 
 // linker copies graphs, giving each node its operator, and each call of a function its own copy of the body.
 type linker struct {
+	tally
 	file     *File
-	nodes    int
 	problems map[string]bool
 }
 
@@ -22,7 +24,7 @@ type site struct {
 }
 
 func (f *File) link() {
-	l := linker{file: f, problems: make(map[string]bool)}
+	l := linker{tally: tally{form: " with its functions expanded"}, file: f, problems: make(map[string]bool)}
 	f.Ops = make(map[string]int)
 	f.graph = l.graph(f.graph, site{opsets: f.Opsets})
 	for _, s := range f.tensors {
@@ -42,11 +44,15 @@ func (l *linker) graph(g *graph, at site) *graph {
 		fail("graphs and function calls are nested over %d deep, which is the limit", mostNesting)
 	}
 	for _, p := range slices.Concat(g.inputs, g.outputs) {
-		if l.count(); p.compound {
+		l.countText(len(p.Name))
+		if l.countNode(); p.compound {
 			l.problems["sequences, maps and optional values"] = true
 		} else if p.element != 0 {
 			l.checkType(p.element)
 		}
+	}
+	for _, s := range g.weights {
+		l.countText(len(s.name))
 	}
 	linked := &graph{weights: g.weights, inputs: g.inputs, outputs: g.outputs}
 	for _, n := range g.nodes {
@@ -55,20 +61,19 @@ func (l *linker) graph(g *graph, at site) *graph {
 	return linked
 }
 
-func (l *linker) count() {
-	if l.nodes++; l.nodes > mostNodes {
-		fail("the model has over %d nodes and attributes with its functions expanded, which is the limit", mostNodes)
-	}
-}
-
 func (l *linker) node(from *node, at site) *node {
-	l.count()
+	l.countNode()
+	l.countText(len(from.domain) + len(from.op) + len(from.overload))
+	for _, name := range slices.Concat(from.inputs, from.outputs) {
+		l.countText(len(name))
+	}
 	n := &node{
 		name: from.name, domain: from.domain, op: from.op, inputs: from.inputs, outputs: from.outputs,
 		attributes: make(map[string]*attribute, len(from.attributes)), opset: at.opsets[from.domain],
 	}
 	for name, a := range from.attributes {
-		l.count()
+		l.countNode()
+		l.countText(len(name) + len(a.refers))
 		switch {
 		case a.refers != "":
 			a = at.arguments[a.refers]
@@ -83,7 +88,10 @@ func (l *linker) node(from *node, at site) *node {
 	}
 	if fn := l.file.functions[functionName{n.domain, n.op, from.overload}]; fn != nil {
 		inner := site{opsets: fn.opsets, arguments: maps.Clone(fn.defaults), depth: at.depth}
-		l.nodes += len(fn.defaults)
+		for name := range fn.defaults {
+			l.countNode()
+			l.countText(len(name))
+		}
 		maps.Copy(inner.arguments, n.attributes)
 		n.body = l.graph(&fn.graph, inner)
 		return n
@@ -97,7 +105,7 @@ func (l *linker) node(from *node, at site) *node {
 	n.operator = operators[name]
 	// Before opset 7, attributes had other meanings.
 	if n.operator == nil || n.opset < 1 || n.opset > newestOpset || n.domain == "" && n.opset < oldestOpset && len(n.attributes) > 0 {
-		l.problems[fmt.Sprintf("%s (%s, opset %d)", n.op, cmp.Or(n.domain, "ai.onnx"), n.opset)] = true
+		l.problems[fmt.Sprintf("%s (%s, opset %d)", plaintext.Name(n.op), plaintext.Name(cmp.Or(n.domain, "ai.onnx")), n.opset)] = true
 	}
 	if to := n.attributes["to"]; name == "Cast" && to != nil && len(to.ints) == 1 {
 		l.checkType(to.ints[0])

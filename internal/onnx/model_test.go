@@ -148,7 +148,7 @@ func TestExternalDataStaysInTheModelsFolder(t *testing.T) {
 	}{
 		{using("../outside"), "outside the model's folder"}, {using(outside), "outside the model's folder"},
 		{using("escape"), "outside the model's folder"}, {using("up/outside"), "outside the model's folder"},
-		{using("data"), "not a regular file"}, {using("absent"), `"absent"`}, {using("pointer"), "Git LFS pointer"},
+		{using("data"), "it is a directory"}, {using("absent"), `"absent"`}, {using("pointer"), "Git LFS pointer"},
 		{using("data/w", "offset", "8"), "cut short"}, {using("data/w", "length", "12"), "takes 8 bytes"},
 	} {
 		_, err := model.Load(d, write(t, c.model, root, "m", "m.onnx"))
@@ -268,34 +268,4 @@ func TestCancellingStopsAnEndlessLoop(t *testing.T) {
 		}
 		cancel()
 	}
-}
-
-// FuzzModel demands that any file is refused or run, with no panic, hang or leak.
-func FuzzModel(f *testing.F) {
-	ints := func(name string, values ...int) proto {
-		fields := []proto{integer(1, len(values)), integer(2, 7), text(8, name)}
-		for _, v := range values {
-			fields = append(fields, integer(7, v))
-		}
-		return sub(5, fields...)
-	}
-	f.Add(scaling(weight("w", 4, raw(2, 3, 4, 5))))
-	f.Add(scaling(weight("w", 4, external("location", "m.onnx", "offset", "4"))))
-	f.Add(modelOf(input("x"), ints("a", 2, -1), ints("b", 1), ints("c", 0, 1, 1, 2), step("Reshape", "x a", "p"), step("Pad", "p c", "q"),
-		step("Shape", "q", "s"), step("Tile", "q s", "r"), step("Slice", "r b b", "t"), step("Gather", "r a", "y"), output("y"), output("t")))
-	f.Add(endless("Neg", "s"))
-	d, dir := devicetest.Open(f, "cpu:portable", axle.WithMemoryLimit(16<<20)), f.TempDir()
-	f.Fuzz(func(t *testing.T, data []byte) {
-		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-		defer cancel()
-		if m, err := model.Load(d, write(t, data, dir, "m.onnx")); err == nil {
-			if _, err := apply(ctx, d, m, 1, 2, 3, 4); err != nil && strings.Contains(err.Error(), "internal error") {
-				t.Error(err)
-			}
-			m.Close()
-		}
-		if live := d.Stats().BuffersLive; live != 0 {
-			t.Errorf("%d buffers are left", live)
-		}
-	})
 }

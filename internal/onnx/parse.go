@@ -62,18 +62,13 @@ type Port struct {
 
 // parser copies everything out of the file but the elements of tensors.
 type parser struct {
-	messages, depth int
-	tensors         []*stored
-}
-
-func (p *parser) count() {
-	if p.messages++; p.messages > mostMessages {
-		fail("the model has over %d parts, which is the limit", mostMessages)
-	}
+	tally
+	depth   int
+	tensors []*stored
 }
 
 func (p *parser) text(f field) string {
-	p.count()
+	p.countText(len(f.bytes))
 	return string(f.bytes)
 }
 
@@ -82,7 +77,7 @@ func (p *parser) model(message []byte, m *File) {
 	for f := range fields(message) {
 		switch f.number {
 		case 2:
-			m.Producer = string(f.bytes)
+			m.Producer = p.text(f)
 		case 7:
 			m.graph = p.graph(f.bytes)
 		case 8:
@@ -115,19 +110,22 @@ func (p *parser) opset(message []byte, into map[string]int) {
 			version = int(f.scalar)
 		}
 	}
+	p.countNode()
 	into[domain] = version
 }
 
 func (p *parser) function(message []byte) (name functionName, fn *function) {
-	p.count()
+	p.countNode()
 	fn = &function{defaults: make(map[string]*attribute), opsets: make(map[string]int)}
 	for f := range fields(message) {
 		switch f.number {
 		case 1:
 			name.name = p.text(f)
 		case 4:
+			p.countNode()
 			fn.inputs = append(fn.inputs, Port{Name: p.text(f)})
 		case 5:
+			p.countNode()
 			fn.outputs = append(fn.outputs, Port{Name: p.text(f)})
 		case 7:
 			fn.nodes = append(fn.nodes, p.node(f.bytes))
@@ -169,7 +167,7 @@ func (p *parser) graph(message []byte) *graph {
 }
 
 func (p *parser) node(message []byte) *node {
-	p.count()
+	p.countNode()
 	n := new(node)
 	for f := range fields(message) {
 		switch f.number {
@@ -197,7 +195,7 @@ func (p *parser) node(message []byte) *node {
 }
 
 func (p *parser) attribute(message []byte) *attribute {
-	p.count()
+	p.countNode()
 	a := new(attribute)
 	for f := range fields(message) {
 		switch f.number {
@@ -229,7 +227,7 @@ func (p *parser) attribute(message []byte) *attribute {
 }
 
 func (p *parser) port(message []byte) (port Port) {
-	p.count()
+	p.countNode()
 	for f := range fields(message) {
 		switch f.number {
 		case 1:

@@ -48,33 +48,6 @@ func (f *File) Load(d *axle.Device, o Options) (*Program, error) {
 	return p, nil
 }
 
-func (p *Program) loadWeights(f *File) {
-	narrow := p.onlyNarrowed()
-	for _, s := range f.tensors {
-		var data []byte
-		if s.location != "" {
-			data = f.externalData(s)
-		} else {
-			data = s.elements()
-		}
-		v := &value{dtype: dtypeOf(s.element), shape: s.shape, fixed: true}
-		if s.value = v; sizeOf(s.shape) <= mostOnHost {
-			v.data = append([]byte{}, data...)
-			continue
-		}
-		v.tensor = p.scope.Track(axle.FromBytes(p.device, v.dtype, data, s.shape...))
-		check(v.tensor.Err())
-		if len(data) >= 1<<20 {
-			for _, pages := range f.mapped {
-				evict(pages)
-			}
-		}
-		if narrow[s] {
-			p.narrowWeight(v)
-		}
-	}
-}
-
 // Run returns the outputs for inputs on the program's device. Like any op's, they are computed when they are read.
 func (p *Program) Run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor, error) {
 	if !p.dynamic.Load() {

@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"encoding/binary"
+	"slices"
 	"strconv"
 
 	"github.com/axle/axle/internal/dtype"
@@ -21,7 +22,7 @@ type stored struct {
 }
 
 func (p *parser) tensor(message []byte) *stored {
-	p.count()
+	p.countNode()
 	s := &stored{message: message, length: -1}
 	external := false
 	for f := range fields(message) {
@@ -36,7 +37,7 @@ func (p *parser) tensor(message []byte) *stored {
 		case 8:
 			s.name = p.text(f)
 		case 13:
-			s.place(f.bytes)
+			p.place(s, f.bytes)
 		case 14:
 			external = f.scalar == 1
 		}
@@ -51,20 +52,20 @@ func (p *parser) tensor(message []byte) *stored {
 }
 
 // place takes one entry of external_data.
-func (s *stored) place(entry []byte) {
+func (p *parser) place(s *stored, entry []byte) {
 	var key, text string
 	for f := range fields(entry) {
 		switch f.number {
 		case 1:
-			key = string(f.bytes)
+			key = p.text(f)
 		case 2:
-			text = string(f.bytes)
+			text = p.text(f)
 		}
 	}
 	number := func() int {
 		n, err := strconv.Atoi(text)
 		if err != nil || n < 0 {
-			fail("the %s of a tensor's external data is %q", key, text)
+			fail("the %s of a tensor's external data is %.40q", key, text)
 		}
 		return n
 	}
@@ -86,28 +87,46 @@ func (s *stored) bytes() int {
 	return 0
 }
 
-// elements returns the data that is in the model's own file: without a copy, unless it is stored as varints.
-func (s *stored) elements() (data []byte) {
-	width := max(dtypeOf(s.element).Bits()/8, 1)
+// The fields of a TensorProto that hold elements, as bytes or as varints.
+func holdsBytes(f field) bool   { return f.number == 4 || f.number == 9 || f.number == 10 }
+func holdsVarints(f field) bool { return f.number == 5 || f.number == 7 || f.number == 11 }
+
+func (s *stored) width() int { return max(dtypeOf(s.element).Bits()/8, 1) }
+
+// checkSize fails unless the model's own file has exactly the elements that the shape claims.
+func (s *stored) checkSize() {
+	have, width := 0, s.width()
 	for f := range fields(s.message) {
-		switch f.number {
-		case 4, 9, 10: // float_data, raw_data, double_data
-			if data == nil {
-				data = f.bytes[:len(f.bytes):len(f.bytes)]
-			} else {
-				data = append(data, f.bytes...)
-			}
-		case 5, 7, 11: // int32_data, int64_data, uint64_data
-			for v := range f.varints {
-				if len(data) > s.bytes() {
-					break
-				}
-				data = binary.LittleEndian.AppendUint64(data, v)[:len(data)+width]
+		if holdsBytes(f) {
+			have += len(f.bytes)
+		} else if holdsVarints(f) {
+			for range f.varints {
+				have += width
 			}
 		}
 	}
-	if len(data) != s.bytes() {
-		fail("tensor %q of shape %v takes %d bytes, but the file has %d", s.name, s.shape, s.bytes(), len(data))
+	if have != s.bytes() {
+		fail("tensor %q of shape %v takes %d bytes, but the file has %d", s.name, s.shape, s.bytes(), have)
+	}
+}
+
+// elements returns the data of a checked tensor in the model's own file: without a copy, if it is there in one piece.
+func (s *stored) elements() (data []byte) {
+	size, width := s.bytes(), s.width()
+	for f := range fields(s.message) {
+		if !holdsBytes(f) && !holdsVarints(f) {
+			continue
+		}
+		if holdsBytes(f) && len(f.bytes) == size {
+			return f.bytes
+		}
+		if data = slices.Grow(data, size+8-len(data)); holdsBytes(f) {
+			data = append(data, f.bytes...)
+			continue
+		}
+		for v := range f.varints {
+			data = binary.LittleEndian.AppendUint64(data, v)[:len(data)+width]
+		}
 	}
 	return data
 }

@@ -15,12 +15,48 @@ import (
 // maxInflation is the most that deflate can expand a byte: a match of 258 bytes in two bits.
 const maxInflation = 1032
 
+// maxDirectory bounds the list of members, all of which archive/zip decodes at once.
+const maxDirectory = 32 << 20
+
+var errLongDirectory = fmt.Errorf("the archive's directory is over the limit of %d bytes", maxDirectory)
+
+// rationed fails once more than left has been read, unless that is negative.
+type rationed struct {
+	io.ReaderAt
+	left int
+}
+
+func (r *rationed) ReadAt(p []byte, off int64) (int, error) {
+	if r.left >= 0 {
+		if len(p) > r.left {
+			return 0, errLongDirectory
+		}
+		r.left -= len(p)
+	}
+	return r.ReaderAt.ReadAt(p, off)
+}
+
+func openArchive(r io.ReaderAt, size int64) (*zip.Reader, error) {
+	const search = 128 << 10 // what is read to find the directory
+	file := &rationed{r, maxDirectory + search}
+	archive, err := zip.NewReader(file, size)
+	file.left = -1
+	switch {
+	case errors.Is(err, errLongDirectory):
+		return nil, err
+	case err != nil && !errors.Is(err, zip.ErrInsecurePath): // a member's name is never used as a path
+		return nil, fmt.Errorf("the archive is truncated or damaged: %w", err)
+	case len(archive.File) > maxTensors:
+		return nil, errTooMany
+	}
+	return archive, nil
+}
+
 func scanNPZ(r io.ReaderAt, size int64) (Contents, error) {
 	c := Contents{Format: "npz"}
-	archive, err := zip.NewReader(r, size)
-	// A member's name is never used as a path, so none is insecure.
-	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
-		return c, fmt.Errorf("the archive is truncated or damaged: %w", err)
+	archive, err := openArchive(r, size)
+	if err != nil {
+		return c, err
 	}
 	if slices.ContainsFunc(archive.File, func(f *zip.File) bool { return path.Base(f.Name) == "data.pkl" }) {
 		return c, fmt.Errorf("%w: it is a PyTorch checkpoint, which is a Python pickle; save it again as .safetensors", ErrFormat)
@@ -96,7 +132,12 @@ func checkNPZ(h Header) error {
 
 func writeNPZ(w io.Writer, tensors []Source) error {
 	archive := zip.NewWriter(w)
+	const record = 46 + len(".npy") + 9 + 28 // a member's part of the directory, with its time and 64-bit sizes
+	directory := 0
 	for _, s := range tensors {
+		if directory += record + len(s.Name); directory > maxDirectory {
+			return errLongDirectory
+		}
 		member, err := archive.CreateHeader(&zip.FileHeader{
 			Name:     s.Name + ".npy",
 			Method:   zip.Store,

@@ -14,6 +14,7 @@ import (
 
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/plaintext"
 )
 
 const (
@@ -57,6 +58,9 @@ func scanSafetensors(r io.ReaderAt, size int64) (Contents, error) {
 	err = eachMember(text, func(name string, value json.RawMessage) error {
 		if name == metadataKey {
 			return decodeBounded(value, maxMetadata, &c.Metadata)
+		}
+		if len(c.Entries) == maxTensors {
+			return errTooMany
 		}
 		h, s, err := parseJSONEntry(name, value)
 		if err != nil {
@@ -120,7 +124,7 @@ func decodeBounded(value json.RawMessage, limit int, into any) error {
 		return fmt.Errorf("its %d bytes of header are over the limit of %d", len(value), limit)
 	}
 	if err := json.Unmarshal(value, into); err != nil {
-		return fmt.Errorf("the header is malformed: %.200s", err)
+		return fmt.Errorf("the header is malformed: %.200s", plaintext.Error(err))
 	}
 	return nil
 }

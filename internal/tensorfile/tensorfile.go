@@ -20,8 +20,12 @@ import (
 // ErrFormat means that a file's content is none of the three formats.
 var ErrFormat = errors.New("not a .npy, .npz or .safetensors file")
 
-// maxRank is NumPy's.
-const maxRank = 64
+const (
+	maxRank    = 64 // NumPy's
+	maxTensors = 1 << 18
+)
+
+var errTooMany = fmt.Errorf("there are over %d tensors, which is the limit", maxTensors)
 
 // Header describes one tensor.
 type Header struct {

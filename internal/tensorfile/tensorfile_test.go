@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/fault"
 )
 
@@ -285,10 +286,7 @@ func fuzzFormat(f *testing.F, prefix, extension string) {
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
 		tensors, err := readAll(string(file))
-		if err != nil {
-			if strings.ContainsFunc(err.Error(), func(r rune) bool { return r < ' ' }) {
-				t.Fatalf("the error holds a control character: %q", err)
-			}
+		if expect.PlainText(t, err); err != nil {
 			return
 		}
 		if _, err := Writer(extension, tensors); err != nil {

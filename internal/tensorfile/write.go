@@ -34,6 +34,9 @@ func Writer(extension string, tensors []Source) (func(io.Writer) error, error) {
 	default:
 		return nil, errors.New("the name must end in .npy, .npz or .safetensors")
 	}
+	if len(tensors) > maxTensors {
+		return nil, errTooMany
+	}
 	for _, s := range tensors {
 		if !utf8.ValidString(s.Name) {
 			return nil, About(s.Name, errors.New("the name is not UTF-8"))

@@ -2,10 +2,12 @@ package tvmfile
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/axle/axle/internal/dtype"
 )
@@ -24,10 +26,13 @@ type Signature struct {
 	Results []Value // of a Relax function, and only if they are checked when it runs
 }
 
+// relaxMark begins the text of a Relax function's check.
+const relaxMark = "ErrorContext(fn="
+
 // TVM records no signatures, but the texts of its argument checks spell them out.
 var (
-	relaxParam  = regexp.MustCompile(`^ErrorContext\(fn=([\w.]+), loc=param\[(\d{1,4})\], param=([^,]+), annotation=([ -~]*)\) `)
-	relaxResult = regexp.MustCompile(`^ErrorContext\(fn=([\w.]+), loc=return, annotation=([ -~]*)\) `)
+	relaxParam  = regexp.MustCompile(`^([\w.]+), loc=param\[(\d{1,4})\], param=([^,]+), annotation=([ -~]*)\) `)
+	relaxResult = regexp.MustCompile(`^([\w.]+), loc=return, annotation=([ -~]*)\) `)
 	relaxTensor = regexp.MustCompile(`R\.Tensor\((?:\((.*?)\), )?dtype="(\w+)"`)
 	kernelText  = regexp.MustCompile(`^([\w.]+)\((.*)\)$`)
 	kernelParam = regexp.MustCompile(`([\w.]+): (?:Tensor\(\[(.*?)\], (\w+)\)|\w+)`)
@@ -35,52 +40,76 @@ var (
 	wrappedSize = regexp.MustCompile(`^T\.int(?:32|64)\((\d+)\)$`)
 )
 
+// mostValues bounds the parameters and results of all functions together, since a few bytes can claim thousands.
+const mostValues = 1 << 20
+
 // Signatures returns those that can be found, by function.
 func Signatures(r io.ReaderAt) (map[string]*Signature, error) {
-	found := signatures{}
+	s := &signatures{found: make(map[string]*Signature)}
 	err := scan(r, func(piece []byte) {
-		each(piece, "ErrorContext(fn=", func(at int) { found.relax(piece[at:min(at+longestText, len(piece))]) })
-		each(piece, ": Tensor([", func(at int) { found.kernel(cString(piece, at)) })
-		each(piece, ": num_args should be ", func(at int) { found.count(cString(piece, at)) })
+		s.each(piece, relaxMark, func(text []byte) {
+			// These are kept with their lengths, so one may run on into the next.
+			for rest := range bytes.SplitSeq(text, []byte(relaxMark)) {
+				s.relax(rest)
+			}
+		})
+		s.each(piece, ": Tensor([", s.kernel)
+		s.each(piece, ": num_args should be ", s.count)
 	})
-	return found, err
+	if err == nil && s.values > mostValues {
+		return nil, fmt.Errorf("the library's functions have over %d parameters, which is the limit", mostValues)
+	}
+	return s.found, err
 }
 
-func each(piece []byte, mark string, visit func(at int)) {
-	for at := 0; ; at += len(mark) {
-		next := bytes.Index(piece[at:], []byte(mark))
-		if next < 0 {
+type signatures struct {
+	found  map[string]*Signature
+	values int
+}
+
+// each visits once every run of printable characters that has the mark, unless the piece cuts it.
+func (s *signatures) each(piece []byte, mark string, visit func(text []byte)) {
+	for s.values <= mostValues {
+		at := bytes.Index(piece, []byte(mark))
+		if at < 0 {
 			return
 		}
-		at += next
-		visit(at)
+		start := bytes.LastIndexFunc(piece[:at], func(r rune) bool { return r < ' ' || r > '~' })
+		length := bytes.IndexFunc(piece[at:], func(r rune) bool { return r < ' ' })
+		if length < 0 {
+			return
+		}
+		if start >= 0 {
+			_, size := utf8.DecodeRune(piece[start:])
+			visit(piece[start+size : at+length])
+		}
+		piece = piece[at+length:]
 	}
 }
 
-// cString returns the string around a position, or "" if the piece cuts it.
-func cString(piece []byte, at int) string {
-	start := bytes.LastIndexFunc(piece[:at], func(r rune) bool { return r < ' ' || r > '~' })
-	length := bytes.IndexByte(piece[at:], 0)
-	if start < 0 || length < 0 {
-		return ""
+// blank returns n values of which nothing is known, or none once the limit is passed.
+func (s *signatures) blank(n int) []Value {
+	if s.values += n; s.values > mostValues {
+		return nil
 	}
-	return string(piece[start+1 : at+length])
+	return make([]Value, n)
 }
 
-type signatures map[string]*Signature
-
-func (s signatures) ofRelax(name []byte) *Signature {
-	if old := s[string(name)]; old == nil || !old.Relax {
-		s[string(name)] = &Signature{Relax: true}
+func (s *signatures) ofRelax(name []byte) *Signature {
+	if old := s.found[string(name)]; old == nil || !old.Relax {
+		s.found[string(name)] = &Signature{Relax: true}
+		s.values++
 	}
-	return s[string(name)]
+	return s.found[string(name)]
 }
 
-func (s signatures) relax(text []byte) {
+func (s *signatures) relax(text []byte) {
 	if m := relaxParam.FindSubmatch(text); m != nil {
 		f := s.ofRelax(m[1])
 		i, _ := strconv.Atoi(string(m[2]))
-		f.Params = append(f.Params, make([]Value, max(i+1-len(f.Params), 0))...)
+		if f.Params = append(f.Params, s.blank(max(i+1-len(f.Params), 0))...); i >= len(f.Params) {
+			return
+		}
 		if values := relaxValues(string(m[4])); len(values) == 1 && bytes.HasPrefix(m[4], []byte("R.Tensor")) {
 			f.Params[i] = values[0]
 		}
@@ -90,6 +119,7 @@ func (s signatures) relax(text []byte) {
 		text := string(m[2])
 		if values := relaxValues(text); len(values) == strings.Count(text, "R.")-strings.Count(text, "R.Tuple") {
 			s.ofRelax(m[1]).Results = values
+			s.values += len(values)
 		}
 	}
 }
@@ -105,9 +135,9 @@ func relaxValues(annotation string) (values []Value) {
 	return values
 }
 
-func (s signatures) kernel(text string) {
-	m := kernelText.FindStringSubmatch(text)
-	if m == nil || s[m[1]] != nil {
+func (s *signatures) kernel(text []byte) {
+	m := kernelText.FindStringSubmatch(string(text))
+	if m == nil || s.found[m[1]] != nil {
 		return
 	}
 	f := new(Signature)
@@ -118,14 +148,16 @@ func (s signatures) kernel(text string) {
 		}
 		f.Params = append(f.Params, v)
 	}
-	s[m[1]] = f
+	s.found[m[1]] = f
+	s.values += 1 + len(f.Params)
 }
 
 // count takes what a classic kernel gives away, which is only how many parameters it has.
-func (s signatures) count(text string) {
-	if m := kernelCount.FindStringSubmatch(text); m != nil && s[m[1]] == nil {
+func (s *signatures) count(text []byte) {
+	if m := kernelCount.FindStringSubmatch(string(text)); m != nil && s.found[m[1]] == nil {
 		n, _ := strconv.Atoi(m[2])
-		s[m[1]] = &Signature{Params: make([]Value, n)}
+		s.found[m[1]] = &Signature{Params: s.blank(n)}
+		s.values++
 	}
 }
 
@@ -141,7 +173,7 @@ func sizes(list string) []int {
 		case c == ',' && depth == 0:
 			if text := strings.TrimSpace(list[min(start, i):i]); text != "" {
 				n, err := strconv.Atoi(wrappedSize.ReplaceAllString(text, "$1"))
-				if err != nil {
+				if err != nil || n < 0 {
 					n = -1
 				}
 				shape = append(shape, n)

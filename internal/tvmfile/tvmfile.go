@@ -3,6 +3,7 @@ package tvmfile
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -36,7 +37,10 @@ type Library struct {
 // ErrNotTVM means that a file is not a shared library that TVM made.
 var ErrNotTVM = errors.New("it is not a library compiled by TVM")
 
-const ffiPrefix = "__tvm_ffi_"
+const (
+	ffiPrefix     = "__tvm_ffi_"
+	mostFunctions = 1 << 16
+)
 
 // classicMarks are symbols of which every classic library has one.
 var classicMarks = []string{"__tvm_main__", "__tvm_module_ctx", "__TVMAPISetLastError", "TVMAPISetLastError", "__tvm_dev_mblob"}
@@ -59,40 +63,33 @@ func Read(r io.ReaderAt) (*Library, error) {
 var machines = map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64", elf.EM_386: "386"}
 
 func readELF(r io.ReaderAt) (*Library, error) {
-	f, err := elf.NewFile(r)
-	if err != nil {
-		return nil, fmt.Errorf("the library is truncated or damaged: %w", err)
-	}
-	symbols, err := f.DynamicSymbols()
-	if errors.Is(err, elf.ErrNoSymbols) || f.Type != elf.ET_DYN {
-		return nil, ErrNotTVM
-	} else if err != nil {
-		return nil, fmt.Errorf("the library is truncated or damaged: %w", err)
-	}
-	l := &Library{Machine: machines[f.Machine]}
-	if l.Machine == "" {
-		l.Machine = strings.ToLower(strings.TrimPrefix(f.Machine.String(), "EM_"))
-	}
-	var exported []string
-	for _, s := range symbols {
+	l := new(Library)
+	var exported [][]byte
+	machine, err := dynamicSymbols(r, func(name []byte, s elf.Sym64) {
 		switch {
-		case strings.HasPrefix(s.Name, ffiPrefix):
+		case bytes.HasPrefix(name, []byte(ffiPrefix)):
 			l.Generation = FFI
-		case l.Generation == "" && slices.Contains(classicMarks, s.Name):
+		case l.Generation == "" && slices.Contains(classicMarks, string(name)):
 			l.Generation = Classic
 		}
-		if elf.ST_TYPE(s.Info) == elf.STT_FUNC && elf.ST_BIND(s.Info) == elf.STB_GLOBAL && s.Section != elf.SHN_UNDEF {
-			exported = append(exported, s.Name)
+		if elf.ST_TYPE(s.Info) == elf.STT_FUNC && elf.ST_BIND(s.Info) == elf.STB_GLOBAL && elf.SectionIndex(s.Shndx) != elf.SHN_UNDEF && len(exported) <= mostFunctions {
+			exported = append(exported, name)
 		}
-		l.Bundle = l.Bundle || s.Name == "__tvm_dev_mblob" || s.Name == ffiPrefix+"_library_bin"
-		l.Backend = l.Backend || strings.Contains(s.Name, "TVMBackend")
-		l.Parallel = l.Parallel || strings.HasSuffix(s.Name, "TVMBackendParallelLaunch")
-	}
-	if l.Generation == "" {
+		l.Bundle = l.Bundle || string(name) == "__tvm_dev_mblob" || string(name) == ffiPrefix+"_library_bin"
+		l.Backend = l.Backend || bytes.Contains(name, []byte("TVMBackend"))
+		l.Parallel = l.Parallel || bytes.HasSuffix(name, []byte("TVMBackendParallelLaunch"))
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case l.Generation == "":
 		return nil, ErrNotTVM
+	case len(exported) > mostFunctions:
+		return nil, fmt.Errorf("the library has over %d functions, which is the limit", mostFunctions)
 	}
-	for _, name := range exported {
-		if name, marked := strings.CutPrefix(name, ffiPrefix); (marked || l.Generation == Classic) && !strings.HasPrefix(name, "_") {
+	l.Machine = cmp.Or(machines[machine], strings.ToLower(strings.TrimPrefix(machine.String(), "EM_")))
+	for _, symbol := range exported {
+		if name, marked := strings.CutPrefix(string(symbol), ffiPrefix); (marked || l.Generation == Classic) && !strings.HasPrefix(name, "_") {
 			l.Functions = append(l.Functions, name)
 		}
 	}

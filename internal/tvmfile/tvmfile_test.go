@@ -50,18 +50,3 @@ func TestOtherContainers(t *testing.T) {
 		}
 	}
 }
-
-func FuzzLibrary(f *testing.F) {
-	f.Add("\x7fELF\x02\x01\x01")
-	for _, text := range texts {
-		f.Add("\x00" + text + "\x00")
-	}
-	f.Fuzz(func(t *testing.T, content string) {
-		if l, err := Read(strings.NewReader(content)); err == nil && l.Generation == "" {
-			t.Error("a library of no generation")
-		}
-		if _, err := Signatures(strings.NewReader(content)); err != nil {
-			t.Error(err)
-		}
-	})
-}

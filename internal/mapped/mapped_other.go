@@ -1,6 +1,6 @@
-//go:build !unix
+//go:build !unix && !windows
 
-package onnx
+package mapped
 
 import "os"
 

@@ -1,6 +1,6 @@
 //go:build unix
 
-package onnx
+package mapped
 
 import (
 	"os"
@@ -14,5 +14,4 @@ func mapFile(f *os.File, size int) ([]byte, error) {
 
 func unmap(data []byte) { _ = unix.Munmap(data) }
 
-// evict gives up the pages that have been read, so that a weight is not resident both here and on the device.
 func evict(data []byte) { _ = unix.Madvise(data, unix.MADV_DONTNEED) }

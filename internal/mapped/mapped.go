@@ -1,0 +1,75 @@
+// Package mapped opens the files that users name, and maps them into memory.
+// Its errors leave the path to the caller.
+package mapped
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"unsafe"
+)
+
+// OpenRegular opens a regular file for reading, and returns its size.
+func OpenRegular(path string) (f *os.File, size int64, err error) {
+	// Opening a pipe could block for ever, so its kind is checked first.
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+	case info.IsDir():
+		err = errors.New("it is a directory")
+	case !info.Mode().IsRegular():
+		err = errors.New("it is not a regular file")
+	default:
+		f, err = os.Open(path)
+		size = info.Size()
+	}
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		err = e.Err
+	}
+	return f, size, err
+}
+
+// File is the content of a file, which may be larger than memory.
+type File struct {
+	// Data is read-only. If another program cuts the file short, reading past the new end is a memory fault.
+	Data []byte
+}
+
+// Open maps a regular file.
+func Open(path string) (*File, error) {
+	f, size, err := OpenRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	switch {
+	case size == 0:
+		return new(File), nil
+	case size > math.MaxInt:
+		return nil, errors.New("the file is too large for a 32-bit program")
+	}
+	data, err := mapFile(f, int(size))
+	if err != nil {
+		return nil, fmt.Errorf("cannot map the file: %w", err)
+	}
+	return &File{data}, nil
+}
+
+// Close unmaps the file.
+func (f *File) Close() {
+	if f.Data != nil {
+		unmap(f.Data)
+		f.Data = nil
+	}
+}
+
+// Evict gives up the pages that hold part, so that a copy of it is not resident twice. They are read again if
+// they are used. It ignores a part that is not of Data.
+func (f *File) Evict(part []byte) {
+	start := uintptr(unsafe.Pointer(unsafe.SliceData(part))) - uintptr(unsafe.Pointer(unsafe.SliceData(f.Data)))
+	if len(part) > 0 && start < uintptr(len(f.Data)) {
+		evict(f.Data[int(start)&-os.Getpagesize() : int(start)+len(part)])
+	}
+}
