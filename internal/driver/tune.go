@@ -43,11 +43,16 @@ func (d *planned) planOptions(cfg Config) plan.Options {
 	return plan.Options{Tuner: t.fastest, TunedFlops: tunedFlops}
 }
 
-func (t *tuner) fastest(candidates []plan.Step, bytes []int) int {
+func tuningName(candidates []plan.Step) string {
 	name := fmt.Sprintf("tuning %d %d", bits.Len(uint(candidates[0].Groups)), bits.Len(uint(candidates[0].Flops)))
 	for _, c := range candidates {
 		name += fmt.Sprintf(" %x", c.Kernel.Key())
 	}
+	return name
+}
+
+func (t *tuner) fastest(candidates []plan.Step, bytes []int) int {
+	name := tuningName(candidates)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if choice, ok := t.choices.Get(name); ok {
