@@ -59,3 +59,16 @@ test_tools() {
 	# Both generations of TVM are the Python package "tvm", so they cannot share an environment.
 	python_environment tvm-classic scripts/classic-tvm-requirements.txt
 }
+
+# test_environment points the tests at what test_tools installed, and forbids them to skip.
+test_environment() {
+	export CGO_ENABLED=0
+	export AXLE_TEST_PYTHON=$tools/venv/bin/python
+	export AXLE_TEST_CLASSIC_TVM_PYTHON=$tools/tvm-classic/bin/python
+	# Runtimes that come as Python packages are found as a user's would be, in the active environment.
+	export VIRTUAL_ENV=$tools/venv
+	export AXLE_REQUIRE=vulkan,validation,spirv-val,python,xla,tvm,tvm-classic,qnn,qemu,objdump,models,symlink
+	# Go's test cache cannot see a change of driver or Python package.
+	GOFLAGS="$(go env GOFLAGS) -count=1"
+	export GOFLAGS
+}

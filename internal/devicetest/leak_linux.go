@@ -7,7 +7,8 @@ import (
 	"testing"
 )
 
-func resident(t *testing.T) int {
+// Resident returns the bytes of memory that the process has, once Go has given back what it can.
+func Resident(t *testing.T) int {
 	debug.FreeOSMemory()
 	statm, err := os.ReadFile("/proc/self/statm")
 	if err != nil {
@@ -29,11 +30,11 @@ func StaysFlat(t *testing.T, count, allowed int, step func(i int)) {
 	for i := range count / 5 {
 		step(count + i)
 	}
-	before := resident(t)
+	before := Resident(t)
 	for i := range count {
 		step(i)
 	}
-	grown := resident(t) - before
+	grown := Resident(t) - before
 	t.Logf("resident memory grew by %d KiB", grown>>10)
 	if grown > allowed {
 		t.Errorf("that is more than %d KiB", allowed>>10)

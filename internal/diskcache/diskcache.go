@@ -21,10 +21,14 @@ import (
 )
 
 const (
-	module   = "github.com/axle/axle"
-	suffix   = ".axlecache" // only such files are ever removed, since the folder is the user's choice
-	maxBytes = 256 << 20
-	maxFiles = 4096
+	module = "github.com/axle/axle"
+	suffix = ".axlecache" // only such files are ever removed, since the folder is the user's choice
+)
+
+// The bounds of a folder's entries.
+const (
+	MaxBytes = 256 << 20
+	MaxFiles = 4096
 )
 
 // Cache is the entries of one build of axle on one device and driver. It is safe for concurrent use.
@@ -35,7 +39,7 @@ type Cache struct {
 
 // Open returns the cache under dir. If dir is empty, it holds nothing.
 func Open(dir, device, driver string) *Cache {
-	return &Cache{dir: dir, scope: fmt.Sprintf("%q %q %q", build(), device, driver), limit: maxBytes}
+	return &Cache{dir: dir, scope: fmt.Sprintf("%q %q %q", build(), device, driver), limit: MaxBytes}
 }
 
 // build identifies this copy of axle: by its checksum if it is a released module, else by the executable.
@@ -122,7 +126,7 @@ func (c *Cache) prune() {
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	var total int64
 	for i, f := range files {
-		if total += f.Size(); total > c.limit || i >= maxFiles {
+		if total += f.Size(); total > c.limit || i >= MaxFiles {
 			_ = os.Remove(filepath.Join(c.dir, f.Name()))
 		}
 	}

@@ -29,7 +29,7 @@ func TestEntryBelongsToItsDeviceAndDriver(t *testing.T) {
 
 func TestDamageIsAMiss(t *testing.T) {
 	c := Open(t.TempDir(), "gpu", "1")
-	for _, size := range []int64{0, 10, 35, 100, 2 * maxBytes} {
+	for _, size := range []int64{0, 10, 35, 100, 2 * MaxBytes} {
 		c.Put("x", []byte("data"))
 		must(t, os.Truncate(c.path("x"), size))
 		if _, ok := c.Get("x"); ok {

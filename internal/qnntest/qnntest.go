@@ -2,7 +2,6 @@
 package qnntest
 
 import (
-	"crypto/sha256"
 	_ "embed"
 	"encoding/json"
 	"errors"
@@ -46,41 +45,14 @@ func Path(t testing.TB, name string) string {
 			err = rt.Close()
 		}
 		if err == nil {
-			made.folder, err = compile(t, need.Python(t, "onnx", "onnxruntime", "onnxruntime_qnn"), rt.Info().BuildID)
+			python := need.Python(t, "onnx", "onnxruntime", "onnxruntime_qnn")
+			made.folder, err = need.Folder("qnn", python+rt.Info().BuildID+script, func(folder string) error { return runScript(t, python, folder) })
 		}
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
 	return filepath.Join(made.folder, name)
-}
-
-// compile keeps its results between runs, since it takes seconds and several packages need them.
-func compile(t testing.TB, python, sdk string) (string, error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
-	}
-	cache = filepath.Join(cache, "axle-test", "qnn")
-	folder := filepath.Join(cache, fmt.Sprintf("%.8x", sha256.Sum256([]byte(python+sdk+script))))
-	if _, err := os.Stat(folder); err == nil {
-		return folder, nil
-	}
-	if err := os.MkdirAll(cache, 0o755); err != nil {
-		return "", err
-	}
-	scratch, err := os.MkdirTemp(cache, "partial") //nolint:usetesting // it is renamed into the cache
-	if err != nil {
-		return "", err
-	}
-	defer os.RemoveAll(scratch)
-	if err := runScript(t, python, scratch); err != nil {
-		return "", err
-	}
-	if err := os.Rename(scratch, folder); err != nil && !errors.Is(err, os.ErrExist) {
-		return "", err
-	}
-	return folder, nil
 }
 
 func runScript(t testing.TB, python string, args ...string) error {

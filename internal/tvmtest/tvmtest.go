@@ -4,6 +4,7 @@ package tvmtest
 import (
 	_ "embed"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/need"
 	"github.com/axle/axle/tvm"
 )
@@ -52,6 +54,20 @@ func Compile(t testing.TB, classic bool, folder string, parts ...string) string 
 	if out, err := compile.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
+	return folder
+}
+
+// Shared is Compile, for the runtime in use, into a folder that lasts between runs and must not be changed.
+func Shared(t testing.TB, parts ...string) string {
+	t.Helper()
+	r := Runtime(t)
+	installed, err := os.Stat(r.Path)
+	expect.OK(t, err)
+	folder, err := need.Folder("tvm", fmt.Sprint(r.Path, installed.ModTime().Unix(), script, parts), func(folder string) error {
+		Compile(t, r.Classic, folder, parts...)
+		return nil
+	})
+	expect.OK(t, err)
 	return folder
 }
 
