@@ -27,7 +27,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		".":                 {internal, float16, "github.com/ebitengine/purego", "golang.org/x/sys"},
 		"./internal/graph":  {float16, internal + "dtype", internal + "fault"},
 		"./internal/kernel": {float16, internal + "dtype"},
-		"./internal/plan":   {float16, internal + "dtype", internal + "fault", internal + "graph", internal + "kernel"},
+		"./internal/plan":   {float16, internal + "dtype", internal + "fault", internal + "graph", internal + "kernel", internal + "lru"},
 	} {
 	next:
 		for _, dependency := range dependencies(t, pkg) {

@@ -51,11 +51,16 @@ func newKernelCache(b Backend, debug io.Writer) *kernelCache {
 func (kc *kernelCache) acquire(steps []plan.Step) ([]*compiled, error) {
 	all, keys := make([]*compiled, len(steps)), make([]kernel.Key, len(steps))
 	var fresh []int
+	hashed := make(map[*kernel.Kernel]int) // repeated layers have the very same kernels
 	for i, s := range steps {
 		if s.Kernel == nil {
 			continue
 		}
-		keys[i] = s.Kernel.Key()
+		if earlier, ok := hashed[s.Kernel]; ok {
+			keys[i] = keys[earlier]
+		} else {
+			keys[i], hashed[s.Kernel] = s.Kernel.Key(), i
+		}
 		var known bool
 		if all[i], known = kc.entry(keys[i]); !known {
 			fresh = append(fresh, i)

@@ -72,6 +72,7 @@ func NewPlanned(b Backend, cfg Config) Planned {
 	}
 	d.pool, d.kernels = newPool(b, d.info, padding), newKernelCache(b, d.debug)
 	d.options = d.planOptions(cfg)
+	d.options.Memo = plan.NewMemo()
 	if d.host != nil {
 		return importer{d}
 	}

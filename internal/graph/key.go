@@ -14,7 +14,7 @@ func (g *Graph) appendKey(key []byte) []byte {
 	ids := make(map[*Node]int, len(g.Nodes))
 	for i, n := range g.Nodes {
 		ids[n] = i
-		key = n.appendKey(key, ids)
+		key = n.AppendKey(key, ids)
 	}
 	return appendIDs(key, g.Outputs, ids)
 }
@@ -24,7 +24,8 @@ func (n *Node) AppendType(key []byte) []byte {
 	return appendInts(append(key, byte(n.DType)), n.Shape...)
 }
 
-func (n *Node) appendKey(key []byte, ids map[*Node]int) []byte {
+// AppendKey appends an encoding of n, in which its inputs are the given numbers.
+func (n *Node) AppendKey(key []byte, ids map[*Node]int) []byte {
 	key = n.AppendType(append(key, byte(n.Op)))
 	key = appendInts(appendInts(key, n.Axis, n.Index, int(n.Bits), len(n.Bodies)), n.Axes...)
 	for _, body := range n.Bodies {

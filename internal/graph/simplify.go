@@ -30,7 +30,7 @@ func (s *simplifier) intern(n *Node) *Node {
 	if simpler := simplify(n); simpler != nil {
 		return s.intern(simpler)
 	}
-	s.key = n.appendKey(s.key[:0], s.ids)
+	s.key = n.AppendKey(s.key[:0], s.ids)
 	if twin := s.known[string(s.key)]; twin != nil {
 		return twin
 	}

@@ -14,6 +14,7 @@ import (
 type Options struct {
 	Tuner      Tuner // if nil, the likeliest schedule is taken
 	TunedFlops int   // the least work that is given to it
+	Memo       *Memo // may be nil
 }
 
 type planner struct {
@@ -57,7 +58,7 @@ func Build(g *graph.Graph, t *kernel.Target, o Options) (*Plan, error) {
 
 	edges, copies := p.bindEdges(g.Params, outputs)
 	for _, group := range groups {
-		p.schedule(group)
+		p.scheduleOnce(group)
 	}
 	for _, c := range copies {
 		p.copyBuffer(c[0], c[1], false)
@@ -117,12 +118,17 @@ func (p *planner) bindEdges(params, outputs []*graph.Node) (edges []*buffer, cop
 	return edges, copies
 }
 
-func (p *planner) schedule(g *group) {
+// allocate gives a buffer to each stage that another group reads.
+func (g *group) allocate() {
 	for _, s := range g.stages {
 		if s.buf == nil && slices.ContainsFunc(s.users, func(u *stage) bool { return u.group != g }) {
 			s.buf = newBuffer(s.node.DType, s.node.Size())
 		}
 	}
+}
+
+func (p *planner) schedule(g *group) {
+	g.allocate()
 	switch g.kind {
 	case pointwise:
 		p.schedulePointwise(g)

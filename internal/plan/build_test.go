@@ -11,6 +11,11 @@ import (
 
 const side = 512
 
+var (
+	cpuTarget = &kernel.Target{MaxLanes: 8, Subgroup: 8, VectorBytes: 32, Registers: 16, SharedBytes: 256 << 10, FusedFMA: true}
+	gpuTarget = &kernel.Target{GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Units: 8, FusedFMA: true}
+)
+
 // onTargets plans a function of two square matrices, of which the last fixed never change, for a CPU and a GPU.
 func onTargets(t *testing.T, fixed int, f func(x, y *graph.Node) []*graph.Node, check func(*testing.T, *Plan)) {
 	t.Helper()
@@ -18,10 +23,7 @@ func onTargets(t *testing.T, fixed int, f func(x, y *graph.Node) []*graph.Node, 
 	g := graph.Function([]*graph.Node{like, like}, func(p []*graph.Node) []*graph.Node { return f(p[0], p[1]) })
 	g.Fixed = fixed
 	lowered, _ := g.Lower()
-	for name, target := range map[string]*kernel.Target{
-		"cpu": {MaxLanes: 8, Subgroup: 8, VectorBytes: 32, Registers: 16, SharedBytes: 256 << 10, FusedFMA: true},
-		"gpu": {GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Units: 8, FusedFMA: true},
-	} {
+	for name, target := range map[string]*kernel.Target{"cpu": cpuTarget, "gpu": gpuTarget} {
 		t.Run(name, func(t *testing.T) {
 			p, err := Build(lowered, target, Options{})
 			if lowered.HasControl() {
