@@ -147,6 +147,8 @@ func (e *emitter) computeAtom(place int, a *atom) kernel.Value {
 		return a.value
 	case element:
 		return e.fixed(a.by)
+	case assumed:
+		return e.computeAt(place, a.of, 1)
 	}
 	parts, ok := e.divided[division{a.of, a.by}]
 	if !ok || !e.b.Visible(parts[0]) || !e.b.Visible(parts[1]) {

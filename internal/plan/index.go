@@ -44,6 +44,7 @@ const (
 	element           // a constant place in a vector of hi+1, kept apart so that its neighbours can be found
 	quotient
 	remainder
+	assumed // an index that a guard keeps within bounds of its own
 )
 
 type atomKey struct {
@@ -73,6 +74,9 @@ func (a *algebra) variable(v kernel.Value, n int, loose bool) *index {
 	return a.intern(0, []term{{&atom{id: a.count, hi: n - 1, value: v, loose: loose}, 1}})
 }
 
+// assume is ix where a guard holds it within [0, n).
+func (a *algebra) assume(ix *index, n int) *index { return a.single(atomKey{assumed, ix, 1, n - 1}) }
+
 // vector returns the positions of the elements of the vector numbered ix.
 func (a *algebra) vector(ix *index, width int) []*index {
 	if width == 1 {
@@ -89,7 +93,8 @@ func (a *algebra) single(key atomKey) *index {
 	at := a.atoms[key]
 	if at == nil {
 		a.count++
-		at = &atom{id: a.count, kind: key.kind, hi: key.hi, of: key.of, by: key.by, loose: key.of != nil && (key.of.loose || key.of.lo < 0)}
+		at = &atom{id: a.count, kind: key.kind, hi: key.hi, of: key.of, by: key.by, loose: key.kind == assumed}
+		at.loose = at.loose || key.of != nil && (key.of.loose || key.of.lo < 0)
 		a.atoms[key] = at
 	}
 	return a.intern(0, []term{{at, 1}})

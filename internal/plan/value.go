@@ -82,6 +82,9 @@ func (e *emitter) clamped(v kernel.Value, n int) *index {
 
 // choosePart evaluates each input of a Concat under a guard, and selects among them.
 func (e *emitter) choosePart(n *graph.Node, ix *index, guard kernel.Value) kernel.Value {
+	if inner, border, ok := surrounded(n); ok && e.p.target.GPU {
+		return e.pad(n, inner, border, ix, guard)
+	}
 	parts, length := partsOf(n)
 	row, column := e.rowAndColumn(ix, n.Size(), length)
 	result := kernel.None
