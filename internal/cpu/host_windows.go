@@ -26,3 +26,5 @@ func processorName() string {
 	name, _, _ := key.GetStringValue("ProcessorNameString")
 	return strings.TrimSpace(name)
 }
+
+func preferHugePages([]byte) {}

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/axle/axle/internal/cpu/pages"
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/fault"
 )
@@ -42,11 +43,12 @@ type block struct {
 func roundUp(n, to int) int { return (n + to - 1) / to * to }
 
 func newRegion(bytes int) (*region, error) {
-	pages, err := mapPages(roundUp(bytes, os.Getpagesize()))
+	mapped, err := pages.Map(roundUp(bytes, os.Getpagesize()))
 	if err != nil {
 		return nil, refused(bytes, err)
 	}
-	return &region{pages: pages, users: 1}, nil
+	preferHugePages(mapped)
+	return &region{pages: mapped, users: 1}, nil
 }
 
 func refused(bytes int, err error) error {
@@ -93,7 +95,7 @@ func allocGuarded(bytes int) (driver.Block, error) {
 	}
 	end := len(r.pages) - page
 	for _, guard := range [][]byte{r.pages[:page], r.pages[end:]} {
-		if err := forbidPages(guard); err != nil {
+		if err := pages.Forbid(guard); err != nil {
 			r.release()
 			return nil, refused(bytes, err)
 		}
@@ -106,7 +108,7 @@ func (r *region) release() {
 		return
 	}
 	if r.users--; r.users == 0 {
-		unmapPages(r.pages)
+		pages.Unmap(r.pages)
 	}
 }
 
