@@ -146,3 +146,22 @@ func TestALossThatOnlySubmissionsReport(t *testing.T) {
 		t.Errorf("got %v, want ErrDeviceLost", err)
 	}
 }
+
+func TestOvergrownPipelineCacheStartsAfresh(t *testing.T) {
+	cfg := quiet
+	cfg.CacheDir = t.TempDir()
+	var made atomic.Int64
+	r := newRig(t, cfg, func(name string) vk.Result {
+		if name == "vkCreatePipelineCache" {
+			made.Add(1)
+		}
+		return vk.Success
+	})
+	r.must(work(t.Context(), r.backend))
+	r.cache.limit = 1
+	r.cache.save(false)
+	if stored, _ := r.cache.disk.Get(cacheEntry); made.Load() != 2 || len(stored) > 0 {
+		t.Errorf("the driver has made %d caches, and the disk has %d bytes", made.Load(), len(stored))
+	}
+	r.must(work(t.Context(), r.backend))
+}

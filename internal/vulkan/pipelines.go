@@ -46,10 +46,9 @@ func (b *backend) Compile(k *kernel.Kernel) (driver.Code, error) {
 	}
 	full := b.dev.FullSubgroups && k.Lanes%b.target.Subgroup == 0
 	c := &code{backend: b}
-	if c.pipeline, err = b.dev.NewPipeline(b.cache.handle, module, subgroup, full); err != nil {
+	if c.pipeline, err = b.cache.newPipeline(module, subgroup, full); err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", k.Name, b.noteLoss(err))
 	}
-	b.cache.saveSoon()
 	for _, m := range k.Mems {
 		if m.Space == kernel.Global {
 			c.writes = append(c.writes, m.Written)
@@ -65,20 +64,26 @@ func (c *code) Release() {
 
 const (
 	cacheEntry = "vulkan pipelines"
-	// maxCacheBytes bounds the cache on disk. Its contents are opaque, so one that outgrows this starts afresh.
+	// maxCacheBytes bounds the cache, on disk and in the driver. Its contents are opaque, so one that outgrows this starts afresh.
 	maxCacheBytes = 64 << 20
 	// saveDelay is the quiet after a compilation at which the cache is saved, for programs that never close.
 	saveDelay = 3 * time.Second
+	// longestUnsaved is how long compilations can put that off.
+	longestUnsaved = time.Minute
 )
 
 // pipelineCache is the driver's cache of compiled shaders, kept on disk between runs.
 type pipelineCache struct {
-	dev    *vk.Device
+	dev   *vk.Device
+	disk  *diskcache.Cache
+	limit int // bytes
+
+	using  sync.RWMutex     // read-locked by each compilation
 	handle vk.PipelineCache // zero if there is no folder: kernels are cached in memory above the driver
-	disk   *diskcache.Cache
 
 	timerMu sync.Mutex
 	timer   *time.Timer
+	unsaved time.Time // when the timer was last started from rest
 
 	mu     sync.Mutex
 	saved  int // the size on disk, which changes whenever an entry is added
@@ -86,7 +91,7 @@ type pipelineCache struct {
 }
 
 func openPipelineCache(dev *vk.Device, dir string, info driver.Info) (c *pipelineCache, err error) {
-	c = &pipelineCache{dev: dev}
+	c = &pipelineCache{dev: dev, limit: maxCacheBytes}
 	if dir == "" {
 		return c, nil
 	}
@@ -99,16 +104,26 @@ func openPipelineCache(dev *vk.Device, dir string, info driver.Info) (c *pipelin
 	return c, err
 }
 
-func (c *pipelineCache) saveSoon() {
-	if c.handle == 0 {
-		return
+func (c *pipelineCache) newPipeline(module []uint32, subgroup int, fullSubgroups bool) (vk.Pipeline, error) {
+	c.using.RLock()
+	defer c.using.RUnlock()
+	p, err := c.dev.NewPipeline(c.handle, module, subgroup, fullSubgroups)
+	if err == nil && c.handle != 0 {
+		c.saveSoon()
 	}
+	return p, err
+}
+
+func (c *pipelineCache) saveSoon() {
 	c.timerMu.Lock()
 	defer c.timerMu.Unlock()
-	if c.timer == nil {
-		c.timer = time.AfterFunc(saveDelay, func() { c.save(false) })
-	} else {
-		c.timer.Reset(saveDelay)
+	switch {
+	case c.timer == nil:
+		c.timer, c.unsaved = time.AfterFunc(saveDelay, func() { c.save(false) }), time.Now()
+	case !c.timer.Reset(saveDelay):
+		c.unsaved = time.Now()
+	case time.Since(c.unsaved) > longestUnsaved:
+		c.timer.Reset(0)
 	}
 }
 
@@ -123,10 +138,23 @@ func (c *pipelineCache) save(last bool) {
 	if err != nil || len(data) == c.saved {
 		return
 	}
-	if c.saved = len(data); len(data) > maxCacheBytes {
+	if c.saved = len(data); len(data) > c.limit {
 		data = nil
+		c.startAfresh()
 	}
 	c.disk.Put(cacheEntry, data)
+}
+
+// startAfresh replaces the driver's cache, which never forgets, by an empty one.
+func (c *pipelineCache) startAfresh() {
+	empty, err := c.dev.NewPipelineCache(nil)
+	if err != nil {
+		return // the next save tries again
+	}
+	c.using.Lock()
+	defer c.using.Unlock()
+	c.dev.FreePipelineCache(c.handle)
+	c.handle, c.saved = empty, 0
 }
 
 func (c *pipelineCache) close() {

@@ -38,6 +38,9 @@ const PushWords = 16
 
 // Open creates a device with the given number of timers. faults may be nil.
 func (p *PhysicalDevice) Open(timers int, faults Faults) (*Device, error) {
+	if faults == nil {
+		faults = p.instance.Faults
+	}
 	d := &Device{PhysicalDevice: p, table: table{p.instance.address, faults}}
 	info := deviceCreateInfo{
 		header:               header{typeDeviceCreateInfo, unsafe.Pointer(&p.features.core)},

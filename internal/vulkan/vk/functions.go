@@ -139,6 +139,9 @@ var functionNames = [functionCount]string{
 // and any answer but Success is returned in place of making the call.
 type Faults func(name string) Result
 
+// DeviceFunctions names the entry points of a device.
+func DeviceFunctions() []string { return slices.Clone(functionNames[destroyDevice:]) }
+
 // table holds the addresses of the entry points.
 type table struct {
 	address [functionCount]uintptr

@@ -22,6 +22,7 @@ func Version(major, minor uint32) uint32 { return major<<22 | minor<<12 }
 type Instance struct {
 	Devices    []*PhysicalDevice // at least one
 	Validating bool              // the validation layers are on, and Complaints hears them
+	Faults     Faults            // for each device that is opened from now on without its own
 
 	table
 	handle       uintptr
