@@ -93,38 +93,37 @@ func (p *product) want(b, i, j int) float64 {
 	return p.dtype.Float(p.dtype.FromFloat(sum))
 }
 
-// prepare uploads random operands, and returns a function that multiplies them.
-func (p *product) prepare(t testing.TB, d driver.Device, random func() float64) (multiply func(result []byte), free func()) {
-	var in []driver.Buffer
-	upload := func(n int) []float64 {
-		values, data := make([]float64, n), make([]byte, 0, n*p.dtype.Size()+8)
-		for i := range values {
-			values[i] = random()
-			data = binary.LittleEndian.AppendUint64(data, p.dtype.FromFloat(values[i]))[:(i+1)*p.dtype.Size()]
-		}
-		b, err := d.Upload(p.dtype, []int{n}, data)
-		if err != nil {
-			t.Fatal(err)
-		}
-		in = append(in, b)
-		return values
+// uploadRandom makes a buffer of n values.
+func uploadRandom(t testing.TB, d driver.Device, dt dtype.T, n int, random func() float64) ([]float64, driver.Buffer) {
+	values, data := make([]float64, n), make([]byte, 0, n*dt.Size()+8)
+	for i := range values {
+		values[i] = random()
+		data = binary.LittleEndian.AppendUint64(data, dt.FromFloat(values[i]))[:(i+1)*dt.Size()]
 	}
-	p.by, p.left, p.right = upload(p.n), upload(p.batch*p.m*p.k), upload(p.rightBatch()*p.k*p.n)
-	program, err := d.Compile(p.graph())
+	b, err := d.Upload(dt, []int{n}, data)
 	if err != nil {
-		t.Fatalf("%v: %v", p, err)
+		t.Fatal(err)
+	}
+	return values, b
+}
+
+// load compiles a graph of one output, and takes over its inputs.
+func load(t testing.TB, d driver.Device, g *graph.Graph, in ...driver.Buffer) (run func(result []byte), free func()) {
+	program, err := d.Compile(g)
+	if err != nil {
+		t.Fatalf("%v: %v", g, err)
 	}
 	out := make([]driver.Buffer, 1)
-	multiply = func(result []byte) {
+	run = func(result []byte) {
 		if err := d.Launch(t.Context(), program, in, nil, out); err != nil {
-			t.Fatalf("%v: %v", p, err)
+			t.Fatalf("%v: %v", g, err)
 		}
 		defer d.Free(out[0])
 		if err := d.Download(t.Context(), []driver.Read{{Src: out[0], Dst: result}}); err != nil {
 			t.Fatal(err)
 		}
 	}
-	return multiply, func() {
+	return run, func() {
 		program.Release()
 		for _, b := range in {
 			d.Free(b)
@@ -132,20 +131,35 @@ func (p *product) prepare(t testing.TB, d driver.Device, random func() float64) 
 	}
 }
 
-func (p *product) check(t *testing.T, d driver.Device, rng *rand.Rand) {
-	multiply, free := p.prepare(t, d, func() float64 { return float64(rng.IntN(7) - 3) })
-	defer free()
-	size := p.batch * p.m * p.n
-	result := make([]byte, p.dtype.Bytes(size), p.dtype.Bytes(size)+8)
-	if multiply(result); p.fixedRight {
-		multiply(result)
-	}
+// expect runs a program twice, since the first run also does the work on constants, and checks every element.
+func expect(t *testing.T, what any, run func(result []byte), dt dtype.T, size int, want func(at int) float64) {
+	result := make([]byte, dt.Bytes(size), dt.Bytes(size)+8)
+	run(result)
+	run(result)
 	for at := range size {
-		got := p.dtype.Float(binary.LittleEndian.Uint64(result[at*p.dtype.Size():][:8]) & p.dtype.Mask())
-		if want := p.want(at/p.n/p.m, at/p.n%p.m, at%p.n); got != want {
-			t.Fatalf("%v: element %d is %v, want %v", p, at, got, want)
+		if got := dt.Float(binary.LittleEndian.Uint64(result[at*dt.Size():][:8]) & dt.Mask()); got != want(at) {
+			t.Fatalf("%+v: element %d is %v, want %v", what, at, got, want(at))
 		}
 	}
+}
+
+func smallIntegers(rng *rand.Rand) func() float64 {
+	return func() float64 { return float64(rng.IntN(7) - 3) }
+}
+
+// prepare uploads random operands, and returns a function that multiplies them.
+func (p *product) prepare(t testing.TB, d driver.Device, random func() float64) (multiply func(result []byte), free func()) {
+	var by, left, right driver.Buffer
+	p.by, by = uploadRandom(t, d, p.dtype, p.n, random)
+	p.left, left = uploadRandom(t, d, p.dtype, p.batch*p.m*p.k, random)
+	p.right, right = uploadRandom(t, d, p.dtype, p.rightBatch()*p.k*p.n, random)
+	return load(t, d, p.graph(), by, left, right)
+}
+
+func (p *product) check(t *testing.T, d driver.Device, rng *rand.Rand) {
+	multiply, free := p.prepare(t, d, smallIntegers(rng))
+	defer free()
+	expect(t, p, multiply, p.dtype, p.batch*p.m*p.n, func(at int) float64 { return p.want(at/p.n/p.m, at/p.n%p.m, at%p.n) })
 }
 
 func randomProduct(rng *rand.Rand, work int) *product {
@@ -163,8 +177,9 @@ func randomProduct(rng *rand.Rand, work int) *product {
 	}
 }
 
-// TestMatmul runs the schedule for each kind of processor: this one's natively, and the others' in the interpreter.
-func TestMatmul(t *testing.T) {
+// onEachProcessor tests the schedule for each kind of processor: this one's natively, and the others' in the interpreter.
+// Those get fewer cases.
+func onEachProcessor(t *testing.T, cases int, test func(t *testing.T, d driver.Device, rng *rand.Rand, i int)) {
 	simd := func(bytes, registers int) engine {
 		return interpreter(&kernel.Target{
 			MaxLanes: bytes / 4, Subgroup: bytes / 4, VectorBytes: bytes, Registers: registers, Float64: true, ExactDivide: true,
@@ -176,21 +191,27 @@ func TestMatmul(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			d := newDevice(e, driver.Info{}, driver.Config{Guard: true})
 			defer func() { _ = d.Close() }()
-			rng, cases := rand.New(rand.NewPCG(2, uint64(name[0]))), 70
+			rng, cases := rand.New(rand.NewPCG(2, uint64(name[0]))), cases
 			if testing.Short() {
-				cases = 20
-			} else if name == "host" {
-				cases = 700
+				cases /= 35
+			} else if name != "host" {
+				cases /= 10
 			}
 			for i := range cases {
-				work := 1 << 20
-				if i%25 == 24 {
-					work = 1 << 25
-				}
-				randomProduct(rng, work).check(t, d, rng)
+				test(t, d, rng, i)
 			}
 		})
 	}
+}
+
+func TestMatmul(t *testing.T) {
+	onEachProcessor(t, 700, func(t *testing.T, d driver.Device, rng *rand.Rand, i int) {
+		work := 1 << 20
+		if i%25 == 24 {
+			work = 1 << 25
+		}
+		randomProduct(rng, work).check(t, d, rng)
+	})
 }
 
 func TestResultsDoNotDependOnThreads(t *testing.T) {

@@ -19,11 +19,13 @@ type cpuMatmul struct {
 	// rows and columns are the left and right operands or, if swapped, the right and left.
 	rows, columns factor
 	swapped       bool
+	padded        *padded // not nil if the rows' padding is skipped
 
 	tile     tile
 	block    extents
-	capacity extents // of a block; part of the kernel
+	capacity extents // of a block
 	piece    int     // of k, that one group sums
+	traffic  traffic
 }
 
 type extents struct{ rows, columns, k int }
@@ -32,29 +34,30 @@ type extents struct{ rows, columns, k int }
 type tile struct {
 	rows, columns int
 
-	// begin starts a stretch of a block. The function that it returns emits the tile with the given corner,
-	// and gives its sums row by row, as vectors along the columns or as single values.
-	begin func(e *emitter, s site) func(row, column kernel.Value) []kernel.Value
+	// shortRows is the height of a second tile, which ends a block with few repeated rows. It may equal rows.
+	shortRows int
 
-	// wholeColumns says that each block fetches or packs its columns, so blocks should not be cut across them.
-	wholeColumns bool
+	// begin starts a stretch of a block. The function that it returns emits the tile of a strip at the given column,
+	// and gives its sums row by row, as vectors along the columns or as single values.
+	begin func(e *emitter, s site) func(t strip, column kernel.Value) []kernel.Value
+}
+
+// strip is the rows of a line of tiles.
+type strip struct {
+	number kernel.Value // within its block
+	rows   []*index
+	sums   []kernel.Value // where each row's begin in the block, less its first column
 }
 
 // site is where a group is at work: its block, and the stretch [from, to) of k.
 type site struct {
-	batch                      *index
-	top, left, right, from, to kernel.Value
+	batch                              *index
+	top, bottom, left, right, from, to kernel.Value
 }
 
 const (
 	fewRows     = 4  // no more than these are always put on the side that is not a vector
 	smallestDot = 64 // multiplications; for fewer, batches make better lanes
-	groupsToAim = 32 // enough to share out evenly; no result may depend on the real number of threads
-
-	longestK      = 1 << 14 // of a piece, which keeps groups short
-	mostStretches = 512     // in a piece, which keeps long sums accurate
-	shortestK     = 1 << 9
-	leastGroup    = 1 << 18 // multiplications
 )
 
 func (p *planner) matmulCPU(mm *matmul) {
@@ -64,6 +67,15 @@ func (p *planner) matmulCPU(mm *matmul) {
 	}
 	c := &cpuMatmul{matmul: mm, p: p, lanes: p.target.MaxLanes, compiled: p.target.VectorBytes > 0}
 	c.rows, c.columns = p.factors(mm)
+	if c.compiled && c.sumType.Size() == 8 {
+		c.lanes /= 2
+	}
+	if c.padded = p.paddedOperand(mm.stage.node); c.padded != nil {
+		c.outerTile()
+		c.chooseBlocks()
+		c.launch()
+		return
+	}
 	if c.columns.shared && mm.batch > 1 {
 		c.foldBatch()
 	}
@@ -77,9 +89,6 @@ func (p *planner) matmulCPU(mm *matmul) {
 	}
 	if c.swapped = c.n <= narrow && c.m > 2*c.n; c.swapped {
 		c.rows, c.columns = c.columns, c.rows
-	}
-	if c.compiled && c.sumType.Size() == 8 {
-		c.lanes /= 2
 	}
 	if c.suitsDots() {
 		c.dotTile()
@@ -107,120 +116,135 @@ func (c *cpuMatmul) newEmitter(name string) *emitter {
 	return e
 }
 
-// chooseBlocks starts from the largest block and cuts it down, and then k, until there are enough groups.
-func (c *cpuMatmul) chooseBlocks() {
-	t, b := c.tile, &c.block
-	even := func(n, most, unit int) int { return roundUp(ceilDiv(n, ceilDiv(n, most/unit*unit)), unit) }
-	b.rows = even(c.rows.extent, c.capacity.rows, t.rows)
-	b.columns = even(c.columns.extent, c.capacity.columns, t.columns)
-	b.k = c.capacity.k
-	enough := func() bool {
-		return c.blocks()*ceilDiv(c.k, c.piece) >= groupsToAim || b.rows*b.columns*c.piece*c.weight() < 2*leastGroup
-	}
-	c.piece = even(c.k, min(longestK, b.k*mostStretches), c.lanes)
-	for !enough() {
-		switch {
-		case b.rows >= 8*t.rows && !t.wholeColumns:
-			b.rows = even(c.rows.extent, roundUp(b.rows/2, t.rows), t.rows)
-		case b.columns >= 2*t.columns && b.columns > 2*c.piece:
-			b.columns = even(c.columns.extent, roundUp(b.columns/2, t.columns), t.columns)
-		case c.piece >= 2*shortestK:
-			c.piece = roundUp(c.piece/2, c.lanes)
-		case b.rows >= 2*t.rows && !t.wholeColumns:
-			b.rows = even(c.rows.extent, roundUp(b.rows/2, t.rows), t.rows)
-		case b.columns >= 2*t.columns:
-			b.columns = even(c.columns.extent, roundUp(b.columns/2, t.columns), t.columns)
-		default:
-			return
-		}
-	}
-}
-
-// weight is the relative time of a multiplication. With few rows, fetching the columns takes most of it.
-func (c *cpuMatmul) weight() int { return max(1, 8/c.rows.extent) }
-
-func (c *cpuMatmul) blocks() int {
-	return c.batch * ceilDiv(c.rows.extent, c.block.rows) * ceilDiv(c.columns.extent, c.block.columns)
-}
-
 func (c *cpuMatmul) launch() {
-	pieces := ceilDiv(c.k, c.piece)
+	pieces := c.pieces()
 	var partials *buffer
 	if pieces > 1 {
 		partials = newBuffer(c.sumType, pieces*c.size)
 		c.largest = max(c.largest, partials.size)
 	}
 	e := c.newEmitter("matmul")
-	b, t := e.b, c.tile
+	b := e.b
 	rest, rowBlock := e.divide(e.groupID(), ceilDiv(c.rows.extent, c.block.rows))
 	rest, columnBlock := e.divide(rest, ceilDiv(c.columns.extent, c.block.columns))
 	batchID, piece := e.divide(rest, pieces)
-	batch := e.variable(batchID, c.batch, false)
-	top, bottom := e.stretch(rowBlock, c.block.rows, c.rows.extent)
-	left, right := e.stretch(columnBlock, c.block.columns, c.columns.extent)
-	firstK, endK := e.stretch(piece, c.piece, c.k)
+	s := site{batch: e.variable(batchID, c.batch, false)}
+	s.top, s.bottom = e.stretch(rowBlock, c.block.rows, c.rows.extent)
+	s.left, s.right = e.stretch(columnBlock, c.block.columns, c.columns.extent)
+	s.from, s.to = e.stretch(piece, c.piece, c.k)
 
-	// If one stretch covers k, every strip is finished before the next begins and can use the same memory.
-	pitch, advance := c.capacity.columns+c.lanes, 0
-	if c.piece > c.block.k {
-		advance = pitch
-	}
-	sums := b.Declare(kernel.Mem{Space: kernel.Shared, Type: c.sumType, Len: c.capacity.rows * pitch})
-
-	step := e.size(c.block.k)
-	b.For(firstK, endK, step, func(from kernel.Value) {
-		to := b.Op(kernel.Min, e.add(from, step), endK)
-		sum := t.begin(e, site{batch, top, left, right, from, to})
-		b.For(top, bottom, e.fixed(t.rows), func(row kernel.Value) {
-			strip := e.sub(e.mul(e.sub(row, top), e.size(advance)), left)
-			b.For(left, right, e.fixed(t.columns), func(column kernel.Value) {
-				c.accumulate(e, sums, e.add(strip, column), pitch, e.less(firstK, from), sum(row, column))
-			})
-			b.Barrier()
-			b.If(b.Op(kernel.Eq, to, endK), func() {
-				b.For(row, b.Op(kernel.Min, e.add(row, e.fixed(t.rows)), bottom), e.fixed(1), func(r kernel.Value) {
-					start := e.add(strip, e.mul(e.sub(r, row), e.fixed(pitch)))
-					e.vectorLoop(left, right, c.columns.extent, 1, func(runs []run) {
-						i, j := e.variable(r, c.rows.extent, false), runs[0].at[0]
-						total := []kernel.Value{b.Load(sums, e.add(start, e.compute(j)), kernel.None)}
-						if c.swapped {
-							i, j = j, i
-						}
-						at := &runs[0].at[0]
-						if *at = c.result(e, batch, i, j); partials == nil {
-							c.finish(e, runs, [][]kernel.Value{total})
-							return
-						}
-						*at = e.combine(e.variable(piece, pieces, false), c.size, *at)
-						e.store(partials, runs[0], total)
-					})
-				})
+	sums := b.Declare(kernel.Mem{Space: kernel.Shared, Type: c.sumType, Len: c.room((c.block.rows + c.tile.rows) * c.pitch())})
+	finish := func(top, bottom, corner kernel.Value) {
+		b.For(top, bottom, e.fixed(1), func(r kernel.Value) {
+			start := e.add(corner, e.mul(e.sub(r, top), e.size(c.pitch())))
+			e.vectorLoop(s.left, s.right, c.columns.extent, 1, func(runs []run) {
+				i, j := e.variable(r, c.rows.extent, false), runs[0].at[0]
+				total := []kernel.Value{b.Load(sums, e.add(start, e.compute(j)), kernel.None)}
+				if c.swapped {
+					i, j = j, i
+				}
+				at := &runs[0].at[0]
+				if *at = c.result(e, s.batch, i, j); partials == nil {
+					c.finish(e, runs, [][]kernel.Value{total})
+					return
+				}
+				*at = e.combine(e.variable(piece, pieces, false), c.size, *at)
+				e.store(partials, runs[0], total)
 			})
 		})
-	})
+	}
+	if c.padded != nil {
+		c.sumPadded(e, s, sums, finish)
+	} else {
+		c.sumBlock(e, s, sums, finish)
+	}
 	e.finish(c.blocks()*pieces, c.flops())
 	if partials != nil {
 		c.joinPieces(partials, pieces)
 	}
 }
 
-// accumulate puts a tile's values in the block, where they are added to what is there if more holds.
-func (c *cpuMatmul) accumulate(e *emitter, sums kernel.MemID, corner kernel.Value, pitch int, more kernel.Value, values []kernel.Value) {
-	each := len(values) / c.tile.rows
+// finisher runs the epilogue on some rows of a block. The first one's sums begin at corner, plus the first column.
+type finisher func(top, bottom, corner kernel.Value)
+
+// sumBlock sums a block over the whole's part of k, and finishes each strip as soon as it can.
+func (c *cpuMatmul) sumBlock(e *emitter, whole site, sums kernel.MemID, finish finisher) {
+	// If one stretch covers k, every strip is finished before the next begins and can use the same memory.
+	advance := 0
+	if c.piece > c.block.k {
+		advance = c.pitch()
+	}
+	pitch := e.size(c.pitch())
+	c.stretches(e, whole, func(s site) {
+		sum := c.tile.begin(e, s)
+		c.strips(e, e.sub(s.bottom, s.top), func(number, first, end kernel.Value, either func(func(height int))) {
+			row, corner := e.add(s.top, first), e.sub(e.mul(first, e.size(advance)), s.left)
+			either(func(height int) {
+				t := strip{number: number, rows: c.tileSide(e, c.rows, row, height)}
+				for r := range height {
+					t.sums = append(t.sums, e.add(corner, e.mul(e.fixed(r), pitch)))
+				}
+				e.b.For(s.left, s.right, e.fixed(c.tile.columns), func(column kernel.Value) {
+					values := sum(t, column)
+					e.b.IfElse(e.less(whole.from, s.from),
+						func() { c.put(e, sums, t, column, values, true) },
+						func() { c.put(e, sums, t, column, values, false) })
+				})
+			})
+			e.b.Barrier()
+			e.b.If(e.b.Op(kernel.Eq, s.to, whole.to), func() { finish(row, e.add(s.top, end), corner) })
+		})
+	})
+}
+
+// stretches cuts the whole's part of k into a block's stretches.
+func (c *cpuMatmul) stretches(e *emitter, whole site, body func(s site)) {
+	step := e.size(c.block.k)
+	e.b.For(whole.from, whole.to, step, func(from kernel.Value) {
+		s := whole
+		s.from, s.to = from, e.b.Op(kernel.Min, e.add(from, step), whole.to)
+		body(s)
+	})
+}
+
+// strips covers a number of rows with tall strips, and then with as many short ones as save work.
+// The body gets a strip's rows [first, end), and a function that emits its argument for each height.
+func (c *cpuMatmul) strips(e *emitter, rows kernel.Value, body func(number, first, end kernel.Value, either func(func(height int)))) {
+	b, tall, short := e.b, c.tile.rows, c.tile.shortRows
+	count, _ := e.divide(e.add(rows, e.fixed(tall-1)), tall)
+	talls := count
+	if short < tall {
+		shorts, _ := e.divide(e.sub(e.mul(count, e.fixed(tall)), rows), tall-short)
+		talls = b.Op(kernel.Max, e.sub(count, shorts), e.fixed(0))
+	}
+	start := func(number kernel.Value) kernel.Value {
+		return e.add(e.mul(number, e.fixed(short)), e.mul(b.Op(kernel.Min, number, talls), e.fixed(tall-short)))
+	}
+	b.For(e.fixed(0), count, e.fixed(1), func(number kernel.Value) {
+		body(number, start(number), b.Op(kernel.Min, start(e.add(number, e.fixed(1))), rows), func(emit func(height int)) {
+			if short == tall {
+				emit(tall)
+				return
+			}
+			b.IfElse(e.less(number, talls), func() { emit(tall) }, func() { emit(short) })
+		})
+	})
+}
+
+// put stores a tile's values in the block, or adds them to what is there.
+func (c *cpuMatmul) put(e *emitter, sums kernel.MemID, t strip, column kernel.Value, values []kernel.Value, add bool) {
+	each := len(values) / len(t.rows)
 	width := c.tile.columns / each
 	if width > 1 {
-		corner = e.add(corner, e.lane())
+		column = e.add(column, e.lane())
 	}
-	write := func(add bool) {
-		for i, x := range values {
-			at := e.add(corner, e.fixed(i/each*pitch+i%each*width))
-			if add {
-				x = e.add(x, e.b.Load(sums, at, kernel.None))
-			}
-			e.b.Store(sums, at, kernel.None, x)
+	for i, x := range values {
+		at := e.add(e.add(t.sums[i/each], column), e.fixed(i%each*width))
+		if add {
+			x = e.add(x, e.b.Load(sums, at, kernel.None))
 		}
+		e.b.Store(sums, at, kernel.None, x)
 	}
-	e.b.IfElse(more, func() { write(true) }, func() { write(false) })
 }
 
 // joinPieces adds up the partial products, in order, and runs the epilogue.

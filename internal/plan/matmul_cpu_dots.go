@@ -20,26 +20,31 @@ func (c *cpuMatmul) dotTile() {
 	if !c.compiled {
 		c.lanes = c.p.joinedLanes(c.group, c.k)
 	}
-	height, width := c.evenRows(c.registers()/8), min(c.columns.extent, 4)
-	c.tile = tile{rows: height, columns: width, wholeColumns: true}
+	height, width := min(c.rows.extent, c.registers()/8), min(c.columns.extent, 4)
+	c.tile, c.traffic = tile{rows: height, shortRows: max(height-1, 1), columns: width}, alongK
 	c.capacity = extents{rows: roundUp(mostRowsForDots, height), columns: 16 * width, k: 4 * settleEvery * c.lanes}
 	if !c.rows.alongK && !c.rows.windowed && c.columns.extent > fewRows {
 		c.rows = c.packRows(c.rows)
 	}
-	c.tile.begin = func(e *emitter, s site) func(row, column kernel.Value) []kernel.Value {
-		return func(row, column kernel.Value) []kernel.Value { return c.dots(e, s, row, column) }
+	c.tile.begin = func(e *emitter, s site) func(strip, kernel.Value) []kernel.Value {
+		return func(t strip, column kernel.Value) []kernel.Value { return c.dots(e, s, t.rows, column) }
 	}
 }
 
-func (c *cpuMatmul) dots(e *emitter, s site, row, column kernel.Value) []kernel.Value {
+func (c *cpuMatmul) dots(e *emitter, s site, rows []*index, column kernel.Value) []kernel.Value {
 	if c.k < cpuAhead || c.k%c.lanes != 0 {
 		defer e.prefetching(cpuAhead)()
 	}
-	height, width := c.tile.rows, c.tile.columns
-	rows, columns := c.tileSide(e, c.rows, row, height), c.tileSide(e, c.columns, column, width)
-	sums := c.sumInRegisters(e, height*width, s.from, s.to, c.lanes, func(sums []kernel.Value, first kernel.Value, _ *index) {
+	width := c.tile.columns
+	columns := c.tileSide(e, c.columns, column, width)
+	sums := c.sumInRegisters(e, len(rows)*width, s.from, s.to, c.lanes, func(sums []kernel.Value, first kernel.Value, _ *index, _ int) {
 		k, guard := e.lanesFrom(first, c.k, s.to, c.lanes)
+		aligned := e.alignedLanes(k, first, c.k)
 		fetch := func(f factor, i *index) kernel.Value {
+			k := k
+			if f.divided {
+				k = aligned
+			}
 			x := f.at(e, s.batch, i, k, guard)
 			if guard != kernel.None {
 				x = e.b.Select(guard, x, e.literal(c.sumType, 0))

@@ -17,6 +17,8 @@ type factor struct {
 	shared              bool // it is the same in every batch
 	windowed            bool // it is Windows of a stored tensor, and far larger than that if they overlap
 	run                 int  // if windowed, its index needs no division within each stretch of k this long
+	divided             bool // some index has to divide i or k
+	narrow              bool // it is computed from far fewer bytes than it takes
 	once                bool // it depends only on Fixed params
 }
 
@@ -48,6 +50,7 @@ func (p *planner) survey(f *factor, n *graph.Node, own, batch, i, k *index) {
 			f.alongExtent = f.alongExtent && evenI && byI <= 1
 			f.alongK = f.alongK && evenK && byK <= 1
 			f.stored = f.stored && evenI && evenK
+			f.divided = f.divided || !evenI || !evenK
 			f.once = f.once && s.once
 			byBatch, even := at.stride(batch)
 			f.shared = f.shared && even && byBatch == 0

@@ -8,6 +8,7 @@ type packing struct {
 	source        func(e *emitter, batch, row, column *index, guard kernel.Value) kernel.Value
 	rows, columns int
 	turned        bool // the source is contiguous down its columns, and is read by squares
+	divided       bool // its index divides the position along which it is read
 	width         int  // of a panel; a multiple of the lanes
 
 	// An element lies at its row times rowStride, plus its panel's first column times columnStride,
@@ -24,7 +25,7 @@ func (c *cpuMatmul) panelsOf(f factor, stretch int) *packing {
 		source: func(e *emitter, batch, k, i *index, guard kernel.Value) kernel.Value {
 			return f.at(e, batch, i, k, guard)
 		},
-		rows: c.k, columns: f.extent, turned: f.alongK && !f.alongExtent && c.compiled,
+		rows: c.k, columns: f.extent, turned: f.alongK && !f.alongExtent && c.compiled, divided: f.divided,
 		width: c.tile.columns, rowStride: c.tile.columns, columnStride: roundUp(stretch, c.lanes),
 	}
 }
@@ -35,7 +36,7 @@ func (c *cpuMatmul) packRows(f factor) factor {
 	pitch := (ceilDiv(c.k, c.lanes) | 1) * c.lanes
 	pk := &packing{
 		source: f.at, rows: f.extent, columns: c.k, turned: f.alongExtent && !f.alongK && f.extent*2 >= c.lanes && c.compiled,
-		width: c.lanes, rowStride: pitch, columnStride: 1,
+		divided: f.divided, width: c.lanes, rowStride: pitch, columnStride: 1,
 	}
 	rows := f.extent
 	if pk.turned {
@@ -94,6 +95,9 @@ func (pk *packing) copy(e *emitter, to kernel.MemID, start kernel.Value, batch *
 			b.For(left, right, e.fixed(pk.width), func(panel kernel.Value) {
 				for offset := 0; offset < pk.width; offset += lanes {
 					column, guard := e.lanesFrom(e.add(panel, e.fixed(offset)), pk.columns, columns, pk.width)
+					if pk.divided {
+						column = e.alignedLanes(column, e.add(panel, e.fixed(offset)), pk.columns)
+					}
 					store(row, panel, e.fixed(offset), pk.source(e, batch, e.variable(row, pk.rows, false), column, guard))
 				}
 			})
@@ -104,6 +108,9 @@ func (pk *packing) copy(e *emitter, to kernel.MemID, start kernel.Value, batch *
 		b.For(e.fixed(0), e.fixed(pk.width), e.fixed(lanes), func(offset kernel.Value) {
 			b.For(top, bottom, e.fixed(lanes), func(first kernel.Value) {
 				row, guard := e.lanesFrom(first, pk.rows, rows, lanes)
+				if pk.divided {
+					row = e.alignedLanes(row, first, pk.rows)
+				}
 				square := make([]kernel.Value, lanes)
 				for i := range square {
 					square[i] = pk.source(e, batch, row, e.orLast(e.add(panel, offset), i, pk.columns, columns), guard)
@@ -116,14 +123,28 @@ func (pk *packing) copy(e *emitter, to kernel.MemID, start kernel.Value, batch *
 	})
 }
 
+// longestVaried is the longest side that is taken to be a sequence's length, whose kernels should not depend on it.
+const longestVaried = 256
+
 // lanesFrom gives the lanes adjacent positions among n, which the kernel has as end.
 // They need a guard unless n is a multiple of the unit in which it is covered.
 func (e *emitter) lanesFrom(first kernel.Value, n int, end kernel.Value, unit int) (*index, kernel.Value) {
 	v := e.add(first, e.lane())
-	if n%unit == 0 {
+	if n%unit == 0 && n > longestVaried {
 		return e.variable(v, n, false), kernel.None
 	}
 	return e.variable(v, n, true), e.less(v, end)
+}
+
+// alignedLanes restates what lanesFrom gave, for a first that is a multiple of the lanes, as a vector's number and
+// a place in it. Dividing that by a multiple of the lanes gives all of them one quotient, so they need not gather.
+func (e *emitter) alignedLanes(ix *index, first kernel.Value, n int) *index {
+	lanes := e.b.Lanes()
+	if n%lanes != 0 {
+		return ix
+	}
+	number, _ := e.splitBits(first, lanes)
+	return e.combine(e.variable(number, n/lanes, ix.loose), lanes, e.variable(e.lane(), lanes, false))
 }
 
 // orLast is position first+i among n, or the last one if that is past the end. Repeating work is cheaper than a guard.

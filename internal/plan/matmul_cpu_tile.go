@@ -4,18 +4,23 @@ import "github.com/axle/axle/internal/kernel"
 
 const (
 	tallestTile = 8 // each row's address takes a general register
+	shortTile   = 4
 	cacheLine   = 64
-	firstCache  = 32 << 10
 
 	// The fewer the rows, the less each column is used, and the less it pays to rearrange the columns.
 	mostRowsForDots  = 8
-	mostRowsUnpacked = 48
+	mostRowsStreamed = 48
 	mostRowsInBlock  = 192 // up to here one group needs each part, and packs it for itself
+
+	longestStretch = 256
 
 	// A transposed operand takes a cache line for each k, and a tile's lines must stay in the first cache.
 	longestStridedRow = 128
 
 	shortestWindowRun = 8 // that is worth a loop of its own
+
+	// No cache holds a larger constant, so a packed copy would save little time for its memory.
+	largestKept = 32 << 20
 )
 
 // registers is the number of vectors that a tile may use. An interpreter has any number, in the first cache.
@@ -26,30 +31,26 @@ func (c *cpuMatmul) registers() int {
 	return 12
 }
 
-// evenRows returns a tile's height: at most the given one, and less if that saves repeated rows in the last tile.
-func (c *cpuMatmul) evenRows(most int) int {
-	if m := c.rows.extent; m <= 4*most {
-		return ceilDiv(m, ceilDiv(m, most))
-	}
-	return most
-}
-
-// tileVectors picks the width that wastes least on padding and on loads.
-func (c *cpuMatmul) tileVectors() (vectors, rows int) {
-	best := 0
+// chooseTile picks the width that wastes least on padding and on loads. Any number of rows but one gets
+// the same tile, and so the same kernel and the same packed columns.
+func (c *cpuMatmul) chooseTile() {
 	widest := c.registers() / 8
-	if c.rows.extent <= 2 && c.compiled { // long runs suit a product that only streams its columns
-		widest *= 2
+	if c.rows.extent == 1 && c.padded == nil {
+		if c.compiled { // long runs suit a product that only streams its columns
+			widest = 4
+		}
+		c.tile = tile{rows: 1, shortRows: 1, columns: min(widest, ceilDiv(c.columns.extent, c.lanes)) * c.lanes}
+		return
 	}
+	best := 0.0
 	for v := 1; v <= widest; v++ {
-		r := c.evenRows(min((c.registers()-v-2)/v, tallestTile))
+		r := min((c.registers()-v-2)/v, tallestTile)
 		// Eight independent sums hide the latency of two FMA units, and a load is worth a fraction of an FMA.
 		step := 4*max(r*v, 8) + r + v
-		if cost := step * ceilDiv(c.columns.extent, v*c.lanes) * ceilDiv(c.rows.extent, r); v == 1 || cost <= best {
-			vectors, rows, best = v, r, cost
+		if cost := float64(step*ceilDiv(c.columns.extent, v*c.lanes)) / float64(r); v == 1 || cost <= best {
+			c.tile, best = tile{rows: r, shortRows: shortTile, columns: v * c.lanes}, cost
 		}
 	}
-	return vectors, rows
 }
 
 // outerTile sums outer products: each step multiplies a few vectors of the columns by one element of each row.
@@ -57,26 +58,30 @@ func (c *cpuMatmul) outerTile() {
 	if !c.compiled {
 		c.lanes = c.p.cpuLanes(c.group, max(c.columns.extent, 2))
 	}
-	vectors, height := c.tileVectors()
-	c.tile = tile{rows: height, columns: vectors * c.lanes}
+	c.chooseTile()
 	panels := c.arrangeColumns()
 	near := c.rows.alongK || min(c.k, c.capacity.k) <= longestStridedRow || c.rows.extent <= 4*c.lanes
-	if !c.rows.windowed && (!c.rows.stored || !near || c.stage.node.DType != c.sumType) {
+	if c.padded == nil && !c.rows.windowed && (!c.rows.stored || !near || c.stage.node.DType != c.sumType) {
 		c.rows = c.packRows(c.rows)
 	}
 
-	c.tile.begin = func(e *emitter, s site) func(row, column kernel.Value) []kernel.Value {
+	vectors := c.tile.columns / c.lanes
+	c.tile.begin = func(e *emitter, s site) func(strip, kernel.Value) []kernel.Value {
 		fetch := c.vectorSide(e, s, panels)
-		return func(row, column kernel.Value) []kernel.Value {
-			rows, ys := c.tileSide(e, c.rows, row, height), make([]kernel.Value, vectors)
-			ahead := c.lookAhead(e, s, row, column, panels)
-			return c.sumInRegisters(e, height*vectors, s.from, s.to, 1, func(sums []kernel.Value, k kernel.Value, at *index) {
-				ahead(k)
+		return func(t strip, column kernel.Value) []kernel.Value {
+			ys, ahead := make([]kernel.Value, vectors), c.lookAhead(e, s, t, column, panels)
+			return c.sumInRegisters(e, len(t.rows)*vectors, s.from, s.to, 1, func(sums []kernel.Value, k kernel.Value, at *index, place int) {
+				ahead(k, place)
 				for v := range ys {
 					ys[v] = fetch(k, column, e.fixed(v*c.lanes))
 				}
-				for r, i := range rows {
-					x := c.rows.at(e, s.batch, i, at, kernel.None)
+				for r, i := range t.rows {
+					var x kernel.Value
+					if c.padded != nil {
+						x = c.padded.element(e, i, k)
+					} else {
+						x = c.rows.at(e, s.batch, i, at, kernel.None)
+					}
 					for v, y := range ys {
 						sums[r*vectors+v] = e.multiplyAdd(x, y, sums[r*vectors+v])
 					}
@@ -90,31 +95,37 @@ func (c *cpuMatmul) outerTile() {
 func (c *cpuMatmul) arrangeColumns() *packing {
 	f, m, width, size := c.columns, c.rows.extent, c.tile.columns, c.sumType.Size()
 	span := func(bytes int) int { return max(width, bytes/size/width*width) }
-	c.capacity = extents{rows: mostRowsInBlock, columns: span(1 << 10), k: 256}
-	if c.k <= 64 { // then writing the result is most of the work, and long runs suit that
-		c.capacity = extents{rows: mostRowsUnpacked, columns: span(4 << 10), k: 64}
-	} else if f.extent <= width { // then the rows are used once, and have to stream from where they lie
-		c.capacity.columns, c.capacity.k = width, 1024
+	c.capacity = extents{rows: mostRowsInBlock, columns: span(512), k: longestStretch}
+	switch {
+	case c.padded != nil:
+		c.capacity.k = c.padded.run
+	case c.k <= 64: // then writing the result is most of the work, and long runs suit that
+		c.capacity = extents{rows: mostRowsStreamed, columns: span(4 << 10), k: 64}
+	case f.extent <= width: // then the rows are used once, and have to stream from where they lie
+		c.capacity.columns, c.capacity.k = width, min(4*longestStretch, blockBytes/size/width)
 		if !c.rows.alongK {
 			c.capacity.k = 64
 		}
 	}
-	switch inPlace := f.alongExtent && f.stored && !f.once; {
-	case inPlace && (f.extent*c.k*size <= firstCache || f.extent <= width):
-		return nil
-	case inPlace && m <= mostRowsUnpacked, m <= c.tile.rows && (f.alongExtent || !f.alongK || !c.compiled && !f.once):
-		c.tile.wholeColumns = true
-		if f.extent > 4*width { // prefetchers follow a few long streams
-			c.capacity = extents{rows: roundUp(mostRowsUnpacked, c.tile.rows), columns: span(4 << 10), k: 16}
-			if m <= fewRows {
-				c.capacity = extents{rows: roundUp(fewRows, c.tile.rows), columns: span(16 << 10), k: 4}
-			}
+	sparing := f.once && (f.narrow || f.extent*c.k*size > largestKept)
+	kept := f.once && !sparing
+	if c.traffic = across; f.alongK && !f.alongExtent {
+		c.traffic = alongK
+	}
+	wide := c.traffic == across && f.extent > 4*width && c.padded == nil // prefetchers follow a few long streams
+	switch {
+	case c.padded == nil && m <= c.tile.rows && (m == 1 || !kept) && (c.traffic == across || !c.compiled && !kept):
+		if wide {
+			c.capacity = extents{rows: c.tile.rows, columns: span(4 << 10), k: 8}
 		}
 		return nil
-	case !f.once && (m <= c.capacity.rows || c.batch >= groupsToAim && !f.shared):
-		c.tile.wholeColumns = true
+	case sparing || !kept && (m <= c.capacity.rows || c.batch >= groupsToAim && !f.shared):
+		if wide && m <= mostRowsStreamed {
+			c.capacity = extents{rows: mostRowsStreamed, columns: span(2 << 10), k: 64}
+		}
 		return c.panelsOf(f, c.capacity.k)
 	}
+	c.traffic = fromPanels
 	panels := c.panelsOf(f, c.k)
 	c.packAhead(panels, f, roundUp(f.extent, width)*panels.columnStride)
 	return panels
@@ -138,13 +149,16 @@ func (c *cpuMatmul) vectorSide(e *emitter, s site, panels *packing) fetcher {
 		end := e.size(c.columns.extent)
 		return func(k, column, offset kernel.Value) kernel.Value {
 			j, guard := e.lanesFrom(e.add(column, offset), c.columns.extent, end, c.tile.columns)
+			if c.columns.divided {
+				j = e.alignedLanes(j, e.add(column, offset), c.columns.extent)
+			}
 			return c.columns.at(e, s.batch, j, e.variable(k, c.k, false), guard)
 		}
 	}
 	var mem kernel.MemID
 	start, rowStride, columnStride := e.fixed(0), e.fixed(panels.rowStride), e.size(panels.columnStride)
 	if panels.buffer == nil {
-		mem = e.b.Declare(kernel.Mem{Space: kernel.Shared, Type: c.sumType, Len: c.capacity.columns * panels.columnStride})
+		mem = e.b.Declare(kernel.Mem{Space: kernel.Shared, Type: c.sumType, Len: c.room(c.capacity.columns * panels.columnStride)})
 		start = e.sub(start, e.add(e.mul(s.from, rowStride), e.mul(s.left, columnStride)))
 		panels.copy(e, mem, start, s.batch, s.from, s.to, s.left, s.right)
 		e.b.Barrier()
@@ -157,35 +171,62 @@ func (c *cpuMatmul) vectorSide(e *emitter, s site, panels *packing) fetcher {
 	}
 }
 
-// lookAhead returns a function that, at each k, asks for part of the columns' next stretch.
+// lookAhead returns a function that, at each step of k, asks for part of the columns' next stretch.
 // The first few strips share that out, so that memory is read while they compute.
-func (c *cpuMatmul) lookAhead(e *emitter, s site, row, column kernel.Value, panels *packing) func(k kernel.Value) {
+func (c *cpuMatmul) lookAhead(e *emitter, s site, t strip, column kernel.Value, panels *packing) func(k kernel.Value, place int) {
 	if panels != nil && panels.buffer == nil {
 		panels = nil
 	}
-	if !c.compiled || c.k <= c.capacity.k || panels == nil && (!c.columns.stored || !c.columns.alongExtent) {
-		return func(kernel.Value) {}
+	if !c.compiled || panels == nil && (!c.columns.stored || !c.columns.alongExtent) {
+		return func(kernel.Value, int) {}
 	}
-	fetch, line := c.vectorSide(e, s, panels), cacheLine/c.sumType.Size()
+	b, fetch, line := e.b, c.vectorSide(e, s, panels), cacheLine/c.sumType.Size()
+	distance := e.size(c.block.k)
+	if panels != nil { // after the last stretch comes the first one of the next group
+		next := 0
+		if c.block.rows >= c.rows.extent {
+			next = c.block.columns / c.tile.columns * panels.columnStride
+		}
+		distance = b.Select(e.less(s.to, e.size(c.k)), distance, e.sub(e.size(next), s.from))
+	}
 	lines := ceilDiv(c.tile.columns, line)
-	each := ceilDiv(lines, ceilDiv(c.block.rows, c.tile.rows))
-	strip, _ := e.divide(e.sub(row, s.top), c.tile.rows)
-	first := e.mul(strip, e.fixed(each*line))
-	wanted := e.less(first, e.fixed(c.tile.columns))
-	distance, first := e.b.Select(wanted, e.size(c.block.k), e.fixed(0)), e.b.Select(wanted, first, e.fixed(0))
-	return func(k kernel.Value) {
-		for i := range each {
-			// The load only lends its address, and is then dead.
-			if load := e.b.Def(fetch(e.add(k, distance), column, e.add(first, e.fixed(i*line)))); load.Op == kernel.Load {
-				e.b.Prefetch(load.Mem(), load.Args[0])
+	ask := func(k, offset kernel.Value) {
+		// The load only lends its address, and is then dead.
+		if load := b.Def(fetch(k, column, offset)); load.Op == kernel.Load {
+			b.Prefetch(load.Mem(), load.Args[0])
+		}
+	}
+	if panels == nil {
+		// Strips beyond the first would each have to ask for other lines, at a distance that takes a register.
+		distance = b.Select(b.Op(kernel.Eq, t.number, e.fixed(0)), distance, e.fixed(0))
+		return func(k kernel.Value, _ int) {
+			for i := range lines {
+				ask(e.add(k, distance), e.fixed(i*line))
 			}
+		}
+	}
+	// One round of the loop crosses some lines, and each strip takes one of them.
+	wanted := e.less(t.number, e.size(ceilDiv(c.unroll()*c.tile.columns, line)))
+	offset := b.Select(wanted, e.add(e.mul(distance, e.fixed(c.tile.columns)), e.mul(t.number, e.fixed(line))), e.fixed(0))
+	return func(k kernel.Value, place int) {
+		if place == 0 {
+			ask(k, offset)
 		}
 	}
 }
 
+// unroll is the number of steps in a round of the loop over k. Few registers make a step short,
+// and an interpreter has to copy its variables.
+func (c *cpuMatmul) unroll() int {
+	if c.registers() < 32 {
+		return 4
+	}
+	return 1
+}
+
 // sumInRegisters keeps n sums, which step updates, while k goes from from to to in strides.
-// With a stride of 1, step also gets k as an index.
-func (c *cpuMatmul) sumInRegisters(e *emitter, n int, from, to kernel.Value, stride int, step func(sums []kernel.Value, k kernel.Value, at *index)) []kernel.Value {
+// With a stride of 1, step also gets k as an index. place counts the steps within a round of the loop.
+func (c *cpuMatmul) sumInRegisters(e *emitter, n int, from, to kernel.Value, stride int, step func(sums []kernel.Value, k kernel.Value, at *index, place int)) []kernel.Value {
 	vars := make([]kernel.Value, n)
 	for i := range vars {
 		vars[i] = e.b.Var(e.literal(c.sumType, 0))
@@ -204,16 +245,14 @@ func (c *cpuMatmul) sumInRegisters(e *emitter, n int, from, to kernel.Value, str
 				sums := get()
 				for i := range unroll {
 					k := e.add(k, e.fixed(i*stride))
-					step(sums, e.add(start, k), e.combine(first, 1, e.variable(k, limit, false)))
+					step(sums, e.add(start, k), e.combine(first, 1, e.variable(k, limit, false)), i)
 				}
 				for i, v := range vars {
 					e.b.Set(v, sums[i])
 				}
 			})
 		}
-		// Few registers make a step short, and an interpreter has to copy its variables.
-		if c.registers() < 32 {
-			const unroll = 4
+		if unroll := c.unroll(); unroll > 1 {
 			_, left := e.splitBits(e.sub(to, from), unroll*stride)
 			loop(from, e.sub(to, left), unroll)
 			from = e.sub(to, left)

@@ -42,7 +42,8 @@ type term struct {
 const maxVisits = 48
 
 // expand adds factor times lane 0 of v to s. Arithmetic on sizes and counters is taken apart, on the assumption
-// that it does not overflow. Arithmetic on data, which may wrap on purpose, is computed as written.
+// that it does not overflow. Arithmetic on data, which may wrap on purpose, is computed as written,
+// but for adding a small constant or a counter to it.
 func (l *lowering) expand(s *sum, v kernel.Value, factor int64) {
 	in := &l.k.Body[v]
 	if c, ok := l.constant(v); ok {
@@ -56,7 +57,7 @@ func (l *lowering) expand(s *sum, v kernel.Value, factor int64) {
 	case kernel.Lane:
 		return
 	case kernel.Add, kernel.Sub:
-		if c, ok := l.constant(in.Args[1]); plain || open && ok && c > -1<<24 && c < 1<<24 {
+		if c, ok := l.constant(in.Args[1]); plain || open && (ok && c > -1<<24 && c < 1<<24 || l.counts(in.Args[1])) {
 			l.expand(s, in.Args[0], factor)
 			if in.Op == kernel.Sub {
 				factor = -factor
@@ -81,6 +82,14 @@ func (l *lowering) expand(s *sum, v kernel.Value, factor int64) {
 	} else {
 		s.terms = append(s.terms, term{r, factor})
 	}
+}
+
+// counts reports whether v is a loop's counter, or a sum that has one.
+func (l *lowering) counts(v kernel.Value) bool {
+	for l.k.Body[v].Op == kernel.Add && !l.facts[v].data {
+		v = l.k.Body[v].Args[0]
+	}
+	return l.k.Body[v].Op == kernel.For && !l.facts[v].data
 }
 
 func isScale(n int64) bool { return n == 1 || n == 2 || n == 4 || n == 8 }
