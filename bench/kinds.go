@@ -9,7 +9,8 @@ import (
 
 // kinds holds the function of each kind of workload, written as a user would.
 var kinds = map[string]axle.Func{
-	"add": func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Add(in[1])) },
+	"copy": func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Neg()) }, // the sign, so that no library can skip it
+	"add":  func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Add(in[1])) },
 	"chain": func(in ...*axle.Tensor) []*axle.Tensor {
 		x, y := in[0], in[1]
 		return one(x.Mul(y).Add(0.5).Tanh().Mul(x).Sub(y).Abs().Add(1).Sqrt())
@@ -25,6 +26,8 @@ var kinds = map[string]axle.Func{
 	},
 	"transpose": func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Transpose(1, 0)) },
 	"matmul":    func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].MatMul(in[1])) },
+	"matmul_tn": func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Transpose().MatMul(in[1])) },
+	"matmul_nt": func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].MatMul(in[1].Transpose())) },
 	"digits_step": func(in ...*axle.Tensor) []*axle.Tensor {
 		state, batch := in[:len(in)-2], in[len(in)-2:]
 		out := digits.Step(slices.Concat(batch, state)...)

@@ -21,7 +21,8 @@ func Latencies(ctx context.Context, out io.Writer, dev *axle.Device, m Method) e
 		return err
 	}
 	_, err = fmt.Fprintf(out, "| work | axle | goal |\n|---|--:|--:|\n"+
-		"| a Jit call on 16 elements, with its read | %v | 3 µs |\n| planning and compiling the chain of 8 | %v | 1 ms |\n", call, compile)
+		"| a Jit call on 16 elements, with its read | %v | 3 µs |\n| planning and compiling the chain of 8 | %v | 1 ms |\n",
+		Figure{Costs: call.Seconds}.text("s"), Figure{Costs: compile.Seconds}.text("s"))
 	return err
 }
 

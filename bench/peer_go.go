@@ -52,15 +52,21 @@ func version(module string) string {
 func (p *goPeer) Name() string { return p.name }
 func (p *goPeer) Close() error { return nil }
 
-func (p *goPeer) Measure(_ context.Context, w *Workload, m Method) (Result, error) {
+func (p *goPeer) Measure(_ context.Context, w *Workload, m Method) (_ []Result, err error) {
 	defer runtime.GC() // so that its garbage is not collected in another's time
-	switch w.Inputs[0].DType {
-	case "float32":
-		return measureGo(p.dev, p.float32s, w, m)
-	case "float64":
-		return measureGo(p.dev, p.float64s, w, m)
+	var r Result
+	switch dtype := w.Inputs[0].DType; {
+	case w.Model != "" || w.Carry > 0 || dtype != "float32" && dtype != "float64":
+		return nil, nil
+	case dtype == "float32":
+		r, err = measureGo(p.dev, p.float32s, w, m)
+	default:
+		r, err = measureGo(p.dev, p.float64s, w, m)
 	}
-	return Result{}, errors.ErrUnsupported
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil, nil
+	}
+	return []Result{r}, err
 }
 
 func measureGo[T float](dev *axle.Device, library goLibrary[T], w *Workload, m Method) (r Result, err error) {

@@ -23,7 +23,7 @@ func gomlx[T float](w *Workload, inputs [][]T) (call goCall[T], err error) {
 			return call, err
 		}
 	}
-	result := g.apply(w.Kind, values)
+	result := g.apply(w, values)
 	if g.err != nil {
 		return call, g.err
 	}
@@ -60,9 +60,14 @@ func (g *mlxGraph[T]) keep(v compute.Value, err error) compute.Value {
 	return v
 }
 
-func (g *mlxGraph[T]) apply(kind string, in []compute.Value) compute.Value {
+func (g *mlxGraph[T]) apply(w *Workload, in []compute.Value) compute.Value {
 	x, k := in[0], g.keep
-	switch kind {
+	dot := func(left, right int, batch ...int) compute.Value {
+		return k(g.DotGeneral(x, []int{left}, batch, in[1], []int{right}, batch, compute.DotGeneralConfig{}))
+	}
+	switch w.Kind {
+	case "copy":
+		return k(g.Neg(x))
 	case "add":
 		return k(g.Add(x, in[1]))
 	case "chain":
@@ -84,7 +89,14 @@ func (g *mlxGraph[T]) apply(kind string, in []compute.Value) compute.Value {
 	case "transpose":
 		return k(g.Transpose(x, 1, 0))
 	case "matmul":
-		return k(g.DotGeneral(x, []int{1}, nil, in[1], []int{0}, nil, compute.DotGeneralConfig{}))
+		if len(w.Inputs[0].Shape) == 3 {
+			return dot(2, 1, 0)
+		}
+		return dot(1, 0)
+	case "matmul_tn":
+		return dot(0, 0)
+	case "matmul_nt":
+		return dot(1, 1)
 	}
 	return k(nil, errors.ErrUnsupported)
 }

@@ -29,7 +29,7 @@ func gonumProduct[T float](w *Workload, in [][]T,
 	gemm func(ta, tb blas.Transpose, m, n, k int, alpha T, a []T, lda int, b []T, ldb int, beta T, c []T, ldc int),
 	gemv func(t blas.Transpose, m, n int, alpha T, a []T, lda int, x []T, incX int, beta T, y []T, incY int),
 ) (goCall[T], error) {
-	if w.Kind != "matmul" {
+	if w.Kind != "matmul" || len(w.Inputs[0].Shape) != 2 {
 		return goCall[T]{}, errors.ErrUnsupported
 	}
 	m, k, n := w.Inputs[0].Shape[0], w.Inputs[0].Shape[1], w.Inputs[1].Shape[1]

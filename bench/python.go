@@ -3,14 +3,12 @@ package bench
 import (
 	"context"
 	"embed"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
+	"slices"
+	"sync"
 )
 
 // The scripts are built in so that the command can be copied to a machine without Go.
@@ -18,18 +16,24 @@ import (
 //go:embed peers/*.py
 var scripts embed.FS
 
-// pythonPeer is a running peers/serve.py, which answers each line of JSON with another.
-type pythonPeer struct {
-	name     string
-	folder   string
-	process  *exec.Cmd
-	requests io.WriteCloser
-	replies  *json.Decoder
+// keepMemory makes glibc reuse a large block as axle's pool does. Otherwise every result of
+// NumPy or JAX would be mapped afresh, and its page faults would take longer than its arithmetic.
+var keepMemory = []string{"MALLOC_MMAP_MAX_=0", "MALLOC_TRIM_THRESHOLD_=17179869184", "MALLOC_ARENA_MAX=1"}
+
+// Python is a peer that runs in processes of peers/serve.py.
+type Python struct {
+	name, folder string
+	command      []string
+	gpu          bool
+	workers      []*process // nil where one has yet to start, or has stopped
+
+	lanes      map[string]int // which worker prepared each; any other is the first's
+	unprepared sync.Map       // the error of each *Workload that could not be
 }
 
 // StartPython starts the peer in peers/peer_NAME.py, on the GPU or the CPU.
-func StartPython(ctx context.Context, python, name string, gpu bool) (Peer, error) {
-	folder, err := os.MkdirTemp("", "axle-bench")
+func StartPython(ctx context.Context, python, name string, gpu bool) (*Python, error) {
+	folder, err := unpackScripts()
 	if err != nil {
 		return nil, err
 	}
@@ -37,53 +41,92 @@ func StartPython(ctx context.Context, python, name string, gpu bool) (Peer, erro
 	if gpu {
 		device = "gpu"
 	}
-	p := &pythonPeer{folder: folder}
-	p.process = exec.CommandContext(ctx, python, filepath.Join(folder, "peers", "serve.py"), name, device)
-	p.process.Env = append(os.Environ(), fmt.Sprint("GOMAXPROCS=", runtime.GOMAXPROCS(0)))
-	if err := p.start(); err != nil {
+	p := &Python{folder: folder, gpu: gpu, workers: make([]*process, 1), lanes: map[string]int{}}
+	p.command = []string{python, filepath.Join(folder, "peers", "serve.py"), name, device}
+	if err := p.start(ctx, 0); err != nil {
 		return nil, errors.Join(fmt.Errorf("peer %s did not start in %s: %w", name, python, err), p.Close())
 	}
+	p.name = p.workers[0].name
 	return p, nil
 }
 
-func (p *pythonPeer) start() (err error) {
-	if err := os.CopyFS(p.folder, scripts); err != nil {
-		return err
-	}
-	if p.requests, err = p.process.StdinPipe(); err != nil {
-		return err
-	}
-	replies, err := p.process.StdoutPipe()
+// unpackScripts returns a new folder that holds the folder peers.
+func unpackScripts() (string, error) {
+	folder, err := os.MkdirTemp("", "axle-bench")
 	if err != nil {
-		return err
+		return "", err
 	}
-	p.replies, p.process.Stderr = json.NewDecoder(replies), os.Stderr
-	if err := p.process.Start(); err != nil {
-		return err
+	if err := os.CopyFS(folder, scripts); err != nil {
+		return "", errors.Join(err, os.RemoveAll(folder))
 	}
-	return p.replies.Decode(&p.name)
+	return folder, nil
 }
 
-func (p *pythonPeer) Name() string { return p.name }
-
-func (p *pythonPeer) Measure(_ context.Context, w *Workload, m Method) (Result, error) {
-	var reply *Result
-	err := json.NewEncoder(p.requests).Encode(map[string]any{"workload": w, "method": m, "samples": samples})
-	if err == nil {
-		err = p.replies.Decode(&reply)
+func (p *Python) start(ctx context.Context, worker int) (err error) {
+	environment := keepMemory
+	if p.gpu {
+		environment = nil
 	}
-	switch {
-	case err != nil:
-		return Result{}, fmt.Errorf("%s stopped: %w", p.name, err)
-	case reply == nil:
-		return Result{}, errors.ErrUnsupported
-	}
-	return *reply, nil
+	p.workers[worker], err = startProcess(ctx, p.command, environment)
+	return err
 }
 
-func (p *pythonPeer) Close() (err error) {
-	if p.process.Process != nil {
-		err = errors.Join(p.requests.Close(), p.process.Wait())
+// Name implements Peer.
+func (p *Python) Name() string { return p.name }
+
+// Measure implements Peer.
+func (p *Python) Measure(ctx context.Context, w *Workload, m Method) (results []Result, err error) {
+	if failure, ok := p.unprepared.Load(w); ok {
+		return nil, failure.(error)
 	}
-	return errors.Join(err, os.RemoveAll(p.folder))
+	worker := p.lanes[w.Lane]
+	if p.workers[worker] == nil {
+		if err := p.start(ctx, worker); err != nil {
+			return nil, err
+		}
+	}
+	if err := p.workers[worker].ask(ctx, map[string]any{"workload": w, "method": m}, &results); err != nil {
+		p.workers[worker] = nil
+		return nil, err
+	}
+	return results, nil
+}
+
+// prepare shares the suite's lanes among some workers, which all compile at once and keep what they compiled.
+func (p *Python) prepare(ctx context.Context, suite []*Workload, workers int) {
+	suite = slices.DeleteFunc(slices.Clone(suite), func(w *Workload) bool { return w.rows != nil })
+	for _, w := range suite {
+		if _, ok := p.lanes[w.Lane]; !ok {
+			p.lanes[w.Lane] = len(p.lanes) % workers
+		}
+	}
+	for len(p.workers) < min(workers, len(p.lanes)) {
+		p.workers = append(p.workers, nil)
+	}
+	var all sync.WaitGroup
+	for worker := range p.workers {
+		all.Go(func() {
+			for _, w := range suite {
+				if p.lanes[w.Lane] != worker {
+					continue
+				}
+				if _, err := p.Measure(ctx, w, Method{}); err != nil {
+					p.unprepared.Store(w, fmt.Errorf("while compiling: %w", err))
+				}
+			}
+		})
+	}
+	all.Wait()
+}
+
+// Close implements Peer.
+func (p *Python) Close() error {
+	var all sync.WaitGroup
+	for _, worker := range p.workers {
+		if worker != nil {
+			all.Go(worker.close)
+		}
+	}
+	all.Wait()
+	return os.RemoveAll(p.folder)
 }

@@ -1,65 +1,58 @@
 package bench
 
-import "fmt"
+import "slices"
 
-// CPUSuite returns the workloads for a CPU, with the goals against NumPy. Their sides are divided by shrink.
-func CPUSuite(shrink int) []*Workload {
-	side := 4096 / shrink
-	streaming := func(name, kind string, passes int, goal float64, inputs ...Input) *Workload {
-		shape := inputs[0].Shape
-		return &Workload{
-			Name: fmt.Sprintf("%s %d×%d", name, shape[0], shape[1]), Kind: kind, Inputs: inputs, Calls: 1,
-			Bytes: float64(passes * dtypes[inputs[0].DType].Bits() / 8 * shape[0] * shape[1]), Tolerance: 1e-5, Goal: goal,
-		}
+// CPUSuite returns the workloads for a CPU. Their sides are divided by shrink.
+// Those of whole models are left out unless there is a folder that holds them.
+func CPUSuite(shrink int, models string) []*Workload {
+	rows := func(dtype string, rows, cols int, kinds ...string) []*Workload {
+		return streaming(1.2, shrink, dtype, rows, cols, kinds...)
 	}
-	var suite []*Workload
-	product := func(dtype string, m, k, n int, goal float64) {
-		w := matMul(dtype, max(m/shrink, 1), max(k/shrink, 1), max(n/shrink, 1))
-		w.Goal = goal
-		suite = append(suite, w)
-	}
-	for _, dtype := range []string{"float32", "float64"} {
-		for _, n := range []int{512, 1024, 2048} {
-			product(dtype, n, n, n, 0.9)
-		}
-	}
-	product("float32", 128, 128, 128, 0)
-	product("float32", 1001, 1003, 1009, 0)
-	product("float32", 32, 2048, 2048, 0)
-	product("float32", 1, 4096, 4096, 0)
-	product("float32", 4096, 4096, 1, 0)
-
-	large := floats(side, side)
-	suite = append(suite, streaming("chain of 8", "chain", 3, 3, large, large))
-	for _, n := range []int{side, max(side/8, 1)} { // in memory, and in the caches
-		x := floats(n, n)
-		suite = append(suite,
-			streaming("exp", "exp", 2, 1, x),
-			streaming("tanh", "tanh", 2, 1, Input{DType: "float32", Shape: x.Shape, Scale: 4}),
-			streaming("row sum", "row_sum", 1, 1, x),
-			streaming("softmax", "softmax", 2, 1, x),
-			streaming("layer norm", "layer_norm", 2, 1, x, floats(n), floats(n)),
-		)
-	}
-	doubles := Input{DType: "float64", Shape: []int{side / 2, side}, Scale: 4}
-	return append(suite,
-		streaming("float64 exp", "exp", 2, 1, doubles),
-		streaming("float64 tanh", "tanh", 2, 1, doubles),
-		streaming("float64 row sum", "row_sum", 1, 1, doubles),
-		streaming("column sum", "column_sum", 1, 1, large),
-		streaming("add", "add", 3, 0, large, large),
-		streaming("transpose", "transpose", 2, 0, large),
+	large := rows("float32", 10240, 2048, "copy", "add", "chain", "row_sum", "column_sum", "softmax", "layer_norm")
+	cached := slices.Concat(
+		rows("float32", 1024, 2048, "copy", "chain", "exp", "tanh", "row_sum", "column_sum", "softmax", "layer_norm", "transpose"),
+		rows("float32", 1009, 2003, "chain"),
+		rows("float32", 1<<15, 101, "row_sum", "column_sum"),
+		rows("float32", 48, 50257, "softmax"),
+		rows("float32", 1<<16, 33, "softmax"),
+		rows("float32", 2003, 1009, "layer_norm"),
+		rows("float64", 1024, 1024, "exp", "tanh", "row_sum"),
 	)
+	for _, w := range cached {
+		w.Copy = cached[0] // they are all of about its size, which a cache may hold
+	}
+	suite := slices.Concat(
+		section("Streaming", slices.Concat(large, cached)...),
+		section("Matmul", append(products(1, shrink,
+			shape{m: 2048, k: 2048, n: 2048}, shape{m: 512, k: 512, n: 512}, shape{m: 128, k: 128, n: 128},
+			shape{m: 1001, k: 1003, n: 1009}, shape{m: 1024, k: 384, n: 1536}, shape{m: 64, k: 16384, n: 64},
+			shape{m: 32, k: 2048, n: 2048}, shape{m: 1, k: 4096, n: 4096}, shape{m: 4096, k: 4096, n: 1},
+			shape{m: 128, k: 64, n: 128, batch: 48},
+			shape{m: 1024, k: 1024, n: 1024, left: true}, shape{m: 1024, k: 1024, n: 1024, right: true},
+		), matMul("float64", 1024/shrink, 1024/shrink, 1024/shrink))...),
+		training(2), cpuModels(models), section("Concurrent calls", crowd(true, 0.9)),
+	)
+	setPeaks(suite)
+	return suite
 }
 
-// AgainstGo returns the suite with the goal against Go libraries in place of each of its own.
-func AgainstGo(suite []*Workload) []*Workload {
-	changed := make([]*Workload, len(suite))
-	for i, w := range suite {
-		changed[i] = new(*w)
-		if w.Goal > 0 {
-			changed[i].Goal = 3
-		}
+func cpuModels(folder string) []*Workload {
+	if folder == "" {
+		return nil
 	}
-	return changed
+	const peer = "ONNX Runtime"
+	loaded := Goal{Name: "first result, less Python and imports", Ratio: 1, Against: peer}
+	memory := Goal{Name: "peak memory, the peer's over axle's", Ratio: 1 / 1.2, Against: peer}
+	decoder := Goal{Name: "DistilGPT-2", Ratio: 0.8, Against: peer}
+	var suite, cold []*Workload
+	for _, batch := range []int{1, 32} {
+		suite = append(suite, fromHost(miniLM(folder, batch), 1), fromHost(resNet(folder, batch), 1), distilGPT(folder, batch).aim(decoder))
+		var whole Goal
+		if batch == 1 {
+			whole = Goal{Name: startGoal, Ratio: 1.5}
+		}
+		cold = append(cold, firstResult(miniLM(folder, batch), whole, loaded, memory),
+			firstResult(resNet(folder, batch), Goal{}, loaded, memory), firstResult(distilGPT(folder, batch), Goal{}, loaded, memory))
+	}
+	return slices.Concat(section("Models", suite...), section("New processes", cold...))
 }

@@ -1,90 +1,72 @@
 package bench
 
-import (
-	"fmt"
-	"slices"
-	"strings"
-
-	"github.com/axle/axle/internal/digits"
-)
+import "slices"
 
 // GPUSuite returns the workloads for a GPU. Their sides are divided by shrink, a power of two up to 256.
-func GPUSuite(shrink int) []*Workload {
-	rows := func(dtype, kind string, rows, cols int, goal float64) *Workload {
-		w := streaming(dtype, kind, max(rows/shrink, 2), max(cols/shrink, 2))
-		w.Calls, w.Goal = 8, goal
-		return w
+// Those of whole models are left out unless there is a folder that peers/seeded_models.py has filled.
+func GPUSuite(shrink int, models string) []*Workload {
+	rows := func(dtype string, rows, cols int, kinds ...string) []*Workload {
+		return streaming(1, shrink, dtype, rows, cols, kinds...)
 	}
-	product := func(dtype string, m, k, n int, goal float64) *Workload {
-		w := matMul(dtype, max(m/shrink, 1), max(k/shrink, 1), max(n/shrink, 1))
-		w.Calls, w.Goal = 16, goal
-		return w
+	square := func(dtype string, n int) *Workload { return matMul(dtype, n/shrink, n/shrink, n/shrink) }
+	half := Goal{Name: "16-bit matmul", Ratio: 0.55}
+	ops := slices.Concat(
+		section("Streaming", slices.Concat(
+			inLane("large", rows("float32", 81920, 4096, "copy", "chain", "row_sum", "column_sum", "softmax", "layer_norm")...),
+			inLane("usual", rows("float32", 8192, 4096, "copy", "add", "chain", "row_sum", "column_sum", "softmax", "layer_norm", "transpose")...),
+			inLane("odd", slices.Concat(
+				rows("float32", 5003, 7001, "chain"),
+				rows("float32", 1<<20, 101, "row_sum", "column_sum"),
+				rows("float32", 1024, 50257, "softmax"),
+				rows("float32", 1<<20, 33, "softmax"),
+				rows("float32", 30011, 1009, "layer_norm"),
+				rows("bfloat16", 1<<18, 768, "layer_norm"),
+			)...),
+		)...),
+		section("Matmul", slices.Concat(
+			inLane("float32", products(0.9, shrink,
+				shape{m: 4096, k: 4096, n: 4096}, shape{m: 1024, k: 1024, n: 1024}, shape{m: 256, k: 256, n: 256},
+				shape{m: 3001, k: 2003, n: 1009}, shape{m: 4096, k: 384, n: 1536}, shape{m: 128, k: 32768, n: 128},
+				shape{m: 32, k: 4096, n: 4096}, shape{m: 1, k: 8192, n: 8192}, shape{m: 8192, k: 8192, n: 1},
+				shape{m: 128, k: 64, n: 128, batch: 384},
+				shape{m: 2048, k: 2048, n: 2048, left: true}, shape{m: 2048, k: 2048, n: 2048, right: true},
+			)...),
+			inLane("other dtypes",
+				square("float16", 8192).aim(half), square("float16", 4096).aim(half),
+				square("bfloat16", 8192).aim(half), square("bfloat16", 4096).aim(half), square("float64", 4096),
+			),
+		)...),
+	)
+	for _, w := range ops {
+		// Enough calls to hide the wait, and few enough that their results fit.
+		if w.Calls = 16; w.Bytes > 1e9 || w.Flops > 1e11 {
+			w.Calls = 4
+		}
 	}
-	return []*Workload{
-		rows("float32", "add", 65536, 4096, 0.95),
-		rows("float32", "chain", 65536, 4096, 4),
-		rows("float32", "row_sum", 65536, 4096, 0.85),
-		rows("float32", "softmax", 65536, 4096, 0.85),
-		rows("float32", "layer_norm", 65536, 4096, 0.85),
-		rows("float32", "column_sum", 65536, 4096, 0.85),
-		rows("float32", "transpose", 65536, 4096, 0.85),
-		product("float32", 4096, 4096, 4096, 0.75),
-		product("float16", 4096, 4096, 4096, 0.33),
-		digitsStep(3),
-		rows("float32", "row_sum", 1<<20, 101, 0),
-		rows("float32", "softmax", 1024, 50257, 0),
-		rows("bfloat16", "layer_norm", 1<<18, 768, 0),
-		product("bfloat16", 4096, 4096, 4096, 0),
-		product("float64", 4096, 4096, 4096, 0),
-		product("float32", 1024, 1024, 1024, 0),
-		product("float32", 3001, 2003, 1009, 0),
-		product("float32", 128, 32768, 128, 0),
-		product("float32", 1, 8192, 8192, 0),
-		product("float32", 8192, 8192, 1, 0),
+	suite := slices.Concat(ops, training(1.5), gpuModels(models), section("Concurrent calls", crowd(false, 5)))
+	for _, w := range suite {
+		if w.rows == nil {
+			w.aim(Goal{Name: "peak memory, the peer's over axle's", Ratio: 1 / 1.2, Memory: true})
+		}
 	}
+	setPeaks(suite)
+	return suite
 }
 
-// streaming is a workload that is bound by memory, on a matrix.
-func streaming(dtype, kind string, rows, cols int) *Workload {
-	matrix, row := Input{dtype, []int{rows, cols}, 1, 0}, Input{dtype, []int{cols}, 1, 0}
-	inputs, passes := []Input{matrix}, 2
-	switch kind {
-	case "add", "chain":
-		inputs, passes = append(inputs, matrix), 3
-	case "row_sum", "column_sum":
-		passes = 1
-	case "layer_norm":
-		inputs = append(inputs, row, row)
+func gpuModels(folder string) []*Workload {
+	if folder == "" {
+		return nil
 	}
-	return &Workload{
-		Name: fmt.Sprintf("%s %s %d×%d", dtype, strings.ReplaceAll(kind, "_", " "), rows, cols), Kind: kind, Inputs: inputs, Calls: 1,
-		Bytes: float64(passes * rows * cols * dtypes[dtype].Bits() / 8), Tolerance: tolerances[dtype],
+	eager := map[int]Goal{
+		1:  {Name: "models, batch 1, against eager", Ratio: 2, Against: "eager"},
+		32: {Name: "models, batch 32, against eager", Ratio: 0.7, Against: "eager"},
 	}
-}
-
-// tolerances allow for a few roundings, or for sums in another order.
-var tolerances = map[string]float64{"float16": 1e-3, "bfloat16": 8e-3, "float32": 1e-5, "float64": 1e-13}
-
-// matMul multiplies m×k by k×n.
-func matMul(dtype string, m, k, n int) *Workload {
-	return &Workload{
-		Name: fmt.Sprintf("%s matmul %d×%d×%d", dtype, m, k, n), Kind: "matmul", Calls: 1,
-		Inputs: []Input{{dtype, []int{m, k}, 1, 0}, {dtype, []int{k, n}, 1, 0}},
-		Flops:  2 * float64(m) * float64(k) * float64(n), Tolerance: tolerances[dtype],
+	var suite []*Workload
+	for _, build := range []func(string, int) *Workload{miniLM, resNet} {
+		suite = append(suite, fromHost(build(folder, 1), 1.2), build(folder, 1).aim(eager[1]),
+			fromHost(build(folder, 32), 0.8), build(folder, 32).aim(eager[32]))
 	}
-}
-
-// digitsStep trains the network of examples/digits, on one batch of random images.
-func digitsStep(goal float64) *Workload {
-	var weights, moments []Input
-	for _, shape := range [][]int{{digits.Pixels, digits.Hidden}, {digits.Hidden}, {digits.Hidden, digits.Classes}, {digits.Classes}} {
-		weights = append(weights, Input{DType: "float32", Shape: shape, Scale: 0.1})
-		moments = append(moments, Input{DType: "float32", Shape: shape})
-	}
-	state := slices.Concat(weights, moments, moments, []Input{{DType: "int64", Shape: []int{}}})
-	labels := Input{DType: "int32", Shape: []int{digits.Batch}, Scale: digits.Classes / 2, Centre: digits.Classes / 2}
-	return &Workload{
-		Name: "digits training step", Kind: "digits_step", Inputs: append(state, floats(digits.Batch, digits.Pixels), labels),
-		Calls: 32, Carry: len(state), Tolerance: 1e-3, Goal: goal,
-	}
+	suite = append(suite, distilGPT(folder, 1).aim(eager[1]), distilGPT(folder, 32).aim(eager[32]))
+	return slices.Concat(section("Models", suite...),
+		section("New processes", firstResult(miniLM(folder, 1), Goal{Name: startGoal, Ratio: 5}, Goal{}, Goal{})))
 }

@@ -10,29 +10,36 @@ import (
 
 // XLASuite returns the workloads that set axle on XLA beside JAX, which has the same compiler under it.
 // Their sides are divided by shrink, a power of two up to 256.
-func XLASuite(shrink int) []*Workload {
+// Whole models are left out unless there is a folder that holds them.
+func XLASuite(shrink int, models string) []*Workload {
 	call := func(name, kind string, calls int) *Workload {
 		small := floats(4, 4)
-		return &Workload{Name: name, Kind: kind, Inputs: []Input{small, small}, Calls: calls, Tolerance: 1e-5, Goal: 1}
+		return &Workload{Name: name, Kind: kind, Inputs: []Input{small, small}, Calls: calls, Tolerance: 1e-5, Goals: []Goal{{Name: "a call", Ratio: 1}}}
 	}
 	product := func(dtype string) *Workload {
 		side := 8192 / shrink
 		w := matMul(dtype, side, side, side)
-		w.Goal = 0.95
+		w.Goals = []Goal{{Name: "matmul", Ratio: 0.95}}
 		return w
 	}
 	transfer := func(kind string) *Workload {
 		n := 1 << 26 / shrink
 		return &Workload{
 			Name: fmt.Sprintf("%s of %d MiB", kind, 4*n>>20), Kind: kind, Inputs: []Input{floats(n)}, Calls: 1,
-			Bytes: float64(4 * n), Tolerance: 1e-12, Goal: 0.95,
+			Bytes: float64(4 * n), Tolerance: 1e-12, Goals: []Goal{{Name: "transfers", Ratio: 0.95}},
 		}
 	}
-	return []*Workload{
+	suite := section("XLA",
 		call("Jit call and wait", "chain", 1), call("Jit call, 100 to a wait", "chain", 100),
 		call("module call and wait", "module", 1), call("module call, 100 to a wait", "module", 100),
 		product("float32"), product("bfloat16"), transfer("upload"), transfer("download"),
+	)
+	if models != "" {
+		for _, batch := range []int{1, 32} {
+			suite = append(suite, section("Models", miniLM(models, batch), resNet(models, batch), distilGPT(models, batch))...)
+		}
 	}
+	return suite
 }
 
 // unjitted makes the functions of the kinds that cannot be under Jit. A nil result fails the wait.

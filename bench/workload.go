@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"context"
 	"errors"
 
 	"github.com/axle/axle"
@@ -20,9 +21,22 @@ type Workload struct {
 	Calls int `json:"calls"`
 	Carry int `json:"carry"`
 
+	Host bool `json:"host"` // each call takes its inputs from the host's ordinary memory, and leaves its outputs there
+
+	// Lane names the workloads that one process of a peer prepares, while others prepare the other lanes.
+	Lane string `json:"-"`
+
+	Section      string  `json:"-"` // the title of its table
 	Bytes, Flops float64 `json:"-"` // the least that one call moves and computes; zero if beside the point
 	Tolerance    float64 `json:"-"` // on the relative error of each output
-	Goal         float64 `json:"-"` // the ratio to the fastest peer that axle aims for; zero if none
+	Goals        []Goal  `json:"-"`
+
+	// Copy and Product are earlier workloads. The best rates that any library reaches on them
+	// stand for the machine's bandwidth and its arithmetic peak.
+	Copy, Product *Workload `json:"-"`
+
+	// rows, if set, measures the workload in a way of its own.
+	rows func(context.Context, *Comparison) ([]Row, error)
 }
 
 // Input describes a tensor whose elements are uniform in [Centre-Scale, Centre+Scale), and then cast.
@@ -64,6 +78,31 @@ func (w *Workload) tensors(dev *axle.Device) ([]*axle.Tensor, error) {
 		ts[i] = scope.Keep(whole.Cast(axle.Float32).Mul(in.Scale / (1 << 23)).Add(in.Centre).Cast(dtypes[in.DType]).Reshape(in.Shape...))
 	}
 	return ts, scope.Close()
+}
+
+func bytesOf(t *axle.Tensor) ([]byte, error) {
+	data := make([]byte, t.Size()*t.DType().Bits()/8)
+	_, err := t.ReadAt(data, 0)
+	return data, err
+}
+
+// hostInputs returns the bytes of the workload's inputs.
+func (w *Workload) hostInputs(dev *axle.Device) (host [][]byte, err error) {
+	ts, err := w.tensors(dev)
+	for _, t := range ts {
+		data, failure := bytesOf(t)
+		host, err = append(host, data), errors.Join(err, failure)
+	}
+	return host, errors.Join(err, closeAll(ts))
+}
+
+// upload is the reverse of hostInputs.
+func (w *Workload) upload(dev *axle.Device, host [][]byte) []*axle.Tensor {
+	ts := make([]*axle.Tensor, len(host))
+	for i, in := range w.Inputs {
+		ts[i] = axle.FromBytes(dev, dtypes[in.DType], host[i], in.Shape...)
+	}
+	return ts
 }
 
 func closeAll(ts []*axle.Tensor) (err error) {

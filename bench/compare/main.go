@@ -1,42 +1,58 @@
-// Compare times axle beside other libraries, checks that their results agree, and prints the ratios.
+// Compare times axle beside other libraries, checks that their results agree, and prints the ratios to the fastest as
+// Markdown tables. A peer that fails is named in its row and the run goes on; the exit status is then 1.
 //
-//	go run -C bench ./compare -device vulkan -peers torch
-//	go run -C bench ./compare -device cpu -peers numpy,gonum,gomlx
-//	go run -C bench ./compare -device cpu -models FOLDER
+//	go run -C bench ./compare -device vulkan
+//	go run -C bench ./compare -device cpu -models FOLDER -posteriors FOLDER -cmdstan FOLDER
+//	go run -C bench ./compare -device cpu -run softmax -peers jax -kernels
 package main
 
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/signal"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
+	"syscall"
+	"time"
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/bench"
+	"github.com/axle/axle/bench/internal/nuts"
 )
 
 var (
-	device = flag.String("device", "auto", "axle's device; the peers use a GPU if it is one")
-	names  = flag.String("peers", "", "the libraries to compare with, separated by commas, or none (default: those that suit the device)")
-	python = flag.String("python", "python3", "the interpreter that has them")
-	filter = flag.String("run", "", "only the workloads whose names match this `pattern`")
-	models = flag.String("models", "", "time the ONNX models in this `folder`, which scripts/check_models.py fills (for torch, peers/seeded_models.py), instead of single ops")
-	shrink = flag.Int("shrink", 1, "divide the sides of the workloads by this, for a small device")
-	round  = flag.Float64("round", 0.1, "`seconds` in each of the five timed rounds, and in the warm-up")
+	device  = flag.String("device", "auto", "axle's device; the peers use a GPU if it is one")
+	names   = flag.String("peers", "", "the libraries to compare with, separated by commas, or none (default: those that suit the device)")
+	filter  = flag.String("run", "", "only the workloads whose names or tables' titles match this `pattern`")
+	skip    = flag.String("skip", "", "leave out those that match this `pattern`")
+	models  = flag.String("models", "", "the `folder` of ONNX models that peers/seeded_models.py fills or, for a CPU, scripts/check_models.py (default: export the former once)")
+	shrink  = flag.Int("shrink", 1, "divide the sides of the single ops by this, for a small device")
+	round   = flag.Float64("round", 0.05, "`seconds` in each of the five timed rounds, and in the warm-up")
+	kernels = flag.Bool("kernels", false, "also give each kernel's share of the machine's peaks")
+	output  = flag.String("json", "", "write every measurement to this `file` too")
+	timeout = flag.Duration("timeout", 5*time.Minute, "the limit for one peer on one workload, and for the compiling beforehand")
+	workers = flag.Int("workers", runtime.GOMAXPROCS(0), "on a GPU, the most processes in which each peer compiles; each takes some of its memory")
+	config  = nuts.Flags()
 )
 
 // gpuWarmup is the seconds of work that bring an idle GPU's clock back up, with room to spare.
+// A peer's CUDA context holds the clock up, so it is needed only without one.
 const gpuWarmup = 0.5
 
+var began = time.Now()
+
 func main() {
+	bench.ServeIfChild()
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx)
 	stop()
 	if err != nil {
@@ -45,13 +61,19 @@ func main() {
 	}
 }
 
+func note(format string, args ...any) {
+	fmt.Fprintf(os.Stderr, "compare: at %.0f s: %s\n", time.Since(began).Seconds(), fmt.Sprintf(format, args...))
+}
+
 func run(ctx context.Context) (err error) {
-	pattern, err := regexp.Compile(*filter)
-	if err != nil {
+	chosen, err := selection()
+	switch {
+	case err != nil:
 		return err
-	}
-	if *shrink < 1 || *shrink > 256 {
+	case *shrink < 1 || *shrink > 256:
 		return fmt.Errorf("-shrink %d is not from 1 to 256", *shrink)
+	case *workers < 1:
+		return fmt.Errorf("-workers %d is less than 1", *workers)
 	}
 	dev, err := axle.Open(*device)
 	if err != nil {
@@ -59,54 +81,109 @@ func run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, dev.Close()) }()
 
-	suite, usual, onCPU := bench.GPUSuite(*shrink), "torch", strings.HasPrefix(dev.Info().Spec, "cpu")
-	if onCPU {
-		suite, usual = bench.CPUSuite(*shrink), "numpy,gonum,gomlx"
-	} else if strings.HasPrefix(dev.Info().Spec, "xla:") {
-		suite, usual = bench.XLASuite(*shrink), "jax"
-	}
-	if *models != "" {
-		suite, usual, onCPU = bench.ModelSuite(*models), "onnxruntime", false
-		if dev.Info().GPU {
-			suite, usual = bench.GPUModelSuite(*models), "torch"
-		}
-	}
-	suite = slices.DeleteFunc(suite, func(w *bench.Workload) bool { return !pattern.MatchString(w.Name) })
-	latencies := onCPU && pattern.MatchString("latency")
+	suite, usual := suiteFor(ctx, dev, chosen)
+	latencies := nuts.OnCPU(dev) && chosen("latency")
 	if len(suite) == 0 && !latencies {
 		return fmt.Errorf("no workload matches %q", *filter)
 	}
-	var peers, goPeers []bench.Peer
-	for name := range strings.FieldsFuncSeq(cmp.Or(*names, usual), func(r rune) bool { return r == ',' }) {
-		if peer := bench.GoPeer(name, dev); peer != nil {
-			goPeers = append(goPeers, peer)
-			continue
+	peers, err := startPeers(ctx, dev, cmp.Or(*names, usual))
+	defer func() {
+		for _, p := range peers {
+			err = errors.Join(err, p.Close())
 		}
-		if name == "none" {
-			continue
-		}
-		peer, failure := bench.StartPython(ctx, *python, name, dev.Info().GPU)
-		if failure != nil {
-			return failure
-		}
-		defer func() { err = errors.Join(err, peer.Close()) }()
-		peers = append(peers, peer)
+	}()
+	if err != nil {
+		note("%v", err)
 	}
-
-	method := bench.Method{Warmup: *round, Round: *round, Rounds: 5}
-	if dev.Info().GPU {
-		method.Warmup = max(*round, gpuWarmup)
+	c := &bench.Comparison{Device: dev, Peers: peers, Timeout: *timeout, Kernels: *kernels}
+	c.Method = bench.Method{Warmup: *round, Round: *round, Rounds: 5}
+	if dev.Info().GPU && len(peers) == 0 {
+		c.Method.Warmup = max(*round, gpuWarmup)
+	} else if dev.Info().GPU {
+		note("the peers are compiling")
+		c.Prepare(ctx, suite, *workers)
+		note("timing")
 	}
-	if len(suite) > 0 && (len(peers) > 0 || len(goPeers) == 0) {
-		err = bench.Compare(ctx, os.Stdout, dev, peers, suite, method)
-	}
-	if len(suite) > 0 && len(goPeers) > 0 {
-		fmt.Println()
-		err = errors.Join(err, bench.Compare(ctx, os.Stdout, dev, goPeers, bench.AgainstGo(suite), method))
-	}
-	if latencies {
-		fmt.Println()
-		err = errors.Join(err, bench.Latencies(ctx, os.Stdout, dev, method))
+	report, failure := c.Run(ctx, os.Stdout, suite)
+	err = errors.Join(err, failure, save(report))
+	if latencies && ctx.Err() == nil {
+		fmt.Print("\n### Latency\n\n")
+		err = errors.Join(err, bench.Latencies(ctx, os.Stdout, dev, c.Method))
 	}
 	return err
+}
+
+// selection returns whether the flags choose something with the given names.
+func selection() (func(names ...string) bool, error) {
+	wanted, err := regexp.Compile(*filter)
+	unwanted, failure := regexp.Compile(cmp.Or(*skip, "^$"))
+	return func(names ...string) bool {
+		return slices.ContainsFunc(names, wanted.MatchString) && !slices.ContainsFunc(names, unwanted.MatchString)
+	}, errors.Join(err, failure)
+}
+
+// suiteFor returns the chosen workloads for a device, and its usual peers with the likeliest winner first.
+func suiteFor(ctx context.Context, dev *axle.Device, chosen func(...string) bool) (suite []*bench.Workload, peers string) {
+	build, peers := bench.GPUSuite, "torch,jax"
+	if nuts.OnCPU(dev) {
+		build, peers = bench.CPUSuite, "onnxruntime,jax,numpy,gomlx,gonum"
+	} else if strings.HasPrefix(dev.Info().Spec, "xla:") {
+		build, peers = bench.XLASuite, "jax"
+	}
+	isChosen := func(w *bench.Workload) bool { return chosen(w.Name, w.Section) }
+	folder := *models
+	if folder == "" && slices.ContainsFunc(build(*shrink, "."), func(w *bench.Workload) bool { return w.Model != "" && isChosen(w) }) {
+		var err error
+		if folder, err = bench.SeededModels(ctx, config.Python); err != nil {
+			note("leaving out the models; see -models: %v", err)
+		}
+	}
+	suite = build(*shrink, folder)
+	if sampled := dev.Info().GPU || nuts.OnCPU(dev); sampled && *names == "" {
+		posteriors, err := bench.SamplerSuite(dev, *config)
+		if err != nil && chosen("NUTS", "Sampling") {
+			note("leaving out NUTS: %v", err)
+		}
+		suite = append(suite, posteriors...)
+	}
+	keep := map[*bench.Workload]bool{}
+	for _, w := range suite {
+		if isChosen(w) {
+			keep[w] = true
+			if *kernels {
+				keep[w.Copy], keep[w.Product] = true, true
+			}
+		}
+	}
+	return slices.DeleteFunc(suite, func(w *bench.Workload) bool { return !keep[w] }), peers
+}
+
+// startPeers returns those of a list that start, and the errors of the others.
+func startPeers(ctx context.Context, dev *axle.Device, list string) ([]bench.Peer, error) {
+	names := strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
+	peers, errs := make([]bench.Peer, len(names)), make([]error, len(names))
+	var all sync.WaitGroup
+	for i, name := range names {
+		if peers[i] = bench.GoPeer(name, dev); peers[i] == nil && name != "none" {
+			all.Go(func() {
+				var p *bench.Python
+				if p, errs[i] = bench.StartPython(ctx, config.Python, name, dev.Info().GPU); errs[i] == nil {
+					peers[i] = p
+				}
+			})
+		}
+	}
+	all.Wait()
+	return slices.DeleteFunc(peers, func(p bench.Peer) bool { return p == nil }), errors.Join(errs...)
+}
+
+func save(report bench.Report) error {
+	if *output == "" {
+		return nil
+	}
+	text, err := json.Marshal(report)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(*output, append(text, '\n'), 0o666)
 }

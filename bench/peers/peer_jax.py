@@ -1,18 +1,61 @@
-"""JAX under jit, with float32 products in float32."""
+"""JAX under jit, with float32 products in float32, and donating the state of a training step."""
 
+import functools
 import itertools
+import math
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import arrays
 import jax
 import jax.numpy as jnp
 import numpy as np
-from serve import Function
+from serve import Function, Workload
+
+
+def layer_norm(x: Any, gain: Any, bias: Any) -> list[Any]:
+    return [(jax.nn.standardize(x.astype(jnp.promote_types(x.dtype, "float32"))) * gain + bias).astype(x.dtype)]
+
+
+def product(x: Any, y: Any) -> list[Any]:
+    return [jnp.matmul(x, y, precision="highest" if x.dtype == np.float32 else "default")]
+
+
+def digits_step(*inputs: Any) -> list[Any]:
+    def loss_of(weights: Sequence[Any]) -> Any:
+        w1, b1, w2, b2 = weights
+        logits = jax.nn.gelu(inputs[-2] @ w1 + b1, approximate=False) @ w2 + b2
+        return -(jax.nn.log_softmax(logits) * jax.nn.one_hot(inputs[-1], len(b2), dtype=b2.dtype)).sum(-1).mean()
+
+    loss, grads = jax.value_and_grad(loss_of)(inputs[:4])
+    steps = inputs[12] + 1
+    first = [0.9 * m + 0.1 * g for m, g in zip(inputs[4:8], grads, strict=True)]
+    second = [0.999 * v + 0.001 * g * g for v, g in zip(inputs[8:12], grads, strict=True)]
+    short1, short2 = (1 - beta ** steps.astype("float32") for beta in (0.9, 0.999))
+    weights = [
+        w - 0.005 * m / short1 / (jnp.sqrt(v / short2) + 1e-8)
+        for w, m, v in zip(inputs[:4], first, second, strict=True)
+    ]
+    return [*weights, *first, *second, steps, loss]
+
 
 KINDS: dict[str, Function] = {
+    "copy": lambda x: [-x],
+    "add": lambda x, y: [x + y],
     "chain": lambda x, y: [jnp.sqrt(jnp.abs(jnp.tanh(x * y + 0.5) * x - y) + 1)],
-    "matmul": lambda x, y: [jnp.matmul(x, y, precision="highest" if x.dtype == np.float32 else None)],
+    "exp": lambda x: [jnp.exp(x)],
+    "tanh": lambda x: [jnp.tanh(x)],
+    "row_sum": lambda x: [x.sum(-1)],
+    "column_sum": lambda x: [x.sum(0)],
+    "softmax": lambda x: [jax.nn.softmax(x)],
+    "layer_norm": layer_norm,
+    "transpose": lambda x: [x.T],
+    "matmul": product,
+    "matmul_tn": lambda x, y: product(x.mT, y),
+    "matmul_nt": lambda x, y: product(x, y.mT),
+    "digits_step": digits_step,
 }
 KINDS["module"] = KINDS["chain"]
 
@@ -43,31 +86,72 @@ def download(gpu: bool) -> Function:
     return call
 
 
+class Model:
+    def __init__(self, workload: Workload) -> None:
+        import onnx_jax  # only models need the package onnx
+
+        self.run, self.weights = onnx_jax.load(workload["model"])
+        self.host = workload["host"]
+
+    def __call__(self, *inputs: Any) -> Sequence[Any]:
+        outputs = self.run(self.weights, *inputs)
+        return jax.device_get(outputs) if self.host else outputs
+
+    def lower(self, *inputs: Any) -> Any:
+        return self.run.lower(self.weights, *inputs)
+
+
+@functools.cache
+def jitted(kind: str, carry: int) -> Function:
+    return jax.jit(KINDS[kind], donate_argnums=range(carry))
+
+
+@functools.partial(jax.jit, static_argnums=range(4))
+def tensor(dtype: str, shape: tuple[int, ...], scale: float, centre: float, seed: int) -> Any:
+    positions = jnp.arange(math.prod(shape), dtype=np.int64)
+    return arrays.uniform(positions, seed, scale, centre, jnp.float32).astype(dtype).reshape(shape)
+
+
+@jax.jit
+def digest(output: Any) -> tuple[Any, Any]:
+    flat = output.reshape(-1)
+    return flat[arrays.sampled(flat.size)].astype("float64"), jnp.abs(flat).sum(dtype="float64")
+
+
 class Peer:
     def __init__(self, gpu: bool) -> None:
         self.name = f"JAX {jax.__version__}"
-        self.gpu = gpu
+        self.gpu, self.tensor, self.digest = gpu, tensor, digest
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        if not gpu and hasattr(os, "sched_setaffinity"):  # XLA has a thread for each processor that it may use
+            os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(os.environ["GOMAXPROCS"])])
         jax.config.update("jax_platforms", "cuda" if gpu else "cpu")
         jax.config.update("jax_enable_x64", True)
+        jax.config.update("jax_default_matmul_precision", "highest")
 
-    def function(self, workload: dict[str, Any]) -> Function | None:
+    def variants(self, workload: Workload) -> dict[str, Function]:
         kind = workload["kind"]
+        if kind == "model":
+            return {"": Model(workload)}
         if kind in KINDS:
-            return jax.jit(KINDS[kind])
-        return {"upload": upload(), "download": download(self.gpu)}.get(kind)
+            return {"": jitted(kind, workload["carry"])}
+        return {"upload": {"": upload()}, "download": {"": download(self.gpu)}}.get(kind, {})
 
-    def arange(self, n: int) -> Any:
-        return jnp.arange(n, dtype=np.int64)
+    def load(self, workload: Workload, cache: Path) -> Function:
+        jax.config.update("jax_compilation_cache_dir", str(cache / "jax"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        return Model(workload)
 
-    def cast(self, x: Any, dtype: str) -> Any:
-        return x.astype(dtype)
-
-    def place(self, x: Any) -> Any:
-        return x
+    def peak(self, workload: Workload, function: Any, inputs: Sequence[Any]) -> int:
+        """Is what the compiler planned, as the allocator's peak cannot be reset."""
+        if not self.gpu or not hasattr(function, "lower"):
+            return 0
+        plan = function.lower(*inputs).compile().memory_analysis()
+        outputs = plan.output_size_in_bytes - plan.alias_size_in_bytes
+        return plan.argument_size_in_bytes + plan.temp_size_in_bytes + outputs
 
     def wait(self, outputs: Sequence[Any]) -> None:
-        for output in outputs:
+        for output in outputs[-1:] if self.gpu else outputs:  # a GPU runs them in order
             output.block_until_ready()
 
     def trim(self) -> None:

@@ -9,9 +9,10 @@ os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["GOMAXPROCS"]
 
+import arrays
 import numpy as np
 import threadpoolctl
-from serve import Function
+from serve import Function, Workload
 
 
 def softmax(x: Any) -> list[Any]:
@@ -30,6 +31,7 @@ def layer_norm(x: Any, gain: Any, bias: Any) -> list[Any]:
 
 
 KINDS: dict[str, Function] = {
+    "copy": lambda x: [-x],
     "add": lambda x, y: [x + y],
     "chain": lambda x, y: [np.sqrt(np.abs(np.tanh(x * y + 0.5) * x - y) + 1)],
     "exp": lambda x: [np.exp(x)],
@@ -40,10 +42,14 @@ KINDS: dict[str, Function] = {
     "layer_norm": layer_norm,
     "transpose": lambda x: [np.ascontiguousarray(x.T)],
     "matmul": lambda x, y: [x @ y],
+    "matmul_tn": lambda x, y: [x.mT @ y],
+    "matmul_nt": lambda x, y: [x @ y.mT],
 }
 
 
 class Peer:
+    tensor, digest = staticmethod(arrays.tensor), staticmethod(arrays.digest)
+
     def __init__(self, gpu: bool) -> None:
         blas = [pool for pool in threadpoolctl.threadpool_info() if pool["internal_api"] == "openblas"]
         if gpu or not blas:
@@ -52,17 +58,11 @@ class Peer:
             raise SystemExit(f"OpenBLAS has {blas[0]['num_threads']} threads, and Go {os.environ['GOMAXPROCS']}")
         self.name = f"NumPy {np.__version__} (OpenBLAS {blas[0]['version']}, {blas[0]['architecture']})"
 
-    def function(self, workload: dict[str, Any]) -> Function | None:
-        return KINDS.get(workload["kind"])
+    def variants(self, workload: Workload) -> dict[str, Function]:
+        return {"": KINDS[workload["kind"]]} if workload["kind"] in KINDS else {}
 
-    def arange(self, n: int) -> Any:
-        return np.arange(n, dtype=np.int64)
-
-    def cast(self, x: Any, dtype: str) -> Any:
-        return x.astype(dtype)
-
-    def place(self, x: Any) -> Any:
-        return x
+    def peak(self, workload: Workload, function: Function, inputs: Sequence[Any]) -> int:
+        return 0
 
     def wait(self, outputs: Sequence[Any]) -> None:
         pass

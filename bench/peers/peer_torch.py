@@ -1,23 +1,45 @@
-"""PyTorch in eager mode, with float32 products in float32 and 16-bit products summed in float32."""
+"""PyTorch, with float32 products in float32 and 16-bit products summed in float32.
 
+Each workload runs in eager mode, under torch.compile, and as that compiled function in a CUDA graph. The graph is captured
+on the inputs themselves, so unlike mode="reduce-overhead" it checks no guards and copies nothing.
+"""
+
+import copy
+import functools
+import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # there is a process for each core already
+
+import arrays
 import torch
-from serve import Function
+from serve import Function, Workload
 from torch.nn import functional
 
 KINDS: dict[str, Function] = {
+    "copy": lambda x: [-x],
     "add": lambda x, y: [x + y],
     "chain": lambda x, y: [(((x * y + 0.5).tanh() * x - y).abs() + 1).sqrt()],
+    "exp": lambda x: [x.exp()],
+    "tanh": lambda x: [x.tanh()],
     "row_sum": lambda x: [x.sum(-1)],
     "column_sum": lambda x: [x.sum(0)],
     "softmax": lambda x: [x.softmax(-1)],
     "layer_norm": lambda x, gain, bias: [functional.layer_norm(x, gain.shape, gain, bias, 1e-5)],
     "transpose": lambda x: [x.t().contiguous()],
     "matmul": lambda x, y: [x @ y],
+    "matmul_tn": lambda x, y: [x.mT @ y],
+    "matmul_nt": lambda x, y: [x @ y.mT],
 }
+PIECE = 2**24  # elements made or digested at a time, since each takes several words meanwhile
+
+
+def digits_loss(weights: Sequence[Any], images: Any, labels: Any) -> Any:
+    w1, b1, w2, b2 = weights
+    return functional.cross_entropy(torch.addmm(b2, functional.gelu(torch.addmm(b1, images, w1)), w2), labels)
 
 
 class DigitsStep:
@@ -30,10 +52,8 @@ class DigitsStep:
             self.weights = [w.requires_grad_() for w in inputs[:4]]
             self.labels = inputs[-1].long()
             self.optimiser = torch.optim.Adam(self.weights, lr=0.005, fused=True)
-        w1, b1, w2, b2 = self.weights
         self.optimiser.zero_grad()
-        logits = torch.addmm(b2, functional.gelu(torch.addmm(b1, inputs[-2], w1)), w2)
-        loss = functional.cross_entropy(logits, self.labels)
+        loss = digits_loss(self.weights, inputs[-2], self.labels)
         loss.backward()
         self.optimiser.step()
         state = [self.optimiser.state[w] for w in self.weights]
@@ -41,32 +61,151 @@ class DigitsStep:
         return [*self.weights, *moments, state[0]["step"], loss.detach()]
 
 
+def whole_digits_step(*inputs: Any) -> list[Any]:
+    """Has the gradient and Adam in one graph for the compiler, and updates the state in place."""
+    weights, first, second, steps = list(inputs[:4]), list(inputs[4:8]), list(inputs[8:12]), inputs[12]
+    grads, loss = torch.func.grad_and_value(digits_loss)(weights, inputs[-2], inputs[-1].long())
+    steps += 1
+    for w, m, v, g in zip(weights, first, second, grads, strict=True):
+        m.lerp_(g, 0.1)
+        v.lerp_(g * g, 0.001)
+        w -= 0.005 * m / (1 - 0.9**steps) / ((v / (1 - 0.999**steps)).sqrt() + 1e-8)
+    return [*inputs[:13], loss]
+
+
+class Graphed:
+    """Replays a function on the tensors of its first call."""
+
+    graph: Any = None
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+
+    def __call__(self, *inputs: Any) -> Sequence[Any]:
+        if self.graph is None:
+            self.graph, stream = torch.cuda.CUDAGraph(), capture_stream()
+            torch.cuda.synchronize()
+            with torch.cuda.stream(stream):  # torch.cuda.graph would first collect garbage, which is slow
+                self.graph.capture_begin()
+                try:
+                    self.outputs = self.function(*inputs)
+                finally:
+                    self.graph.capture_end()
+        self.graph.replay()
+        return self.outputs
+
+
+@functools.cache
+def capture_stream() -> Any:
+    return torch.cuda.Stream()
+
+
+class FromHost:
+    """Copies arrays to and from a function, through tensors that it keeps."""
+
+    def __init__(self, function: Function, device: str) -> None:
+        self.function, self.device = function, device
+        self.inputs: list[Any] = []
+        self.outputs: list[Any] = []
+
+    def __call__(self, *host: Any) -> Sequence[Any]:
+        self.inputs = self.inputs or [torch.from_numpy(x).to(self.device, copy=True) for x in host]
+        for x, source in zip(self.inputs, host, strict=True):
+            x.copy_(torch.from_numpy(source), non_blocking=True)
+        results = self.function(*self.inputs)
+        self.outputs = self.outputs or [torch.empty_like(y, device="cpu") for y in results]
+        return [y.copy_(result).numpy() for y, result in zip(self.outputs, results, strict=True)]
+
+
+@functools.cache
+def compiled(function: Function, **options: bool) -> Function:
+    return torch.compile(function, dynamic=False, options=options or None)
+
+
+@functools.cache
+def layouts(path: str, device: str) -> dict[str, Any]:
+    """Returns a model in each layout of its images, with batch norm folded as it is in the ONNX file."""
+    from seeded_models import build  # only models need the package transformers
+
+    module = build(Path(path)).to(device)
+    layers = [layer for layer in module.modules() if hasattr(layer, "convolution")]
+    for layer in layers:
+        layer.convolution = torch.nn.utils.fuse_conv_bn_eval(layer.convolution, layer.normalization)
+        layer.normalization = torch.nn.Identity()
+    if not layers:
+        return {"": module}
+    return {"": module, ", channels last": copy.deepcopy(module).to(memory_format=torch.channels_last)}
+
+
 class Peer:
     def __init__(self, gpu: bool) -> None:
         self.name = f"PyTorch {torch.__version__}"
-        self.gpu = gpu
+        self.gpu, self.device = gpu, "cuda" if gpu else "cpu"
+        torch.set_num_threads(int(os.environ["GOMAXPROCS"]))
         torch.backends.cuda.matmul.allow_tf32 = False
         torch.backends.cudnn.allow_tf32 = False
-        torch.backends.cudnn.benchmark = True
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
         torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
         self.wait([])  # a CUDA context holds the clock up, and the first row should find it as the others do
 
-    def function(self, workload: dict[str, Any]) -> Function | None:
-        if workload["kind"] == "model":
-            from seeded_models import build  # only models need the package transformers
+    def variants(self, workload: Workload) -> dict[str, Function]:
+        from torch._inductor import config  # a process that only loads a model is spared this
 
-            return torch.inference_mode()(build(Path(workload["model"])).to("cuda" if self.gpu else "cpu").forward)
-        return DigitsStep() if workload["kind"] == "digits_step" else KINDS.get(workload["kind"])
+        kind = workload["kind"]
+        config.freezing = kind == "model"  # its weights are constants
+        torch.compiler.config.recompile_limit = 64  # one function has many shapes
+        torch.backends.cudnn.benchmark = True
+        torch.set_grad_enabled(kind == "digits_step")
+        pairs: dict[str, tuple[Function, Function]] = {}
+        if kind == "model":
+            for layout, module in layouts(workload["model"], self.device).items():
+                fast = compiled(module, layout_optimization=bool(layout))
+                pairs[layout] = torch.inference_mode()(module.forward), fast
+        elif kind == "digits_step":
+            pairs[""] = DigitsStep(), compiled(whole_digits_step)
+        elif kind in KINDS:
+            pairs[""] = KINDS[kind], compiled(KINDS[kind])
+        ways: dict[str, Function] = {}
+        for layout, (eager, fast) in pairs.items():
+            ways |= {f"compiled{layout}": fast, f"eager{layout}": eager}
+            if self.gpu:
+                ways[f"compiled, CUDA graph{layout}"] = Graphed(fast)
+        return {name: FromHost(f, self.device) if workload["host"] else f for name, f in ways.items()}
 
-    def arange(self, n: int) -> Any:
-        return torch.arange(n, device="cuda" if self.gpu else "cpu")
+    def load(self, workload: Workload, cache: Path) -> Function:
+        """Uses TorchScript, which spares a new process both the compiler and the import of transformers."""
+        script = cache / "model.pt"
+        if not script.exists():
+            module = layouts(workload["model"], self.device)[""]
+            inputs = [self.tensor(**x | {"shape": tuple(x["shape"])}, seed=0) for x in workload["inputs"]]
+            torch.jit.trace(module, inputs, strict=False, check_trace=False).save(script)
+        torch.set_grad_enabled(False)
+        return FromHost(torch.jit.load(script), self.device)
 
-    def cast(self, x: Any, dtype: str) -> Any:
-        return x.detach().to(getattr(torch, dtype))
+    def tensor(self, dtype: str, shape: tuple[int, ...], scale: float, centre: float, seed: int) -> Any:
+        flat = torch.empty(math.prod(shape), dtype=getattr(torch, dtype), device=self.device)
+        for i, piece in enumerate(flat.split(PIECE)):
+            positions = torch.arange(i * PIECE, i * PIECE + len(piece), device=self.device)
+            piece.copy_(arrays.uniform(positions, seed, scale, centre, torch.Tensor.float))
+        return flat.reshape(shape).detach()
 
-    def place(self, x: Any) -> Any:
-        return x
+    def digest(self, output: Any) -> tuple[Any, Any]:
+        flat = output.detach().reshape(-1)
+        return flat[arrays.sampled(len(flat))], sum(piece.double().abs().sum() for piece in flat.split(PIECE))
+
+    def peak(self, workload: Workload, function: Function, inputs: Sequence[Any]) -> int:
+        """Leaves out the CUDA context and cuBLAS's workspace. A graph holds what its function needs."""
+        if not self.gpu:
+            return 0
+        if isinstance(function, FromHost):
+            function, inputs = function.function, function.inputs
+        if isinstance(function, Graphed):
+            function = function.function
+        weights = layouts(workload["model"], self.device)[""].parameters() if workload["model"] else []
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        function(*inputs)
+        return torch.cuda.max_memory_allocated() - before + sum(x.nbytes for x in (*inputs, *weights))
 
     def wait(self, outputs: Sequence[Any]) -> None:
         if self.gpu:

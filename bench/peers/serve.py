@@ -1,60 +1,45 @@
 """Runs workloads in one library: serve.py NAME cpu|gpu.
 
-It prints the library's name, then answers each line of JSON with another. The inputs, the timing and the
-digests mirror workload.go and measure.go. The module peer_NAME has a class Peer with the methods of Library.
+It prints the library's name, then answers each line of JSON with another. The timing mirrors method.go and measure.go.
+The module peer_NAME has a class Peer with the methods of Library.
 """
 
 import importlib
 import json
-import math
+import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 Function = Callable[..., Sequence[Any]]
+Workload = dict[str, Any]
 
 
 class Library(Protocol):
     name: str
 
-    def function(self, workload: dict[str, Any]) -> Function | None:
-        """Returns the workload's function, or None if the library has none of that kind."""
+    def variants(self, workload: Workload) -> dict[str, Function]:
+        """Returns each way to run the workload, by a name that follows the library's.
 
-    def arange(self, n: int) -> Any:
-        """Returns 0 to n-1 as int64, in an array with NumPy's operators."""
+        If the workload is on the host, they take and return NumPy arrays. What they compile outlasts them.
+        """
 
-    def cast(self, x: Any, dtype: str) -> Any:
-        """Converts such an array, or an output of a function, to such an array."""
+    def tensor(self, dtype: str, shape: tuple[int, ...], scale: float, centre: float, seed: int) -> Any:
+        """Returns an input on the device."""
 
-    def place(self, x: Any) -> Any:
-        """Turns such an array into an input of a function."""
+    def digest(self, output: Any) -> tuple[Any, Any]:
+        """Returns the samples and the norm of an output on the device."""
+
+    def peak(self, workload: Workload, function: Function, inputs: Sequence[Any]) -> int:
+        """Returns the most bytes of a GPU that one call needs, with its inputs and weights; 0 on a CPU."""
 
     def wait(self, outputs: Sequence[Any]) -> None:
         """Returns when the outputs are computed."""
 
     def trim(self) -> None:
         """Gives pooled memory back."""
-
-
-def scramble(x: Any, seed: int) -> Any:
-    low = 2**32 - 1
-    x = (x + (seed + 1) * 0x9E3779B9) & low
-    for _ in range(2):
-        x = ((x ^ (x >> 16)) * 0x45D9F3B) & low
-    return x ^ (x >> 16)
-
-
-def tensor(library: Library, spec: dict[str, Any], seed: int) -> Any:
-    whole = (scramble(library.arange(math.prod(spec["shape"])), seed) >> 8) - 2**23
-    values = library.cast(whole, "float32") * (spec["scale"] / 2**23) + spec["centre"]
-    return library.place(library.cast(values, spec["dtype"]).reshape(spec["shape"]))
-
-
-def digest(library: Library, output: Any, samples: int) -> dict[str, Any]:
-    flat = library.cast(output, "float64").reshape(-1)
-    positions = scramble(library.arange(samples), 0) % len(flat)
-    return {"samples": flat[positions].tolist(), "norm": float(abs(flat).sum())}
 
 
 def seconds_per_call(batch: Callable[[], object], calls: int, length: float) -> float:
@@ -66,12 +51,17 @@ def seconds_per_call(batch: Callable[[], object], calls: int, length: float) -> 
             return elapsed / (batches * calls)
 
 
-def measure(library: Library, workload: dict[str, Any], method: dict[str, Any], samples: int) -> dict[str, Any] | None:
-    function = library.function(workload)
-    if function is None:
-        return None
-    inputs = [tensor(library, spec, seed) for seed, spec in enumerate(workload["inputs"])]
-    calls, carry = workload["calls"], workload["carry"]
+def digests(source: Any, outputs: Sequence[Any]) -> list[dict[str, Any]]:
+    return [{"samples": samples.tolist(), "norm": float(norm)} for samples, norm in map(source.digest, outputs)]
+
+
+def measure(library: Library, function: Function, workload: Workload, method: dict[str, Any]) -> dict[str, Any]:
+    source: Any = importlib.import_module("arrays") if workload["host"] else library
+    inputs = [
+        source.tensor(x["dtype"], tuple(x["shape"]), x["scale"], x["centre"], seed)
+        for seed, x in enumerate(workload["inputs"])
+    ]
+    calls, carry = workload["calls"] if method["rounds"] else 1, workload["carry"]
 
     def batch() -> Sequence[Any]:
         kept: list[Any] = []
@@ -79,23 +69,64 @@ def measure(library: Library, workload: dict[str, Any], method: dict[str, Any], 
             outputs = function(*inputs)
             inputs[:carry] = outputs[:carry]
             kept += outputs[carry:]
-        library.wait(kept + inputs[:carry])
+        if not workload["host"]:
+            library.wait(kept + inputs[:carry])
         return outputs
 
-    digests = [digest(library, output, samples) for output in batch()]
-    seconds_per_call(batch, calls, method["warmup"])
-    seconds = [seconds_per_call(batch, calls, method["round"]) for _ in range(method["rounds"])]
-    return {"seconds": seconds, "outputs": digests}
+    result: dict[str, Any] = {"outputs": digests(source, batch())}
+    if method["rounds"]:
+        hopeless = 0 < method["hopeless"] < seconds_per_call(batch, calls, method["warmup"])
+        rounds = 1 if hopeless else method["rounds"]
+        result["seconds"] = [seconds_per_call(batch, calls, method["round"]) for _ in range(rounds)]
+    return result | {"bytes": library.peak(workload, function, inputs)}
+
+
+def measure_all(library: Library, workload: Workload, method: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for variant, function in library.variants(workload).items():
+        try:
+            result = measure(library, function, workload, method)
+        except Exception as error:  # noqa: BLE001 - a compiler may fail in any way, and the other variants still count
+            result = {"error": f"{type(error).__name__}: {error}"[:500]}
+        yield result | {"variant": variant}
+
+
+def resident(field: str) -> int:
+    """Returns a size in bytes from Linux's account of this process, or 0 on another system."""
+    status = Path("/proc/self/status")
+    lines = status.read_text().splitlines() if status.exists() else []
+    return sum(1024 * int(line.split()[1]) for line in lines if line.startswith(field))
+
+
+def first_result(library: Any, workload: Workload, files: list[str], say: Callable[[Any], None]) -> None:
+    """Mirrors first.go. A library with models has a method "load", for the quickest way to run one once."""
+    import arrays
+    import numpy as np
+
+    imported = resident("VmRSS")
+    inputs = [np.fromfile(f, x["dtype"]).reshape(x["shape"]) for f, x in zip(files, workload["inputs"], strict=True)]
+    outputs = library.load(workload, Path(files[0]).parent)(*inputs)
+    say(resident("VmHWM") - imported)
+    say(digests(arrays, outputs))
 
 
 def main() -> None:
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # what a library prints is no reply
+
+    def say(reply: Any) -> None:
+        print(json.dumps(reply), file=replies, flush=True)
+
     name, device = sys.argv[1:]
     library: Library = importlib.import_module(f"peer_{name}").Peer(gpu=device == "gpu")
-    print(json.dumps(library.name), flush=True)
-    for line in sys.stdin:
-        reply = measure(library, **json.loads(line))
-        library.trim()
-        print(json.dumps(reply), flush=True)
+    say(library.name)
+    for request in map(json.loads, sys.stdin):
+        if "files" in request:
+            first_result(library, **request, say=say)
+        else:
+            results = list(measure_all(library, **request))
+            library.trim()
+            say(results)
+    os._exit(0)  # tearing down a GPU's libraries takes seconds
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-package main
+package nuts
 
 import (
 	"context"
@@ -18,17 +18,17 @@ import (
 )
 
 // buildStan returns the program for a family of models, and the time that it took to build.
-func buildStan(ctx context.Context, family string) (string, time.Duration, error) {
-	source, err := install(family + ".stan")
+func (c Config) buildStan(ctx context.Context, family string) (string, time.Duration, error) {
+	source, err := c.install(family + ".stan")
 	if err != nil {
 		return "", 0, err
 	}
 	program, began := strings.TrimSuffix(source, ".stan"), time.Now()
-	build := exec.CommandContext(ctx, "make", "-C", *cmdstan, "STANCFLAGS=--O1", "CXXFLAGS_OPTIM=-O3 -march=native",
+	build := exec.CommandContext(ctx, "make", "-C", c.CmdStan, "STANCFLAGS=--O1", "CXXFLAGS_OPTIM=-O3 -march=native",
 		"STAN_CPP_OPTIMS=true", "STAN_NO_RANGE_CHECKS=true", program)
 	build.Env = append(os.Environ(), "CPPFLAGS=-DNDEBUG") // conda's would put -O2 after -O3
 	if text, err := build.CombinedOutput(); err != nil {
-		return "", 0, fmt.Errorf("building %s in %q: %w\n%s", family, *cmdstan, err, text)
+		return "", 0, fmt.Errorf("building %s in %q: %w\n%s", family, c.CmdStan, err, text)
 	}
 	// A program that was built earlier has its time beside it.
 	if took := time.Since(began); took > 10*time.Second {
@@ -42,10 +42,10 @@ func buildStan(ctx context.Context, family string) (string, time.Duration, error
 var stanTotal = regexp.MustCompile(`([0-9.e+-]+) seconds \(Total\)`)
 
 // runStan runs as many chains at once as axle has threads. Its time is Stan's own, shared evenly among those.
-func runStan(ctx context.Context, j job, dataFile string) (run, error) {
-	program, compile, err := buildStan(ctx, j.Family())
+func (c Config) runStan(ctx context.Context, j Job, dataFile string) (Run, error) {
+	program, compile, err := c.buildStan(ctx, j.Family())
 	if err != nil {
-		return run{}, err
+		return Run{}, err
 	}
 	metric, threads := "diag_e", min(runtime.GOMAXPROCS(0), j.Chains)
 	if j.Metric != mcmc.Diagonal {
@@ -56,7 +56,7 @@ func runStan(ctx context.Context, j job, dataFile string) (run, error) {
 	for first := range threads {
 		workers.Go(func() {
 			for chain := first; chain < j.Chains; chain += threads {
-				output := filepath.Join(*work, fmt.Sprintf("chain%d.csv", chain))
+				output := filepath.Join(c.Work, fmt.Sprintf("chain%d.csv", chain))
 				errs[chain] = exec.CommandContext(ctx, program, "sample", fmt.Sprint("num_warmup=", j.Warmup), fmt.Sprint("num_samples=", j.Draws),
 					"algorithm=hmc", "metric="+metric, fmt.Sprint("id=", chain+1), "random", fmt.Sprint("seed=", j.Seed),
 					"data", "file="+dataFile, "output", "refresh=0", "file="+output).Run()
@@ -68,11 +68,11 @@ func runStan(ctx context.Context, j job, dataFile string) (run, error) {
 	}
 	workers.Wait()
 	if err := errors.Join(errs...); err != nil {
-		return run{}, fmt.Errorf("running Stan: %w", err)
+		return Run{}, fmt.Errorf("running Stan: %w", err)
 	}
-	r := run{compile: compile}
+	r := Run{Compile: compile}
 	for _, s := range seconds {
-		r.elapsed += time.Duration(s / float64(threads) * float64(time.Second))
+		r.Elapsed += time.Duration(s / float64(threads) * float64(time.Second))
 	}
 	for i := range columns[0] {
 		chains := make([][]float64, j.Chains)

@@ -1,4 +1,4 @@
-package main
+package nuts
 
 import (
 	"context"
@@ -15,20 +15,20 @@ import (
 	"github.com/axle/axle/mcmc"
 )
 
-func runNumPyro(ctx context.Context, j job, dataFile string) (run, error) {
-	script, err := install("nuts_numpyro.py")
+func (c Config) runNumPyro(ctx context.Context, j Job, dataFile string) (Run, error) {
+	script, err := c.install("nuts_numpyro.py")
 	if err != nil {
-		return run{}, err
+		return Run{}, err
 	}
-	output := filepath.Join(*work, "draws.bin")
+	output := filepath.Join(c.Work, "draws.bin")
 	order, err := json.Marshal(map[string]any{
 		"family": j.Family(), "data": dataFile, "output": output, "dense": j.Metric != mcmc.Diagonal,
 		"chains": j.Chains, "warmup": j.Warmup, "draws": j.Draws, "seed": j.Seed,
 	})
 	if err != nil {
-		return run{}, err
+		return Run{}, err
 	}
-	process := exec.CommandContext(ctx, *python, script, string(order))
+	process := exec.CommandContext(ctx, c.Python, script, string(order))
 	process.Stderr = os.Stderr
 	text, err := process.Output()
 	var seconds struct{ Compile, Run float64 }
@@ -39,14 +39,14 @@ func runNumPyro(ctx context.Context, j job, dataFile string) (run, error) {
 		text, err = os.ReadFile(output)
 	}
 	if err != nil {
-		return run{}, fmt.Errorf("running NumPyro: %w", err)
+		return Run{}, fmt.Errorf("running NumPyro: %w", err)
 	}
 	draws := make([]float64, len(text)/8)
 	if _, err := binary.Decode(text, binary.LittleEndian, draws); err != nil {
-		return run{}, err
+		return Run{}, err
 	}
 
-	r := run{elapsed: time.Duration(seconds.Run * float64(time.Second)), compile: time.Duration(seconds.Compile * float64(time.Second))}
+	r := Run{Elapsed: time.Duration(seconds.Run * float64(time.Second)), Compile: time.Duration(seconds.Compile * float64(time.Second))}
 	size := j.Chains * j.Draws
 	r.stats = make([]mcmc.Stat, len(draws)/size)
 	var workers sync.WaitGroup

@@ -1,0 +1,148 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/axle/axle/internal/digits"
+)
+
+// section puts workloads in one table.
+func section(title string, suite ...*Workload) []*Workload {
+	for _, w := range suite {
+		w.Section = title
+	}
+	return suite
+}
+
+// inLane puts workloads in one lane.
+func inLane(lane string, suite ...*Workload) []*Workload {
+	for _, w := range suite {
+		w.Lane = lane
+	}
+	return suite
+}
+
+func (w *Workload) aim(goals ...Goal) *Workload {
+	w.Goals = append(w.Goals, goals...)
+	return w
+}
+
+// setPeaks gives each workload that has none the peaks of the suite: its first copy, and its first product of that dtype.
+func setPeaks(suite []*Workload) {
+	first := func(kind, dtype string) *Workload {
+		if i := slices.IndexFunc(suite, func(w *Workload) bool { return w.Kind == kind && w.Inputs[0].DType == dtype }); i >= 0 {
+			return suite[i]
+		}
+		return nil
+	}
+	for _, w := range suite {
+		if w.Copy == nil {
+			w.Copy = first("copy", "float32")
+		}
+		if w.Product = first("matmul", "float32"); w.Kind == "matmul" {
+			w.Product = first("matmul", w.Inputs[0].DType)
+		}
+	}
+}
+
+// tolerances allow for a few roundings, or for sums in another order.
+var tolerances = map[string]float64{"float16": 1e-3, "bfloat16": 8e-3, "float32": 1e-5, "float64": 1e-13}
+
+// streamingGoals names the goal that each kind of streaming workload counts towards.
+var streamingGoals = map[string]string{
+	"add": "elementwise ops", "chain": "elementwise ops", "exp": "elementwise ops", "tanh": "elementwise ops",
+	"row_sum": "sums", "column_sum": "sums", "softmax": "softmax", "layer_norm": "layer norm",
+}
+
+// streaming returns workloads that are bound by memory, on one matrix. If the first is a copy, it is the others' peak.
+func streaming(ratio float64, shrink int, dtype string, rows, cols int, kinds ...string) (suite []*Workload) {
+	rows, cols = max(rows/shrink, 2), max(cols/shrink, 2)
+	for _, kind := range kinds {
+		matrix, row := Input{dtype, []int{rows, cols}, 1, 0}, Input{dtype, []int{cols}, 1, 0}
+		inputs, passes := []Input{matrix}, 2
+		switch kind {
+		case "add", "chain":
+			inputs, passes = append(inputs, matrix), 3
+		case "row_sum", "column_sum":
+			passes = 1
+		case "layer_norm":
+			inputs = append(inputs, row, row)
+		case "tanh":
+			inputs[0].Scale = 4 // past the range of its series
+		}
+		w := &Workload{
+			Name: fmt.Sprintf("%s%s %d×%d", unlessFloat32(dtype), strings.ReplaceAll(kind, "_", " "), rows, cols), Kind: kind, Inputs: inputs,
+			Calls: 1, Bytes: float64(passes * rows * cols * dtypes[dtype].Bits() / 8), Tolerance: tolerances[dtype],
+		}
+		if name := streamingGoals[kind]; name != "" {
+			w.aim(Goal{Name: name, Ratio: ratio, OrShare: 0.95})
+		}
+		if suite = append(suite, w); kinds[0] == "copy" {
+			w.Copy = suite[0]
+		}
+	}
+	return suite
+}
+
+func unlessFloat32(dtype string) string { return strings.TrimPrefix(dtype+" ", "float32 ") }
+
+// matMul multiplies m×k by k×n.
+func matMul(dtype string, m, k, n int) *Workload {
+	return &Workload{
+		Name: fmt.Sprintf("%smatmul %d×%d×%d", unlessFloat32(dtype), m, k, n), Kind: "matmul", Calls: 1,
+		Inputs: []Input{{dtype, []int{m, k}, 1, 0}, {dtype, []int{k, n}, 1, 0}},
+		Flops:  2 * float64(m) * float64(k) * float64(n), Bytes: float64((m*k + k*n + m*n) * dtypes[dtype].Bits() / 8),
+		Tolerance: tolerances[dtype],
+	}
+}
+
+// shape is a float32 product's, with the operand that is stored transposed or the number of matrices in a batch.
+type shape struct {
+	m, k, n     int
+	left, right bool
+	batch       int
+}
+
+// products returns workloads with a goal on their geometric mean.
+func products(ratio float64, shrink int, shapes ...shape) (suite []*Workload) {
+	for _, s := range shapes {
+		w := matMul("float32", max(s.m/shrink, 1), max(s.k/shrink, 1), max(s.n/shrink, 1))
+		switch {
+		case s.left:
+			w.Name, w.Kind = w.Name+", left transposed", "matmul_tn"
+			slices.Reverse(w.Inputs[0].Shape)
+		case s.right:
+			w.Name, w.Kind = w.Name+", right transposed", "matmul_nt"
+			slices.Reverse(w.Inputs[1].Shape)
+		case s.batch > 0:
+			w.Name, w.Flops, w.Bytes = fmt.Sprintf("%s, batch of %d", w.Name, s.batch), w.Flops*float64(s.batch), w.Bytes*float64(s.batch)
+			for i, in := range w.Inputs {
+				w.Inputs[i].Shape = slices.Insert(in.Shape, 0, s.batch)
+			}
+		}
+		suite = append(suite, w.aim(Goal{Name: "float32 matmul", Ratio: ratio, Mean: true}))
+	}
+	return suite
+}
+
+var digitsWeights = [][]int{{digits.Pixels, digits.Hidden}, {digits.Hidden}, {digits.Hidden, digits.Classes}, {digits.Classes}}
+
+// training trains the network of examples/digits on random images: on its own batch, which has the goal, and on ten.
+func training(ratio float64) []*Workload {
+	var weights, moments []Input
+	for _, shape := range digitsWeights {
+		weights = append(weights, Input{DType: "float32", Shape: shape, Scale: 0.1})
+		moments = append(moments, Input{DType: "float32", Shape: shape})
+	}
+	state := slices.Concat(weights, moments, moments, []Input{{DType: "int64", Shape: []int{}}})
+	step := func(batch int) *Workload {
+		labels := Input{DType: "int32", Shape: []int{batch}, Scale: digits.Classes / 2, Centre: digits.Classes / 2}
+		return &Workload{
+			Name: fmt.Sprint("digits training step, batch ", batch), Kind: "digits_step", Lane: "training",
+			Inputs: slices.Concat(state, []Input{floats(batch, digits.Pixels), labels}), Calls: 32, Carry: len(state), Tolerance: 1e-3,
+		}
+	}
+	return section("Training", step(digits.Batch).aim(Goal{Name: "small network's training step", Ratio: ratio}), step(10*digits.Batch))
+}
