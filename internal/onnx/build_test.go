@@ -55,6 +55,10 @@ func graphAttribute(name string, graph ...proto) proto {
 	return sub(5, text(1, name), sub(6, graph...))
 }
 
+func number(name string, v float32) proto {
+	return sub(5, text(1, name), sub(7, littleEndian([]float32{v})))
+}
+
 func input(name string) proto  { return sub(11, text(1, name), sub(2, sub(1, integer(1, 1)))) }
 func output(name string) proto { return sub(12, text(1, name)) }
 

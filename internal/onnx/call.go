@@ -36,6 +36,7 @@ func (c *call) wants(i int) bool { return i < len(c.outputs) && c.outputs[i] != 
 // arg returns input i without putting it on the device, for its dtype and shape.
 func (c *call) arg(i int) *value {
 	c.require(c.has(i), "input %d is missing", i)
+	c.require(c.args[i].items == nil, "input %d is a sequence, not a tensor", i)
 	return c.args[i]
 }
 
@@ -85,7 +86,7 @@ func elements[T int | float64](c *call, i int) []T {
 	if !c.has(i) {
 		return nil
 	}
-	return decode[T](c.args[i].dtype, c.frame.read(c.args[i]))
+	return decode[T](c.arg(i).dtype, c.frame.read(c.args[i]))
 }
 
 // fromInts returns a tensor of integers converted to dt. With no shape it is a vector.

@@ -135,6 +135,9 @@ func (f *frame) share(slot *atomic.Pointer[[]*value], compute func() []*value) [
 
 // tensor returns the value's own handle.
 func (f *frame) tensor(v *value) *axle.Tensor {
+	if v.items != nil {
+		fail("a sequence is given for a tensor")
+	}
 	if v.data == nil {
 		return v.tensor
 	}

@@ -45,8 +45,8 @@ func (l *linker) graph(g *graph, at site) *graph {
 	}
 	for _, p := range slices.Concat(g.inputs, g.outputs) {
 		l.countText(len(p.Name))
-		if l.countNode(); p.compound {
-			l.problems["sequences, maps and optional values"] = true
+		if l.countNode(); p.compound && at.depth == 1 {
+			l.problems["sequences, maps and optional values as the model's inputs or outputs"] = true
 		} else if p.element != 0 {
 			l.checkType(p.element)
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/need"
 	"github.com/axle/axle/model"
 )
@@ -230,7 +231,6 @@ func TestConcurrentRunsShareWeights(t *testing.T) {
 
 func TestRandomNumbersDifferBetweenRunsAndFollowTheSeed(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
-	number := func(name string, v float32) proto { return sub(5, text(1, name), sub(7, littleEndian([]float32{v}))) }
 	data := modelOf(input("x"), step("RandomNormalLike", "x", "y", number("seed", 1), number("mean", 10), number("scale", 2)), output("y"))
 	draw := func(m *model.Model) []float32 {
 		y, err := apply(t.Context(), d, m, make([]float32, 10000)...)
@@ -250,6 +250,36 @@ func TestRandomNumbersDifferBetweenRunsAndFollowTheSeed(t *testing.T) {
 	}
 	if mean < 9.9 || mean > 10.1 || variance < 3.7 || variance > 4.3 {
 		t.Errorf("mean %v, variance %v", mean, variance)
+	}
+}
+
+func TestUniformAndBernoulliDraws(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	for _, c := range []struct {
+		node            proto
+		low, high, mean float32
+	}{
+		{step("RandomUniformLike", "x", "y", number("seed", 1), number("low", 2), number("high", 3)), 2, 3, 2.5},
+		{step("Bernoulli", "x", "y", number("seed", 1)), 0, 1, 0.25},
+	} {
+		y, err := apply(t.Context(), d, load(t, d, modelOf(input("x"), c.node, output("y"))), slices.Repeat([]float32{0.25}, 10000)...)
+		expect.OK(t, err)
+		var mean float32
+		for _, v := range y {
+			mean += v / 10000
+		}
+		if low, high := slices.Min(y), slices.Max(y); low < c.low || high > c.high || high-low < 0.99 || mean < c.mean-0.02 || mean > c.mean+0.02 {
+			t.Errorf("from %v to %v, with mean %v; want %v", low, high, mean, c.mean)
+		}
+	}
+}
+
+func TestAnAttributeOfZeroMayBeLeftOut(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	kind := func(name string, code int) proto { return sub(5, text(1, name), integer(20, code)) }
+	m := load(t, d, modelOf(input("x"), step("LeakyRelu", "x", "a", kind("alpha", 1)), step("Concat", "a x", "y", kind("axis", 2)), output("y")))
+	if got, err := apply(t.Context(), d, m, -1, 2); !slices.Equal(got, []float32{0, 2, -1, 2}) {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 

@@ -21,11 +21,7 @@ func init() {
 	register("EyeLike", func(c *call) *tensor {
 		like := c.arg(0)
 		c.require(len(like.shape) == 2, "the input is not a matrix")
-		dt := like.dtype
-		if c.hasAttr("dtype") {
-			dt = dtypeOf(c.intAttr("dtype", 0))
-		}
-		return c.diagonals(like.shape).Equal(c.intAttr("k", 0)).Cast(dt)
+		return c.diagonals(like.shape).Equal(c.intAttr("k", 0)).Cast(c.dtypeAttr(like.dtype))
 	})
 	register("Trilu", func(c *call) *tensor {
 		x, k := c.in(0), c.optional(1)

@@ -9,25 +9,43 @@ import (
 )
 
 func init() {
-	register("RandomNormal", func(c *call) *tensor { return c.normal(axle.Float32, c.attr("shape").ints) })
-	register("RandomNormalLike", func(c *call) *tensor { return c.normal(c.arg(0).dtype, c.arg(0).shape) })
-	operators["RandomNormal"].varies, operators["RandomNormalLike"].varies = true, true
+	normal := func(c *call, key *tensor, dt axle.DType, shape []int) *tensor {
+		return random.Normal(key, dt, shape...).Mul(c.floatAttr("scale", 1)).Add(c.floatAttr("mean", 0))
+	}
+	uniform := func(c *call, key *tensor, dt axle.DType, shape []int) *tensor {
+		low := c.floatAttr("low", 0)
+		return random.Uniform(key, dt, shape...).Mul(c.floatAttr("high", 1) - low).Add(low)
+	}
+	for name, draw := range map[string]func(*call, *tensor, axle.DType, []int) *tensor{"RandomNormal": normal, "RandomUniform": uniform} {
+		register(name, func(c *call) *tensor { return draw(c, c.key(), c.dtypeAttr(axle.Float32), c.attr("shape").ints) })
+		register(name+"Like", func(c *call) *tensor { return draw(c, c.key(), c.dtypeAttr(c.arg(0).dtype), c.arg(0).shape) })
+		operators[name].varies, operators[name+"Like"].varies = true, true
+	}
+	register("Bernoulli", func(c *call) *tensor {
+		p := widened(c.in(0))
+		return random.Uniform(c.key(), p.DType(), p.Shape()...).Less(p).Cast(c.dtypeAttr(c.arg(0).dtype))
+	})
+	operators["Bernoulli"].varies = true
 }
 
-// normal draws anew in every run, which a trace could not. A node with a seed gives the same series after each load.
-func (c *call) normal(dt axle.DType, shape []int) *tensor {
+func (c *call) dtypeAttr(otherwise axle.DType) axle.DType {
+	if c.hasAttr("dtype") {
+		return dtypeOf(c.intAttr("dtype", 0))
+	}
+	return otherwise
+}
+
+// key is new in every run, which a trace could not be. A node with a seed gives the same series after each load.
+func (c *call) key() *tensor {
 	if c.frame.inBody {
 		c.unsupported("a random number in a branch or a loop")
 	}
 	if c.frame.traced {
 		check(errNeedsValues)
 	}
-	if c.hasAttr("dtype") {
-		dt = dtypeOf(c.intAttr("dtype", 0))
-	}
 	seed := rand.Uint64()
 	if c.hasAttr("seed") {
 		seed = rand.NewPCG(math.Float64bits(c.floatAttr("seed", 0)), c.draws.Add(1)).Uint64()
 	}
-	return random.Normal(c.own(random.Key(c.device, seed)), dt, shape...).Mul(c.floatAttr("scale", 1)).Add(c.floatAttr("mean", 0))
+	return c.own(random.Key(c.device, seed))
 }

@@ -28,22 +28,41 @@ func init() {
 			return []*tensor{oneLess(update).Mul(u.f[1](u.fromInput[2].Add(kept))).Add(update.Mul(h))}
 		})
 	})
-	registerAll("LSTM", func(c *call) []*tensor {
-		if c.flag("input_forget") {
-			c.unsupported("input_forget")
-		}
-		return c.recur(4, 2, []string{"Sigmoid", "Tanh", "Tanh"}, func(u *unit, state []*tensor) []*tensor {
-			sums := u.sums(state[0])
-			gate := func(i int, memory *tensor) *tensor {
-				if u.peepholes == nil {
-					return u.f[0](sums[i])
-				}
-				return u.f[0](sums[i].Add(u.peepholes[i].Mul(memory)))
+	registerAll("LSTM", lstmOp)
+	registerAll(microsoft+"DynamicQuantizeLSTM", lstmOp)
+}
+
+func lstmOp(c *call) []*tensor {
+	return c.recur(4, 2, []string{"Sigmoid", "Tanh", "Tanh"}, func(u *unit, state []*tensor) []*tensor {
+		sums := u.sums(state[0])
+		gate := func(i int, memory *tensor) *tensor {
+			if u.peepholes == nil {
+				return u.f[0](sums[i])
 			}
-			memory := gate(2, state[1]).Mul(state[1]).Add(gate(0, state[1]).Mul(u.f[1](sums[3])))
-			return []*tensor{gate(1, memory).Mul(u.unclipped[2](memory)), memory}
-		})
+			return u.f[0](sums[i].Add(u.peepholes[i].Mul(memory)))
+		}
+		input, forget := gate(0, state[1]), gate(2, state[1])
+		if c.flag("input_forget") {
+			forget = oneLess(input)
+		}
+		memory := forget.Mul(state[1]).Add(input.Mul(u.f[1](sums[3])))
+		return []*tensor{gate(1, memory).Mul(u.unclipped[2](memory)), memory}
 	})
+}
+
+// recurrentWeights returns W and R, and what is done to a value before it is multiplied by either.
+func (c *call) recurrentWeights() (w, r *tensor, operand func(*tensor) *tensor) {
+	if c.domain == "" {
+		return c.in(1), c.in(2), func(x *tensor) *tensor { return x }
+	}
+	dequantised := func(i, scale int) *tensor {
+		byRow := func(i int) *tensor { return c.in(i).Cast(axle.Float32).Reshape(c.in(i).Dim(0), -1, 1) }
+		return c.in(i).Transpose(0, 2, 1).Cast(axle.Float32).Sub(byRow(scale + 1)).Mul(byRow(scale))
+	}
+	return dequantised(1, 8), dequantised(2, 10), func(x *tensor) *tensor {
+		steps, scale := c.inSteps(x)
+		return steps.Cast(axle.Float32).Mul(scale)
+	}
 }
 
 // unit is one direction of a recurrent layer, at one step.
@@ -51,6 +70,7 @@ type unit struct {
 	hidden               int
 	weights, bias        *tensor // of the state
 	fromInput, peepholes []*tensor
+	operand              func(*tensor) *tensor
 	f, unclipped         []func(*tensor) *tensor
 }
 
@@ -65,7 +85,7 @@ func (u *unit) gates(x *tensor) (parts []*tensor) {
 // fromState is what h adds to the gates [first, end).
 func (u *unit) fromState(h *tensor, first, end int) []*tensor {
 	first, end = first*u.hidden, end*u.hidden
-	return u.gates(h.MatMul(u.weights.Slice(0, first, end).Transpose()).Add(u.bias.Slice(0, first, end)))
+	return u.gates(u.operand(h).MatMul(u.weights.Slice(0, first, end).Transpose()).Add(u.bias.Slice(0, first, end)))
 }
 
 func (u *unit) sums(h *tensor) []*tensor {
@@ -76,34 +96,57 @@ func (u *unit) sums(h *tensor) []*tensor {
 	return sums
 }
 
-// setFunctions looks up the gate functions that have no parameters.
-func (u *unit) setFunctions(c *call, names []string) {
-	known := map[string]func(*tensor) *tensor{"sigmoid": (*tensor).Sigmoid, "tanh": (*tensor).Tanh, "relu": (*tensor).Relu, "softplus": (*tensor).Softplus}
-	for _, name := range names {
-		f := known[strings.ToLower(name)]
-		if f == nil {
-			c.unsupported("the activation %s", name)
+// gateFunctions looks up the named functions. Those that have parameters take the node's in turn.
+func (c *call) gateFunctions(names []string) (all []func(*tensor) *tensor) {
+	alphas, betas := c.floatsAttr("activation_alpha"), c.floatsAttr("activation_beta")
+	next := func(list *[]float64) (a *attribute) {
+		if len(*list) > 0 {
+			a, *list = fraction((*list)[0]), (*list)[1:]
 		}
+		return a
+	}
+	known := []string{"Sigmoid", "Tanh", "Relu", "Softplus", "Softsign", "LeakyRelu", "ThresholdedRelu", "Elu", "HardSigmoid"}
+	for _, name := range names {
+		i := slices.IndexFunc(known, func(op string) bool { return strings.EqualFold(op, name) })
+		if i < 0 {
+			c.unsupported("the activation %q", name)
+		}
+		op, given := known[i], attributes{}
+		switch op {
+		case "HardSigmoid":
+			given["alpha"], given["beta"] = next(&alphas), next(&betas)
+		case "LeakyRelu", "ThresholdedRelu", "Elu":
+			given["alpha"] = next(&alphas)
+		}
+		all = append(all, func(x *tensor) *tensor { return c.as(op, given, x)[0] })
+	}
+	return all
+}
+
+func (u *unit) setFunctions(c *call, functions []func(*tensor) *tensor) {
+	u.unclipped = functions
+	for _, f := range functions {
 		clipped := f
 		if limit := c.floatAttr("clip", 0); c.hasAttr("clip") {
 			clipped = func(x *tensor) *tensor { return f(x.Maximum(-limit).Minimum(limit)) }
 		}
-		u.f, u.unclipped = append(u.f, clipped), append(u.unclipped, f)
+		u.f = append(u.f, clipped)
 	}
 }
 
 func (c *call) recur(gates, states int, functions []string, step func(u *unit, state []*tensor) []*tensor) []*tensor {
 	orders := choice(c, "direction", "forward", map[string][]int{"forward": {1}, "reverse": {-1}, "bidirectional": {1, -1}})
-	names := c.textsAttr("activations", slices.Repeat(functions, len(orders))...)
+	named := c.gateFunctions(c.textsAttr("activations", slices.Repeat(functions, len(orders))...))
 	batchSecond := func(x *tensor) *tensor {
 		if c.flag("layout") {
 			return x.Transpose(1, 0, 2)
 		}
 		return x
 	}
-	x, hidden := batchSecond(widened(c.in(0))), c.in(2).Dim(2)
-	c.require(x.Rank() == 3 && hidden > 0 && c.in(1).Dim(1) == gates*hidden && c.in(2).Dim(1) == gates*hidden,
-		"X, W and R are %v, %v and %v, for %d gates", x.Shape(), c.in(1).Shape(), c.in(2).Shape(), gates)
+	w, r, operand := c.recurrentWeights()
+	x, hidden := batchSecond(widened(c.in(0))), r.Dim(2)
+	c.require(x.Rank() == 3 && hidden > 0 && w.Dim(1) == gates*hidden && r.Dim(1) == gates*hidden,
+		"X, W and R are %v, %v and %v, for %d gates", x.Shape(), w.Shape(), r.Shape(), gates)
 	steps, batch := x.Dim(0), x.Dim(1)
 	results := make([][]*tensor, 1+states)
 	for direction, order := range orders {
@@ -112,8 +155,8 @@ func (c *call) recur(gates, states int, functions []string, step func(u *unit, s
 		if c.has(3) {
 			biases = own(c.in(3))
 		}
-		u := &unit{hidden: hidden, weights: own(c.in(2)), bias: biases.Slice(0, gates*hidden, 2*gates*hidden)}
-		u.setFunctions(c, names[direction*len(functions):][:len(functions)])
+		u := &unit{hidden: hidden, operand: operand, weights: own(r), bias: biases.Slice(0, gates*hidden, 2*gates*hidden)}
+		u.setFunctions(c, named[direction*len(functions):][:len(functions)])
 		if c.has(7) {
 			u.peepholes = u.gates(own(c.in(7)))
 		}
@@ -123,7 +166,7 @@ func (c *call) recur(gates, states int, functions []string, step func(u *unit, s
 				state[i] = own(batchSecond(c.in(5 + i)))
 			}
 		}
-		rows := []*tensor{x.MatMul(own(c.in(1)).Transpose()).Add(biases.Slice(0, 0, gates*hidden)).Stride(0, order)}
+		rows := []*tensor{operand(x).MatMul(own(w).Transpose()).Add(biases.Slice(0, 0, gates*hidden)).Stride(0, order)}
 		if c.has(4) {
 			rows = append(rows, c.positions(steps, 0, 3).Less(c.in(4).Cast(axle.Int64).Reshape(batch, 1)).Stride(0, order))
 		}

@@ -8,7 +8,10 @@ import (
 
 func init() {
 	for _, name := range []string{"Identity", "OptionalGetElement"} {
-		registerValue(name, func(c *call) *value { return c.arg(0) })
+		registerValue(name, func(c *call) *value {
+			c.require(c.has(0), "input 0 is missing")
+			return c.args[0]
+		})
 	}
 	for name, f := range map[string]func(c *call, shape []int) []int{
 		"Reshape": reshaped, "Flatten": flattened, "Squeeze": squeezed, "Unsqueeze": unsqueezed,

@@ -79,21 +79,29 @@ func strided(x *tensor, s stride) *tensor {
 	return x.Slice(s.axis, min(s.start, last), max(s.start, last)+1).Stride(s.axis, s.step)
 }
 
-func splitOp(c *call) (out []*tensor) {
+func splitOp(c *call) []*tensor {
 	x := c.in(0)
 	axis, sizes := c.axis(c.intAttr("axis", 0), x.Rank()), c.intsFrom("split", 1)
-	n, start := x.Dim(axis), 0
-	c.require(len(sizes) == 0 || len(sizes) == len(c.outputs), "there are %d sizes for %d outputs", len(sizes), len(c.outputs))
-	for i := range c.outputs {
-		size := min((n+len(c.outputs)-1)/len(c.outputs), n-start)
-		if len(sizes) > 0 {
-			size = sizes[i]
+	if n, parts := x.Dim(axis), len(c.outputs); len(sizes) == 0 {
+		each := (n + parts - 1) / parts
+		for i := range parts {
+			sizes = append(sizes, min(each, max(n-i*each, 0)))
 		}
-		c.require(0 <= size && size <= n-start, "sizes %v do not add up to %d", sizes, n)
-		out, start = append(out, x.Slice(axis, start, start+size)), start+size
 	}
-	c.require(start == n, "sizes %v do not add up to %d", sizes, n)
-	return out
+	c.require(len(sizes) == len(c.outputs), "there are %d sizes for %d outputs", len(sizes), len(c.outputs))
+	return c.split(x, axis, sizes)
+}
+
+func (c *call) split(x *tensor, axis int, sizes []int) (parts []*tensor) {
+	n, start := x.Dim(axis), 0
+	for _, size := range sizes {
+		if size < 0 || size > n-start {
+			break
+		}
+		parts, start = append(parts, x.Slice(axis, start, start+size)), start+size
+	}
+	c.require(start == n && len(parts) == len(sizes), "sizes %v do not add up to %d", sizes, n)
+	return parts
 }
 
 // padConstant crops where a width is negative.

@@ -196,7 +196,7 @@ func (p *parser) node(message []byte) *node {
 
 func (p *parser) attribute(message []byte) *attribute {
 	p.countNode()
-	a := new(attribute)
+	a, kind := new(attribute), uint64(0)
 	for f := range fields(message) {
 		switch f.number {
 		case 1:
@@ -217,11 +217,22 @@ func (p *parser) attribute(message []byte) *attribute {
 			a.tensor = p.tensor(f.bytes)
 		case 6:
 			a.graph = p.graph(f.bytes)
+		case 20:
+			kind = f.scalar
 		case 21:
 			a.refers = p.text(f)
 		case 22:
 			a.unusable = true
 		}
+	}
+	// Writers built on proto3 leave out a single value that is zero.
+	switch {
+	case kind == 1 && a.floats == nil:
+		a.floats = []float64{0}
+	case kind == 2 && a.ints == nil:
+		a.ints = []int{0}
+	case kind == 3 && a.texts == nil:
+		a.texts = []string{""}
 	}
 	return a
 }

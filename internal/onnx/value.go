@@ -18,6 +18,8 @@ type value struct {
 	shape []int
 	data  []byte // nil unless it is known on the host
 
+	items []*value // of a sequence, which has nothing else; nil for a tensor
+
 	// fixed says that it is the same in every run, and that its tensor belongs to the program.
 	fixed bool
 

@@ -33,6 +33,9 @@ func (p *Program) loadWeights(f *File) {
 		v := &value{dtype: dtypeOf(s.element), shape: s.shape, fixed: true}
 		if s.value = v; sizeOf(s.shape) <= mostOnHost {
 			v.data = append([]byte{}, data...)
+			for i := 0; i < len(data) && v.dtype == axle.Bool; i++ {
+				v.data[i] = min(data[i], 1) // as the device would have it
+			}
 			continue
 		}
 		v.tensor = p.scope.Track(axle.FromBytes(p.device, v.dtype, data, s.shape...))

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -206,3 +207,133 @@ case(
     [IMAGE],
     {"w": positive(4, 4, 3, 3), "d": positive(4, 1, 3, 3), "s": positive(4)},
 )
+
+
+def node(name: str, op: str, *inputs: Any, outputs: str = "y", opset: int = 20, given: int = 1) -> None:
+    """One node, of whose inputs the first few are the model's and the rest are weights. None is one left out."""
+    named = {f"x{i}": np.asarray(x) for i, x in enumerate(inputs) if x is not None}
+    fed = {key: x for key, x in named.items() if int(key[1:]) < given}
+    kinds = {"float32": "float"}
+    ports = ", ".join(f"{kinds.get(x.dtype.name, x.dtype.name)}{list(x.shape) or ''} {key}" for key, x in fed.items())
+    args = ", ".join('""' if x is None else f"x{i}" for i, x in enumerate(inputs))
+    used = ", ".join(y for y in outputs.split(", ") if y != '""')
+    text = f"g ({ports}) => ({used}) {{ {outputs} = {op} ({args}) }}"
+    case(name, text, fed.values(), {key: x for key, x in named.items() if key not in fed}, opset=opset)
+
+
+i32, i64 = np.int32, np.int64
+EMPTY = normal(2, 0, 3)
+node("layer_empty_slice", "Slice", EMPTY, i64([-1]), i64([-9]), i64([1]), i64([-1]))
+node("layer_empty_sum", "ReduceSum", EMPTY, i64([-2]))
+node("layer_empty_product", "MatMul", normal(2, 0), normal(0, 3), given=2)
+node("layer_empty_gather", "Gather <axis = -1>", normal(2, 3), i64([]), given=2)
+node("layer_empty_split", "Split <axis = 1>", normal(2, 3), i64([0, 3]), outputs="y, z")
+node("layer_empty_tile", "Tile", normal(2, 3), i64([0, 2]))
+node("layer_empty_cumulative", "CumSum <exclusive = 1, reverse = 1>", EMPTY, i64(1))
+node("layer_empty_pad", "Pad", EMPTY, i64([0, 1, 0, 0, 1, 0]))
+node("layer_empty_top", "TopK", normal(2, 3), i64([0]), outputs="y, z")
+node("layer_empty_conv", "Conv", positive(0, 2, 5), positive(3, 2, 2))
+node("layer_empty_pool", "MaxPool <kernel_shape = [2]>", positive(0, 2, 5))
+node("layer_empty_norm", "LayerNormalization", EMPTY, positive(3))
+node("layer_empty_scatter", "ScatterND", normal(2, 3), np.zeros((0, 2), i64), normal(0), given=3)
+node("layer_empty_gather_nd", "GatherND", normal(2, 3), np.zeros((0, 1), i64), given=2)
+node("layer_empty_resize", "Resize", positive(0, 1, 2, 2), None, f32([1, 1, 2, 2]))
+node("layer_empty_regions", "RoiAlign <sampling_ratio = 2>", IMAGE, normal(0, 4), i64([]), given=3)
+node("layer_top_9", "TopK <k = 2, axis = 0>", normal(4, 3), outputs="y, z", opset=9)
+node("layer_squeeze_11", "Squeeze <axes = [-1]>", normal(1, 3, 1), opset=11)
+node("layer_log_softmax_11", "LogSoftmax <axis = -2>", normal(2, 3, 4), opset=11)
+node("layer_upsample_7", "Upsample <scales = [1.0, 1.0, 2.0, 3.0]>", IMAGE, opset=7)
+node("layer_resize_11", 'Resize <mode = "linear">', IMAGE, f32([]), f32([]), i64([2, 4, 5, 11]), opset=11)
+node("layer_gemm_7", "Gemm <transA = 1, alpha = 0.5, beta = 2.0>", positive(3, 2), positive(3, 4), positive(1), opset=7)
+node("layer_one_hot_9", "OneHot <axis = 0>", f32([0, 2.5, 7]), f32([3]), f32([-1, 1]), opset=9)
+node("layer_scatter_9", "Scatter <axis = -1>", normal(2, 3), i64([[2], [0]]), normal(2, 1), opset=9)
+for name, more in {
+    "coupled": "input_forget = 1",
+    "hard": 'activations = ["HardSigmoid", "LeakyRelu", "Softsign"], activation_alpha = [0.1, 0.3], activation_beta = [0.4]',
+}.items():
+    node(f"layer_lstm_{name}", f"LSTM <hidden_size = 2, {more}>", positive(4, 1, 3), positive(1, 8, 3), positive(1, 8, 2))
+
+REGIONS = f32([[0.5, 1, 13, 9], [3, 3, 3.5, 17], [-6, -2, 4, 30]])
+for mode in "avg", "max":
+    for opset in 10, 16:
+        op = f'RoiAlign <mode = "{mode}", output_height = 3, output_width = 2, spatial_scale = 0.5, sampling_ratio = %d>'
+        node(f"layer_regions_{mode}_{opset}", op % 2, IMAGE, REGIONS, i64([1, 0, 1]), opset=opset, given=3)
+        node(f"layer_regions_{mode}_{opset}_adaptive", op % 0, IMAGE, REGIONS, i64([1, 0, 1]), opset=opset)
+
+case(
+    "sequences",
+    """g (float[5, 2] x) => (y, z, n) <int64 two = {2}, int64 last = {-1}, int64 steps = {3}> {
+    parts = SplitToSequence (x, two)  tail = SequenceAt (parts, last)  more = SequenceInsert (parts, tail, last)
+    fewer = SequenceErase (more, two)  y = ConcatFromSequence <axis = 0> (fewer)  n = SequenceLength (more)
+    rows = SplitToSequence <keepdims = 0> (x)  none = SequenceEmpty ()
+    all = Loop (steps, "", none) <body = b (int64 i, bool c, seq(float[2]) s) => (bool d, seq(float[2]) t) {
+        d = Identity (c)  row = SequenceAt (rows, i)  e = Exp (row)  t = SequenceInsert (s, e)
+    }>
+    z = ConcatFromSequence <axis = -1, new_axis = 1> (all)
+}""",
+    [normal(5, 2)],
+)
+
+
+def fused(name: str, op: str, *inputs: Any, outputs: str = "y", given: int = 1) -> None:
+    node(f"layer_fused_{name}", f"com.microsoft.{op}", *inputs, outputs=outputs, given=given)
+
+
+def octets(*shape: int) -> Any:
+    return rng.integers(0, 256, shape, np.uint8)
+
+
+X, GAIN, BIAS = positive(2, 3, 8), positive(8), positive(8) + 3
+for op in "Gelu", "QuickGelu":
+    fused(op, op, normal(2, 8))
+for op in "BiasGelu", "FastGelu":
+    fused(op, op, X, GAIN - 1)
+fused("matmul", "FusedMatMul <alpha = 0.5, transA = 1, transBatchB = 1>", X, positive(3, 2, 4), given=2)
+fused("gemm", 'FusedGemm <transB = 1, activation = "LeakyRelu", activation_alpha = 0.3>', -X[0], X[1])
+fused("conv", 'FusedConv <activation = "Clip", activation_params = [1.0, 2.0]>', X, positive(3, 3, 1), positive(3), X)
+node("layer_fused_rms", "SimplifiedLayerNormalization <axis = -1, epsilon = 0.1>", X, GAIN)
+SUM = 'y, "", "", z'
+fused("skip", "SkipLayerNormalization", X, positive(2, 3, 8), GAIN, BIAS, positive(8), outputs=SUM, given=2)
+fused("skip_rms", "SkipSimplifiedLayerNormalization <epsilon = 0.1>", X, positive(3, 8), GAIN, outputs=SUM, given=2)
+MASK = i32([[1, 1, 1], [1, 1, 0]])
+TABLES = positive(9, 8), positive(5, 8), positive(2, 8)
+fused("embed", "EmbedLayerNormalization", MASK * 7, 1 - MASK, *TABLES, GAIN, BIAS, MASK, outputs="y, z, s", given=2)
+U8 = np.uint8
+fused("integers", "MatMulIntegerToFloat", octets(3, 8), octets(8, 4), f32([0.1]), positive(4), U8([9]), octets(4))
+fused("dynamic", "DynamicQuantizeMatMul", X, octets(8, 4), positive(4), octets(4), positive(4))
+FIRST, SECOND = (octets(2, 3, 4), f32(0.13), U8(100)), (octets(3, 1), f32(0.07), U8(90))
+for op in "QLinearAdd", "QLinearMul":
+    fused(op, op, *FIRST, *SECOND, f32(0.31), U8(120))
+for last in 0, 1:
+    fused(f"pool_{last}", f"QLinearGlobalAveragePool <channels_last = {last}>", *FIRST, f32(0.11), U8(7))
+PRODUCT = octets(3, 8), f32(0.1), U8(100), octets(4, 8), positive(4), octets(4), i32([5, -900, 70, 0])
+fused("qgemm", "QGemm <transB = 1>", *PRODUCT, f32(31), U8(128))
+fused("qgemm_to_float", "QGemm <transB = 1, alpha = 0.5>", *PRODUCT)
+STEPS = positive(2) / 200, U8([3, 9])
+LSTM = 'DynamicQuantizeLSTM <hidden_size = 2, direction = "bidirectional">'
+fused("lstm", LSTM, positive(3, 1, 4), octets(2, 4, 8), octets(2, 2, 8), *[None] * 5, *STEPS, *STEPS)
+
+PROJECT = X, positive(8, 24), positive(24)
+fused("attention", "Attention <num_heads = 2>", *PROJECT, i32([3, 2]))
+fused("attention_3d", "Attention <num_heads = 2, qkv_hidden_sizes = [6, 6, 12]>", *PROJECT, np.stack([MASK] * 3, 1))
+PAST = positive(2, 2, 2, 2, 4)
+fused("decoder", "Attention <num_heads = 2, unidirectional = 1>", *PROJECT, None, PAST, outputs="y, z")
+Q, K, V = normal(2, 3, 8), positive(2, 3, 8), positive(2, 3, 8)
+fused("heads", "MultiHeadAttention <num_heads = 2, scale = 0.7>", Q, K, V, positive(24), MASK, normal(1, 2, 3, 3))
+HEADS = "MultiHeadAttention <num_heads = 2, unidirectional = 1>"
+fused("heads_cached", HEADS, Q, K, V, None, None, None, *PAST, outputs="y, k, v")
+ANGLES = positive(9, 8) / 9
+TURNS = np.cos(ANGLES), np.sin(ANGLES)
+fused("rotary", "RotaryEmbedding", positive(2, 3, 32) + 1, i64([[0, 1, 2], [4, 8, 5]]), *TURNS)
+fused("rotary_from", "RotaryEmbedding <interleaved = 1>", positive(2, 2, 3, 16) + 1, i64([2]), *TURNS)
+for name, (batch, fresh, past, more) in {
+    "prompt": (2, 4, 0, ""),
+    "token": (2, 1, 3, ", do_rotary = 1"),
+    "window": (1, 3, 4, ", local_window_size = 2, softcap = 2.0"),
+}.items():
+    op = f"GroupQueryAttention <num_heads = 4, kv_num_heads = 2{more}>"
+    qkv = [positive(batch, fresh, heads * 16) + 1 for heads in (4, 2, 2)]
+    if name == "window":
+        qkv = [np.concatenate(qkv, 2), None, None]
+    rest = *positive(2, batch, 2, past, 16), i32([past + fresh - 1] * batch), i32(past + fresh)
+    fused(f"groups_{name}", op, *qkv, *rest, *(TURNS if "rotary" in more else []), outputs="y, k, v", given=6)
