@@ -25,9 +25,14 @@ type Peer interface {
 
 // Comparison sets axle on one device beside some peers.
 type Comparison struct {
-	Device  *axle.Device
-	Peers   []Peer
-	Method  Method
+	Device *axle.Device
+	Peers  []Peer
+	Method Method
+
+	// Turns is how often the libraries take turns at the method, so that a spell in which the machine is slow does not
+	// fall on one alone. A workload whose call outlasts a round has one turn.
+	Turns int
+
 	Timeout time.Duration // for one peer on one workload, and for all of Prepare; zero is none
 	Kernels bool          // whether to profile axle's kernels
 
@@ -43,6 +48,7 @@ type Report struct {
 	Threads int      `json:"threads"`
 	Peers   []string `json:"peers"`
 	Method  Method   `json:"method"`
+	Turns   int      `json:"turns"`
 	Rows    []Row    `json:"rows"`
 }
 
@@ -76,7 +82,7 @@ func (c *Comparison) Prepare(ctx context.Context, suite []*Workload, workers int
 // It goes on after a library fails or disagrees, and returns those errors with the rest of the report.
 func (c *Comparison) Run(ctx context.Context, out io.Writer, suite []*Workload) (Report, error) {
 	info := c.Device.Info()
-	report := Report{Device: info.Name, Driver: info.Driver, GPU: info.GPU, Threads: runtime.GOMAXPROCS(0), Method: c.Method}
+	report := Report{Device: info.Name, Driver: info.Driver, GPU: info.GPU, Threads: runtime.GOMAXPROCS(0), Method: c.Method, Turns: max(c.Turns, 1)}
 	for _, p := range c.Peers {
 		report.Peers = append(report.Peers, p.Name())
 	}
@@ -113,31 +119,40 @@ func (c *Comparison) rows(ctx context.Context, w *Workload) ([]Row, error) {
 	if w.rows != nil {
 		return w.rows(ctx, c)
 	}
-	ours, err := Measure(ctx, c.Device, w, c.Method, c.Kernels)
-	if err != nil {
-		return nil, err
-	}
-	r := Row{Name: w.Name, Unit: "s", Axle: Figure{"axle", ours.Seconds, ours.Bytes}}
-	for _, p := range c.Peers {
-		m := c.Method
-		if len(r.Peers) > 0 {
-			m.Hopeless = 3 * r.Peers[0].best()
+	r := Row{Name: w.Name, Unit: "s", Axle: Figure{Library: "axle"}}
+	var ours Result
+	for turn, peers := 0, c.Peers; turn == 0 || turn < c.Turns && r.Axle.best() < c.Method.Round; turn++ {
+		var err error
+		if ours, err = Measure(ctx, c.Device, w, c.Method, c.Kernels); err != nil {
+			return nil, err
 		}
-		limited, cancel := c.limited(ctx)
-		results, err := p.Measure(limited, w, m)
-		cancel()
-		if err != nil {
-			results = []Result{{Error: err.Error()}}
-		}
-		for _, theirs := range results {
-			if name := strings.TrimSpace(shortName(p) + " " + theirs.Variant); r.check(name, ours, theirs, w.Tolerance) {
-				r.addPeer(Figure{name, theirs.Seconds, theirs.Bytes})
-			}
-		}
+		r.Axle.Costs, r.Axle.Bytes = append(r.Axle.Costs, ours.Seconds...), ours.Bytes
+		peers = slices.DeleteFunc(slices.Clone(peers), func(p Peer) bool { return !c.contends(ctx, &r, p, w, ours) })
 	}
 	c.share(&r, w, ours.kernels)
 	r.score(w.Goals...)
 	return []Row{r}, nil
+}
+
+// contends adds a peer's results to a row, and reports whether it is near enough to the fastest to have another turn.
+func (c *Comparison) contends(ctx context.Context, r *Row, p Peer, w *Workload, ours Result) (near bool) {
+	m := c.Method
+	if len(r.Peers) > 0 {
+		m.Hopeless = 3 * r.Peers[0].best()
+	}
+	ctx, cancel := c.limited(ctx)
+	defer cancel()
+	results, err := p.Measure(ctx, w, m)
+	if err != nil {
+		results = []Result{{Error: err.Error()}}
+	}
+	for _, theirs := range results {
+		if name := strings.TrimSpace(shortName(p) + " " + theirs.Variant); r.check(name, ours, theirs, w.Tolerance) {
+			r.addPeer(Figure{name, theirs.Seconds, theirs.Bytes})
+			near = near || slices.Min(theirs.Seconds) < 3*r.Peers[0].best()
+		}
+	}
+	return near
 }
 
 // shortName leaves out the version.

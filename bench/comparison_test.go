@@ -45,7 +45,7 @@ func TestDisagreementGivesNoRatio(t *testing.T) {
 
 func TestRatioIsToTheFastestPeerThatWorks(t *testing.T) {
 	dev := open(t, "cpu")
-	c := &Comparison{Device: dev, Method: Method{Rounds: 1}, Kernels: true, Peers: []Peer{
+	c := &Comparison{Device: dev, Method: Method{Round: 0.01, Rounds: 1}, Turns: 2, Kernels: true, Peers: []Peer{
 		skewed{dev, "slow", 0, 100, nil}, skewed{dev, "broken", 0, 1e-15, io.EOF}, skewed{dev, "quick", 0, 1e-12, nil},
 	}}
 	var table strings.Builder
@@ -54,11 +54,14 @@ func TestRatioIsToTheFastestPeerThatWorks(t *testing.T) {
 		t.Fatalf("error %v with %d rows", err, len(report.Rows))
 	}
 	add := report.Rows[1]
-	if s := add.Scores[0]; s.Peer != "quick" || s.Met || s.Ratio != 1e-12/add.Axle.Costs[0] {
+	if len(add.Axle.Costs) != len(add.Peers[0].Costs) || len(add.Peers) != 2 || len(add.Failures) != 1 {
+		t.Errorf("axle and the quick peer should have the same turns, and the broken one no second: %+v", add)
+	}
+	if s := add.Scores[0]; s.Peer != "quick" || s.Met || s.Ratio != 1e-12/add.Axle.best() {
 		t.Errorf("score %+v", s)
 	}
 	// An add moves three matrices, and the copy moved two in the quick peer's time.
-	if want := 1.5e-12 / add.Axle.Costs[0]; math.Abs(add.Share/want-1) > 1e-9 {
+	if want := 1.5e-12 / add.Axle.best(); math.Abs(add.Share/want-1) > 1e-9 {
 		t.Errorf("share %v, want %v", add.Share, want)
 	}
 	if len(add.Kernels) != 1 || add.Kernels[0].Bandwidth <= 0 {

@@ -22,10 +22,11 @@ const goroutines = 100
 // through a network the size of that in examples/digits, and its answer is read back and checked.
 // With perCore, one goroutine's rate is multiplied by the number of threads.
 func crowd(perCore bool, ratio float64) *Workload {
-	w := &Workload{
-		Name:  fmt.Sprintf("small model from %d goroutines", goroutines),
-		Goals: []Goal{{Name: fmt.Sprintf("calls from %d goroutines", goroutines), Ratio: ratio}},
+	goal, against, cores := fmt.Sprintf("%d goroutines against one", goroutines), "one goroutine", 1.0
+	if perCore {
+		goal, against, cores = goal+", per core", against+" × cores", float64(runtime.GOMAXPROCS(0))
 	}
+	w := &Workload{Name: fmt.Sprintf("small model from %d goroutines", goroutines), Goals: []Goal{{Name: goal, Ratio: ratio}}}
 	for _, shape := range digitsWeights {
 		w.Inputs = append(w.Inputs, Input{DType: "float32", Shape: shape, Scale: 0.1})
 	}
@@ -40,12 +41,9 @@ func crowd(perCore bool, ratio float64) *Workload {
 		if err != nil {
 			return nil, err
 		}
-		ours, alone, cores := Figure{Library: "axle"}, Figure{Library: "one goroutine"}, 1.0
-		if perCore {
-			alone.Library, cores = "one goroutine × cores", float64(runtime.GOMAXPROCS(0))
-		}
+		ours, alone := Figure{Library: "axle"}, Figure{Library: against}
 		length := c.Method.Warmup
-		for round := range 1 + c.Method.Rounds {
+		for round := range 1 + c.Method.Rounds*max(c.Turns, 1) {
 			one, err := secondsPerCall(ctx, 1, length, call)
 			many, failure := secondsPerCall(ctx, goroutines, length, call)
 			if err := errors.Join(err, failure); err != nil {

@@ -9,7 +9,7 @@ type Method struct {
 	Round  float64 `json:"round"`
 	Rounds int     `json:"rounds"` // zero makes a Python peer compile the workload and time nothing
 
-	// Hopeless, unless zero, is the seconds for a call in the warm-up beyond which one round is enough.
+	// Hopeless, unless zero, ends the timing after one round if a call took longer both in it and in the warm-up.
 	Hopeless float64 `json:"hopeless"`
 }
 
@@ -25,7 +25,7 @@ func (m Method) Time(calls int, batch func() error) ([]float64, error) {
 			}
 			seconds[round] = time.Since(start).Seconds() / float64(n*calls)
 		}
-		if length = m.Round; round == 1 && 0 < m.Hopeless && m.Hopeless < seconds[0] {
+		if length = m.Round; round == 1 && 0 < m.Hopeless && m.Hopeless < min(seconds[0], seconds[1]) {
 			return seconds[1:2], nil
 		}
 	}

@@ -43,8 +43,13 @@ type Kernel struct {
 func (f Figure) best() float64   { return slices.Min(f.Costs) }
 func (f Figure) median() float64 { return slices.Sorted(slices.Values(f.Costs))[len(f.Costs)/2] }
 
+// addPeer adds a peer, or more rounds of one.
 func (r *Row) addPeer(f Figure) {
-	r.Peers = append(r.Peers, f)
+	if i := slices.IndexFunc(r.Peers, func(old Figure) bool { return old.Library == f.Library }); i >= 0 {
+		r.Peers[i].Costs = append(r.Peers[i].Costs, f.Costs...)
+	} else {
+		r.Peers = append(r.Peers, f)
+	}
 	slices.SortStableFunc(r.Peers, func(a, b Figure) int { return cmp.Compare(a.best(), b.best()) })
 }
 

@@ -14,9 +14,9 @@ func SamplerSuite(dev *axle.Device, config nuts.Config) (suite []*Workload, err 
 		w, peer := &Workload{Name: "NUTS on " + j.Name}, "NumPyro"
 		if nuts.OnCPU(dev) {
 			peer = "CmdStan"
-			w.aim(Goal{Name: "NUTS on eight posteriors", Ratio: 3, Mean: true})
+			w.aim(Goal{Name: "NUTS", Ratio: 3, Mean: true})
 		} else if i == 0 {
-			w.aim(Goal{Name: "NUTS on eight schools", Ratio: 100})
+			w.aim(Goal{Name: "NUTS", Ratio: 100})
 		}
 		w.rows = func(ctx context.Context, c *Comparison) ([]Row, error) {
 			ours, err := config.Axle(ctx, dev, j)

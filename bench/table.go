@@ -38,8 +38,8 @@ func (t *tables) begin(title string, columns ...string) {
 }
 
 func (t *tables) heading(r Report) {
-	t.printf("%s, %s, with %d threads. Peers: %s.\nEach figure is the best of %d rounds of %g s, after %g s of warm-up.\n",
-		r.Device, r.Driver, r.Threads, strings.Join(r.Peers, "; "), r.Method.Rounds, r.Method.Round, r.Method.Warmup)
+	t.printf("%s, %s, with %d threads. Peers: %s.\nEach figure is the best round in %d × (%g s of warm-up and %d rounds of %g s).\n",
+		r.Device, r.Driver, r.Threads, strings.Join(r.Peers, "; "), r.Turns, r.Method.Warmup, r.Method.Rounds, r.Method.Round)
 }
 
 // row writes a row, after the head of its table if it is the first. Repeated calls have a rate, and on a GPU memory.

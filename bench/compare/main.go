@@ -35,7 +35,8 @@ var (
 	skip    = flag.String("skip", "", "leave out those that match this `pattern`")
 	models  = flag.String("models", "", "the `folder` of ONNX models that peers/seeded_models.py fills or, for a CPU, scripts/check_models.py (default: export the former once)")
 	shrink  = flag.Int("shrink", 1, "divide the sides of the single ops by this, for a small device")
-	round   = flag.Float64("round", 0.05, "`seconds` in each of the five timed rounds, and in the warm-up")
+	round   = flag.Float64("round", 0.03, "`seconds` in each of the five timed rounds, and in the warm-up")
+	turns   = flag.Int("turns", 0, "how often the libraries take turns at those rounds (default: 3 on a CPU, else 1)")
 	kernels = flag.Bool("kernels", false, "also give each kernel's share of the machine's peaks")
 	output  = flag.String("json", "", "write every measurement to this `file` too")
 	timeout = flag.Duration("timeout", 5*time.Minute, "the limit for one peer on one workload, and for the compiling beforehand")
@@ -95,7 +96,10 @@ func run(ctx context.Context) (err error) {
 	if err != nil {
 		note("%v", err)
 	}
-	c := &bench.Comparison{Device: dev, Peers: peers, Timeout: *timeout, Kernels: *kernels}
+	c := &bench.Comparison{Device: dev, Peers: peers, Timeout: *timeout, Turns: *turns, Kernels: *kernels}
+	if *turns == 0 && nuts.OnCPU(dev) {
+		c.Turns = 3
+	}
 	c.Method = bench.Method{Warmup: *round, Round: *round, Rounds: 5}
 	if dev.Info().GPU && len(peers) == 0 {
 		c.Method.Warmup = max(*round, gpuWarmup)

@@ -75,9 +75,10 @@ def measure(library: Library, function: Function, workload: Workload, method: di
 
     result: dict[str, Any] = {"outputs": digests(source, batch())}
     if method["rounds"]:
-        hopeless = 0 < method["hopeless"] < seconds_per_call(batch, calls, method["warmup"])
-        rounds = 1 if hopeless else method["rounds"]
-        result["seconds"] = [seconds_per_call(batch, calls, method["round"]) for _ in range(rounds)]
+        seconds = [seconds_per_call(batch, calls, method[length]) for length in ("warmup", "round")]
+        if not 0 < method["hopeless"] < min(seconds):
+            seconds += [seconds_per_call(batch, calls, method["round"]) for _ in range(1, method["rounds"])]
+        result["seconds"] = seconds[1:]
     return result | {"bytes": library.peak(workload, function, inputs)}
 
 
