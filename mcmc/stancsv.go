@@ -12,21 +12,21 @@ import (
 )
 
 // SaveStanCSV writes a file for each chain in CmdStan's format, which ArviZ (from_cmdstan) and stansummary read.
-// It returns their paths: prefix_1.csv, prefix_2.csv and so on. Each file is replaced whole or not at all.
+// It returns their paths: prefix_1.csv, prefix_2.csv and so on. No earlier file is replaced until all are written.
 //
 // The format has no quoting, and reads dots as indices. So in a name, all but letters and digits become "_",
 // and "x" is added before one that starts with no letter, or after one that ends in "__" as the sampler's do.
 func (r *Result) SaveStanCSV(prefix string) ([]string, error) {
 	columns, header, err := r.stanColumns()
-	var paths []string
-	for chain := 0; chain < r.Chains && err == nil; chain++ {
-		path := fmt.Sprintf("%s_%d.csv", prefix, chain+1)
-		if err = atomicfile.Write(path, func(w io.Writer) error { return r.writeStanChain(w, chain, columns, header) }); err == nil {
-			paths = append(paths, path)
-		}
+	paths := make([]string, r.Chains)
+	for chain := range paths {
+		paths[chain] = fmt.Sprintf("%s_%d.csv", prefix, chain+1)
+	}
+	if err == nil {
+		err = atomicfile.WriteAll(paths, func(chain int, w io.Writer) error { return r.writeStanChain(w, chain, columns, header) })
 	}
 	if err != nil {
-		return paths, fmt.Errorf("mcmc: SaveStanCSV: %w", err)
+		return nil, fmt.Errorf("mcmc: SaveStanCSV: %w", err)
 	}
 	return paths, nil
 }

@@ -3,8 +3,8 @@ package atomicfile
 
 import (
 	"bufio"
-	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -14,32 +14,94 @@ import (
 // Write gives path the contents that write produces, through a buffer. If anything fails, path is as it was.
 // An existing file keeps its permissions, and a symbolic link to one is followed.
 func Write(path string, write func(w io.Writer) error) error {
+	return WriteAll([]string{path}, func(_ int, w io.Writer) error { return write(w) })
+}
+
+// WriteAll is Write for files that belong together. It replaces none until it has written them all.
+func WriteAll(paths []string, write func(i int, w io.Writer) error) error {
+	claims := map[string]*os.File{} // by folder
+	var temps, targets []string
+	defer func() {
+		for _, temp := range temps {
+			_ = os.Remove(temp)
+		}
+		for _, c := range claims {
+			release(c)
+		}
+	}()
+	for i, path := range paths {
+		target, old, err := resolve(path)
+		dir := filepath.Dir(target)
+		if err == nil && claims[dir] == nil {
+			claims[dir], err = claim(dir)
+		}
+		if err != nil {
+			return failure(path, err)
+		}
+		temps, targets = append(temps, fmt.Sprint(claims[dir].Name(), ".", i)), append(targets, target)
+		if err := fill(temps[i], path, old, func(w io.Writer) error { return write(i, w) }); err != nil {
+			return err
+		}
+	}
+	for i, target := range targets {
+		if err := os.Rename(temps[0], target); err != nil {
+			return failure(paths[i], err)
+		}
+		temps = temps[1:]
+	}
+	return nil
+}
+
+// resolve returns the file that a write to path replaces, and what is there now, if anything.
+func resolve(path string) (target string, old fs.FileInfo, err error) {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	old, err := os.Stat(path)
-	if err == nil && !old.Mode().IsRegular() {
-		return &fs.PathError{Op: "write", Path: path, Err: errors.New("not a regular file")}
+	if old, _ = os.Stat(path); old != nil && !old.Mode().IsRegular() {
+		err = errors.New("not a regular file")
 	}
-	temp := filepath.Join(filepath.Dir(path), ".axle-"+rand.Text())
+	return path, old, err
+}
+
+// fill makes temp, which is to replace old at path.
+func fill(temp, path string, old fs.FileInfo, write func(w io.Writer) error) error {
 	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
-		return &fs.PathError{Op: "write", Path: path, Err: errors.Unwrap(err)}
+		return failure(path, err)
 	}
-	defer func() {
-		// After a success these find nothing to do.
-		_ = f.Close()
-		_ = os.Remove(temp)
-	}()
+	defer f.Close()
 	if old != nil {
 		_ = f.Chmod(old.Mode().Perm()) // some file systems have no permissions
 	}
-	buffered := bufio.NewWriterSize(f, 64<<10)
+	buffered := bufio.NewWriterSize(standIn{f, path}, 64<<10)
 	if err := write(buffered); err != nil {
 		return err
 	}
-	if err := errors.Join(buffered.Flush(), f.Sync(), f.Close()); err != nil {
-		return err
+	for _, finish := range []func() error{buffered.Flush, f.Sync, f.Close} {
+		if err := finish(); err != nil {
+			return failure(path, err)
+		}
 	}
-	return os.Rename(temp, path)
+	return nil
+}
+
+// standIn is a temporary file whose errors name the file that the user asked for.
+type standIn struct {
+	file *os.File
+	path string
+}
+
+func (s standIn) Write(p []byte) (int, error) {
+	n, err := s.file.Write(p)
+	if err != nil {
+		err = failure(s.path, err)
+	}
+	return n, err
+}
+
+func failure(path string, err error) error {
+	if cause := errors.Unwrap(err); cause != nil {
+		err = cause
+	}
+	return &fs.PathError{Op: "write", Path: path, Err: err}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/need"
 )
 
@@ -60,4 +61,25 @@ func TestErrorNamesThePath(t *testing.T) {
 	if err := Write(dir, text("", nil)); err == nil || !strings.Contains(err.Error(), "not a regular file") {
 		t.Errorf("onto a folder: %v", err)
 	}
+}
+
+func TestNoFileIsReplacedUntilAllAreWritten(t *testing.T) {
+	dir := t.TempDir()
+	paths := []string{filepath.Join(dir, "a"), filepath.Join(dir, "b")}
+	expect.OK(t, WriteAll(paths, func(_ int, w io.Writer) error { return text("old", nil)(w) }))
+	err := WriteAll(paths, func(i int, w io.Writer) error { return text("new", []error{nil, io.ErrNoProgress}[i])(w) })
+	first, files := expect.Must(os.ReadFile(paths[0])), expect.Must(os.ReadDir(dir))
+	if !errors.Is(err, io.ErrNoProgress) || string(first) != "old" || len(files) != 2 {
+		t.Errorf("got %v; the first file holds %q, and the folder %v", err, first, files)
+	}
+}
+
+func TestSweepTakesOnlyWhatTheDeadLeft(t *testing.T) {
+	dir, dead := t.TempDir(), prefix+strings.Repeat("A", 26)
+	for _, name := range []string{dead, dead + ".0", prefix + strings.Repeat("B", 26) + ".7", ".axle-notes"} {
+		expect.OK(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+	}
+	// The inner write sweeps while the outer one has a temporary file.
+	expect.OK(t, Write(filepath.Join(dir, "outer"), func(io.Writer) error { return Write(filepath.Join(dir, "inner"), text("", nil)) }))
+	expect.Same(t, expect.Must(fs.Glob(os.DirFS(dir), "*")), []string{".axle-notes", "inner", "outer"})
 }

@@ -1,10 +1,15 @@
 package diskcache
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
+	"strconv"
+	"sync"
 	"testing"
 	"time"
+
+	"github.com/axle/axle/internal/faulttest"
 )
 
 func must(t *testing.T, err error) {
@@ -61,4 +66,47 @@ func TestPruningTakesTheOldestOfItsOwnFiles(t *testing.T) {
 	}
 	_, err := os.Stat(foreign)
 	must(t, err)
+}
+
+func TestNumberOfFilesIsBounded(t *testing.T) {
+	c := Open(t.TempDir(), "gpu", "1")
+	c.Put("first", nil)
+	must(t, os.Chtimes(c.path("first"), time.Time{}, time.Unix(1e9, 0)))
+	for i := range MaxFiles + 5 {
+		must(t, os.Link(c.path("first"), c.path(strconv.Itoa(i))))
+	}
+	c.Put("new", nil)
+	files, err := os.ReadDir(c.dir)
+	if _, ok := c.Get("new"); err != nil || !ok || len(files) != MaxFiles {
+		t.Errorf("there are %d files, and the newest is among them: %v; %v", len(files), ok, err)
+	}
+}
+
+// Each process replaces, reads and prunes the entries of the others.
+func TestProcessesSeeOnlyWholeEntries(t *testing.T) {
+	role, dir := faulttest.Role()
+	if role == "" {
+		dir = t.TempDir()
+		var wg sync.WaitGroup
+		for _, role := range []string{"a", "b", "c", "d"} {
+			wg.Go(func() { faulttest.Pass(t, faulttest.Child(t, role, dir)) })
+		}
+		wg.Wait()
+		return
+	}
+	const size = 100_000
+	c, hits := Open(dir, "gpu", "1"), 0
+	c.limit = 5 * size
+	for i := range 40 {
+		name := strconv.Itoa(i % 6)
+		c.Put(name, bytes.Repeat([]byte(name+role), size/2))
+		if data, ok := c.Get(name); ok {
+			if hits++; !bytes.Equal(data, bytes.Repeat([]byte{name[0], data[1]}, size/2)) {
+				t.Fatalf("entry %s is not one that was put", name)
+			}
+		}
+	}
+	if hits == 0 {
+		t.Error("nothing was ever found")
+	}
 }

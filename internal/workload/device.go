@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -59,8 +57,7 @@ type deviceWork struct {
 func prepareDevice(t testing.TB, spec string) Opener {
 	t.Helper()
 	expect.OK(t, devicetest.Open(t, spec).Close())
-	path := filepath.Join(t.TempDir(), "layer.onnx")
-	expect.OK(t, os.WriteFile(path, layerONNX(), 0o600))
+	path := ONNX(t)
 	return func(opts ...axle.Option) (*Engine, error) {
 		d, err := axle.Open(spec, opts...)
 		if err != nil {

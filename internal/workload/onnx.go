@@ -2,13 +2,26 @@ package workload
 
 import (
 	"encoding/binary"
+	"os"
+	"path/filepath"
 	"slices"
+	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/axle/axle/internal/expect"
 )
 
-// layerONNX encodes the layer as a model, so that it needs no Python. The numbers are those of onnx.proto's fields.
-func layerONNX() []byte {
+// ONNX writes the layer as a model from x to y, with no need of Python, and returns its path.
+func ONNX(t testing.TB) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "layer.onnx")
+	expect.OK(t, os.WriteFile(path, encodeLayer(), 0o600))
+	return path
+}
+
+// encodeLayer uses the numbers of onnx.proto's fields.
+func encodeLayer() []byte {
 	number := func(field protowire.Number, v uint64) []byte {
 		return protowire.AppendVarint(protowire.AppendTag(nil, field, protowire.VarintType), v)
 	}
