@@ -25,6 +25,9 @@ var (
 	// derives from them are closed, but for its results, which join the scope of its inputs.
 	Compose func(op string, f, in any) (out any)
 
+	// DerivedAs returns the *axle.Tensor value, with the derivative of surrogate: the same thing computed another way.
+	DerivedAs func(op string, value, surrogate any) any
+
 	// Jit is axle.Jit of an axle.Func, with a function that frees its traces and what they captured.
 	Jit func(f any) (jitted any, forget func())
 

@@ -42,6 +42,9 @@ func (n *Node) Apply(op Op, others ...*Node) *Node {
 	return &Node{Op: op, DType: dt, Shape: n.Shape, In: append([]*Node{n}, others...)}
 }
 
+// DerivedAs returns n with the derivative of the equal node y, whose own value is never computed.
+func (n *Node) DerivedAs(y *Node) *Node { return n.Apply(StopGrad).Apply(Surrogate, y) }
+
 // Add returns n + y.
 func (n *Node) Add(y *Node) *Node { return n.Apply(Add, y) }
 

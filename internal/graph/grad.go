@@ -111,6 +111,8 @@ func derivative(n *Node, i int, g *Node) *Node {
 		return solveDerivative(n, i, g)
 	case After:
 		return g.Apply(After, n.In[1])
+	case Surrogate: // its first input is a StopGrad
+		return g
 	case Sum:
 		return g.BroadcastTo(x.Shape...)
 	case Prod:

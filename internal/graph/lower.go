@@ -42,7 +42,7 @@ func (g *Graph) withoutChecks() (outputs, failed []*Node, sites []*Site) {
 	return outputs, failed, sites
 }
 
-// lowerScans turns every Scan into a While, and drops every StopGrad.
+// lowerScans turns every Scan into a While, and drops every StopGrad and Surrogate.
 func (g *Graph) lowerScans() *Graph {
 	return g.RewriteControl(func(n *Node) []*Node {
 		if n.mapBodies((*Graph).lowerScans); n.Op == Scan {
@@ -50,7 +50,7 @@ func (g *Graph) lowerScans() *Graph {
 		}
 		return nil
 	}).Rewrite(func(_, n *Node) *Node {
-		if n.Op == StopGrad {
+		if n.Op == StopGrad || n.Op == Surrogate {
 			return n.In[0]
 		}
 		return n

@@ -82,6 +82,9 @@ const (
 	CumSum // inclusive, along Axis; from the far end if Index is 1
 	MatMul // [B... M K] x [B... K N], numbers
 
+	// Attend is a softmax between two products. Only package plan makes one, and Index is its own to use.
+	Attend // In: the first product's factors, the second's right factor, and what else the scores are made from
+
 	// Control flow has several results: the node itself has no type, and Result picks one.
 	// Bodies take the node's inputs, but for a Cond's first, as their Params, and have no Checked.
 	While  // In: the state, then Index invariants. While the state's first is true, Bodies[0] gives the next. See Trips
@@ -90,14 +93,15 @@ const (
 	Result // result Index of In[0]
 
 	// No driver sees these: Lower removes all but the last two, which package lazy owns.
-	Scan     // see Steps
-	Cholesky // the lower factor of each [N N], from its lower triangle
-	Solve    // In: [B... N N] and [B... N M]. Reads the lower triangle, or the upper if Index is 1
-	StopGrad // the input, with no derivative
-	Checked  // the integer input, whose every element must be in [0, Index). Site says where
-	After    // the first input, which is in doubt if the second is
-	Data     // elements held outside the graph
-	Call     // a compiled function, with several results
+	Scan      // see Steps
+	Cholesky  // the lower factor of each [N N], from its lower triangle
+	Solve     // In: [B... N N] and [B... N M]. Reads the lower triangle, or the upper if Index is 1
+	StopGrad  // the input, with no derivative
+	Surrogate // the first input, with the derivative of the second, which is the same thing computed another way
+	Checked   // the integer input, whose every element must be in [0, Index). Site says where
+	After     // the first input, which is in doubt if the second is
+	Data      // elements held outside the graph
+	Call      // a compiled function, with several results
 
 	opCount
 )
@@ -121,8 +125,8 @@ var opNames = [opCount]string{
 	"add", "sub", "mul", "div", "mod", "pow", "maximum", "minimum", "and", "or", "xor", "shl", "shr",
 	"equal", "notequal", "less", "lessequal", "where",
 	"reshape", "transpose", "broadcast", "slice", "windows", "concat", "gather", "scatteradd", "update",
-	"sum", "prod", "max", "min", "cumsum", "matmul", "while", "cond", "map", "result",
-	"scan", "cholesky", "solve", "stopgrad", "checked", "after", "data", "call",
+	"sum", "prod", "max", "min", "cumsum", "matmul", "attend", "while", "cond", "map", "result",
+	"scan", "cholesky", "solve", "stopgrad", "surrogate", "checked", "after", "data", "call",
 }
 
 func (op Op) String() string { return opNames[op] }

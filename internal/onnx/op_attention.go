@@ -2,9 +2,10 @@ package onnx
 
 import (
 	"math"
+	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/nn"
+	"github.com/axle/axle/internal/attention"
 )
 
 func init() {
@@ -38,50 +39,53 @@ func attentionOp(c *call) []*tensor {
 	for _, t := range []*tensor{q, k, v} {
 		check(t.Err())
 	}
-	dt, wide, keys, hidden := q.DType(), widened(q).DType(), k.Dim(2), math.Inf(-1)
-	scale, limit := c.floatAttr("scale", 1/math.Sqrt(float64(q.Dim(3)))), c.floatAttr("softcap", 0)
-	direct := limit == 0 && scale != 0 && !c.wants(3)
-
-	var bias *tensor
-	show := func(seen *tensor) {
-		if bias == nil {
-			bias = c.full(wide, 0)
-		}
-		bias = axle.Where(seen, bias, hidden)
+	c.require(k.Dim(1) > 0 && k.Dim(2) > 0 && q.Dim(1)%k.Dim(1) == 0 && q.Dim(0) == k.Dim(0) && slices.Equal(k.Shape()[:3], v.Shape()[:3]),
+		"the queries, keys and values are %v, %v and %v", q.Shape(), k.Shape(), v.Shape())
+	dt, wide, keys := q.DType(), widened(q).DType(), k.Dim(2)
+	scoring := attention.Scoring{
+		Scale: c.floatAttr("scale", 1/math.Sqrt(float64(q.Dim(3)))), Cap: c.floatAttr("softcap", 0), Causal: c.flag("is_causal"), Past: past,
 	}
-	if mask := c.optional(3); mask != nil {
-		if mask.DType() == axle.Bool {
-			show(mask)
-		} else {
-			bias = mask.Cast(wide)
-		}
-		bias = bias.Pad(-1, 0, keys-bias.Dim(-1), hidden)
+	if mask := c.optional(3); mask != nil && mask.DType() == axle.Bool {
+		scoring.Masks = append(scoring.Masks, mask.Pad(-1, 0, keys-mask.Dim(-1), false))
+	} else if mask != nil {
+		scoring.Masks = append(scoring.Masks, mask.Cast(wide).Pad(-1, 0, keys-mask.Dim(-1), math.Inf(-1)))
 	}
 	if c.has(6) {
-		show(c.positions(keys, 3, 4).Less(c.in(6).Reshape(-1, 1, 1, 1)))
+		scoring.Masks = append(scoring.Masks, c.positions(keys, 3, 4).Less(c.in(6).Reshape(-1, 1, 1, 1)))
 	}
-	// Here the first query follows the past. That is nn's rule only if there are as many new keys as queries.
-	causal := c.flag("is_causal") && direct && past+q.Dim(2) == keys
-	if c.flag("is_causal") && !causal {
-		show(c.positions(keys, 1, 2).LessEqual(c.positions(q.Dim(2), 0, 2).Add(past)))
+	for _, mask := range scoring.Masks {
+		check(mask.BroadcastTo(q.Dim(0), q.Dim(1), q.Dim(2), keys).Err())
 	}
-	if direct {
-		return []*tensor{c.likeFirst(nn.Attention(q, k, v.Cast(dt), nn.AttentionOptions{Mask: bias, Causal: causal, Scale: scale})), k, v}
+	y := attention.Attend(q.Cast(wide), k.Cast(wide), v.Cast(wide), scoring)
+	check(y.Err())
+	results := []*tensor{c.likeFirst(y.Cast(dt)), k, v}
+	if c.wants(3) {
+		results = append(results, c.shownScores(q.Cast(wide), k.Cast(wide), scoring).Cast(dt))
 	}
+	return results
+}
 
-	forEachHead := func(x *tensor) *tensor { return repeatAxis(x.Cast(wide), 1, 2, q.Dim(1)/k.Dim(1)) }
-	scores := q.Cast(wide).MatMul(forEachHead(k).Transpose(0, 1, 3, 2)).Mul(scale)
+// shownScores is Attention's last output: all the scores, at the stage that the model asks for.
+func (c *call) shownScores(q, k *tensor, s attention.Scoring) *tensor {
+	hidden, mode := math.Inf(-1), c.intAttr("qk_matmul_output_mode", 0)
+	c.require(mode >= 0 && mode <= 3, "qk_matmul_output_mode is %d", mode)
+	scores := q.MatMul(repeatAxis(k, 1, 2, q.Dim(1)/k.Dim(1)).Transpose(0, 1, 3, 2)).Mul(s.Scale)
+	if s.Causal {
+		s.Masks = append(s.Masks, c.positions(k.Dim(2), 1, 2).LessEqual(c.positions(q.Dim(2), 0, 2).Add(s.Past)))
+	}
 	biased := scores
-	if bias != nil {
-		biased = scores.Add(bias)
+	for _, mask := range s.Masks {
+		if mask.DType() == axle.Bool {
+			biased = axle.Where(mask, biased, hidden)
+		} else {
+			biased = biased.Add(mask)
+		}
 	}
 	capped := biased
-	if limit != 0 {
-		capped = axle.Where(biased.Equal(hidden), hidden, biased.Div(limit).Tanh().Mul(limit))
+	if s.Cap != 0 {
+		capped = axle.Where(biased.Equal(hidden), hidden, biased.Div(s.Cap).Tanh().Mul(s.Cap))
 	}
-	weights := capped.Softmax(-1)
-	shown := []*tensor{scores, biased, capped, weights}[c.intAttr("qk_matmul_output_mode", 0)]
-	return []*tensor{c.likeFirst(weights.MatMul(forEachHead(v)).Cast(dt)), k, v, shown.Cast(dt)}
+	return []*tensor{scores, biased, capped, capped.Softmax(-1)}[mode]
 }
 
 func rotaryEmbeddingOp(c *call) *tensor {

@@ -28,6 +28,8 @@ type planner struct {
 	positions map[int]*index
 	marks     int
 
+	attentions []*attention // by the Index of each Attend
+
 	launches []launch
 }
 
@@ -48,8 +50,8 @@ func Build(g *graph.Graph, t *kernel.Target, o Options) (*Plan, error) {
 	if err := supported(g, t); err != nil {
 		return nil, err
 	}
-	g = prepare(narrow(g))
 	p := newPlanner(t, o)
+	g = p.fuseAttention(prepare(narrow(g)))
 	outputs := unshaped(g.Outputs)
 	live := graph.New(g.Params, outputs)
 	live.Fixed = g.Fixed
@@ -136,6 +138,8 @@ func (p *planner) schedule(g *group) {
 		p.scheduleRows(g)
 	case product:
 		p.scheduleMatmul(g)
+	case attended:
+		p.scheduleAttention(g)
 	case runningSum:
 		p.scheduleCumSum(g)
 	case scatter:

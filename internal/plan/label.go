@@ -20,6 +20,9 @@ func (p *planner) label(g *group, kernel string) (string, dtype.T) {
 	if i := slices.IndexFunc(g.stages, func(s *stage) bool { return s.kind == product || s.kind == reduction }); i >= 0 {
 		operands = g.stages[i].node.In
 	}
+	if main.Op == graph.Attend {
+		operands = main.In[:attendedFactors]
+	}
 	words := []string{kernel, operands[0].Type()}
 	for _, n := range operands[1:] {
 		words[1] += fmt.Sprint("x", n.Shape)

@@ -99,7 +99,9 @@ func (p *planner) describe(g *group) (key string, buffers []*buffer) {
 			}
 			text = n.AppendKey(append(text, 1), ids)
 		}
-		ids[n] = len(ids)
+		if ids[n] = len(ids); n.Op == graph.Attend && s.group == g {
+			text = append(text, p.attentions[n.Index].key()...)
+		}
 		if s == nil {
 			return
 		}

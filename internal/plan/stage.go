@@ -34,6 +34,7 @@ const (
 	pointwise
 	reduction
 	product
+	attended
 	runningSum
 	scatter
 	assembly // a buffer written piece by piece: an Update, or a Concat of many parts
@@ -75,6 +76,8 @@ func kindOf(n *graph.Node) kind {
 		return reduction
 	case n.Op == graph.MatMul:
 		return product
+	case n.Op == graph.Attend:
+		return attended
 	case n.Op == graph.CumSum:
 		return runningSum
 	case n.Op == graph.ScatterAdd:
@@ -122,12 +125,13 @@ func (p *planner) demands(g *graph.Graph, outputs map[*graph.Node]bool) map[*gra
 				continue
 			}
 			grows := (n.Op == graph.Broadcast || n.Op == graph.Gather || n.Op == graph.Windows) && n.Size() > in.Size()
+			factor := n.Op == graph.MatMul || n.Op == graph.Attend && i < attendedFactors
 			d := all[in]
 			all[in] = demand{
 				uses:       d.uses + pass.uses,
 				spread:     d.spread || pass.spread || grows,
-				repeated:   d.repeated || pass.repeated || grows && n.Size() > free || n.Op == graph.MatMul,
-				multiplied: d.multiplied || pass.multiplied || n.Op == graph.MatMul,
+				repeated:   d.repeated || pass.repeated || grows && n.Size() > free || factor,
+				multiplied: d.multiplied || pass.multiplied || factor,
 				windowed:   d.windowed || pass.windowed || n.Op == graph.Windows && pass.multiplied && n.Size() > in.Size(),
 			}
 		}

@@ -1,0 +1,145 @@
+// Package attention is scaled dot-product attention in public ops, for package nn and for ONNX.
+//
+// It has two forms. Written whole, it is one kernel wherever axle's planner compiles it. But XLA, and every derivative,
+// would store all its scores, so for long sequences they get a loop over blocks of queries.
+package attention
+
+import (
+	"math"
+	"slices"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/plan"
+)
+
+// Scoring says how the product of a query and a key becomes a score, in the order of its fields.
+type Scoring struct {
+	Scale float64
+
+	// Masks broadcast to [... heads queries keys]. A float one is added. A Bool one hides the keys where it is false.
+	Masks []*axle.Tensor
+
+	Cap float64 // unless zero, scores become Cap·tanh(score/Cap), but for those that are -Inf
+
+	// Causal hides from query i the keys after i+Past.
+	Causal bool
+	Past   int
+}
+
+// A block has at least so many queries, and more while one head has no more than so many scores.
+const fewestQueries, blockScores = 128, 1 << 18
+
+// Attend returns softmax(scores)·v, for q of [... heads queries features], k of [... shared keys features] and
+// v of [... shared keys values]. They and the float masks are of one dtype. A query that sees no key gives zeros.
+func Attend(q, k, v *axle.Tensor, s Scoring) *axle.Tensor {
+	op := composite.Begin("Attention", &q, &k, &v)
+	queries, keys := q.Dim(-2), k.Dim(-2)
+	parts := []*axle.Tensor{q, op.Own(axle.Arange(q.Device(), axle.Int32, queries)).Unsqueeze(1)}
+	for _, mask := range s.Masks {
+		parts = append(parts, op.Use(mask))
+	}
+	places := op.Own(axle.Arange(q.Device(), axle.Int32, keys))
+	attend := func(parts []*axle.Tensor) *axle.Tensor {
+		q, masks := parts[0], parts[2:]
+		if s.Causal && s.Past < keys-1 {
+			masks = append(slices.Clip(masks), places.LessEqual(parts[1].Add(s.Past)))
+		}
+		return s.weigh(q, k, v, masks)
+	}
+	blocks := (queries-1)/max(fewestQueries, blockScores/max(keys, 1)) + 1
+	if blocks <= 1 || q.Size() == 0 || v.Size() == 0 {
+		return op.End(attend(parts))
+	}
+	y := inBlocks(blocks, parts, attend)
+	// With one feature there is no product for the planner to find.
+	if q.Dim(-1) > 1 && max(q.Dim(-1), v.Dim(-1)) <= plan.MostAttentionFeatures && y.Err() == nil && planned(q.Device()) {
+		y = bridge.DerivedAs("Attention", attend(parts), y).(*axle.Tensor)
+	}
+	return op.End(y)
+}
+
+// planned reports whether axle's planner compiles for d.
+func planned(d *axle.Device) bool {
+	is := false
+	err := bridge.Device(d).Use(func(drv driver.Device) error {
+		_, is = drv.(driver.Planned)
+		return nil
+	})
+	return is && err == nil
+}
+
+func (s Scoring) weigh(q, k, v *axle.Tensor, masks []*axle.Tensor) *axle.Tensor {
+	rank, hidden := q.Rank(), math.Inf(-1)
+	rows := q.Shape()[:rank-1]
+	times := func(x, y *axle.Tensor) *axle.Tensor { // the heads that share keys make one product
+		joined := x.Reshape(append(k.Shape()[:rank-2], q.Dim(-3)/k.Dim(-3)*q.Dim(-2), x.Dim(-1))...)
+		return joined.MatMul(y).Reshape(append(slices.Clip(rows), y.Dim(-1))...)
+	}
+	scores := times(q, moved(k, rank-1, rank-2)).Mul(s.Scale)
+	biased := false
+	for _, mask := range masks {
+		if mask.DType() != axle.Bool {
+			scores, biased = scores.Add(mask), true
+		}
+	}
+	if s.Cap != 0 {
+		capped := scores.Div(s.Cap).Tanh().Mul(s.Cap)
+		if biased {
+			capped = axle.Where(scores.Equal(hidden), hidden, capped)
+		}
+		scores = capped
+	}
+	for _, mask := range masks {
+		if mask.DType() == axle.Bool {
+			scores = axle.Where(mask, scores, hidden)
+		}
+	}
+	peak := scores.Max(-1).Unsqueeze(-1).StopGrad()
+	weights := scores.Sub(axle.Where(peak.Equal(hidden), 0, peak)).Exp()
+	total := weights.Sum(-1).Unsqueeze(-1)
+	return times(weights, v).Div(axle.Where(total.Equal(0), 1, total))
+}
+
+// inBlocks applies f to so many blocks of the queries in turn. The first of the parts has an axis for them, before
+// its last, and so may the others. Nothing is carried from block to block, so a derivative keeps nothing of one.
+func inBlocks(blocks int, parts []*axle.Tensor, f func(parts []*axle.Tensor) *axle.Tensor) *axle.Tensor {
+	queries := parts[0].Dim(-2)
+	size := (queries + blocks - 1) / blocks
+	var rows []*axle.Tensor
+	var places []int
+	for i, t := range parts {
+		if axis := t.Rank() - 2; axis >= 0 && t.Dim(axis) == queries {
+			var zero axle.Operand = 0
+			if t.DType() == axle.Bool {
+				zero = false
+			}
+			padded := t.Pad(axis, 0, blocks*size-queries, zero)
+			rows, places = append(rows, moved(padded.Reshape(slices.Replace(t.Shape(), axis, axis+1, blocks, size)...), axis, 0)), append(places, i)
+		}
+	}
+	_, stacked := axle.ScanRows(rows, func(_, block []*axle.Tensor) (_, out []*axle.Tensor) {
+		parts := slices.Clone(parts)
+		for i, place := range places {
+			parts[place] = block[i]
+		}
+		return nil, []*axle.Tensor{f(parts)}
+	})
+	if len(stacked) == 0 {
+		return f(parts) // it fails in the same way
+	}
+	axis := parts[0].Rank() - 2
+	y := moved(stacked[0], 0, axis)
+	return y.Reshape(append(parts[0].Shape()[:axis], blocks*size, y.Dim(-1))...).Slice(axis, 0, queries)
+}
+
+// moved puts one axis in another place.
+func moved(t *axle.Tensor, from, to int) *axle.Tensor {
+	if t.Err() != nil {
+		return t
+	}
+	return t.Transpose(slices.Insert(slices.Delete(graph.AllAxes(t.Rank()), from, from+1), to, from)...)
+}

@@ -1,0 +1,214 @@
+package attention_test
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/devicetest"
+)
+
+func isXLA(d *axle.Device) bool { return strings.HasPrefix(d.Info().Spec, "xla") }
+
+// run checks f against the plain loop, and returns the launches that it took.
+func (p problem) run(t *testing.T, d *axle.Device, f axle.Func, in [][]float64) int {
+	t.Helper()
+	tensors := p.upload(t, d, in)
+	before := d.Stats().Launches
+	y := f(tensors...)[0]
+	if err := axle.Eval(t.Context(), y); err != nil {
+		t.Fatalf("%v: %v", p, err)
+	}
+	launches := int(d.Stats().Launches - before)
+	p.compare(t, devicetest.Floats(t, y), p.plain(in))
+	return launches
+}
+
+func TestEachFormIsOneLaunch(t *testing.T) {
+	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
+		for _, p := range []problem{
+			{library, axle.Float32, 2, 4, 2, 37, 150, 24, 20, true, true, true, 3},
+			{softmax, axle.Float16, 1, 3, 3, 70, 65, 64, 64, false, false, false, 0},
+			{library, axle.BFloat16, 1, 2, 1, 19, 140, 32, 32, false, false, true, 0},
+			{guarded, axle.Float32, 3, 2, 1, 1, 131, 128, 128, false, true, false, 0},
+			{longhand, axle.Float64, 1, 1, 1, 9, 35, 5, 3, true, false, false, 0},
+		} {
+			if p.dtype == axle.Float64 && !slices.Contains(d.Info().DTypes, p.dtype) {
+				continue
+			}
+			if launches := p.run(t, d, axle.Jit(p.apply), p.inputs()); launches != 1 {
+				t.Errorf("%v took %d launches", p, launches)
+			}
+		}
+	})
+}
+
+func TestOneQueryAgainstALongCache(t *testing.T) {
+	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
+		p := problem{library, axle.Float32, 1, 2, 1, 1, 70001, 8, 4, false, true, false, 0}
+		if launches := p.run(t, d, p.apply, p.inputs()); launches != 2 && !isXLA(d) {
+			t.Errorf("%d launches, want one for the pieces and one to join them", launches)
+		}
+	})
+}
+
+// spoil puts a NaN or an infinity in each input in turn, at a place that some rows see and others do not.
+// It also hides all keys, and the first ones.
+func (p problem) spoil(check func(in [][]float64)) {
+	for i := range 4 {
+		for _, x := range []float64{math.NaN(), math.Inf(1), math.Inf(-1)} {
+			in := p.inputs()
+			in[i][len(in[i])-2] = x
+			check(in)
+		}
+	}
+	for _, hidden := range []int{p.keys, p.keys - 5} {
+		in := p.inputs()
+		clear(in[4][:hidden])
+		check(in)
+	}
+}
+
+func TestNaNsAndInfinitiesSpreadAsInPlainLoops(t *testing.T) {
+	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
+		for _, form := range []form{library, softmax, guarded} {
+			p := problem{form, axle.Float32, 1, 1, 1, 140, 135, 4, 4, true, true, true, 0}
+			f := axle.Jit(p.apply)
+			p.spoil(func(in [][]float64) { p.run(t, d, f, in) })
+		}
+	})
+}
+
+// These look like attention, but are not, or have a part that something else needs.
+func TestLookalikesKeepTheirMeaning(t *testing.T) {
+	const n = 3
+	d := devicetest.Open(t, "cpu")
+	x := []float64{0.5, -1, 2, 0.25, 1, -0.5, 1.5, 0, -2}
+	type matrix func(i, j int) float64
+	total := func(f func(k int) float64) (sum float64) {
+		for k := range n {
+			sum += f(k)
+		}
+		return sum
+	}
+	own := func(i, j int) float64 { return x[i*n+j] }
+	times := func(a, b matrix) matrix {
+		return func(i, j int) float64 { return total(func(k int) float64 { return a(i, k) * b(k, j) }) }
+	}
+	softmaxOf := func(a matrix) matrix {
+		return func(i, j int) float64 { return 1 / total(func(k int) float64 { return math.Exp(a(i, k) - a(i, j)) }) }
+	}
+	turned := func(a matrix) matrix { return func(i, j int) float64 { return a(j, i) } }
+	plus := func(a, b matrix) matrix { return func(i, j int) float64 { return a(i, j) + b(i, j) } }
+	dots := times(own, own)
+	weights := softmaxOf(dots)
+	for name, c := range map[string]struct {
+		apply func(x, dots *axle.Tensor) *axle.Tensor
+		plain matrix
+	}{
+		"down the columns":     {func(x, s *axle.Tensor) *axle.Tensor { return s.Softmax(0).MatMul(x) }, times(turned(softmaxOf(turned(dots))), own)},
+		"weights used again":   {func(x, s *axle.Tensor) *axle.Tensor { return s.Softmax(1).MatMul(x).Add(s.Softmax(1)) }, plus(times(weights, own), weights)},
+		"weights as values":    {func(_, s *axle.Tensor) *axle.Tensor { return s.Softmax(1).MatMul(s.Softmax(1)) }, times(weights, weights)},
+		"products as values":   {func(_, s *axle.Tensor) *axle.Tensor { return s.Softmax(1).MatMul(s) }, times(weights, dots)},
+		"products turned, too": {func(x, s *axle.Tensor) *axle.Tensor { return s.Add(s.Transpose(1, 0)).Softmax(1).MatMul(x) }, times(softmaxOf(plus(dots, turned(dots))), own)},
+		"two products":         {func(x, s *axle.Tensor) *axle.Tensor { return s.Add(x.Neg().MatMul(x.Neg())).Softmax(1).MatMul(x) }, times(softmaxOf(plus(dots, dots)), own)},
+		"weights shared": {func(x, s *axle.Tensor) *axle.Tensor {
+			return s.Softmax(1).MatMul(x).Add(s.Softmax(1).MatMul(x.Transpose(1, 0)))
+		}, times(weights, plus(own, turned(own)))},
+		"one after another": {func(x, s *axle.Tensor) *axle.Tensor { return s.Softmax(1).MatMul(x).Softmax(1).MatMul(x) }, times(softmaxOf(times(weights, own)), own)},
+		"another row's sum": {
+			func(x, s *axle.Tensor) *axle.Tensor {
+				powers := s.Sub(s.Max(1).Unsqueeze(1)).Exp()
+				return powers.Div(powers.Sum(1).Unsqueeze(0)).MatMul(x)
+			},
+			times(func(i, j int) float64 {
+				return math.Exp(dots(i, j)-max(dots(i, 0), dots(i, 1), dots(i, 2))) * max(weights(j, 0), weights(j, 1), weights(j, 2))
+			}, own),
+		},
+	} {
+		in := axle.FromSlice(d, x, n, n)
+		for i, got := range devicetest.Floats(t, c.apply(in, in.MatMul(in))) {
+			if want := c.plain(i/n, i%n); !(math.Abs(got-want) < 1e-12) {
+				t.Errorf("%s: element %d is %v, want %v", name, i, got, want)
+			}
+		}
+	}
+}
+
+func (p problem) loss(in ...*axle.Tensor) *axle.Tensor { return p.apply(in...)[0].Sin().Sum() }
+
+// So many scores are differentiated in blocks of queries, of which the last is short.
+func TestGradientInBlocks(t *testing.T) {
+	p := problem{library, axle.Float32, 1, 2, 1, 259, 1030, 3, 2, true, true, true, 4}
+	loss := func(in [][]float64) (sum float64) {
+		for _, y := range p.plain(in) {
+			sum += math.Sin(y)
+		}
+		return sum
+	}
+	in, directions := p.inputs(), p.inputs()
+	var slopes []float64
+	for i, direction := range directions[:4] {
+		slices.Reverse(direction)
+		const h = 1e-5
+		slope := 0.0
+		for _, step := range []float64{h, -h} {
+			moved := slices.Clone(in)
+			moved[i] = slices.Clone(in[i])
+			for j, by := range direction {
+				moved[i][j] += step * by
+			}
+			slope += loss(moved) / (2 * step)
+		}
+		slopes = append(slopes, slope)
+	}
+	want := loss(in)
+	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
+		value, grads := axle.Grad(p.loss, p.upload(t, d, in)...)
+		if err := axle.Eval(t.Context(), append(grads, value)...); err != nil {
+			t.Fatal(err)
+		}
+		if got := devicetest.Floats(t, value)[0]; !(math.Abs(got-want) < 1e-4) {
+			t.Errorf("the loss is %v, want %v", got, want)
+		}
+		for i, slope := range slopes {
+			got, size := 0.0, 0.0
+			for j, g := range devicetest.Floats(t, grads[i]) {
+				got, size = got+g*directions[i][j], size+math.Abs(g*directions[i][j])
+			}
+			if !(math.Abs(got-slope) <= 2e-5*size) {
+				t.Errorf("the slope for input %d is %v, want %v", i, got, slope)
+			}
+		}
+	})
+}
+
+func TestMemoryGrowsInStepWithLength(t *testing.T) {
+	peak := func(spec string, form form, length int, gradient bool) int64 {
+		p := problem{form, axle.Float32, 1, 1, 1, length, length, 8, 8, false, true, true, 5}
+		d := devicetest.Open(t, spec)
+		in := p.upload(t, d, p.inputs())
+		out := p.apply(in...)
+		if gradient {
+			_, out = axle.Grad(p.loss, in...)
+		}
+		if err := axle.Eval(t.Context(), out...); err != nil {
+			t.Fatal(err)
+		}
+		return d.Stats().BytesPeak
+	}
+	const length = 2048
+	for _, spec := range []string{"cpu", "vulkan"} {
+		for _, form := range []form{library, softmax} {
+			// The inputs and the result are 132 bytes for each token, and one row of scores is 8,192.
+			if bytes := peak(spec, form, length, false); bytes > 512*length {
+				t.Errorf("%s, form %d: the peak is %d bytes for each token", spec, form, bytes/length)
+			}
+		}
+	}
+	if short, long := peak("cpu", library, length, true), peak("cpu", library, 2*length, true); long > short*21/10 || long > 4*length*length {
+		t.Errorf("the gradient's peak is %d bytes for %d tokens, and %d for twice as many", short, length, long)
+	}
+}
