@@ -112,11 +112,11 @@ func create(op string, d *Device, fill func(*lazy.Device, *lazy.Handle) error) *
 	return out
 }
 
-// newResults makes tensors with the types of like, and returns their empty handles too.
-func newResults(d *Device, like []*node) ([]*Tensor, []*lazy.Handle) {
+// newResults makes tensors with the types of like, whose handles are empty.
+func newResults(d *Device, like []*node) []*Tensor {
 	out := make([]*Tensor, len(like))
 	for i, n := range like {
 		out[i] = &Tensor{device: d, dtype: n.DType, shape: n.Shape}
 	}
-	return out, handlesOf(out)
+	return out
 }

@@ -19,10 +19,10 @@ func checkShape(shape []int) error {
 	size := 1
 	for _, d := range shape {
 		if d < 0 {
-			return shapeError("shape %v has a negative size", shape)
+			return shapeError("shape %v has a negative size", slices.Clone(shape))
 		}
 		if d > maxElements/size {
-			return shapeError("shape %v overflows: it has more than 2^56 elements", shape)
+			return shapeError("shape %v overflows: it has more than 2^56 elements", slices.Clone(shape))
 		}
 		size *= max(d, 1)
 	}

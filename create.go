@@ -18,7 +18,7 @@ func FromSlice[T Element](d *Device, data []T, shape ...int) *Tensor {
 			return err
 		}
 		if size := graph.Size(shape); size != len(data) {
-			return shapeError("shape %v has %d elements, but the data has %d", shape, size, len(data))
+			return shapeError("shape %v has %d elements, but the data has %d", slices.Clone(shape), size, len(data))
 		}
 		return to.Upload(h, dtypeOf[T](), slices.Clone(shape), bytesOf(data))
 	})

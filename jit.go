@@ -1,6 +1,8 @@
 package axle
 
 import (
+	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -25,7 +27,7 @@ func Jit(f Func) Func {
 
 func newJitted(f Func) *jitted {
 	j := &jitted{f: f, tracing: make(map[signature]chan struct{})}
-	j.known = lru.New(mostSignatures, func(_ signature, r traced) { r.Close() })
+	j.known = lru.New(mostSignatures, func(_ signature, r *jitTrace) { r.Close() })
 	return j
 }
 
@@ -34,6 +36,7 @@ func (j *jitted) forget() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.known.Clear()
+	j.latest.Store(nil)
 }
 
 type signature struct {
@@ -41,27 +44,49 @@ type signature struct {
 	types  string
 }
 
+// jitTrace is a trace and the number of arguments that it was made for.
+type jitTrace struct {
+	traced
+	arguments int
+}
+
 type jitted struct {
 	f       Func
-	results atomic.Int64 // of the latest trace
+	results atomic.Int64             // of the latest trace
+	latest  atomic.Pointer[jitTrace] // the last to be looked up, which a call tries first. It holds no reference.
 	mu      sync.Mutex
-	known   *lru.Cache[signature, traced]
+	known   *lru.Cache[signature, *jitTrace]
 	tracing map[signature]chan struct{}
-	last    signature // saves making the string again
 }
 
 func (j *jitted) call(in ...*Tensor) []*Tensor {
+	if r := j.latest.Load(); r != nil && r.takes(in) {
+		if out, gone := r.call(in); !gone {
+			return out
+		}
+	}
 	r, err := j.lookUp(in)
 	if err != nil {
 		return failAll(r.results, r.device, err)
 	}
 	defer r.Close()
-	out, handles := newResults(r.device, r.Graph.Outputs)
-	if err := r.Call(appendHandles(make([]*lazy.Handle, 0, 8), in), handles); err != nil {
-		return failAll(r.results, r.device, describe("Jit", "", err))
+	out, _ := r.call(in)
+	return out
+}
+
+func (r *jitTrace) takes(in []*Tensor) bool {
+	return len(in) == r.arguments && slices.EqualFunc(in, r.Graph.Params[:len(in)], func(t *Tensor, like *node) bool {
+		return t.failure() == nil && t.device == r.device && t.dtype == like.DType && slices.Equal(t.shape, like.Shape)
+	})
+}
+
+func (r *traced) call(in []*Tensor) (out []*Tensor, gone bool) {
+	out = newResults(r.device, r.Graph.Outputs)
+	if err := r.Call(appendHandles(make([]*lazy.Handle, 0, 16), in), appendHandles(make([]*lazy.Handle, 0, 16), out)); err != nil {
+		return failAll(r.results, r.device, describe("Jit", "", err)), errors.Is(err, lazy.ErrGone)
 	}
 	joinScope(out, in)
-	return out
+	return out, false
 }
 
 // lookUp returns the trace for in's signature, which the caller closes.
@@ -78,16 +103,14 @@ func (j *jitted) lookUp(in []*Tensor) (traced, error) {
 		types = t.like().AppendType(types)
 	}
 
+	key := signature{d, string(types)}
 	j.mu.Lock()
-	if j.last.device != d || j.last.types != string(types) {
-		j.last = signature{d, string(types)}
-	}
-	key := j.last
 	for {
 		if r, ok := j.known.Get(key); ok {
 			r.Retain()
+			j.latest.Store(r)
 			j.mu.Unlock()
-			return r, nil
+			return r.traced, nil
 		}
 		other := j.tracing[key]
 		if other == nil {
@@ -107,7 +130,7 @@ func (j *jitted) lookUp(in []*Tensor) (traced, error) {
 		defer j.mu.Unlock()
 		if r.Function != nil && !r.Dependent {
 			r.Retain()
-			j.known.Put(key, r)
+			j.known.Put(key, &jitTrace{r, len(in)})
 			j.results.Store(int64(r.results))
 		}
 		delete(j.tracing, key)

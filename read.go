@@ -12,6 +12,12 @@ import (
 // Eval computes the tensors and waits. Those on one device are computed together, so what they
 // share is computed once. If ctx ends first, they can be evaluated again later.
 func Eval(ctx context.Context, ts ...*Tensor) error {
+	if d, err := deviceOf(ts); err == nil && ctx != nil { // the usual case, which need allocate nothing
+		if err := d.lazy.Wait(ctx, appendHandles(make([]*lazy.Handle, 0, 16), ts)); err != nil {
+			return describe("Eval", typesOf("Eval", ts), err)
+		}
+		return nil
+	}
 	return byDevice(ctx, "Eval", ts, func(d *lazy.Device, handles []*lazy.Handle, _ []int) error { return d.Wait(ctx, handles) })
 }
 

@@ -51,10 +51,10 @@ func traceOn(op string, f Func, in []*Tensor) (traced, error) {
 
 // trace calls f on placeholders on d with the given types. With none, d may be nil.
 func trace(op string, f Func, d *Device, like []*node) (traced, error) {
-	args, handles := newResults(d, like)
+	args := newResults(d, like)
 	var t *lazy.Trace
 	if d != nil {
-		t = d.lazy.Begin(handles, like)
+		t = d.lazy.Begin(handlesOf(args), like)
 		defer t.End()
 	}
 	out := f(args...)

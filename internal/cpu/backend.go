@@ -6,6 +6,7 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"unsafe"
 
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/dtype"
@@ -32,7 +33,9 @@ func Open(portable bool, cfg driver.Config) (driver.Device, error) {
 
 func newDevice(e engine, info driver.Info, cfg driver.Config) driver.Planned {
 	b := &backend{memory: memory{guard: cfg.Guard}, engine: e, info: info, workers: workers{threads: cfg.Threads}}
-	b.tasks.New = func() any { return &task{idle: make(chan struct{}, 1)} }
+	b.tasks.New = func() any { // whole cache lines, so that two cores share none
+		return &task{idle: make(chan struct{}, 1), buffers: make([][]byte, 0, 8), scratch: scratch{pointers: make([]unsafe.Pointer, 0, 8)}}
+	}
 	return driver.NewPlanned(b, cfg)
 }
 

@@ -76,7 +76,7 @@ func (c generated) run(t *task, s *scratch, first, end int) error {
 	for _, b := range t.buffers {
 		s.pointers = append(s.pointers, unsafe.Pointer(unsafe.SliceData(b)))
 	}
-	finished := c.Run(s.pointers, t.params, s.reserve(c.ScratchBytes()), first, end, t.ctx.Done())
+	finished := c.Run(s.pointers, t.params, unsafe.Pointer(unsafe.SliceData(s.memory.reserve(c.ScratchBytes()))), first, end, t.ctx.Done())
 	if clear(s.pointers); !finished {
 		return t.ctx.Err()
 	}
@@ -86,13 +86,16 @@ func (c generated) run(t *task, s *scratch, first, end int) error {
 // scratch is one thread's working memory for generated code.
 type scratch struct {
 	pointers []unsafe.Pointer
-	memory   []byte
+	memory   arena
 }
 
-func (s *scratch) reserve(bytes int) unsafe.Pointer {
-	if len(s.memory) < bytes+alignment {
-		s.memory = make([]byte, bytes+alignment)
+// arena is aligned memory that is used over and over.
+type arena []byte
+
+func (a *arena) reserve(bytes int) []byte {
+	if len(*a) <= bytes {
+		room := make([]byte, bytes+alignment)
+		*a = room[-uintptr(unsafe.Pointer(&room[0]))%alignment:]
 	}
-	start := unsafe.Pointer(&s.memory[0])
-	return unsafe.Add(start, -uintptr(start)%alignment)
+	return *a
 }

@@ -2,13 +2,22 @@ package cpu
 
 import (
 	"context"
+	"slices"
 	"time"
+	"unsafe"
 
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/plan"
 )
 
-type replay []step
+type replay struct {
+	steps []step
+	sizes []int
+
+	// The slots that it provides are in the memory of the task that runs it.
+	offsets  []int // by slot; -1 for the others
+	provided int   // bytes
+}
 
 type step struct {
 	code    code // nil for a copy
@@ -18,27 +27,43 @@ type step struct {
 	cost    time.Duration
 }
 
-func (replay) Release() {}
+func (*replay) Release() {}
 
-func (b *backend) Prepare(steps []plan.Step, codes []driver.Code, _ []int) (driver.Replay, error) {
-	r := make(replay, len(steps))
+func (b *backend) Prepare(steps []plan.Step, codes []driver.Code, sizes []int) (driver.Replay, error) {
+	r := &replay{steps: make([]step, len(steps)), sizes: sizes, offsets: slices.Repeat([]int{-1}, len(sizes))}
 	for i, s := range steps {
 		cost := time.Duration(s.Bytes/b.engine.bytesPerNano + s.Flops/b.engine.flopsPerNano)
-		r[i] = step{groups: s.Groups, params: s.Params, buffers: s.Buffers, cost: cost}
-		r[i].code, _ = codes[i].(code)
+		r.steps[i] = step{groups: s.Groups, params: s.Params, buffers: s.Buffers, cost: cost}
+		r.steps[i].code, _ = codes[i].(code)
 	}
 	return r, nil
 }
 
+// Estimate is for one thread.
+func (r *replay) Estimate() (total time.Duration) {
+	for _, s := range r.steps {
+		total += s.cost
+	}
+	return total
+}
+
+func (r *replay) Provide(slots []int) bool {
+	for _, slot := range slots {
+		r.offsets[slot] = r.provided
+		r.provided += roundUp(r.sizes[slot], alignment)
+	}
+	return true
+}
+
 func (b *backend) Run(ctx context.Context, r driver.Replay, slots []driver.Block) error {
-	return b.run(ctx, r.(replay), slots, nil)
+	return b.run(ctx, r.(*replay), slots, nil)
 }
 
 func (b *backend) HasClock() bool { return true }
 
 func (b *backend) Time(ctx context.Context, r driver.Replay, slots []driver.Block, done func([]driver.Span)) error {
-	spans := make([]driver.Span, len(r.(replay)))
-	err := b.run(ctx, r.(replay), slots, spans)
+	spans := make([]driver.Span, len(r.(*replay).steps))
+	err := b.run(ctx, r.(*replay), slots, spans)
 	if err == nil {
 		done(spans)
 	}
@@ -46,19 +71,28 @@ func (b *backend) Time(ctx context.Context, r driver.Replay, slots []driver.Bloc
 }
 
 // run fills spans, unless that is nil.
-func (b *backend) run(ctx context.Context, steps replay, slots []driver.Block, spans []driver.Span) (err error) {
+func (b *backend) run(ctx context.Context, r *replay, slots []driver.Block, spans []driver.Span) (err error) {
 	start := now()
 	t := b.newTask(ctx)
-	for i := 0; i < len(steps) && err == nil; i++ {
-		s := &steps[i]
-		if s.code == nil && slots[s.buffers[0]] == slots[s.buffers[1]] {
+	temps := t.temps.reserve(r.provided)
+	for i := 0; i < len(r.steps) && err == nil; i++ {
+		s := &r.steps[i]
+		t.buffers = t.buffers[:0]
+		for _, slot := range s.buffers {
+			if at := r.offsets[slot]; at >= 0 {
+				t.buffers = append(t.buffers, temps[at:][:r.sizes[slot]])
+			} else {
+				t.buffers = append(t.buffers, b.Bytes(slots[slot]))
+			}
+		}
+		if s.code == nil && unsafe.SliceData(t.buffers[0]) == unsafe.SliceData(t.buffers[1]) {
 			continue
 		}
 		if spans == nil {
-			err = b.step(t, s, slots)
+			err = b.step(t, s)
 		} else {
 			spans[i].Start = now()
-			err = b.step(t, s, slots)
+			err = b.step(t, s)
 			spans[i].End = now()
 		}
 	}
@@ -68,13 +102,9 @@ func (b *backend) run(ctx context.Context, steps replay, slots []driver.Block, s
 	return err
 }
 
-func (b *backend) step(t *task, s *step, slots []driver.Block) error {
+func (b *backend) step(t *task, s *step) error {
 	if s.code == nil {
-		return b.copy(t.ctx, b.Bytes(slots[s.buffers[0]]), b.Bytes(slots[s.buffers[1]]))
-	}
-	t.buffers = t.buffers[:0]
-	for _, slot := range s.buffers {
-		t.buffers = append(t.buffers, b.Bytes(slots[slot]))
+		return b.copy(t.ctx, t.buffers[0], t.buffers[1])
 	}
 	t.code, t.params = s.code, s.params
 	return b.workers.do(t, s.groups, s.cost)

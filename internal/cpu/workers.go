@@ -34,6 +34,7 @@ type task struct {
 	buffers [][]byte
 	params  []uint64
 	scratch scratch // the caller's
+	temps   arena   // of the whole replay
 
 	// Each thread starts on a share of its own, which tends to be the data that its cache holds from
 	// the step before, and then helps with the others.

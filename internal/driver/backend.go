@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"time"
 
 	"github.com/axle/axle/internal/kernel"
 	"github.com/axle/axle/internal/plan"
@@ -28,7 +29,7 @@ type Backend interface {
 	Compile(k *kernel.Kernel) (Code, error)
 
 	// Prepare does what can be done once for a series of steps. code[i] is nil for a copy, and
-	// outlives the Replay. sizes gives each slot's bytes.
+	// outlives the Replay. sizes, which it may keep, gives each slot's bytes.
 	Prepare(steps []plan.Step, code []Code, sizes []int) (Replay, error)
 
 	// Run starts the steps on the given slots, which it does not keep; an empty slot is nil.
@@ -57,6 +58,15 @@ type Code interface{ Release() }
 
 // Replay is a prepared series of steps, which may run many times at once.
 type Replay interface{ Release() }
+
+// Estimator is a Replay that can guess how long a run takes.
+type Estimator interface{ Estimate() time.Duration }
+
+// Provider is a Replay that can find memory for small temporaries more cheaply than the pool.
+type Provider interface {
+	// Provide is called at most once, before any run. If it returns true, every run is given nil for those slots.
+	Provide(slots []int) bool
+}
 
 // HostBackend is a Backend whose Blocks are host memory and whose work is done when Run returns.
 // Its Device is an Importer. Under Config.Guard it guards its own Blocks.

@@ -1,22 +1,23 @@
 package driver
 
 import (
-	"sync/atomic"
 	"time"
+
+	"github.com/axle/axle/internal/percore"
 )
 
 // Counters are the cumulative figures of Stats. Times are in nanoseconds.
 type Counters struct {
-	Launches, Compiles, Submits                               atomic.Int64
-	Uploads, Downloads, BytesUploaded, BytesDownloaded        atomic.Int64
-	CompileTime, RecordTime, SubmitTime, WaitTime, DeviceTime atomic.Int64
+	Launches, Compiles, Submits                               percore.Counter
+	Uploads, Downloads, BytesUploaded, BytesDownloaded        percore.Counter
+	CompileTime, RecordTime, SubmitTime, WaitTime, DeviceTime percore.Counter
 }
 
 // Read returns the figures, and zeroes them if reset is set. The memory figures are left to the caller.
 func (c *Counters) Read(reset bool) Stats {
-	get := func(v *atomic.Int64) int64 {
+	get := func(v *percore.Counter) int64 {
 		if reset {
-			return v.Swap(0)
+			return v.Take()
 		}
 		return v.Load()
 	}

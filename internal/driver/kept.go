@@ -29,7 +29,9 @@ type keptBuffers struct {
 func (p *program) recipes(in []Buffer) map[int]recipe {
 	held := make([]recipe, len(p.slots))
 	for slot := range p.inputs {
-		binary.LittleEndian.PutUint64(held[slot][:], in[slot].(*buffer).contents)
+		b := in[slot].(*buffer)
+		binary.LittleEndian.PutUint64(held[slot][:], b.takenAt)
+		binary.LittleEndian.PutUint64(held[slot][8:], b.overwritten)
 	}
 	for _, s := range p.once {
 		text := binary.AppendUvarint(nil, uint64(s.Groups))

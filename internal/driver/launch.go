@@ -3,8 +3,11 @@ package driver
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/axle/axle/internal/fault"
 )
 
 // frame is the working storage of one call. Frames are reused, so that a call allocates nothing.
@@ -15,12 +18,22 @@ type frame struct {
 	reads  []Read
 }
 
-func (d *planned) putFrame(f *frame) {
-	for _, b := range f.owned {
+// newFrame starts the lists at a cache line or more, so that those of two cores share none.
+func newFrame() any {
+	return &frame{make([]Block, 0, 8), make([]*buffer, 0, 8), make([]*buffer, 0, 8), make([]Read, 0, 4)}
+}
+
+func (d *planned) giveOwned(f *frame) {
+	for slot, b := range f.owned {
 		if b != nil {
 			d.pool.give(b)
+			f.owned[slot] = nil
 		}
 	}
+}
+
+func (d *planned) putFrame(f *frame) {
+	d.giveOwned(f)
 	f.blocks, f.owned, f.donors, f.reads = emptied(f.blocks), emptied(f.owned), emptied(f.donors), emptied(f.reads)
 	d.frames.Put(f)
 }
@@ -50,10 +63,21 @@ func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare [
 	f := d.frames.Get().(*frame)
 	defer d.putFrame(f)
 	f.blocks, f.owned, f.donors = resized(f.blocks, len(p.slots)), resized(f.owned, len(p.slots)), resized(f.donors, p.outputs)
-	if spare != nil && p.findDonors(f, in, spare) {
-		ctx = context.Background()
+	// Work that has overwritten an input cannot be cancelled, so long work does that only if memory is short.
+	patient := spare != nil && pass.long && ctx.Done() != nil
+	if patient {
+		if err = p.bind(f, pass, in); errors.Is(err, fault.ErrOutOfMemory) {
+			d.giveOwned(f)
+			patient = false
+		}
 	}
-	if err := p.bind(f, pass, in); err != nil {
+	if !patient {
+		if spare != nil && p.findDonors(f, in, spare) {
+			ctx = context.Background()
+		}
+		err = p.bind(f, pass, in)
+	}
+	if err != nil {
 		return err
 	}
 	if pass.replay != nil {
@@ -107,7 +131,7 @@ func (p *program) run(ctx context.Context, pass *pass, blocks []Block) error {
 func (p *program) findDonors(f *frame, in []Buffer, spare []bool) (found bool) {
 	for i, s := range p.slots[p.inputs:][:p.outputs] {
 		if s.Donor >= 0 && spare[s.Donor] {
-			if b := in[s.Donor].(*buffer); p.device.pool.writable(b) {
+			if b := in[s.Donor].(*buffer); b.private() {
 				f.donors[i], b.uses = b, 1
 			}
 		}
@@ -121,7 +145,8 @@ func (p *program) findDonors(f *frame, in []Buffer, spare []bool) (found bool) {
 	for i, b := range f.donors {
 		if b != nil {
 			if b.uses == 2 {
-				found, b.contents = true, contents.Add(1)
+				found = true
+				b.overwritten++
 			} else {
 				f.donors[i] = nil
 			}

@@ -57,7 +57,7 @@ func NewPlanned(b Backend, cfg Config) Planned {
 	d.host, _ = b.(HostBackend)
 	d.holders.Store(1)
 	d.kept.byRecipe = make(map[recipe]*keptBuffer)
-	d.frames.New = func() any { return new(frame) }
+	d.frames.New = newFrame
 	for _, n := range []*int64{&d.info.Memory, &d.info.MaxAllocation} {
 		if cfg.MemoryLimit > 0 && (*n <= 0 || *n > cfg.MemoryLimit) {
 			*n = cfg.MemoryLimit
@@ -71,6 +71,7 @@ func NewPlanned(b Backend, cfg Config) Planned {
 		padding = len(guardPattern)
 	}
 	d.pool, d.kernels = newPool(b, d.info, padding), newKernelCache(b, d.debug)
+	d.pool.strict = cfg.Guard || cfg.MemoryLimit > 0
 	d.options = d.planOptions(cfg)
 	d.options.Memo = plan.NewMemo()
 	if d.host != nil {

@@ -5,10 +5,11 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/percore"
+	"github.com/axle/axle/internal/spin"
 )
 
 // buffer is the Buffer of a planned device. It is pooled with its block, so a hit allocates nothing.
@@ -17,16 +18,17 @@ type buffer struct {
 	bytes int
 	room  int // the size of the block; zero if it is foreign
 
-	contents uint64 // differs for everything that any buffer has held
+	// Together these differ for everything that any buffer of the pool has held.
+	takenAt, overwritten uint64
 
-	place   int    // in pool.live, or -1 once freed
-	freedAt uint64 // orders the pooled buffers
-	exports int
-	release func() // set for foreign memory
-	uses    int    // scratch for the Launch that has it as a spare input
+	place   int          // in pool.live, or -1 once freed
+	freedAt uint64       // orders the pooled buffers
+	exports atomic.Int32 // changed under the pool's lock
+	release func()       // set for foreign memory
+	uses    int          // scratch for the Launch that has it as a spare input
+
+	_ [40]byte // fills the cache lines, so that a weight's, which every core reads, is not beside one that is written
 }
-
-var contents atomic.Uint64
 
 const (
 	smallestRoom = 64
@@ -53,9 +55,12 @@ type pool struct {
 	limit      int64
 	largest    int64
 	mostPooled int64
-	padding    int // after each buffer, for a guard
+	padding    int  // after each buffer, for a guard
+	strict     bool // there are guards or a limit, so all memory has to be taken from it, under its lock
+	nearby     nearby
+	_          percore.Padding
 
-	mu      sync.Mutex
+	mu      spin.Mutex
 	live    []*buffer
 	classes [classCount][]*buffer // each oldest first
 	clock   uint64
@@ -78,6 +83,9 @@ func newPool(b Backend, info Info, padding int) *pool {
 }
 
 func (p *pool) take(bytes int) (*buffer, error) {
+	if b := p.nearby.take(bytes); b != nil {
+		return b, nil
+	}
 	if bytes < 0 || int64(bytes) > min(p.largest, p.limit) {
 		return nil, fault.New(fault.ErrOutOfMemory, "out of memory: %d bytes are more than the device's largest buffer, %d",
 			bytes, min(p.largest, p.limit))
@@ -88,7 +96,7 @@ func (p *pool) take(bytes int) (*buffer, error) {
 	}
 	class, room := classOf(need)
 
-	p.mu.Lock()
+	p.lock()
 	if list := p.classes[class]; len(list) > 0 {
 		b := list[len(list)-1]
 		list[len(list)-1] = nil
@@ -148,15 +156,38 @@ func (p *pool) adopt(block Block, bytes int, release func()) *buffer {
 }
 
 func (p *pool) enlist(b *buffer, bytes int) {
-	b.bytes, b.place, b.contents = bytes, len(p.live), contents.Add(1)
+	p.clock++
+	b.bytes, b.place, b.takenAt = bytes, len(p.live), p.clock
 	p.live = append(p.live, b)
 	p.stats.BytesLive += int64(bytes)
 	p.stats.BytesPeak = max(p.stats.BytesPeak, p.stats.BytesLive)
 	p.busiest = max(p.busiest, p.used)
 }
 
+// lock notices when goroutines meet.
+func (p *pool) lock() {
+	if !p.mu.TryLock() {
+		if !p.strict && !p.nearby.wanted.Load() {
+			p.nearby.wanted.Store(true)
+		}
+		p.mu.Lock()
+	}
+}
+
 func (p *pool) give(b *buffer) {
-	p.mu.Lock()
+	if b = p.nearby.give(b); b != nil {
+		p.unlist(b)
+	}
+}
+
+func (p *pool) recall() {
+	for _, b := range p.nearby.takeAll() {
+		p.unlist(b)
+	}
+}
+
+func (p *pool) unlist(b *buffer) {
+	p.lock()
 	last := len(p.live) - 1
 	p.live[b.place], p.live[last].place = p.live[last], b.place
 	p.live[last] = nil
@@ -169,24 +200,20 @@ func (p *pool) give(b *buffer) {
 func (p *pool) pin(b *buffer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	b.exports++
+	b.exports.Add(1)
 }
 
 func (p *pool) unpin(b *buffer) {
 	p.mu.Lock()
-	b.exports--
+	b.exports.Add(-1)
 	p.recycleAndUnlock(b)
 }
 
-// writable reports whether nobody outside the device can see b.
-func (p *pool) writable(b *buffer) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return b.exports == 0 && b.release == nil
-}
+// private reports whether nobody outside the device can see b.
+func (b *buffer) private() bool { return b.exports.Load() == 0 && b.release == nil }
 
 func (p *pool) recycleAndUnlock(b *buffer) {
-	if b.place >= 0 || b.exports > 0 {
+	if b.place >= 0 || b.exports.Load() > 0 {
 		p.mu.Unlock()
 		return
 	}
@@ -236,6 +263,7 @@ func (p *pool) destroy(buffers []*buffer) {
 }
 
 func (p *pool) trim() {
+	p.recall()
 	p.mu.Lock()
 	evicted := p.evict(0)
 	p.classes[0], p.busiest = nil, p.used
@@ -246,21 +274,24 @@ func (p *pool) trim() {
 
 // close frees every buffer but those that are pinned, which go when they are unpinned.
 func (p *pool) close() {
+	p.recall()
 	p.mu.Lock()
 	live := slices.Clone(p.live)
 	p.mostPooled = 0
 	p.mu.Unlock()
 	p.trim()
 	for _, b := range live {
-		p.give(b)
+		p.unlist(b)
 	}
 }
 
 // read fills in the memory figures.
 func (p *pool) read(s *Stats, reset bool) {
+	p.recall()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	own := &p.stats
+	own.PoolHits += p.nearby.hits.Take()
 	s.BuffersLive, s.BytesLive, s.BytesPeak = int64(len(p.live)), own.BytesLive, own.BytesPeak
 	s.PoolHits, s.PoolMisses, s.PoolFrees, s.BytesPooled = own.PoolHits, own.PoolMisses, own.PoolFrees, own.BytesPooled
 	for _, list := range p.classes[1:] {

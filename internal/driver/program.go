@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/axle/axle/internal/plan"
 )
@@ -29,8 +30,9 @@ type program struct {
 // pass is a prepared selection of a plan's steps.
 type pass struct {
 	replay   Replay // nil if there is nothing to do
-	temps    []int  // the slots it needs beyond the inputs and outputs
+	temps    []int  // the slots it needs from the pool beyond the inputs and outputs
 	launches int64
+	long     bool   // a caller might want to cancel it
 	work     []Work // by step
 }
 
@@ -86,10 +88,38 @@ func (p *program) prepare(all []plan.Step, once bool) (pass, error) {
 		return result, nil
 	}
 	replay, err := p.device.backend.Prepare(steps, code, sizes)
-	if err == nil {
-		result.replay = replay
+	if err != nil {
+		return result, err
 	}
-	return result, err
+	e, ok := replay.(Estimator)
+	result.replay, result.long = replay, ok && e.Estimate() > longRun
+	p.offerTemps(&result)
+	return result, nil
+}
+
+const (
+	longRun = 200 * time.Millisecond
+	// mostProvided bounds the temporaries that a run may have from its backend, where no Stats count them.
+	mostProvided = 256 << 10
+)
+
+func (p *program) offerTemps(pass *pass) {
+	provider, ok := pass.replay.(Provider)
+	if !ok || p.device.pool.strict {
+		return
+	}
+	var kept, passing []int
+	bytes := 0
+	for _, slot := range pass.temps {
+		if s := p.slots[slot]; s.Kept || slot == p.control {
+			kept = append(kept, slot)
+		} else {
+			passing, bytes = append(passing, slot), bytes+s.Bytes
+		}
+	}
+	if bytes <= mostProvided && provider.Provide(passing) {
+		pass.temps = kept
+	}
 }
 
 func (p *program) Release() {

@@ -49,20 +49,18 @@ func (b *backlog) add(n *graph.Node) {
 
 // overdue reports whether n has so much pending behind it that it should be evaluated now: too many
 // nodes, or a claim on too much data that was uploaded while they were being added.
-func (d *Device) overdue(n *graph.Node) bool {
+func (v *visit) overdue(n *graph.Node) bool {
 	s := stateOf(n)
 	if s.trace != nil || s.data != nil || n.Op == graph.Broadcast {
 		return false
 	}
-	allowance := int64(mostNewInputs)
-	if d.Info.Memory > 0 {
-		allowance = min(allowance, d.Info.Memory/4)
-	}
-	hoarding := d.uploaded-s.uploaded > allowance
+	allowance := v.allowance()
+	uploaded := v.uploaded.Load()
+	hoarding := uploaded-s.uploaded > allowance
 	if !hoarding && (s.weight <= mostWeight || s.depth < s.lookAt) {
 		return false
 	}
-	s.weight, s.uploaded, s.lookAt = 0, d.uploaded, s.depth+lookEvery
+	s.weight, s.uploaded, s.lookAt = 0, uploaded, s.depth+lookEvery
 	var held, largest int64
 	graph.Walk([]*graph.Node{n}, evaluated, func(m *graph.Node, isLeaf bool) {
 		if isLeaf {
@@ -73,13 +71,21 @@ func (d *Device) overdue(n *graph.Node) bool {
 		}
 	})
 	if hoarding {
-		s.uploaded = max(s.uploaded, d.uploaded-min(held, allowance/2))
+		s.uploaded = max(s.uploaded, uploaded-min(held, allowance/2))
 	}
 	// A node far larger than its sources is probably about to be reduced, so wait for a smaller one.
 	if int64(n.Bytes()) > max(largest*mostGrowth, smallResult) && s.weight <= 2*mostWeight {
 		return false
 	}
 	return s.weight > mostWeight || hoarding && held > allowance
+}
+
+// allowance is the bytes of new inputs that a pending graph may hold on to.
+func (d *Device) allowance() int64 {
+	if d.Info.Memory > 0 {
+		return min(mostNewInputs, d.Info.Memory/4)
+	}
+	return mostNewInputs
 }
 
 func evaluated(n *graph.Node) bool { return stateOf(n).data != nil }

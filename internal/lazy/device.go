@@ -13,7 +13,7 @@ import (
 
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/lru"
+	"github.com/axle/axle/internal/percore"
 )
 
 // Device is a driver and the graph that is pending on it.
@@ -21,47 +21,53 @@ type Device struct {
 	driver driver.Device
 	Info   driver.Info
 
-	calls   atomic.Int64 // into the driver, with closedBit once Close has begun
+	calls   *percore.Gate // into the driver
 	drained chan struct{}
 	closing sync.Once
-	life    context.Context // ends once Close has begun
+	closed  atomic.Bool     // once Close has begun
+	life    context.Context // ends then too
 	end     context.CancelFunc
 
-	held      atomic.Int64 // bytes of all storage
 	collectAt atomic.Int64 // the value of held that calls for a collection
 	reclaimed atomic.Int64 // buffers that the collector has freed
 
-	// mu guards the rest, every Handle, and the inputs and state of every node. It is never held
-	// across a call into the driver or into another Device.
-	mu       sync.Mutex
-	programs *lru.Cache[string, *program]
-	doubts   []*doubt // not yet settled, oldest first
-	uploaded int64    // bytes, ever
-	garbage  []releaser
+	// These leave out slight buffers, so that small calls on different cores write to no common memory.
+	slight   int64        // bytes
+	held     atomic.Int64 // bytes of storage
+	uploaded atomic.Int64 // bytes, ever
+
+	_        percore.Padding
+	joining  sync.Mutex // see visit.join
+	programs programCache
+	doubts   doubtList
 }
-
-// releaser is something to give back once the lock is dropped.
-type releaser interface{ release() }
-
-const (
-	closedBit    = 1 << 62
-	mostPrograms = 512
-)
 
 // NewDevice takes over a driver.
 func NewDevice(drv driver.Device) *Device {
-	d := &Device{driver: drv, Info: drv.Info(), drained: make(chan struct{}, 1)}
+	drained := make(chan struct{})
+	d := &Device{driver: drv, Info: drv.Info(), calls: percore.NewGate(func() { close(drained) }), drained: drained}
 	d.life, d.end = context.WithCancel(context.Background())
-	d.programs = lru.New(mostPrograms, func(_ string, p *program) { d.dropProgram(p) })
+	d.slight = min(mostSlight, d.allowance()/(4*mostWeight))
+	d.programs.init()
 	d.collectAt.Store(nextCollection(&d.Info, 0))
 	return d
+}
+
+// mostSlight is so few bytes that a tensor's share of the Go heap is enough to bring the collector to it.
+const mostSlight = 4 << 10
+
+// tally adds bytes, which may be negative, to held or uploaded.
+func (d *Device) tally(total *atomic.Int64, bytes int64) {
+	if bytes > d.slight || -bytes > d.slight {
+		total.Add(bytes)
+	}
 }
 
 var errDeviceClosed = fault.New(fault.ErrClosed, "the device is closed")
 
 // Err is ErrClosed once the device is closed.
 func (d *Device) Err() error {
-	if d.calls.Load()&closedBit != 0 {
+	if d.closed.Load() {
 		return errDeviceClosed
 	}
 	return nil
@@ -69,20 +75,12 @@ func (d *Device) Err() error {
 
 // Use calls f with the driver, which stays open until it returns.
 func (d *Device) Use(f func(driver.Device) error) error {
-	defer d.leave()
-	if d.calls.Add(1)&closedBit != 0 {
+	door := d.calls.Enter()
+	if door == nil {
 		return errDeviceClosed
 	}
+	defer door.Leave()
 	return f(d.driver)
-}
-
-func (d *Device) leave() {
-	if d.calls.Add(-1) == closedBit {
-		select {
-		case d.drained <- struct{}{}:
-		default:
-		}
-	}
 }
 
 // untilClosed calls f with a context that also ends when Close begins, for work that Close could wait for forever.
@@ -99,30 +97,12 @@ func (d *Device) untilClosed(ctx context.Context, f func(context.Context) error)
 // Close waits for calls in flight and closes the driver. Later calls wait for that and return nil.
 func (d *Device) Close() (err error) {
 	d.closing.Do(func() {
-		busy := d.calls.Or(closedBit) != 0
-		if d.end(); busy {
-			<-d.drained
-		}
+		d.closed.Store(true)
+		d.calls.Close()
+		d.end()
+		<-d.drained
 		err = d.driver.Close()
-		d.mu.Lock()
-		d.programs.Clear()
-		d.doubts = nil
-		d.unlock()
+		d.programs.clear()
 	})
 	return err
-}
-
-// unlock drops the lock, and then gives back what was let go of under it.
-func (d *Device) unlock() {
-	if len(d.garbage) == 0 {
-		d.mu.Unlock()
-		return
-	}
-	garbage := append(make([]releaser, 0, 16), d.garbage...)
-	clear(d.garbage)
-	d.garbage = d.garbage[:0]
-	d.mu.Unlock()
-	for _, g := range garbage {
-		g.release()
-	}
 }

@@ -1,22 +1,34 @@
 package lazy
 
 import (
-	"math/big"
 	"slices"
+	"sync/atomic"
 
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/spin"
 )
 
 // An index is checked on the device, which leaves the answer in a flag. Waiting for every flag would
 // stall the queue, so a value carries a doubt instead, and the flags ride along with the next read.
 
-// doubt is the checks that a value depends on. Once settled it has only err.
+// doubt is the checks that a value depends on. Once settled it has only its verdict.
 type doubt struct {
+	verdict atomic.Pointer[error] // nil until it is settled
+
+	// These are guarded by the list's lock.
 	checks  []check
 	parents []*doubt
-	settled bool
-	err     error
+	readers int // downloads that are fetching its flags
+}
+
+var innocent error
+
+// doubtList is the doubts of a device that are not yet settled. Its lock may be taken under an island's.
+type doubtList struct {
+	count atomic.Int64
+	mu    spin.Mutex
+	all   []*doubt // oldest first
 }
 
 type check struct {
@@ -33,135 +45,135 @@ type IndexError struct{ *graph.Site }
 func (e *IndexError) Error() string { return e.Problem }
 func (e *IndexError) Unwrap() error { return fault.ErrIndex }
 
-// lineage says what each output of a graph depends on. Outputs that agree form a class.
-type lineage struct {
-	flags   []int // for each Checked node, as from graph.Lower
-	class   []int
-	classes []ancestry
-}
-
-type ancestry struct{ params, checks []int }
-
-func sitesOf(g *graph.Graph) (sites []*graph.Site) {
-	for _, n := range g.Nodes {
-		if n.Op == graph.Checked {
-			sites = append(sites, n.Site)
-		}
-	}
-	return sites
-}
-
-func trace(g *graph.Graph, flags []int) lineage {
-	sets := make(map[*graph.Node]*big.Int, len(g.Nodes))
-	checks := 0
-	for _, n := range g.Nodes {
-		set := new(big.Int)
-		for _, in := range n.In {
-			set.Or(set, sets[in])
-		}
-		switch n.Op {
-		case graph.Param:
-			set.SetBit(set, n.Index, 1)
-		case graph.Checked:
-			if flags[checks] >= 0 {
-				set.SetBit(set, len(g.Params)+checks, 1)
-			}
-			checks++
-		}
-		sets[n] = set
-	}
-
-	l := lineage{flags: flags}
-	known := make(map[string]int)
-	for _, n := range g.Outputs {
-		key := string(sets[n].Bytes())
-		if _, ok := known[key]; !ok {
-			var a ancestry
-			for bit := range sets[n].BitLen() {
-				switch {
-				case sets[n].Bit(bit) == 0:
-				case bit < len(g.Params):
-					a.params = append(a.params, bit)
-				default:
-					a.checks = append(a.checks, bit-len(g.Params))
-				}
-			}
-			known[key], l.classes = len(l.classes), append(l.classes, a)
-		}
-		l.class = append(l.class, known[key])
-	}
-	return l
-}
-
 func doubtful(n *graph.Node) bool {
 	doubt := stateOf(n).doubt
-	return doubt != nil && (!doubt.settled || doubt.err != nil)
+	return doubt != nil && doubt.verdict.Load() != &innocent
 }
 
-// doubtsBehind returns the unsettled doubts that nodes depend on, oldest first.
-func (d *Device) doubtsBehind(nodes []*graph.Node) []*doubt {
-	behind := make(map[*doubt]bool)
-	for _, n := range nodes {
-		behind[stateOf(n).doubt] = true
+// behind returns the unsettled doubts that nodes depend on, oldest first.
+// With strays, it adds those that no other read is fetching.
+func (l *doubtList) behind(nodes []*graph.Node, strays bool) (list []*doubt) {
+	if l.count.Load() == 0 {
+		return nil
 	}
-	for _, doubt := range slices.Backward(d.doubts) {
-		for _, parent := range doubt.parents {
-			behind[parent] = behind[parent] || behind[doubt]
+	wanted := make(map[*doubt]bool)
+	for _, n := range nodes {
+		wanted[stateOf(n).doubt] = true
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, doubt := range slices.Backward(l.all) {
+		if strays && doubt.readers == 0 || wanted[doubt] {
+			list = append(list, doubt)
+			for _, parent := range doubt.parents {
+				wanted[parent] = true
+			}
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(d.doubts), func(doubt *doubt) bool { return !behind[doubt] })
+	slices.Reverse(list)
+	return list
 }
 
 // raiseDoubts returns the doubt of each class of a launch's outputs, or nil if there are none.
 // It takes over the references to the flags.
-func (d *Device) raiseDoubts(l *lineage, sites []*graph.Site, in []*graph.Node, flags []*storage) []*doubt {
+func (v *visit) raiseDoubts(l *lineage, sites []*graph.Site, in []*graph.Node, flags []*storage) []*doubt {
 	if len(flags) == 0 && !slices.ContainsFunc(in, doubtful) {
 		return nil
 	}
 	doubts := make([]*doubt, len(l.classes))
 	for i, a := range l.classes {
-		raised := new(doubt)
+		var parents []*doubt
 		for _, p := range a.params {
-			if parent := stateOf(in[p]).doubt; doubtful(in[p]) && !slices.Contains(raised.parents, parent) {
-				raised.parents = append(raised.parents, parent)
+			if p < len(in) && doubtful(in[p]) && !slices.Contains(parents, stateOf(in[p]).doubt) {
+				parents = append(parents, stateOf(in[p]).doubt)
 			}
 		}
-		for _, c := range a.checks {
-			flag := flags[l.flags[c]]
-			flag.refs++
-			raised.checks = append(raised.checks, check{flag, sites[c]})
-		}
 		switch {
-		case len(raised.checks) > 0 || len(raised.parents) > 1:
-			doubts[i], d.doubts = raised, append(d.doubts, raised)
-		case len(raised.parents) == 1:
-			doubts[i] = raised.parents[0]
+		case len(a.checks) > 0 || len(parents) > 1:
+			doubts[i] = &doubt{parents: parents}
+			for _, c := range a.checks {
+				flag := flags[l.flags[c]]
+				flag.refs.Add(1)
+				doubts[i].checks = append(doubts[i].checks, check{flag, sites[c]})
+			}
+			v.doubts.add(doubts[i])
+		case len(parents) == 1:
+			doubts[i] = parents[0]
 		}
 	}
 	for _, flag := range flags {
-		d.dropStorage(flag)
+		v.dropStorage(flag)
 	}
 	return doubts
 }
 
-// settleDoubts decides the given doubts, oldest first, from their flags' values.
-func (d *Device) settleDoubts(doubts []*doubt, raised func(*storage) bool) {
-	for _, doubt := range doubts {
-		if doubt.settled {
-			continue
-		}
-		for _, parent := range doubt.parents {
-			if doubt.err == nil {
-				doubt.err = parent.err
-			}
-		}
-		for _, c := range doubt.checks {
-			if doubt.err == nil && raised(c.flag) {
-				doubt.err = &IndexError{c.site}
-			}
-			d.dropStorage(c.flag)
-		}
-		doubt.checks, doubt.parents, doubt.settled = nil, nil, true
+func (l *doubtList) add(d *doubt) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.all = append(l.all, d)
+	l.count.Add(1)
+}
+
+// hearing is the fetching of some doubts' flags.
+type hearing struct {
+	doubts []*doubt         // oldest first
+	flags  map[*storage]int // the place of each in values
+	values []byte
+}
+
+// beginHearing keeps the flags until endHearing.
+func (l *doubtList) beginHearing(doubts []*doubt) hearing {
+	if len(doubts) == 0 {
+		return hearing{}
 	}
-	d.doubts = slices.DeleteFunc(d.doubts, func(doubt *doubt) bool { return doubt.settled })
+	flags := make(map[*storage]int)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, doubt := range doubts {
+		doubt.readers++
+		for _, c := range doubt.checks {
+			if _, known := flags[c.flag]; !known {
+				c.flag.refs.Add(1)
+				flags[c.flag] = len(flags)
+			}
+		}
+	}
+	return hearing{doubts, flags, make([]byte, len(flags))}
+}
+
+// endHearing settles the doubts if the values were fetched.
+func (v *visit) endHearing(h hearing, fetched bool) {
+	if len(h.doubts) == 0 {
+		return
+	}
+	l := &v.doubts
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, doubt := range h.doubts {
+		if doubt.readers--; fetched && doubt.verdict.Load() == nil {
+			v.decide(doubt, h)
+		}
+	}
+	for flag := range h.flags {
+		v.dropStorage(flag)
+	}
+	l.all = slices.DeleteFunc(l.all, func(doubt *doubt) bool { return doubt.verdict.Load() != nil })
+	l.count.Store(int64(len(l.all)))
+}
+
+func (v *visit) decide(doubt *doubt, h hearing) {
+	verdict := &innocent
+	for _, parent := range doubt.parents {
+		if verdict == &innocent {
+			verdict = parent.verdict.Load()
+		}
+	}
+	for _, c := range doubt.checks {
+		if verdict == &innocent && h.values[h.flags[c.flag]] != 0 {
+			verdict = new(error(&IndexError{c.site}))
+		}
+		v.dropStorage(c.flag)
+	}
+	doubt.checks, doubt.parents = nil, nil
+	doubt.verdict.Store(verdict)
 }

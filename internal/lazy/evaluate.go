@@ -13,52 +13,38 @@ type job struct {
 	done chan struct{} // made by the first to wait
 }
 
-// await drops the lock until j is over.
-func (d *Device) await(ctx context.Context, j *job) error {
+// over returns a channel that is closed when j is.
+func (j *job) over() <-chan struct{} {
 	if j.done == nil {
 		j.done = make(chan struct{})
 	}
-	done := j.done
-	d.unlock()
-	defer d.mu.Lock()
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return j.done
 }
 
 // claim marks nodes as being evaluated, and keeps them and their inputs until the job is finished.
-func (d *Device) claim(j *job, nodes, inputs []*graph.Node) {
+func (v *visit) claim(j *job, nodes, inputs []*graph.Node) {
 	for _, n := range nodes {
-		d.retain(n).busy = j
+		v.retain(n).busy = j
 	}
 	for _, n := range inputs {
-		d.retain(n)
+		v.retain(n)
 	}
 }
 
-func (d *Device) finish(j *job, nodes, inputs []*graph.Node) {
+func (v *visit) finish(j *job, nodes, inputs []*graph.Node) {
 	for _, n := range nodes {
 		stateOf(n).busy = nil
 	}
-	d.releaseAll(nodes)
-	d.releaseAll(inputs)
+	v.releaseAll(nodes)
+	v.releaseAll(inputs)
 	if j.done != nil {
 		close(j.done)
 	}
 }
 
-// evaluate starts the work that gives each target, which the caller refers to, its storage.
-func (d *Device) evaluate(ctx context.Context, targets []*graph.Node) error {
-	d.mu.Lock()
-	defer d.unlock()
-	return d.advance(ctx, targets)
-}
-
-// advance is evaluate under the lock, which it drops whenever it waits or calls the driver.
-func (d *Device) advance(ctx context.Context, targets []*graph.Node) error {
+// advance starts the work that gives each target, which the caller refers to, its storage.
+// It drops the lock whenever it waits or calls the driver.
+func (v *visit) advance(ctx context.Context, targets []*graph.Node) error {
 	for {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -66,10 +52,10 @@ func (d *Device) advance(ctx context.Context, targets []*graph.Node) error {
 		var fused []*graph.Node
 		stale := false // the lock has been dropped since fused was begun
 		for _, n := range targets {
-			switch n = d.throughReshapes(n); {
+			switch n = v.throughReshapes(n); {
 			case evaluated(n):
 			case standsAlone(n):
-				if err := d.advanceAlone(ctx, n); err != nil {
+				if err := v.advanceAlone(ctx, n); err != nil {
 					return err
 				}
 				stale = true
@@ -83,24 +69,24 @@ func (d *Device) advance(ctx context.Context, targets []*graph.Node) error {
 		if fused == nil {
 			return nil
 		}
-		if err := d.advanceRegion(ctx, fused); err != nil {
+		if err := v.advanceRegion(ctx, fused); err != nil {
 			return err
 		}
 	}
 }
 
 // throughReshapes returns the node whose storage n will share, and shares it if it is there.
-func (d *Device) throughReshapes(n *graph.Node) *graph.Node {
+func (v *visit) throughReshapes(n *graph.Node) *graph.Node {
 	if s := stateOf(n); s.data != nil || s.busy != nil || n.Op != graph.Reshape && n.Op != graph.StopGrad {
 		return n
 	}
-	base := d.throughReshapes(n.In[0])
+	base := v.throughReshapes(n.In[0])
 	if !evaluated(base) {
 		return base
 	}
 	of := stateOf(base)
-	of.data.refs++
-	d.settle(n, of.data, of.doubt)
+	of.data.refs.Add(1)
+	v.settle(n, of.data, of.doubt)
 	return n
 }
 
@@ -110,50 +96,55 @@ func standsAlone(n *graph.Node) bool {
 }
 
 // advanceAlone takes a step toward the value of a node that stands alone.
-func (d *Device) advanceAlone(ctx context.Context, n *graph.Node) error {
-	s := d.retain(n)
-	defer d.release(n)
+func (v *visit) advanceAlone(ctx context.Context, n *graph.Node) error {
+	s := v.retain(n)
+	defer v.release(n)
 	switch {
 	case s.busy != nil:
-		return d.await(ctx, s.busy)
+		return v.await(ctx, s.busy.over())
 	case n.Op == graph.Data:
-		return d.bringIn(ctx, n)
+		return v.bringIn(ctx, n)
 	}
 	call := n.In[0]
 	if busy := stateOf(call).busy; busy != nil {
-		return d.await(ctx, busy)
+		return v.await(ctx, busy.over())
 	}
 	if slices.ContainsFunc(call.In, func(in *graph.Node) bool { return !evaluated(in) }) {
 		// Another goroutine may run the call meanwhile, and let go of its inputs.
 		in := call.In
-		d.claim(nil, nil, in)
-		defer d.releaseAll(in)
-		return d.advance(ctx, in)
+		v.claim(nil, nil, in)
+		defer v.releaseAll(in)
+		return v.advance(ctx, in)
 	}
-	return d.runCall(ctx, call)
+	return v.runCall(ctx, call)
 }
 
-func (d *Device) runCall(ctx context.Context, call *graph.Node) error {
-	s := stateOf(call)
-	f, in, results := s.function, call.In, s.results
-	var spare []bool
-	for i, n := range in[:len(in)-len(f.captured)] {
-		if of := stateOf(n); of.refs == 1 && of.data.refs == 1 {
-			if spare == nil {
-				spare = make([]bool, len(in))
+func (v *visit) runCall(ctx context.Context, call *graph.Node) error {
+	s, work := stateOf(call), newFrame()
+	defer work.free()
+	f := s.function
+	l := launch{sites: f.sites, in: call.In, results: s.results}
+	if len(l.in) < len(f.Graph.Params) {
+		l.constants = *f.constants.Load()
+	}
+	for i, n := range l.in[:len(f.Graph.Params)-len(f.captured)] {
+		if of := stateOf(n); of.refs == 1 && of.data.refs.Load() == 1 {
+			if l.spare == nil {
+				work.spare = append(work.spare, make([]bool, len(f.Graph.Params))...)
+				l.spare = work.spare
 			}
-			spare[i] = true
+			l.spare[i] = true
 		}
 	}
-	j, claimed := new(job), []*graph.Node{call}
-	d.claim(j, claimed, nil)
-	defer d.finish(j, claimed, nil)
-	p, err := d.programOf(ctx, f)
+	claimed := []*graph.Node{call}
+	v.claim(&work.job, claimed, nil)
+	defer v.finish(&work.job, claimed, nil)
+	p, err := v.programOf(ctx, f)
 	if err != nil {
 		return err
 	}
-	if err = d.launch(ctx, p, f.sites, in, spare, results); err == nil {
-		d.detach(call)
+	if err = v.launch(ctx, p, &l, work); err == nil {
+		v.detach(call)
 	}
 	return err
 }

@@ -2,20 +2,26 @@ package lazy
 
 import (
 	"context"
+	"slices"
 
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/percore"
 )
 
 // Handle is one counted reference to a node. The zero Handle is closed.
-type Handle struct{ node *graph.Node }
+type Handle struct {
+	node   *graph.Node
+	island *island // never changes once it is set
+}
 
 // state is what a graph.Node needs to be lazy. A node has one from the first time that it is referred to,
 // and from then until it is evaluated or let go of, it refers to its inputs.
 type state struct {
 	refs  int
 	trace *Trace // the innermost that it depends on, if any
+	home  home   // nil for most
 
 	data  *storage // once evaluated
 	doubt *doubt
@@ -23,6 +29,7 @@ type state struct {
 
 	source   source        // of a Data node that is not on the device yet
 	function *Function     // of a Call
+	door     *percore.Door // by which that is using its function
 	results  []*graph.Node // of a Call, or of another node that has several
 
 	computed bool // inside some other node's evaluation, and not stored
@@ -34,21 +41,21 @@ func stateOf(n *graph.Node) *state {
 	return s
 }
 
-func (d *Device) retain(n *graph.Node) *state {
+func (v *visit) retain(n *graph.Node) *state {
 	s := stateOf(n)
 	if s == nil {
 		s = new(state)
-		d.adopt(n, s)
+		v.adopt(n, s)
 	}
 	s.refs++
 	return s
 }
 
-func (d *Device) adopt(n *graph.Node, s *state) {
+func (v *visit) adopt(n *graph.Node, s *state) {
 	n.State = s
-	s.begin(d.uploaded)
+	s.begin(v.uploaded.Load())
 	for _, in := range n.In {
-		of := d.retain(in)
+		of := v.retain(in)
 		if of.trace != nil && (s.trace == nil || of.trace.id > s.trace.id) {
 			s.trace = of.trace
 		}
@@ -66,48 +73,48 @@ func (d *Device) adopt(n *graph.Node, s *state) {
 	}
 }
 
-func (d *Device) release(n *graph.Node) {
+func (v *visit) release(n *graph.Node) {
 	s := stateOf(n)
 	if s.refs--; s.refs > 0 {
 		return
 	}
 	if s.data != nil {
-		d.dropStorage(s.data)
+		v.dropStorage(s.data)
 		s.data = nil
 	}
-	d.detach(n)
+	v.detach(n)
 }
 
-func (d *Device) releaseAll(nodes []*graph.Node) {
+func (v *visit) releaseAll(nodes []*graph.Node) {
 	for _, n := range nodes {
-		d.release(n)
+		v.release(n)
 	}
 }
 
 // detach lets go of all that n would be computed from.
-func (d *Device) detach(n *graph.Node) {
+func (v *visit) detach(n *graph.Node) {
 	s, in := stateOf(n), n.In
 	n.In, s.results = nil, nil
-	d.releaseAll(in)
+	v.releaseAll(in)
 	if s.source != nil {
-		d.garbage = append(d.garbage, s.source)
+		v.garbage = append(v.garbage, s.source)
 		s.source = nil
 	}
 	if s.function != nil {
-		d.dropFunction(s.function)
-		s.function = nil
+		v.garbage = append(v.garbage, exit{s.door})
+		s.function, s.door = nil, nil
 	}
 }
 
 // settle makes data, whose reference it takes over, the value of n.
-func (d *Device) settle(n *graph.Node, data *storage, doubt *doubt) {
+func (v *visit) settle(n *graph.Node, data *storage, doubt *doubt) {
 	s := stateOf(n)
 	if s == nil || s.refs == 0 || s.data != nil {
-		d.dropStorage(data)
+		v.dropStorage(data)
 		return
 	}
 	s.data, s.doubt = data, doubt
-	d.detach(n)
+	v.detach(n)
 }
 
 var (
@@ -129,61 +136,74 @@ func (d *Device) usable(h *Handle) error {
 
 // Check reports why h can no longer be used, and whether it is a placeholder.
 func (d *Device) Check(h *Handle) (traced bool, err error) {
-	d.mu.Lock()
-	defer d.unlock()
+	defer d.visit(h).leave()
 	if err := d.usable(h); err != nil {
 		return false, err
 	}
-	return stateOf(h.node).trace != nil, nil
+	return isTraced(h.node), nil
 }
 
 // Drop closes h. It may be closed already.
 func (d *Device) Drop(h *Handle) {
-	d.mu.Lock()
+	v := d.visit(h)
+	defer v.leave()
 	if n := h.node; n != nil {
+		s, settled := stateOf(n), evaluated(n)
 		h.node = nil
-		d.release(n)
+		if v.release(n); settled && s.refs == 0 && s.home != nil {
+			s.home.recycle()
+		}
 	}
-	d.unlock()
 }
 
-func (d *Device) nodesOf(handles []*Handle) ([]*graph.Node, error) {
-	nodes := make([]*graph.Node, len(handles))
-	for i, h := range handles {
-		if err := d.usable(h); err != nil {
-			return nil, err
+// nodesOf appends the nodes of handles to a list.
+func (v *visit) nodesOf(nodes []*graph.Node, handles []*Handle) ([]*graph.Node, error) {
+	nodes = slices.Grow(nodes, len(handles))
+	for _, h := range handles {
+		if err := v.usable(h); err != nil {
+			return nodes, err
 		}
-		nodes[i] = h.node
+		nodes = append(nodes, h.node)
 	}
-	return nodes, d.Err()
+	return nodes, v.Err()
 }
 
 // Build points the new handles out at the nodes that f makes of those of in.
-// f runs under the device's lock, and may use only the constructors of package graph.
+// f runs under a lock, and may use only the constructors of package graph.
 func (d *Device) Build(in, out []*Handle, f func(in []*graph.Node) ([]*graph.Node, error)) error {
-	d.mu.Lock()
-	nodes, err := d.nodesOf(in)
+	v := d.visit(in...)
+	defer v.leave()
+	return v.build(in, out, f)
+}
+
+func (v *visit) build(in, out []*Handle, f func([]*graph.Node) ([]*graph.Node, error)) (err error) {
+	defer fault.ReportBug(&err, "building a graph")
+	nodes, err := v.nodesOf(nil, in)
 	if err == nil {
 		nodes, err = f(nodes)
 	}
 	if err != nil {
-		d.unlock()
 		return err
 	}
 	var overdue []*graph.Node
 	for i, n := range nodes {
-		d.retain(n)
-		out[i].node = n
-		if d.overdue(n) {
+		v.retain(n)
+		*out[i] = Handle{n, v.island}
+		if v.overdue(n) {
 			overdue = append(overdue, n)
 		}
 	}
-	d.unlock()
 	if overdue != nil {
-		// If this fails the nodes stay pending, and reading them reports why.
-		_ = d.evaluate(context.Background(), overdue)
+		v.catchUp(overdue)
 	}
 	return nil
+}
+
+// catchUp evaluates nodes that nobody has asked for. If that fails they stay pending, and reading them reports why.
+func (v *visit) catchUp(nodes []*graph.Node) {
+	var err error
+	defer fault.ReportBug(&err, "evaluating")
+	_ = v.advance(context.Background(), nodes)
 }
 
 // Type returns the type of a new handle that no other goroutine has yet.

@@ -4,16 +4,19 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/lru"
 )
 
 // program is a graph that is compiled, or being compiled.
 type program struct {
 	device *Device
-	refs   int
+	refs   atomic.Int64
 	ready  chan struct{} // closed once the rest is set
 
 	compiled driver.Program
@@ -26,16 +29,15 @@ type program struct {
 
 // compile starts on a program, with one reference for the caller. The work goes on if that caller is cancelled.
 func (d *Device) compile(g *graph.Graph) *program {
-	p := &program{device: d, refs: 2, ready: make(chan struct{})}
+	p := &program{device: d, ready: make(chan struct{})}
+	p.refs.Store(2)
 	go func() {
 		p.err = p.build(g)
 		if compiled := p.compiled; p.err == nil {
 			p.cleanup = runtime.AddCleanup(p, func(d *Device) { d.releaseCompiled(compiled) }, d)
 		}
-		d.mu.Lock() // first, or the caller could close everything and find the program's memory still held
+		p.release() // first, or the caller could close everything and find the program's memory still held
 		close(p.ready)
-		d.dropProgram(p)
-		d.unlock()
 	}()
 	return p
 }
@@ -60,14 +62,9 @@ func mayNeverEnd(g *graph.Graph) bool {
 	})
 }
 
-func (d *Device) dropProgram(p *program) {
-	if p.refs--; p.refs == 0 {
-		d.garbage = append(d.garbage, p)
-	}
-}
-
+// release drops a reference.
 func (p *program) release() {
-	if p.err == nil {
+	if p.refs.Add(-1) == 0 && p.err == nil {
 		p.cleanup.Stop()
 		p.device.releaseCompiled(p.compiled)
 	}
@@ -91,104 +88,79 @@ func (p *program) failed() bool {
 }
 
 // awaitProgram drops the lock until p is compiled.
-func (d *Device) awaitProgram(ctx context.Context, p *program) error {
+func (v *visit) awaitProgram(ctx context.Context, p *program) error {
 	select {
 	case <-p.ready:
-		return p.err
 	default:
+		if err := v.await(ctx, p.ready); err != nil {
+			return err
+		}
 	}
-	d.unlock()
-	defer d.mu.Lock()
-	select {
-	case <-p.ready:
-		return p.err
-	case <-ctx.Done():
-		return ctx.Err()
+	return p.err
+}
+
+const mostPrograms = 512
+
+// programCache holds the programs of regions, by their graphs' keys.
+type programCache struct {
+	mu      sync.Mutex
+	entries *lru.Cache[string, *program]
+	evicted []*program // to release once mu is unlocked
+}
+
+func (c *programCache) init() {
+	c.entries = lru.New(mostPrograms, func(_ string, p *program) { c.evicted = append(c.evicted, p) })
+}
+
+func (c *programCache) unlock() {
+	evicted := c.evicted
+	c.evicted = nil
+	c.mu.Unlock()
+	for _, p := range evicted {
+		p.release()
 	}
 }
 
-// programFor returns g compiled, from the device's cache if it can, with a reference for the caller.
-func (d *Device) programFor(ctx context.Context, g *graph.Graph) (*program, error) {
-	d.unlock()
+// get returns g's program, with a reference for the caller.
+func (c *programCache) get(d *Device, g *graph.Graph) *program {
 	key := g.Key()
-	d.mu.Lock()
-	p, ok := d.programs.Get(key)
+	c.mu.Lock()
+	defer c.unlock()
+	p, ok := c.entries.Get(key)
 	if !ok || p.failed() {
 		p = d.compile(g)
-		d.programs.Put(key, p)
+		c.entries.Put(key, p)
 	}
-	p.refs++
-	if err := d.awaitProgram(ctx, p); err != nil {
-		d.dropProgram(p)
+	p.refs.Add(1)
+	return p
+}
+
+func (c *programCache) clear() {
+	c.mu.Lock()
+	defer c.unlock()
+	c.entries.Clear()
+}
+
+// programFor returns g compiled, from the device's cache if it can, with a reference for the caller.
+func (v *visit) programFor(ctx context.Context, g *graph.Graph) (p *program, err error) {
+	_ = v.unlocked(func() error { p = v.programs.get(v.Device, g); return nil })
+	if err := v.awaitProgram(ctx, p); err != nil {
+		v.garbage = append(v.garbage, p)
 		return nil, err
 	}
 	return p, nil
 }
 
 // programOf returns f compiled. It lives as long as f, since it may hold work done on f's constants.
-func (d *Device) programOf(ctx context.Context, f *Function) (*program, error) {
-	if f.program != nil && f.program.failed() {
-		d.dropProgram(f.program)
-		f.program = nil
-	}
-	if f.program == nil {
-		f.program = d.compile(f.compiled)
-	}
-	p := f.program
-	return p, d.awaitProgram(ctx, p)
-}
-
-// launch runs p on evaluated inputs and settles results, dropping the lock meanwhile.
-func (d *Device) launch(ctx context.Context, p *program, sites []*graph.Site, in []*graph.Node, spare []bool, results []*graph.Node) error {
-	buffers := make([]driver.Buffer, len(in)+len(p.outputs))
-	inputs, outputs := buffers[:len(in):len(in)], buffers[len(in):]
-	for i, n := range in {
-		inputs[i] = stateOf(n).data.buffer
-	}
-	d.unlock()
-	run := func(ctx context.Context) error {
-		return d.Allocating(func(drv driver.Device) error { return drv.Launch(ctx, p.compiled, inputs, spare, outputs) })
-	}
-	var err error
-	if p.endless {
-		err = d.untilClosed(ctx, run)
-	} else {
-		err = run(ctx)
-	}
-	d.mu.Lock()
-	if err != nil {
-		return err
-	}
-
-	var donors map[driver.Buffer]*storage
-	for i, given := range spare {
-		if given {
-			if donors == nil {
-				donors = make(map[driver.Buffer]*storage)
-			}
-			donors[inputs[i]] = stateOf(in[i]).data
+func (v *visit) programOf(ctx context.Context, f *Function) (*program, error) {
+	p := f.program.Load()
+	if p == nil || p.failed() { // and then it holds nothing
+		f.compiling.Lock()
+		if f.program.Load() == p {
+			f.program.Store(v.compile(f.compiled))
 		}
+		p = f.program.Load()
+		f.compiling.Unlock()
 	}
-	stored := make([]*storage, 0, 4)
-	for i, b := range outputs {
-		s := donors[b]
-		if s != nil {
-			s.refs++
-		} else {
-			s = d.newStorage(b, p.outputs[i])
-		}
-		stored = append(stored, s)
-	}
-	doubts := d.raiseDoubts(&p.lineage, sites, in, stored[len(results):])
-	for i, n := range results {
-		var doubt *doubt
-		if doubts != nil {
-			doubt = doubts[p.class[i]]
-		}
-		d.settle(n, stored[i], doubt)
-	}
-	if len(d.doubts) > mostDoubts {
-		_ = d.download(ctx, slices.Clone(d.doubts), nil) // on failure they stay, and the next read reports it
-	}
-	return nil
+	return p, v.awaitProgram(ctx, p)
 }

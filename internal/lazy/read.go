@@ -5,32 +5,37 @@ import (
 	"slices"
 
 	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/graph"
 )
 
 // withNodes evaluates the handles together, and calls f under the lock while it still refers to their nodes.
-func (d *Device) withNodes(ctx context.Context, handles []*Handle, f func(nodes []*graph.Node) error) error {
-	d.mu.Lock()
-	defer d.unlock()
-	nodes, err := d.nodesOf(handles)
-	if err != nil {
+func (d *Device) withNodes(ctx context.Context, handles []*Handle, work *frame, f func(*visit) error) (err error) {
+	defer fault.ReportBug(&err, "evaluating")
+	v := d.visit(handles...)
+	defer v.leave()
+	if work.nodes, err = v.nodesOf(work.nodes, handles); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(nodes, func(n *graph.Node) bool { return stateOf(n).trace != nil }) {
+	if slices.ContainsFunc(work.nodes, isTraced) {
 		return errTraced
 	}
-	d.claim(nil, nil, nodes)
-	defer d.releaseAll(nodes)
-	if err := d.advance(ctx, nodes); err != nil {
+	v.claim(nil, nil, work.nodes)
+	defer v.releaseAll(work.nodes)
+	if err := v.advance(ctx, work.nodes); err != nil {
 		return err
 	}
-	return f(nodes)
+	for _, n := range work.nodes {
+		work.buffers = append(work.buffers, stateOf(n).data.buffer)
+	}
+	return f(v)
 }
 
+// verdict is for nodes whose doubts are settled.
 func verdict(nodes []*graph.Node) error {
 	for _, n := range nodes {
-		if doubt := stateOf(n).doubt; doubt != nil && doubt.err != nil {
-			return doubt.err
+		if doubtful(n) {
+			return *stateOf(n).doubt.verdict.Load()
 		}
 	}
 	return nil
@@ -39,21 +44,16 @@ func verdict(nodes []*graph.Node) error {
 // Read evaluates the handles together and copies from them, with one wait. It calls place for each
 // only then, so that a tensor too large for the device fails before room is made for it on the host.
 func (d *Device) Read(ctx context.Context, handles []*Handle, place func(i int) (offset int, dst []byte)) error {
-	return d.withNodes(ctx, handles, func(nodes []*graph.Node) error {
-		reads := make([]driver.Read, len(nodes))
-		for i, n := range nodes {
-			reads[i].Src = stateOf(n).data.buffer
-		}
-		err := d.downloadFor(ctx, nodes, func() []driver.Read {
-			for i := range reads {
-				reads[i].Offset, reads[i].Dst = place(i)
+	work := newFrame()
+	defer work.free()
+	return d.withNodes(ctx, handles, work, func(v *visit) error {
+		return v.downloadFor(ctx, work, func() {
+			work.reads = emptied(work.reads)
+			for i, b := range work.buffers {
+				offset, dst := place(i)
+				work.reads = append(work.reads, driver.Read{Src: b, Offset: offset, Dst: dst})
 			}
-			return reads
 		})
-		if err != nil {
-			return err
-		}
-		return verdict(nodes)
 	})
 }
 
@@ -65,64 +65,46 @@ func (d *Device) Wait(ctx context.Context, handles []*Handle) error {
 // WithBuffers evaluates the handles together and calls f with their buffers, which stay valid and
 // unchanged until it returns. Their indices have been checked, but their work may still be queued.
 func (d *Device) WithBuffers(ctx context.Context, handles []*Handle, f func(driver.Device, []driver.Buffer) error) error {
-	return d.withNodes(ctx, handles, func(nodes []*graph.Node) error {
-		if slices.ContainsFunc(nodes, doubtful) {
-			if err := d.downloadFor(ctx, nodes, nil); err != nil {
+	work := newFrame()
+	defer work.free()
+	return d.withNodes(ctx, handles, work, func(v *visit) error {
+		if slices.ContainsFunc(work.nodes, doubtful) {
+			if err := v.downloadFor(ctx, work, func() { work.reads = emptied(work.reads) }); err != nil {
 				return err
 			}
 		}
-		if err := verdict(nodes); err != nil {
-			return err
-		}
-		buffers := make([]driver.Buffer, len(nodes))
-		for i, n := range nodes {
-			buffers[i] = stateOf(n).data.buffer
-		}
-		d.unlock()
-		defer d.mu.Lock()
-		return d.Use(func(drv driver.Device) error { return f(drv, buffers) })
+		return v.unlocked(func() error {
+			return d.Use(func(drv driver.Device) error { return f(drv, work.buffers) })
+		})
 	})
 }
 
-// downloadFor is download with all unsettled doubts. If that fails, the cause may be the flag
-// of some other value whose work has failed, so it tries again with those of nodes alone.
-func (d *Device) downloadFor(ctx context.Context, nodes []*graph.Node, prepare func() []driver.Read) error {
-	all := slices.Clone(d.doubts)
-	err := d.download(ctx, all, prepare)
-	if err == nil || len(all) == 0 || ctx.Err() != nil {
+// downloadFor is download with the doubts of work.nodes, whose verdict it returns, and with any strays. If that fails,
+// the cause may be the flag of some other value whose work has failed, so it tries again without them.
+func (v *visit) downloadFor(ctx context.Context, work *frame, prepare func()) error {
+	all := v.doubts.behind(work.nodes, true)
+	err := v.download(ctx, all, work, prepare)
+	if err != nil && len(all) > 0 && ctx.Err() == nil {
+		err = v.download(ctx, v.doubts.behind(work.nodes, false), work, prepare)
+	}
+	if err != nil {
 		return err
 	}
-	return d.download(ctx, d.doubtsBehind(nodes), prepare)
+	return verdict(work.nodes)
 }
 
-// download drops the lock to make the reads that prepare, if not nil, returns.
+// download drops the lock to make the reads that prepare puts in work.reads.
 // It fetches the flags of the given doubts along with them, and settles those.
-func (d *Device) download(ctx context.Context, doubts []*doubt, prepare func() []driver.Read) error {
-	var flags map[*storage][]byte
-	var reads []driver.Read
-	for _, doubt := range doubts {
-		for _, c := range doubt.checks {
-			if flags == nil {
-				flags = make(map[*storage][]byte)
-			}
-			if flags[c.flag] == nil {
-				c.flag.refs++
-				flags[c.flag] = make([]byte, 1)
-				reads = append(reads, driver.Read{Src: c.flag.buffer, Dst: flags[c.flag]})
-			}
+func (v *visit) download(ctx context.Context, doubts []*doubt, work *frame, prepare func()) error {
+	h, fetched := v.doubts.beginHearing(doubts), false
+	defer func() { v.endHearing(h, fetched) }()
+	err := v.unlocked(func() error {
+		prepare()
+		for flag, at := range h.flags {
+			work.reads = append(work.reads, driver.Read{Src: flag.buffer, Dst: h.values[at:][:1]})
 		}
-	}
-	d.unlock()
-	if prepare != nil {
-		reads = append(prepare(), reads...)
-	}
-	err := d.Use(func(drv driver.Device) error { return drv.Download(ctx, reads) })
-	d.mu.Lock()
-	if err == nil && len(doubts) > 0 {
-		d.settleDoubts(doubts, func(flag *storage) bool { return flags[flag][0] != 0 })
-	}
-	for flag := range flags {
-		d.dropStorage(flag)
-	}
+		return v.Use(func(drv driver.Device) error { return drv.Download(ctx, work.reads) })
+	})
+	fetched = err == nil
 	return err
 }

@@ -29,16 +29,16 @@ type region struct {
 func isBoundary(n *graph.Node) bool { return evaluated(n) || standsAlone(n) }
 
 // advanceRegion evaluates the targets, or else what they are waiting for.
-func (d *Device) advanceRegion(ctx context.Context, targets []*graph.Node) error {
+func (v *visit) advanceRegion(ctx context.Context, targets []*graph.Node) error {
 	r := region{generous: true}
-	err := d.runRegion(ctx, &r, targets)
+	err := v.runRegion(ctx, &r, targets)
 	if r.repeats > 0 && errors.Is(err, fault.ErrOutOfMemory) { // what nobody asked for must not fail the read
-		return d.runRegion(ctx, new(region), targets)
+		return v.runRegion(ctx, new(region), targets)
 	}
 	return err
 }
 
-func (d *Device) runRegion(ctx context.Context, r *region, targets []*graph.Node) error {
+func (v *visit) runRegion(ctx context.Context, r *region, targets []*graph.Node) error {
 	isTarget := make(map[*graph.Node]bool, len(targets))
 	for _, n := range targets {
 		if !isTarget[n] {
@@ -56,9 +56,9 @@ func (d *Device) runRegion(ctx context.Context, r *region, targets []*graph.Node
 		}
 	})
 	if r.waiting != nil {
-		d.claim(nil, nil, r.waiting)
-		defer d.releaseAll(r.waiting)
-		return d.advance(ctx, r.waiting)
+		v.claim(nil, nil, r.waiting)
+		defer v.releaseAll(r.waiting)
+		return v.advance(ctx, r.waiting)
 	}
 
 	r.keepSiblings(isTarget)
@@ -67,15 +67,16 @@ func (d *Device) runRegion(ctx context.Context, r *region, targets []*graph.Node
 	}
 	g, leaves := graph.Extract(nil, r.targets, evaluated)
 	spare := r.spare(isTarget, leaves)
-	j := new(job)
-	d.claim(j, r.targets, leaves)
-	defer d.finish(j, r.targets, leaves)
-	p, err := d.programFor(ctx, g)
+	work := newFrame()
+	defer work.free()
+	v.claim(&work.job, r.targets, leaves)
+	defer v.finish(&work.job, r.targets, leaves)
+	p, err := v.programFor(ctx, g)
 	if err != nil {
 		return err
 	}
-	defer d.dropProgram(p)
-	if err = d.launch(ctx, p, sitesOf(g), leaves, spare, r.targets); err == nil {
+	defer func() { v.garbage = append(v.garbage, p) }()
+	if err = v.launch(ctx, p, &launch{sites: sitesOf(g), in: leaves, spare: spare, results: r.targets}, work); err == nil {
 		for _, n := range r.nodes {
 			stateOf(n).computed = true
 		}
@@ -141,7 +142,7 @@ func (r *region) spare(isTarget map[*graph.Node]bool, leaves []*graph.Node) []bo
 	}
 	spare := make([]bool, len(leaves))
 	for i, n := range leaves {
-		spare[i] = dropped[n] == stateOf(n).refs && stateOf(n).data.refs == 1
+		spare[i] = dropped[n] == stateOf(n).refs && stateOf(n).data.refs.Load() == 1
 	}
 	return spare
 }

@@ -19,27 +19,26 @@ type source interface {
 
 // Adopt points the new handle h at a buffer of d's driver, which it takes over.
 func (d *Device) Adopt(h *Handle, b driver.Buffer, dt dtype.T, shape []int) {
-	n := &graph.Node{Op: graph.Data, DType: dt, Shape: shape}
-	n.State = &state{refs: 1, data: d.newStorage(b, n.Bytes())}
-	h.node = n
+	c := newCell()
+	c.node.Op, c.node.DType, c.node.Shape = graph.Data, dt, shape
+	c.state.refs, c.state.data = 1, d.newStorage(b, c.node.Bytes(), 1)
+	c.node.State, *h = &c.state, Handle{&c.node, new(island)}
 }
 
 // Upload points the new handle h at a copy of data. If the device has no room now, the copy waits
 // on the host until it is read.
 func (d *Device) Upload(h *Handle, dt dtype.T, shape []int, data []byte) error {
-	n := &graph.Node{Op: graph.Data, DType: dt, Shape: shape}
-	b, err := hostData(data).copyTo(context.Background(), d, n)
+	b, err := d.upload(dt, shape, data)
 	switch {
 	case err == nil:
 		d.Adopt(h, b, dt, shape)
 	case errors.Is(err, fault.ErrOutOfMemory):
-		n.State, h.node = &state{refs: 1, source: hostData(bytes.Clone(data))}, n
+		s := &state{refs: 1, source: hostData(bytes.Clone(data))}
+		*h = Handle{&graph.Node{Op: graph.Data, DType: dt, Shape: shape, State: s}, new(island)}
 	default:
 		return err
 	}
-	d.mu.Lock()
-	d.uploaded += int64(len(data))
-	d.unlock()
+	d.tally(&d.uploaded, int64(len(data)))
 	return nil
 }
 
@@ -47,8 +46,11 @@ type hostData []byte
 
 func (hostData) release() {}
 
-func (data hostData) copyTo(_ context.Context, d *Device, n *graph.Node) (b driver.Buffer, err error) {
-	dt, shape := n.DType, n.Shape
+func (data hostData) copyTo(_ context.Context, d *Device, n *graph.Node) (driver.Buffer, error) {
+	return d.upload(n.DType, n.Shape, data)
+}
+
+func (d *Device) upload(dt dtype.T, shape []int, data []byte) (b driver.Buffer, err error) {
 	if dt.IsPacked() {
 		dt, shape = dtype.Uint8, []int{len(data)}
 	}
@@ -80,13 +82,12 @@ func (d *Device) Transfer(h *Handle, from *Device, of *Handle) error {
 		return err
 	}
 	s.add(n)
-	n.State, h.node = s, n
-	d.mu.Lock()
-	s.uploaded = d.uploaded
-	d.uploaded += int64(n.Bytes())
-	d.unlock()
+	n.State, *h = s, Handle{n, new(island)}
+	s.uploaded = d.uploaded.Add(int64(n.Bytes())) - int64(n.Bytes())
 	if s.weight > mostWeight/2 { // overdue cannot see behind a transfer
-		_ = d.evaluate(context.Background(), []*graph.Node{n}) // reading it reports a failure
+		v := d.visit(h)
+		defer v.leave()
+		v.catchUp([]*graph.Node{n})
 	}
 	return nil
 }
@@ -132,15 +133,14 @@ func (t *transfer) copyDirectly(ctx context.Context, d *Device) (b driver.Buffer
 }
 
 // bringIn evaluates a Data node.
-func (d *Device) bringIn(ctx context.Context, n *graph.Node) error {
+func (v *visit) bringIn(ctx context.Context, n *graph.Node) error {
 	j, claimed, from := new(job), []*graph.Node{n}, stateOf(n).source
-	d.claim(j, claimed, nil)
-	defer d.finish(j, claimed, nil)
-	d.unlock()
-	b, err := from.copyTo(ctx, d, n)
-	d.mu.Lock()
+	v.claim(j, claimed, nil)
+	defer v.finish(j, claimed, nil)
+	var b driver.Buffer
+	err := v.unlocked(func() (err error) { b, err = from.copyTo(ctx, v.Device, n); return err })
 	if err == nil {
-		d.settle(n, d.newStorage(b, n.Bytes()), nil)
+		v.settle(n, v.newStorage(b, n.Bytes(), 1), nil)
 	}
 	return err
 }

@@ -3,6 +3,8 @@ package lazy
 import (
 	"errors"
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/axle/axle/internal/driver"
@@ -11,45 +13,57 @@ import (
 
 // storage is a buffer that nodes share. It is freed when the last lets go, or else when it is unreachable.
 type storage struct {
-	allocation
-	refs    int
-	cleanup runtime.Cleanup
+	*allocation
+	refs atomic.Int32 // an index check may have one, and belongs to no island
+	_    [48]byte     // fills the cache line, which another core's might share
 }
 
 type allocation struct {
-	device *Device
+	device *Device // nil while the storage is not in use
 	buffer driver.Buffer
 	bytes  int64
+	_      [32]byte // as for storage
 }
 
-func (d *Device) newStorage(b driver.Buffer, bytes int) *storage {
-	s := &storage{allocation: allocation{d, b, int64(bytes)}, refs: 1}
-	s.cleanup = runtime.AddCleanup(s, allocation.reclaim, s.allocation)
-	d.held.Add(s.bytes)
+// storages are reused with their cleanups, because adding and stopping one takes locks that the whole process shares.
+var storages = sync.Pool{New: func() any {
+	s := &storage{allocation: new(allocation)}
+	runtime.AddCleanup(s, (*allocation).reclaim, s.allocation)
+	return s
+}}
+
+func (d *Device) newStorage(b driver.Buffer, bytes int, refs int32) *storage {
+	s := storages.Get().(*storage)
+	*s.allocation = allocation{device: d, buffer: b, bytes: int64(bytes)}
+	s.refs.Store(refs)
+	d.tally(&d.held, s.bytes)
 	return s
 }
 
-func (d *Device) dropStorage(s *storage) {
-	if s.refs--; s.refs == 0 {
-		d.garbage = append(d.garbage, s)
+func (v *visit) dropStorage(s *storage) {
+	if s.refs.Add(-1) == 0 {
+		v.garbage = append(v.garbage, s)
 	}
 }
 
 func (s *storage) release() {
-	s.cleanup.Stop()
 	s.free()
-	runtime.KeepAlive(s)
+	storages.Put(s)
 }
 
-func (a allocation) reclaim() {
-	a.free()
-	a.device.reclaimed.Add(1)
+func (a *allocation) reclaim() {
+	if d := a.device; d != nil {
+		a.free()
+		d.reclaimed.Add(1)
+	}
 }
 
-func (a allocation) free() {
-	a.device.held.Add(-a.bytes)
-	_ = a.device.Use(func(drv driver.Device) error { // a closed driver has freed it already
-		drv.Free(a.buffer)
+func (a *allocation) free() {
+	d, b := a.device, a.buffer
+	d.tally(&d.held, -a.bytes)
+	*a = allocation{}
+	_ = d.Use(func(drv driver.Device) error { // a closed driver has freed it already
+		drv.Free(b)
 		return nil
 	})
 }

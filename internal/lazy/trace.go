@@ -2,14 +2,18 @@ package lazy
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 
+	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/percore"
 )
 
 // Trace records what a function does with placeholders. Traces nest, and a later one is the inner.
 type Trace struct {
 	device *Device
+	island *island
 	id     uint64
 	params []*graph.Node
 	nodes  []*graph.Node // all that depend on it and on no inner one
@@ -20,10 +24,10 @@ var traces atomic.Uint64
 
 // Begin starts a trace, and points each new handle at a placeholder with the type of like.
 func (d *Device) Begin(handles []*Handle, like []*graph.Node) *Trace {
-	t := &Trace{device: d, id: traces.Add(1)}
+	t := &Trace{device: d, island: new(island), id: traces.Add(1)}
 	for i, l := range like {
 		n := graph.NewParam(i, l.DType, l.Shape)
-		n.State, handles[i].node = &state{refs: 1, trace: t}, n
+		n.State, *handles[i] = &state{refs: 1, trace: t}, Handle{n, t.island}
 		t.params = append(t.params, n)
 	}
 	return t
@@ -31,11 +35,10 @@ func (d *Device) Begin(handles []*Handle, like []*graph.Node) *Trace {
 
 // End makes the trace's tensors unusable, and lets go of the ordinary ones that they refer to.
 func (t *Trace) End() {
-	d := t.device
-	d.mu.Lock()
-	defer d.unlock()
+	v := t.device.visit(&Handle{island: t.island})
+	defer v.leave()
 	for _, n := range t.nodes {
-		d.detach(n)
+		v.detach(n)
 	}
 	t.ended, t.nodes = true, nil
 }
@@ -48,29 +51,42 @@ type Function struct {
 	Dependent bool
 
 	device   *Device
-	refs     int
+	island   *island // of captured
 	captured []*graph.Node
 
-	compiled *graph.Graph // Graph, less the outputs that are Params
-	sites    []*graph.Site
-	program  *program
+	// It lives until refs is zero and every Call has left.
+	refs  atomic.Int64
+	calls *percore.Gate
+
+	// constants are the buffers of captured, once those are all evaluated and beyond doubt.
+	// Calls then leave the nodes and their island alone.
+	constants atomic.Pointer[[]driver.Buffer]
+
+	preparing sync.Once
+	compiled  *graph.Graph // Graph, less the outputs that are Params
+	sites     []*graph.Site
+
+	compiling sync.Mutex
+	program   atomic.Pointer[program]
 }
 
 // Function returns what the trace has done to compute outputs. The caller closes it.
 func (t *Trace) Function(outputs []*Handle) (*Function, error) {
-	d := t.device
-	d.mu.Lock()
-	defer d.unlock()
-	nodes, err := d.nodesOf(outputs)
+	v := t.device.visit(outputs...)
+	defer v.leave()
+	v.join(t.island)
+	nodes, err := v.nodesOf(nil, outputs)
 	if err != nil {
 		return nil, err
 	}
-	f := &Function{device: d, refs: 1}
+	f := &Function{device: t.device, island: v.island}
+	f.calls = percore.NewGate(f.free)
+	f.Retain()
 	f.Graph, f.captured = graph.Extract(t.params, nodes, func(n *graph.Node) bool {
 		return stateOf(n).trace != t && !weightless(n, weightlessDepth)
 	})
 	for _, n := range f.captured {
-		f.Dependent = d.retain(n).trace != nil || f.Dependent
+		f.Dependent = v.retain(n).trace != nil || f.Dependent
 	}
 	return f, nil
 }
@@ -98,63 +114,22 @@ func weightless(n *graph.Node, depth int) bool {
 func (f *Function) Captured() []*graph.Node { return f.captured }
 
 // Retain adds a reference, which Close drops.
-func (f *Function) Retain() {
-	f.device.mu.Lock()
-	defer f.device.unlock()
-	f.refs++
-}
+func (f *Function) Retain() { f.refs.Add(1) }
 
 // Close drops a reference.
 func (f *Function) Close() {
-	f.device.mu.Lock()
-	defer f.device.unlock()
-	f.device.dropFunction(f)
+	if f.refs.Add(-1) == 0 {
+		f.calls.Close()
+	}
 }
 
-func (d *Device) dropFunction(f *Function) {
-	if f.refs--; f.refs > 0 {
-		return
-	}
-	d.releaseAll(f.captured)
+func (f *Function) free() {
+	v := f.device.visit(&Handle{island: f.island})
+	defer v.leave()
+	v.releaseAll(f.captured)
 	f.captured = nil
-	if f.program != nil {
-		d.dropProgram(f.program)
-		f.program = nil
+	f.constants.Store(nil)
+	if p := f.program.Swap(nil); p != nil {
+		v.garbage = append(v.garbage, p)
 	}
-}
-
-// Call points the new handles out at f's results for in. Inside a trace it repeats f's nodes, which
-// that transform needs to see; elsewhere it adds one node that replays f's compiled program.
-func (f *Function) Call(in, out []*Handle) error {
-	d := f.device
-	return d.Build(in, out, func(args []*graph.Node) ([]*graph.Node, error) {
-		args = append(args, f.captured...)
-		if slices.ContainsFunc(args, func(n *graph.Node) bool { return stateOf(n).trace != nil }) {
-			return f.Graph.Inline(args), nil
-		}
-		if f.compiled == nil {
-			computed := slices.DeleteFunc(slices.Clone(f.Graph.Outputs), func(n *graph.Node) bool { return n.Op == graph.Param })
-			f.compiled = graph.New(f.Graph.Params, computed)
-			f.compiled.Fixed, f.sites = len(f.captured), sitesOf(f.compiled)
-		}
-		var results []*graph.Node
-		if len(f.compiled.Outputs) > 0 {
-			call := &graph.Node{Op: graph.Call, In: args}
-			results = call.Results(f.compiled.Outputs)
-			f.refs++
-			d.adopt(call, &state{function: f, results: results})
-		}
-		if len(results) == len(out) {
-			return results, nil
-		}
-		all := make([]*graph.Node, len(out))
-		for i, n := range f.Graph.Outputs {
-			if n.Op == graph.Param {
-				all[i] = args[n.Index]
-			} else {
-				all[i], results = results[0], results[1:]
-			}
-		}
-		return all, nil
-	})
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/percore"
 )
 
 // await waits for an event and destroys it. If ctx ends first, the wait goes on in the background.
@@ -75,7 +76,7 @@ func (d *Device) ready(ctx context.Context, b *buffer) error {
 	return err
 }
 
-func addSince(counter *atomic.Int64, start time.Time) { counter.Add(int64(time.Since(start))) }
+func addSince(counter *percore.Counter, start time.Time) { counter.Add(int64(time.Since(start))) }
 
 // queue holds the events of the latest work. Close needs them, since a client may not be destroyed under
 // work whose results have been freed.

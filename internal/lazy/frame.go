@@ -1,0 +1,42 @@
+package lazy
+
+import (
+	"sync"
+
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/graph"
+)
+
+// frame is the working storage of one read or launch. Frames are reused, so that a steady call allocates little.
+type frame struct {
+	job     job
+	nodes   []*graph.Node
+	buffers []driver.Buffer
+	spare   []bool
+	stored  []*storage
+	donors  map[driver.Buffer]*storage
+	reads   []driver.Read
+}
+
+// The lists start at a cache line or more, so that those of two cores share none.
+var frames = sync.Pool{New: func() any {
+	return &frame{
+		nodes: make([]*graph.Node, 0, 8), buffers: make([]driver.Buffer, 0, 8), spare: make([]bool, 0, 64),
+		stored: make([]*storage, 0, 8), donors: make(map[driver.Buffer]*storage), reads: make([]driver.Read, 0, 4),
+	}
+}}
+
+func newFrame() *frame { return frames.Get().(*frame) }
+
+// free leaves no reference in f, which could keep a dropped tensor from the collector.
+func (f *frame) free() {
+	f.job, f.nodes, f.buffers, f.spare = job{}, emptied(f.nodes), emptied(f.buffers), emptied(f.spare)
+	f.stored, f.reads = emptied(f.stored), emptied(f.reads)
+	clear(f.donors)
+	frames.Put(f)
+}
+
+func emptied[T any](s []T) []T {
+	clear(s)
+	return s[:0]
+}

@@ -1,0 +1,74 @@
+package lazy
+
+import (
+	"context"
+
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/graph"
+)
+
+// launch is one run of a program. Its Params are in and then constants.
+type launch struct {
+	sites     []*graph.Site
+	in        []*graph.Node // evaluated
+	constants []driver.Buffer
+	spare     []bool
+	results   []*graph.Node
+}
+
+// launch runs p and settles the results, dropping the lock meanwhile.
+func (v *visit) launch(ctx context.Context, p *program, l *launch, work *frame) error {
+	for _, n := range l.in {
+		work.stored = append(work.stored, stateOf(n).data)
+	}
+	if err := v.unlocked(func() error { return v.start(ctx, p, l, work) }); err != nil {
+		return err
+	}
+	stored := work.stored[len(l.in):]
+	for _, s := range stored {
+		s.refs.Add(1)
+	}
+	doubts := v.raiseDoubts(&p.lineage, l.sites, l.in, stored[len(l.results):])
+	for i, n := range l.results {
+		var doubt *doubt
+		if doubts != nil {
+			doubt = doubts[p.class[i]]
+		}
+		v.settle(n, stored[i], doubt)
+	}
+	if v.doubts.count.Load() > mostDoubts {
+		_ = v.download(ctx, v.doubts.behind(nil, true), work, func() {}) // on failure they stay, and the next read reports it
+	}
+	return nil
+}
+
+// start is the part of launch that needs no lock. To the inputs in work.stored it adds the outputs, not yet referred to.
+func (d *Device) start(ctx context.Context, p *program, l *launch, work *frame) (err error) {
+	for i, s := range work.stored {
+		if work.buffers = append(work.buffers, s.buffer); l.spare != nil && l.spare[i] {
+			work.donors[s.buffer] = s
+		}
+	}
+	work.buffers = append(append(work.buffers, l.constants...), make([]driver.Buffer, len(p.outputs))...)
+	count := len(l.in) + len(l.constants)
+	inputs, outputs := work.buffers[:count:count], work.buffers[count:]
+	run := func(ctx context.Context) error {
+		return d.Allocating(func(drv driver.Device) error { return drv.Launch(ctx, p.compiled, inputs, l.spare, outputs) })
+	}
+	if p.endless {
+		err = d.untilClosed(ctx, run)
+	} else {
+		err = run(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	for i, b := range outputs {
+		s := work.donors[b]
+		if s == nil {
+			s = d.newStorage(b, p.outputs[i], 0)
+		}
+		work.stored = append(work.stored, s)
+	}
+	return nil
+}
