@@ -173,6 +173,7 @@ func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 		isOutput[n] = true
 	}
 	wanted := p.demands(g, isOutput)
+	overruled := p.operandStages(g, wanted)
 	burdens := make(map[*graph.Node]burden, len(g.Nodes))
 	for _, n := range g.Nodes {
 		b := burden{cost: costOf(n)}
@@ -187,6 +188,9 @@ func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 		shared := (d.uses > 1 || d.repeated || d.spread && b.afterReduction) && !isView(n) && !b.cheap(n, d)
 		shared = shared || n.Op == graph.Concat && b.loads > smallParts // a chain of them would visit every part for each element
 		shared = shared || d.repeated && !d.multiplied && p.team == nil && scatters(n)
+		if stored, ok := overruled[n]; ok {
+			shared = stored
+		}
 		if n.Size() > 0 && (k != pointwise || isOutput[n] || shared) {
 			s := &stage{node: n, kind: k, order: len(p.stages), cost: b.cost, output: isOutput[n]}
 			p.analyse(s, n.Op == graph.Param && n.Index >= len(g.Params)-g.Fixed)
