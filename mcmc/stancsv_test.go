@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/need"
 )
 
@@ -60,15 +61,16 @@ func TestArviZReadsTheFilesAndAgrees(t *testing.T) {
 
 func TestStanCSVNamesStayText(t *testing.T) {
 	r := madeUp(1, 1)
-	for _, name := range []string{"=1+2", "a,b\n#", "x.1", "lp__", "007", "σ"} {
+	for _, name := range []string{"=1+2", "a,b\n#", "x.1", "lp__", "007", "σ", `@"q"`, "-\x1b[2J\u202e\r"} {
 		r.with(name, func(int, int) float64 { return math.Inf(-1) })
 	}
 	paths, err := r.with("m", func(_, i int) float64 { return float64(i) }, 2, 2).SaveStanCSV(filepath.Join(t.TempDir(), "fit"))
 	if err != nil {
 		t.Fatal(err)
 	}
+	expect.PlainText(t, r)
 	text, err := os.ReadFile(paths[0])
-	for _, want := range []string{"energy__,x_1_2,a_b__x,x_1,lp__x,x007,σ,m.1.1,m.2.1,m.1.2,m.2.2\n", ",-Inf,0,2,1,3\n"} {
+	for _, want := range []string{"energy__,x_1_2,a_b__x,x_1,lp__x,x007,σ,x__q_,x___2J__x,m.1.1,m.2.1,m.1.2,m.2.2\n", ",-Inf,0,2,1,3\n"} {
 		if !strings.Contains(string(text), want) {
 			t.Errorf("no %q in\n%s%v", want, text, err)
 		}

@@ -3,10 +3,13 @@ package mcmc
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 	"unicode/utf8"
+
+	"github.com/axle/axle/internal/plaintext"
 )
 
 // String is the summary as a table, followed by the warnings.
@@ -14,9 +17,10 @@ func (r *Result) String() string {
 	if r == nil {
 		return "<nil>"
 	}
-	summary, width := r.Summary(), 0
-	for _, s := range summary {
-		width = max(width, utf8.RuneCountInString(s.Name))
+	summary, width := slices.Clone(r.Summary()), 0
+	for i, s := range summary {
+		summary[i].Name = plaintext.Name(s.Name) // it may be a column's, from a file
+		width = max(width, utf8.RuneCountInString(summary[i].Name))
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "chains: %d, draws in each: %d, metric: %v\n\n", r.Chains, r.Draws, r.Metric)

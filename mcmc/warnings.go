@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"strings"
+
+	"github.com/axle/axle/internal/plaintext"
 )
 
 const (
@@ -23,7 +25,7 @@ func (r *Result) Warnings() []string {
 		var names []string
 		for _, s := range summary {
 			if bad(s) {
-				names = append(names, s.Name)
+				names = append(names, plaintext.Name(s.Name))
 			}
 		}
 		if len(names) > 0 {

@@ -7,6 +7,7 @@ Models are downloaded from Hugging Face and exported into FOLDER, once. The benc
 """
 
 import argparse
+import json
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 import safetensors.torch
 import skimage
@@ -28,9 +30,11 @@ from torch.nn import functional
 Arrays = dict[str, Any]
 Compare = Callable[[Arrays], Arrays]
 
+TOLERANCE = 1e-4
 SENTENCES = ["The cat sat on the mat.", "A glacier carved this valley long before anyone was there to name it."]
 MINILM = "Xenova/all-MiniLM-L6-v2"
 GPT = "distilbert/distilgpt2"
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 
 
 def export(path: Path, module: Any, inputs: Arrays, outputs: list[str], free: dict[str, dict[int, str]]) -> None:
@@ -151,6 +155,24 @@ def distilgpt2(path: Path, compare: Compare) -> None:
     print(f"distilgpt2: {text!r}")
 
 
+def piper(path: Path, compare: Compare) -> None:
+    """Says "hello", with its noise turned off."""
+    repository, file = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    if not path.exists():
+        shutil.copyfile(hf_hub_download(repository, file), path)
+    phonemes = json.loads(Path(hf_hub_download(repository, f"{file}.json")).read_text("utf-8"))["phoneme_id_map"]
+    ids = [phonemes[p][0] for p in "_".join("^həlˈoʊ$")]
+    compare({"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": np.array([0, 1, 0], "float32")})
+
+
+def kokoro(file: str, path: Path, compare: Compare) -> None:
+    """Says a few phonemes in a made-up voice."""
+    if not path.exists():
+        shutil.copyfile(hf_hub_download(KOKORO, file), path)
+    voice = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype("float32")
+    compare({"input_ids": np.array([[0, 50, 83, 54, 0]]), "style": voice, "speed": np.array([2], "float32")})
+
+
 MODELS: dict[str, Callable[[Path, Compare], None]] = {
     "minilm": partial(minilm, "onnx/model.onnx"),
     "minilm-quantised": partial(minilm, "onnx/model_quantized.onnx"),
@@ -159,26 +181,58 @@ MODELS: dict[str, Callable[[Path, Compare], None]] = {
     "resnet50": partial(vision, lambda: FirstOutput("microsoft/resnet-50", transformers.ResNetForImageClassification)),
     "dinov2": partial(vision, lambda: FirstOutput("facebook/dinov2-small", transformers.AutoModel)),
     "distilbert": sentiment,
+    "piper": piper,
+    "kokoro": partial(kokoro, "onnx/model.onnx"),
+    "kokoro-quantised": partial(kokoro, "onnx/model_quantized.onnx"),
 }
 
 
+def brinks(model: onnx.ModelProto) -> list[str]:
+    """Names the tensors in which a difference in the last place can grow without either side being wrong.
+
+    Those are what is rounded to 8 bits, the thousands of radians of Kokoro's oscillator, and its spectrum, whose
+    phase it takes even where the magnitude is only rounding error.
+    """
+    names = []
+    for node in model.graph.node:
+        if node.op_type.startswith("DynamicQuantize") or node.name.endswith("l_sin_gen/Sin"):
+            names.append(node.input[0])
+        elif node.op_type == "STFT":
+            names.append(node.output[0])
+    computed = {name for node in model.graph.node for name in node.output}
+    return sorted(computed.intersection(names))
+
+
 def compare_on(axle: str, device: str, path: Path, inputs: Arrays) -> Arrays:
-    """Returns axle's outputs, if each is near ONNX Runtime's."""
+    """Returns axle's outputs, if each is near ONNX Runtime's.
+
+    Each brink is compared too, and then ONNX Runtime goes on from axle's value of it.
+    """
+    model = onnx.load(path)
+    joints = brinks(model)
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in joints)
     with tempfile.TemporaryDirectory() as folder:
+        file = f"{folder}/model.onnx" if joints else str(path)
+        if joints:
+            onnx.save(model, file)
         np.savez(f"{folder}/in.npz", **inputs)
-        command = [axle, "run", str(path), "--device", device, "-i", f"{folder}/in.npz", "-o", f"{folder}/out.npz"]
+        command = [axle, "run", file, "--device", device, "-i", f"{folder}/in.npz", "-o", f"{folder}/out.npz"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         got = dict(np.load(f"{folder}/out.npz"))
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    # Where activations are rounded to 8 bits, a difference in the last place can become one of a whole step.
-    tolerance, worst = 5e-2 if "quantised" in path.name else 1e-4, 0.0
-    for output, want in zip(session.get_outputs(), session.run(None, inputs), strict=True):
+    given = {name: f"{name} from axle" for name in joints}
+    for node in model.graph.node:
+        node.input[:] = [given.get(name, name) for name in node.input]
+    model.graph.input.extend(onnx.helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, None) for x in given.values())
+    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    wanted = session.run(None, inputs | {given[name]: got[name] for name in joints})
+    errors = {}
+    for output, want in zip(session.get_outputs(), wanted, strict=True):
         mine = got[output.name]
         error = np.linalg.norm(mine - want) / np.linalg.norm(want) if mine.shape == want.shape else np.inf
-        if not error <= tolerance:
+        if not error <= TOLERANCE:
             sys.exit(f"{path.stem}: {output.name} is {mine.shape} for {want.shape}, and differs by {error:.1e}")
-        worst = max(worst, float(error))
-    print(f"{path.stem} on {device}: relative error {worst:.1e}", flush=True)
+        errors[output.name] = float(error)
+    print(f"{path.stem} on {device}: relative error {max(errors.values()):.1e} in {len(errors)} tensors", flush=True)
     return got
 
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/plaintext"
 	"github.com/axle/axle/internal/speed"
 	"github.com/axle/axle/model"
 )
@@ -93,7 +94,7 @@ type figure struct {
 }
 
 func (r deviceFigures) text(w io.Writer) {
-	fmt.Fprintf(w, "%s  %s\n\nWORK\tSHAPE\tTIME\tRATE\n", r.Device.Spec, escapeControls(r.Device.Name))
+	fmt.Fprintf(w, "%s  %s\n\nWORK\tSHAPE\tTIME\tRATE\n", r.Device.Spec, plaintext.Message(r.Device.Name))
 	for _, f := range r.Figures {
 		fmt.Fprintf(w, "%s\t%v\t%8.3f ms\t%9.1f %s\n", f.Name, f.Shape, f.Seconds*1e3, f.Rate, f.Unit)
 	}

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/plaintext"
 	"github.com/axle/axle/model"
 )
 
@@ -72,7 +73,7 @@ func checkOn(ctx context.Context, spec string, m *model.Model, load loader, inpu
 		}
 		if a.Difference = max(a.Difference, difference(x, y)); !(a.Difference <= limit) {
 			return nil, fmt.Errorf("output %s on %s differs from that on %s by %.3g of its size, and the limit is %g; --check=false times it anyway",
-				printable(name), m.Info().Engine, a.Engine, a.Difference, limit)
+				plaintext.Name(name), m.Info().Engine, a.Engine, a.Difference, limit)
 		}
 	}
 	return a, nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/atomicfile"
+	"github.com/axle/axle/internal/plaintext"
 	"github.com/axle/axle/model"
 	"github.com/axle/axle/random"
 )
@@ -40,7 +41,7 @@ func (b modelBench) run(cmd *cobra.Command) error {
 	for i, s := range m.Inputs() {
 		if inputs[s.Name] == nil && s.DType != 0 && s.Shape != nil {
 			inputs[s.Name] = madeUp(d, s, uint64(i))
-			cmd.PrintErrf("made up input %s: %v%v\n", printable(s.Name), s.DType, inputs[s.Name].Shape())
+			cmd.PrintErrf("made up input %s: %v%v\n", plaintext.Name(s.Name), s.DType, inputs[s.Name].Shape())
 		}
 	}
 	if err := axle.Eval(ctx, slices.Collect(maps.Values(inputs))...); err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/plaintext"
 )
 
 func devicesCommand() *cobra.Command {
@@ -61,10 +62,10 @@ func (list deviceList) text(w io.Writer) {
 		if i > 0 {
 			fmt.Fprintln(w)
 		}
-		fmt.Fprintln(w, strings.TrimSpace(d.Spec+"  "+escapeControls(d.Name)))
+		fmt.Fprintln(w, strings.TrimSpace(d.Spec+"  "+plaintext.Message(d.Name)))
 		line := func(label, value string) {
 			if value != "" {
-				fmt.Fprintf(w, "  %s\t%s\n", label, escapeControls(value))
+				fmt.Fprintf(w, "  %s\t%s\n", label, plaintext.Message(value))
 			}
 		}
 		line("not usable", d.Problem)

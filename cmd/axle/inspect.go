@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/axle/axle/internal/plaintext"
 	"github.com/axle/axle/tensorio"
 )
 
@@ -61,12 +62,12 @@ func (f tensorFile) text(w io.Writer) {
 	}
 	fmt.Fprintf(w, "%s, %d %s, %s\n", f.Format, len(f.Tensors), noun, formatBytes(f.Bytes))
 	for _, key := range slices.Sorted(maps.Keys(f.Metadata)) {
-		fmt.Fprintf(w, "metadata %s: %s\n", printable(key), printable(f.Metadata[key]))
+		fmt.Fprintf(w, "metadata %s: %s\n", plaintext.Name(key), plaintext.Name(f.Metadata[key]))
 	}
 	if len(f.Tensors) > 0 {
 		fmt.Fprintln(w, "\nNAME\tDTYPE\tSHAPE\tSIZE")
 	}
 	for _, t := range f.Tensors {
-		fmt.Fprintf(w, "%s\t%s\t%v\t%s\n", printable(t.Name), t.DType, t.Shape, formatBytes(t.Bytes))
+		fmt.Fprintf(w, "%s\t%s\t%v\t%s\n", plaintext.Name(t.Name), t.DType, t.Shape, formatBytes(t.Bytes))
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/axle/axle/internal/plaintext"
 )
 
 // The exit statuses.
@@ -63,7 +65,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(stderr, "axle:", escapeControls(strings.TrimPrefix(err.Error(), "axle: ")))
+	fmt.Fprintln(stderr, "axle:", plaintext.Message(strings.TrimPrefix(err.Error(), "axle: ")))
 	if started && !errors.As(err, new(wrongCall)) {
 		return exitFailure
 	}

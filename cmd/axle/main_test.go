@@ -11,7 +11,11 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/tensorio"
 )
 
@@ -155,4 +159,30 @@ func TestInterruptEndsBench(t *testing.T) {
 	if status := execute(ctx, []string{"bench", "-d", "cpu", "--time", "1h"}, &stdout, &stderr); status != exitFailure || stdout.Len() > 0 {
 		t.Errorf("exit status %d, stdout %q, stderr %q", status, &stdout, &stderr)
 	}
+}
+
+func TestNamesFromFilesCannotSteerTheTerminal(t *testing.T) {
+	const name = "\x1b[2J\u009b\u202e\U000e0041\x7f"
+	field := func(number protowire.Number, content string) string {
+		return string(protowire.AppendString(protowire.AppendTag(nil, number, protowire.BytesType), content))
+	}
+	// In ONNX: a model that a name produced, whose input of that name is its output.
+	port := field(1, name) + field(2, field(1, "\x08\x01"))
+	folder := t.TempDir()
+	onnx, tensors := filepath.Join(folder, "m.onnx"), filepath.Join(folder, "in.npz")
+	expect.OK(t, os.WriteFile(onnx, []byte("\x08\x09"+field(2, name)+field(7, field(11, port)+field(12, port))), 0o600))
+	expect.OK(t, tensorio.Save(tensors, map[string]*axle.Tensor{name: axle.Arange(devicetest.Open(t, "cpu"), axle.Float32, 2)}))
+	run := []string{"run", onnx, "--device", "cpu"}
+	for _, c := range []struct {
+		args   []string
+		status int
+	}{{[]string{"inspect", onnx}, 0}, {[]string{"inspect", tensors}, 0}, {append(run, "-i", tensors), 0}, {run, exitFailure}} {
+		for _, form := range []string{"--json=false", "--json"} {
+			stdout, stderr := call(t, c.status, append(c.args, form)...)
+			if expect.PlainText(t, stdout+stderr); !strings.Contains(stdout+stderr, `[2J\u009b\u202e`) {
+				t.Errorf("%q does not show the name:\n%s%s", c.args, stdout, stderr)
+			}
+		}
+	}
+	expect.Same(t, callJSON[tensorFile](t, "inspect", tensors).Tensors[0].Name, name)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/plaintext"
 	"github.com/axle/axle/model"
 	"github.com/axle/axle/qnn"
 	"github.com/axle/axle/tensorio"
@@ -163,7 +164,7 @@ func describeSpecs(specs []model.Spec) []modelTensor {
 func (f modelFile) text(w io.Writer) {
 	fmt.Fprintln(w, f.Format)
 	for _, d := range f.Details {
-		fmt.Fprintf(w, "%s: %s\n", d.Name, printable(d.Value))
+		fmt.Fprintf(w, "%s: %s\n", d.Name, plaintext.Name(d.Value))
 	}
 	printTensors(w, "INPUT", f.Inputs)
 	printTensors(w, "OUTPUT", f.Outputs)
@@ -188,6 +189,6 @@ func printTensors(w io.Writer, heading string, tensors []modelTensor) {
 		default:
 			shape += fmt.Sprintf("\t%d scales along axis %d", len(q.Scales), q.Axis)
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\n", printable(t.Name), dtype, shape)
+		fmt.Fprintf(w, "%s\t%s\t%s\n", plaintext.Name(t.Name), dtype, shape)
 	}
 }

@@ -56,12 +56,6 @@ func escapeJSON(text string) string {
 	return safe.String()
 }
 
-// printable quotes a name from a file if it could steer the terminal or upset a table.
-func printable(name string) string { return plaintext.Name(name) }
-
-// escapeControls does the same for a message, which may have several lines.
-func escapeControls(message string) string { return plaintext.Message(message) }
-
 func formatBytes(n int64) string {
 	if n < 1024 {
 		return fmt.Sprintf("%d B", n)

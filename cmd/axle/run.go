@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/plaintext"
 	"github.com/axle/axle/model"
 	"github.com/axle/axle/tensorio"
 )
@@ -73,10 +74,10 @@ type runResult struct {
 
 func (r runResult) text(w io.Writer) {
 	if r.File != "" {
-		fmt.Fprintf(w, "ran on %s; wrote %s\n", r.Engine, printable(r.File))
+		fmt.Fprintf(w, "ran on %s; wrote %s\n", r.Engine, plaintext.Name(r.File))
 		printTensors(w, "OUTPUT", r.Outputs)
 	}
 	for i, values := range r.Values {
-		fmt.Fprintf(w, "%s = %s\n", printable(r.Outputs[i].Name), values)
+		fmt.Fprintf(w, "%s = %s\n", plaintext.Name(r.Outputs[i].Name), values)
 	}
 }

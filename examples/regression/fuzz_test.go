@@ -14,6 +14,7 @@ func FuzzTable(f *testing.F) {
 	for _, content := range []string{
 		"x,y\n1234.5,1\n-2,3", "\xe9;y\r\n1.234,5;1\r\n-2;NA\r\n;\r\n", "\xff\xfex\x00\t\x00y\x00\n\x001\x00\t\x002\x00",
 		"\ufeffsep=,\rOur 5\" survey\r\r É , Y ,\r\"1,234.5\", 1,\r\r−2,3e0,\rTotal,1", "y|\x1b[2J\u202e\n1|1e999\n",
+		"\ufeff\x9b,y\n1,2",
 	} {
 		f.Add([]byte(content), true)
 	}

@@ -34,7 +34,7 @@ func decode(content []byte) (string, error) {
 	if err != nil || bytes.IndexByte(content, 0) >= 0 {
 		return "", errors.New(`it is not a text file; save it as "CSV UTF-8"`)
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x1a", "").Replace(string(content)), nil
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x1a", "").Replace(strings.ToValidUTF8(string(content), "\ufffd")), nil
 }
 
 // tidy makes one plain space of each run of white space and control characters, and drops those at the ends.

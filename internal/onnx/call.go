@@ -86,6 +86,7 @@ func elements[T int | float64](c *call, i int) []T {
 	if !c.has(i) {
 		return nil
 	}
+	c.require(sizeOf(c.arg(i).shape) <= mostRead, "input %d is %v, and the limit is %d elements", i, c.args[i].shape, mostRead)
 	return decode[T](c.arg(i).dtype, c.frame.read(c.args[i]))
 }
 

@@ -1,6 +1,8 @@
 package onnx
 
 import (
+	"errors"
+	"io/fs"
 	"path/filepath"
 	"strings"
 
@@ -51,6 +53,9 @@ func (f *File) resolve(location string) string {
 			path, err = filepath.EvalSymlinks(path)
 		}
 		if err != nil {
+			if e, ok := errors.AsType[*fs.PathError](err); ok {
+				err = e.Err // its path has the location in it, unquoted
+			}
 			fail("external data %q: %w", location, err)
 		}
 		return path

@@ -9,6 +9,7 @@ const (
 	mostNesting   = 32      // of subgraphs and function calls
 	mostRank      = 32
 	mostElements  = 1 << 40
+	mostRead      = 1 << 24 // elements of an input that an operator works on in Go, as it does on sizes
 
 	oldestOpset = 7
 	newestOpset = 29

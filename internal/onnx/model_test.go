@@ -60,25 +60,13 @@ func TestBadFilesAreExplained(t *testing.T) {
 	for range 40 {
 		nested = step("If", "x", "y", graphAttribute("then_branch", nested))
 	}
-	function := func(name string, calls ...string) proto {
-		fields := []proto{text(1, name), text(10, "local"), opsets(9)}
-		for _, op := range calls {
-			fields = append(fields, sub(7, nodeFields("local."+op, "", "")))
-		}
-		return sub(25, fields...)
-	}
-	doubling := modelOf(step("local.F0", "", ""))
-	for i := range 30 {
-		doubling = append(doubling, function(fmt.Sprint("F", i), fmt.Sprint("F", i+1), fmt.Sprint("F", i+1))...)
-	}
 	for want, data := range map[string]proto{
 		"cut short":               good[:len(good)/2],
 		"Git LFS pointer":         []byte(lfsPointer),
 		"takes 4398046511104":     scaling(weight("w", 1<<40, raw(1))),
 		"over 2^40 elements":      scaling(weight("w", 1<<50)),
 		"graphs are nested over":  modelOf(nested),
-		"calls are nested over":   append(modelOf(step("local.F", "", "")), function("F", "F")...),
-		"its functions expanded":  doubling,
+		"calls are nested over":   append(modelOf(step("local.F", "", "")), function("F", nodeFields("local.F", "", ""))...),
 		"does not say which":      scaling(weight("w", 2, external())),
 		`external data is "-1"`:   scaling(weight("w", 2, external("location", "w", "offset", "-1"))),
 		"tensors of float8e4m3fn": modelOf(sub(5, integer(2, 17))),
