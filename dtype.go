@@ -59,6 +59,7 @@ func NewBF16(f float32) BF16 { return BF16(dtype.BFloat16Bits(f)) }
 // Float32 returns b's exact value.
 func (b BF16) Float32() float32 { return float32(dtype.BFloat16.Float(uint64(b))) }
 
+// String formats the number in decimal.
 func (b BF16) String() string { return dtype.BFloat16.Format(uint64(b)) }
 
 // Element is a Go type that matches a dtype.

@@ -29,6 +29,7 @@ var deviceNames = map[DeviceType]string{
 	ROCmHost: "rocm_host", CUDAManaged: "cuda_managed", OneAPI: "oneapi", WebGPU: "webgpu", Hexagon: "hexagon",
 }
 
+// String names the type, as in "cuda".
 func (t DeviceType) String() string {
 	if name, ok := deviceNames[t]; ok {
 		return name
@@ -47,6 +48,7 @@ type Device struct {
 // Host is the CPU.
 var Host = Device{Type: CPU}
 
+// String gives the type and the ID, as in "cuda:1".
 func (d Device) String() string { return fmt.Sprintf("%v:%d", d.Type, d.ID) }
 
 // IsHost reports whether the device's memory is ordinary or page-locked memory of the host.

@@ -45,6 +45,7 @@ const (
 	LowRank         // the scales, and a correction in the few directions that need it most
 )
 
+// String names the metric, as in "dense".
 func (m Metric) String() string {
 	if m > LowRank {
 		return fmt.Sprintf("Metric(%d)", m)

@@ -10,6 +10,8 @@ import (
 // Cell holds the parameters of a recurrent layer. Its gates lie side by side along the last axis, in PyTorch's order.
 // As in [Linear], PyTorch stores the matrices transposed.
 type Cell struct {
+	_ struct{}
+
 	Input      *axle.Tensor // [in gates*hidden]
 	Hidden     *axle.Tensor // [hidden gates*hidden]
 	InputBias  *axle.Tensor // [gates*hidden], or nil

@@ -10,6 +10,8 @@ import (
 // Sliding says how a window moves over the spatial axes of [batch channels spatial...].
 // Each field has a value for each of those axes, or one for all, or none.
 type Sliding struct {
+	_ struct{}
+
 	Stride   []int // between windows; 1 by default
 	Dilation []int // between the elements of a window; 1 by default
 	Pad      []int // added before the first element, or if negative, removed; 0 by default

@@ -17,6 +17,7 @@ type Error struct {
 	Backtrace string // may be empty
 }
 
+// Error gives the kind and the message, without the backtrace.
 func (e *Error) Error() string {
 	message := strings.TrimSpace(e.Message)
 	if e.Kind == "" {

@@ -1,7 +1,9 @@
 package tvm_test
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"log"
 
 	"github.com/axle/axle"
@@ -28,4 +30,19 @@ func Example() {
 		log.Fatal(err)
 	}
 	fmt.Println(dlpack.Values[float32](sum))
+}
+
+// Load looks at the file before it needs the runtime, so the two faults can be told apart.
+func ExampleLoad() {
+	switch m, err := tvm.Load("absent.so"); {
+	case errors.Is(err, fs.ErrNotExist):
+		fmt.Println("compile the kernels first")
+	case errors.Is(err, axle.ErrUnavailable):
+		fmt.Println("install TVM first")
+	case err != nil:
+		log.Fatal(err)
+	default:
+		defer m.Close()
+	}
+	// Output: compile the kernels first
 }
