@@ -60,14 +60,15 @@ func (c *Comparison) limited(ctx context.Context) (context.Context, context.Canc
 }
 
 // Prepare has the Python peers compile the suite, each in up to the given number of processes at once.
-// Nothing is timed meanwhile. A workload that a peer fails to prepare is reported when its turn comes.
-func (c *Comparison) Prepare(ctx context.Context, suite []*Workload, workers int) {
+// It calls done, from any goroutine, after each workload. Nothing is timed meanwhile.
+// A workload that a peer fails to prepare is reported when its turn comes.
+func (c *Comparison) Prepare(ctx context.Context, suite []*Workload, workers int, done func(Peer, *Workload)) {
 	ctx, cancel := c.limited(ctx)
 	defer cancel()
 	var all sync.WaitGroup
 	for _, peer := range c.Peers {
 		if p, ok := peer.(*Python); ok {
-			all.Go(func() { p.prepare(ctx, suite, workers) })
+			all.Go(func() { p.prepare(ctx, suite, workers, func(w *Workload) { done(p, w) }) })
 			for _, w := range suite {
 				if w.Kind == coldKind && wanted(p, w) {
 					all.Go(func() { _ = c.warmUp(ctx, p.coldStart(w)) }) // it is tried again in its turn

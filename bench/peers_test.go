@@ -104,7 +104,7 @@ func TestPeerGoesOnAfterItFails(t *testing.T) {
 	t.Parallel()
 	peer, suite := startPython(t, "numpy", "numpy", "threadpoolctl"), CPUSuite(256, "")[:2]
 	suite[1].Lane = "other"
-	peer.prepare(t.Context(), suite, 2)
+	peer.prepare(t.Context(), suite, 2, func(*Workload) {})
 	if len(peer.workers) != 2 {
 		t.Fatalf("%d workers for two lanes", len(peer.workers))
 	}

@@ -93,7 +93,7 @@ func (p *Python) Measure(ctx context.Context, w *Workload, m Method) (results []
 }
 
 // prepare shares the suite's lanes among some workers, which all compile at once and keep what they compiled.
-func (p *Python) prepare(ctx context.Context, suite []*Workload, workers int) {
+func (p *Python) prepare(ctx context.Context, suite []*Workload, workers int, done func(*Workload)) {
 	suite = slices.DeleteFunc(slices.Clone(suite), func(w *Workload) bool { return w.rows != nil })
 	for _, w := range suite {
 		if _, ok := p.lanes[w.Lane]; !ok {
@@ -106,13 +106,15 @@ func (p *Python) prepare(ctx context.Context, suite []*Workload, workers int) {
 	var all sync.WaitGroup
 	for worker := range p.workers {
 		all.Go(func() {
-			for _, w := range suite {
-				if p.lanes[w.Lane] != worker {
-					continue
-				}
+			share := slices.DeleteFunc(slices.Clone(suite), func(w *Workload) bool { return p.lanes[w.Lane] != worker })
+			for _, w := range share {
 				if _, err := p.Measure(ctx, w, Method{}); err != nil {
-					p.unprepared.Store(w, fmt.Errorf("while compiling: %w", err))
+					for _, lost := range share { // what it had compiled went with the process
+						p.unprepared.Store(lost, fmt.Errorf("while compiling %s: %w", w.Name, err))
+					}
+					return
 				}
+				done(w)
 			}
 		})
 	}

@@ -41,6 +41,7 @@ var (
 	output  = flag.String("json", "", "write every measurement to this `file` too")
 	timeout = flag.Duration("timeout", 5*time.Minute, "the limit for one peer on one workload, and for the compiling beforehand")
 	workers = flag.Int("workers", runtime.GOMAXPROCS(0), "on a GPU, the most processes in which each peer compiles; each takes some of its memory")
+	verbose = flag.Bool("v", false, "say when each workload is compiled")
 	config  = nuts.Flags()
 )
 
@@ -105,7 +106,11 @@ func run(ctx context.Context) (err error) {
 		c.Method.Warmup = max(*round, gpuWarmup)
 	} else if dev.Info().GPU {
 		note("the peers are compiling")
-		c.Prepare(ctx, suite, *workers)
+		c.Prepare(ctx, suite, *workers, func(p bench.Peer, w *bench.Workload) {
+			if *verbose {
+				note("%s has compiled %s", p.Name(), w.Name)
+			}
+		})
 		note("timing")
 	}
 	report, failure := c.Run(ctx, os.Stdout, suite)

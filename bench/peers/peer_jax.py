@@ -103,16 +103,21 @@ class Model:
 
 @functools.cache
 def jitted(kind: str, carry: int) -> Function:
-    return jax.jit(KINDS[kind], donate_argnums=range(carry))
+    # A lone product goes to cuBLAS, as trying Triton's kernels beside it takes minutes of processor time for each shape.
+    options = {"xla_gpu_enable_triton_gemm": False} if kind.startswith("matmul") else None
+    return jax.jit(KINDS[kind], donate_argnums=range(carry), compiler_options=options)
 
 
-@functools.partial(jax.jit, static_argnums=range(4))
+untimed = functools.partial(jax.jit, compiler_options={"xla_gpu_autotune_level": 0})
+
+
+@functools.partial(untimed, static_argnums=range(4))
 def tensor(dtype: str, shape: tuple[int, ...], scale: float, centre: float, seed: int) -> Any:
     positions = jnp.arange(math.prod(shape), dtype=np.int64)
     return arrays.uniform(positions, seed, scale, centre, jnp.float32).astype(dtype).reshape(shape)
 
 
-@jax.jit
+@untimed
 def digest(output: Any) -> tuple[Any, Any]:
     flat = output.reshape(-1)
     return flat[arrays.sampled(flat.size)].astype("float64"), jnp.abs(flat).sum(dtype="float64")
@@ -123,7 +128,9 @@ class Peer:
         self.name = f"JAX {jax.__version__}"
         self.gpu, self.tensor, self.digest = gpu, tensor, digest
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-        if not gpu and hasattr(os, "sched_setaffinity"):  # XLA has a thread for each processor that it may use
+        if gpu:
+            os.nice(19)  # XLA compiles on every core, and would starve PyTorch's compiler, which has one thread
+        elif hasattr(os, "sched_setaffinity"):  # XLA has a thread for each processor that it may use
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(os.environ["GOMAXPROCS"])])
         jax.config.update("jax_platforms", "cuda" if gpu else "cpu")
         jax.config.update("jax_enable_x64", True)

@@ -8,6 +8,8 @@ import copy
 import functools
 import math
 import os
+import threading
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -141,6 +143,7 @@ class Peer:
     def __init__(self, gpu: bool) -> None:
         self.name = f"PyTorch {torch.__version__}"
         self.gpu, self.device = gpu, "cuda" if gpu else "cpu"
+        warnings.filterwarnings("ignore", "TensorFloat32")
         torch.set_num_threads(int(os.environ["GOMAXPROCS"]))
         torch.backends.cuda.matmul.allow_tf32 = False
         torch.backends.cudnn.allow_tf32 = False
@@ -154,7 +157,8 @@ class Peer:
         kind = workload["kind"]
         config.freezing = kind == "model"  # its weights are constants
         torch.compiler.config.recompile_limit = 64  # one function has many shapes
-        torch.backends.cudnn.benchmark = True
+        # cuDNN keeps its choices for each thread, so it makes them afresh, on an idle GPU, when the timing begins.
+        torch.backends.cudnn.benchmark = threading.current_thread() is threading.main_thread()
         torch.set_grad_enabled(kind == "digits_step")
         pairs: dict[str, tuple[Function, Function]] = {}
         if kind == "model":
@@ -198,7 +202,7 @@ class Peer:
         if not self.gpu:
             return 0
         if isinstance(function, FromHost):
-            function, inputs = function.function, function.inputs
+            inputs, function = function.inputs, function.function
         if isinstance(function, Graphed):
             function = function.function
         weights = layouts(workload["model"], self.device)[""].parameters() if workload["model"] else []

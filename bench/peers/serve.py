@@ -10,6 +10,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -120,11 +121,13 @@ def main() -> None:
     name, device = sys.argv[1:]
     library: Library = importlib.import_module(f"peer_{name}").Peer(gpu=device == "gpu")
     say(library.name)
+    preparer = ThreadPoolExecutor(1)  # what a library tunes on this thread does not reach the timings
     for request in map(json.loads, sys.stdin):
         if "files" in request:
             first_result(library, **request, say=say)
         else:
-            results = list(measure_all(library, **request))
+            pending = measure_all(library, **request)
+            results = list(pending) if request["method"]["rounds"] else preparer.submit(list, pending).result()
             library.trim()
             say(results)
     os._exit(0)  # tearing down a GPU's libraries takes seconds
