@@ -104,6 +104,7 @@ func TestOneNetworkOnEveryEngine(t *testing.T) {
 		t.Run(device, func(t *testing.T) {
 			devicetest.Open(t, device)
 			run(t, "network.onnx", device, 1e-4)
+			benchNetwork(t, folder, device)
 		})
 	}
 	t.Run("tvm", func(t *testing.T) {

@@ -37,7 +37,7 @@ type Device interface {
 	//
 	// spare is nil, or says which inputs the caller will free next. Launch may overwrite those and return
 	// one as an output, which the caller then does not free. If Launch fails, every input is intact,
-	// unless the device is lost; so once it has overwritten one, it ignores ctx.
+	// unless the device is lost; so if it overwrites one, it ignores ctx. Long work therefore does so only if memory is short.
 	Launch(ctx context.Context, p Program, in []Buffer, spare []bool, out []Buffer) error
 
 	// Wait returns when the given buffers hold their results.

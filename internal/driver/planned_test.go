@@ -42,6 +42,8 @@ type ledgerReplay struct {
 func (c ledgerCode) Release() { c.owner.codes.Add(-1) }
 func (ledgerReplay) Release() {}
 
+func (r ledgerReplay) Estimate() time.Duration { return time.Duration(r.steps[0].Flops) }
+
 func (l *ledger) Info() Info                 { return Info{} }
 func (l *ledger) Target() *kernel.Target     { return portable.Target() }
 func (l *ledger) Counters() *Counters        { return &l.counters }
@@ -192,6 +194,25 @@ func TestDonation(t *testing.T) {
 	outs := make([]Buffer, 1)
 	if r.must(r.Launch(t.Context(), twice, []Buffer{in, in}, []bool{true, true}, outs)); outs[0] == in {
 		t.Error("a buffer that is two inputs was overwritten")
+	}
+}
+
+func TestLongWorkKeepsItsInputsSoThatItCanBeCancelled(t *testing.T) {
+	step := adding(1, 1, 0)
+	step.Flops = int(time.Minute)
+	for _, limit := range []int64{0, smallestRoom} {
+		r := newRig(t, Config{MemoryLimit: limit})
+		p, in := r.load(planOf(nil, step)), r.upload([]byte{5})
+		ctx, cancel := context.WithCancel(t.Context())
+		r.ledger.beforeRun = cancel
+		switch out, err := r.launch(ctx, p, in, true); {
+		case limit == 0 && errors.Is(err, context.Canceled):
+			r.expect(in, 5)
+		case limit > 0 && err == nil: // there is no room for a second buffer
+			r.expect(out, 6)
+		default:
+			t.Errorf("with a limit of %d: %v", limit, err)
+		}
 	}
 }
 

@@ -129,3 +129,40 @@ func TestDroppedTensorsNeverFillTheHost(t *testing.T) {
 		}
 	}
 }
+
+// panicking is a real device whose next launch has a bug.
+type panicking struct {
+	driver.Device
+	armed bool
+}
+
+func (p *panicking) Launch(ctx context.Context, prog driver.Program, in []driver.Buffer, spare []bool, out []driver.Buffer) error {
+	if p.armed {
+		p.armed = false
+		panic("a bug")
+	}
+	return p.Device.Launch(ctx, prog, in, spare, out)
+}
+
+func TestABugWithOrWithoutTheLockCostsOneResult(t *testing.T) {
+	d, c := open(t)
+	c.Device = &panicking{Device: c.Device, armed: true}
+	x := []*Handle{new(Handle)}
+	must(t, d.Build(nil, x, func([]*graph.Node) ([]*graph.Node, error) { return []*graph.Node{graph.Range(dtype.Int32, 2)}, nil }))
+	for _, err := range []error{
+		d.Wait(t.Context(), x),
+		d.Build(x, nil, func([]*graph.Node) ([]*graph.Node, error) { panic("a bug") }),
+	} {
+		if err == nil || !strings.Contains(err.Error(), "internal error") {
+			t.Errorf("got %v", err)
+		}
+	}
+	must(t, d.Wait(t.Context(), x))
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
