@@ -2,6 +2,7 @@ package plan
 
 import (
 	"math"
+	"slices"
 
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/graph"
@@ -97,13 +98,26 @@ func (e *emitter) choosePart(n *graph.Node, ix *index, guard kernel.Value) kerne
 		if p.end < length {
 			mine = e.both(mine, e.below(column, p.end))
 		}
-		v := e.value(p.node, e.within(p, row, column), mine)
+		v := e.partValue(p, parts, e.within(p, row, column), mine)
 		if result != kernel.None {
 			v = e.b.Select(inside, v, result)
 		}
 		result = v
 	}
 	return result
+}
+
+// partValue is value for one of a Concat's parts. A CPU branches round the shorter ones: away from such a part its
+// addresses leave its buffer, and a masked load from a page that is not there takes hundreds of cycles.
+func (e *emitter) partValue(p part, parts []part, ix *index, guard kernel.Value) kernel.Value {
+	longest := slices.MaxFunc(parts, func(x, y part) int { return x.node.Size() - y.node.Size() })
+	if p == longest || p.node.Op == graph.Const || p.end-p.start < 2*e.b.Lanes() ||
+		e.p.target.VectorBytes == 0 || e.p.team != nil || e.group.kind != pointwise {
+		return e.value(p.node, ix, guard)
+	}
+	v := e.b.Var(e.literal(p.node.DType, 0))
+	e.b.If(guard, func() { e.b.Set(v, e.value(p.node, ix, guard)) })
+	return e.b.Get(v)
 }
 
 // below emits ix < bound, once for a whole vector where the bound does not cut it.
