@@ -20,6 +20,7 @@ func Conv(x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
 	return op.End(convolve(op, x, w, b, groups, s))
 }
 
+// convolve's views are the ones that package graph recognises, to make the gradient for x a convolution too.
 func convolve(op *composite.Op, x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
 	op.Require(w.DType() == x.DType(), axle.ErrDType, "w is %v, and x is %v", w.DType(), x.DType())
 	out, in, window := w.Dim(0), w.Dim(1), w.Shape()[2:]
@@ -59,10 +60,11 @@ func ConvTranspose(x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
 	}
 	in, out, window := w.Dim(0)/groups, w.Dim(1), w.Shape()[2:]
 	full := Sliding{Stride: slices.Repeat([]int{1}, len(window)), Dilation: s.Dilation}
+	x = moveAxis(x, 1, x.Rank()-1) // so that the zeros go between whole sets of channels, which a product can skip
 	for i, size := range window {
 		shape, gap, reach := x.Shape(), s.Stride[i]-1, (size-1)*s.Dilation[i]
-		shape[2+i] *= s.Stride[i]
-		if x = x.Unsqueeze(3+i).Pad(3+i, 0, gap, 0).Reshape(shape...); x.Err() != nil {
+		shape[1+i] *= s.Stride[i]
+		if x = x.Unsqueeze(2+i).Pad(2+i, 0, gap, 0).Reshape(shape...); x.Err() != nil {
 			return op.End(x)
 		}
 		full.Pad, full.PadEnd = append(full.Pad, reach-s.Pad[i]), append(full.PadEnd, reach-s.PadEnd[i]-gap)
@@ -71,5 +73,5 @@ func ConvTranspose(x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
 	if w = w.Reshape(append([]int{groups * out, in}, window...)...); w.Err() != nil {
 		return op.End(w)
 	}
-	return op.End(convolve(op, x, w, b, groups, full))
+	return op.End(convolve(op, moveAxis(x, x.Rank()-1, 1), w, b, groups, full))
 }

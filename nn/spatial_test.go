@@ -188,11 +188,21 @@ func TestConvolutions(t *testing.T) {
 		g := randomGeometry(rng, 1+i%3)
 		trials[fmt.Sprint("forward ", i)], trials[fmt.Sprint("transposed ", i)] = g.convolutions(1+rng.IntN(2), 1+rng.IntN(3), 1+rng.IntN(3), 1+rng.IntN(3))
 	}
+	for i := range 12 { // the gradient for x is a convolution of its own
+		g := randomGeometry(rng, 1+i%3)
+		for a := range g.image {
+			g.window[a], g.Stride[a], g.Pad[a], g.PadEnd[a] = 2+rng.IntN(2), 1, rng.IntN(6)-1, rng.IntN(6)-1
+			g.image[a] += 6
+			g.result[a] = g.image[a] + g.Pad[a] + g.PadEnd[a] - (g.window[a]-1)*g.Dilation[a]
+		}
+		trials[fmt.Sprint("dense ", i)], _ = g.convolutions(1+rng.IntN(2), 1+rng.IntN(2), 1+rng.IntN(2), 2+rng.IntN(2))
+	}
 	one, two := []int{1, 1}, []int{2, 2}
 	same := geometry{nn.Sliding{Stride: one, Dilation: one, Pad: one}, []int{15, 14}, []int{3, 3}, []int{15, 14}}
 	halving := geometry{nn.Sliding{Stride: two, Dilation: one, Pad: one}, []int{15, 14}, []int{3, 3}, []int{8, 7}}
 	trials["tiled"], _ = same.convolutions(2, 1, 32, 72)
 	trials["tiled, strided"], _ = halving.convolutions(1, 1, 35, 20)
+	_, trials["tiled, transposed"] = halving.convolutions(1, 2, 9, 32)
 	trials["depthwise"], _ = halving.convolutions(2, 20, 1, 1)
 	checkAll(t, trials, "forward 1", "transposed 4", "tiled", "depthwise")
 }
@@ -242,21 +252,33 @@ func TestPools(t *testing.T) {
 		g := randomGeometry(rng, 1+i%3)
 		trials[fmt.Sprint("max ", i)], trials[fmt.Sprint("average ", i)] = g.pool(nn.MaxPool, slices.Max), g.pool(nn.AvgPool, mean)
 	}
+	two := []int{2, 2}
+	large := geometry{nn.Sliding{Stride: two, Dilation: []int{1, 1}, Pad: []int{1, 1}}, []int{61, 58}, []int{3, 3}, []int{31, 29}}
+	trials["large average"] = large.pool(nn.AvgPool, mean)
 	checkAll(t, trials, "max 1")
 }
 
 func TestConvolutionStoresNoWindows(t *testing.T) {
-	d := devicetest.Open(t, "cpu")
-	_, v := inputs(d, axle.Float32, [][]int{{1, 16, 96, 96}, {16, 16, 5, 5}})
-	if err := axle.Eval(t.Context(), v...); err != nil {
-		t.Fatal(err)
-	}
-	d.ResetStats()
-	if err := axle.Eval(t.Context(), nn.Conv(v[0], v[1], nil, 1, nn.Sliding{Pad: []int{2}})); err != nil {
-		t.Fatal(err)
-	}
-	if peak, image := d.Stats().BytesPeak, int64(4*v[0].Size()); peak > 8*image {
-		t.Errorf("the peak is %d times the image, whose windows are 25 times", peak/image)
+	convolve := func(v ...*axle.Tensor) *axle.Tensor { return nn.Conv(v[0], v[1], nil, 1, nn.Sliding{Pad: []int{2}}) }
+	for name, f := range map[string]axle.Func{
+		"forward": func(v ...*axle.Tensor) []*axle.Tensor { return []*axle.Tensor{convolve(v...)} },
+		"gradient": func(v ...*axle.Tensor) []*axle.Tensor {
+			_, grads := axle.Grad(func(v ...*axle.Tensor) *axle.Tensor { return convolve(v...).Tanh().Sum() }, v...)
+			return grads
+		},
+	} {
+		d := devicetest.Open(t, "cpu")
+		_, v := inputs(d, axle.Float32, [][]int{{1, 16, 96, 96}, {16, 16, 5, 5}})
+		if err := axle.Eval(t.Context(), v...); err != nil {
+			t.Fatal(err)
+		}
+		d.ResetStats()
+		if err := axle.Eval(t.Context(), f(v...)...); err != nil {
+			t.Fatal(err)
+		}
+		if peak, image := d.Stats().BytesPeak, int64(4*v[0].Size()); peak > 8*image {
+			t.Errorf("%s: the peak is %d times the image, whose windows are 25 times", name, peak/image)
+		}
 	}
 }
 

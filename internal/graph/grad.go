@@ -68,6 +68,10 @@ func pullBack(outputs, cotangents, wrt []*Node) ([]*Node, error) {
 				if !active[in] {
 					continue
 				}
+				if c := asConvolution(n); c != nil && i == 0 {
+					add(c.input, c.inputDerivative(n.In[1], g))
+					continue
+				}
 				part := derivative(n, i, g)
 				if part == nil {
 					return nil, fault.New(fault.ErrUnsupported, "there is no derivative of %v", n.describe())

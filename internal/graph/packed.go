@@ -80,6 +80,9 @@ func narrowTo(dt dtype.T, x *Node) *Node {
 	if x.DType.IsFloat() {
 		return y.Apply(Maximum, y.Number(dt.Float(dt.Lowest()))).Apply(Minimum, y.Number(dt.Float(dt.Highest())))
 	}
+	if !dt.IsSigned() {
+		return y.Apply(And, y.Integer(int(dt.Mask())))
+	}
 	spare := y.Integer(8 - dt.Bits())
 	return y.Apply(Shl, spare).Apply(Shr, spare)
 }

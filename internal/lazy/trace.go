@@ -82,13 +82,25 @@ func (t *Trace) Function(outputs []*Handle) (*Function, error) {
 	f := &Function{device: t.device, island: v.island}
 	f.calls = percore.NewGate(f.free)
 	f.Retain()
-	f.Graph, f.captured = graph.Extract(t.params, nodes, func(n *graph.Node) bool {
-		return stateOf(n).trace != t && !weightless(n, weightlessDepth)
-	})
+	f.Graph, f.captured = graph.Extract(t.params, nodes, t.captures())
 	for _, n := range f.captured {
 		f.Dependent = v.retain(n).trace != nil || f.Dependent
 	}
 	return f, nil
+}
+
+// captures returns the test of whether a function takes a node as a Param. It must see each node before its inputs.
+func (t *Trace) captures() func(n *graph.Node) bool {
+	widening := make(map[*graph.Node]bool)
+	return func(n *graph.Node) bool {
+		if stateOf(n).trace == t || widening[n] || weightless(n, weightlessDepth) {
+			return false
+		}
+		for _, repeated := range graph.Widening(n, func(n *graph.Node) bool { return isBoundary(n) || stateOf(n).trace != nil }) {
+			widening[repeated] = true
+		}
+		return !widening[n]
+	}
 }
 
 const weightlessDepth = 4

@@ -60,7 +60,8 @@ const longIndex = 1 << 15
 // builtIn reports whether n, which multiplies or divides part of ix, is better made part of the kernel.
 // Only the few factors of vectors and of packed dtypes are.
 func (e *emitter) builtIn(n int, ix *index) bool {
-	return n == 1 || (n == 2 || n == 4 || n == 8) && (ix.hi >= longIndex || e.p.team != nil)
+	lane := len(ix.terms) == 1 && ix.terms[0].kind == variable && e.b.Def(ix.terms[0].value).Op == kernel.Lane
+	return n == 1 || (n == 2 || n == 4 || n == 8) && (ix.hi >= longIndex || e.p.team != nil || lane)
 }
 
 // splitBits divides x by the fixed power of two n.

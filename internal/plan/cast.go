@@ -18,6 +18,8 @@ func (e *emitter) cast(from, to dtype.T, x kernel.Value) kernel.Value {
 		return e.saturate(to, x)
 	case from == dtype.Float64 && to.IsHalf():
 		return b.Narrow(to, e.roundToOdd(x))
+	case from.IsInt() && from.Bits() < 32 && to.IsFloat(): // some processors convert only signed integers quickly
+		x = b.Convert(dtype.Int32, x)
 	}
 	return e.round(to, b.Convert(to.Wide(), x))
 }

@@ -13,8 +13,9 @@ type cpuMatmul struct {
 	*matmul
 	p        *planner
 	lanes    int
-	compiled bool // not interpreted
-	largest  int  // of the buffers made for it, in elements
+	compiled bool    // not interpreted
+	tileType dtype.T // of packed operands and of a tile's sums
+	largest  int     // of the buffers made for it, in elements
 
 	// rows and columns are the left and right operands or, if swapped, the right and left.
 	rows, columns factor
@@ -49,10 +50,11 @@ type strip struct {
 	sums   []kernel.Value // where each row's begin in the block, less its first column
 }
 
-// site is where a group is at work: its block, and the stretch [from, to) of k.
+// site is where a group is at work: its block, and the stretch [from, to) of its piece [start, end) of k.
 type site struct {
-	batch                              *index
-	top, bottom, left, right, from, to kernel.Value
+	batch                      *index
+	top, bottom, left, right   kernel.Value
+	start, end, step, from, to kernel.Value
 }
 
 const (
@@ -65,11 +67,11 @@ func (p *planner) matmulCPU(mm *matmul) {
 		p.matmulPlain(mm)
 		return
 	}
-	c := &cpuMatmul{matmul: mm, p: p, lanes: p.target.MaxLanes, compiled: p.target.VectorBytes > 0}
-	c.rows, c.columns = p.factors(mm)
+	c := &cpuMatmul{matmul: mm, p: p, lanes: p.target.MaxLanes, compiled: p.target.VectorBytes > 0, tileType: mm.sumType}
 	if c.compiled && c.sumType.Size() == 8 {
 		c.lanes /= 2
 	}
+	c.rows, c.columns = c.p.factors(mm)
 	if c.padded = p.paddedOperand(mm.stage.node); c.padded != nil {
 		c.outerTile()
 		c.chooseBlocks()
@@ -131,7 +133,7 @@ func (c *cpuMatmul) launch() {
 	s := site{batch: e.variable(batchID, c.batch, false)}
 	s.top, s.bottom = e.stretch(rowBlock, c.block.rows, c.rows.extent)
 	s.left, s.right = e.stretch(columnBlock, c.block.columns, c.columns.extent)
-	s.from, s.to = e.stretch(piece, c.piece, c.k)
+	s.start, s.end = e.stretch(piece, c.piece, c.k)
 
 	sums := b.Declare(kernel.Mem{Space: kernel.Shared, Type: c.sumType, Len: c.room((c.block.rows + c.tile.rows) * c.pitch())})
 	finish := func(top, bottom, corner kernel.Value) {
@@ -167,7 +169,7 @@ func (c *cpuMatmul) launch() {
 // finisher runs the epilogue on some rows of a block. The first one's sums begin at corner, plus the first column.
 type finisher func(top, bottom, corner kernel.Value)
 
-// sumBlock sums a block over the whole's part of k, and finishes each strip as soon as it can.
+// sumBlock sums a block over its piece of k, and finishes each strip as soon as it can.
 func (c *cpuMatmul) sumBlock(e *emitter, whole site, sums kernel.MemID, finish finisher) {
 	// If one stretch covers k, every strip is finished before the next begins and can use the same memory.
 	advance := 0
@@ -186,23 +188,22 @@ func (c *cpuMatmul) sumBlock(e *emitter, whole site, sums kernel.MemID, finish f
 				}
 				e.b.For(s.left, s.right, e.fixed(c.tile.columns), func(column kernel.Value) {
 					values := sum(t, column)
-					e.b.IfElse(e.less(whole.from, s.from),
+					e.b.IfElse(e.less(s.start, s.from),
 						func() { c.put(e, sums, t, column, values, true) },
 						func() { c.put(e, sums, t, column, values, false) })
 				})
 			})
 			e.b.Barrier()
-			e.b.If(e.b.Op(kernel.Eq, s.to, whole.to), func() { finish(row, e.add(s.top, end), corner) })
+			e.b.If(e.b.Op(kernel.Eq, s.to, s.end), func() { finish(row, e.add(s.top, end), corner) })
 		})
 	})
 }
 
-// stretches cuts the whole's part of k into a block's stretches.
-func (c *cpuMatmul) stretches(e *emitter, whole site, body func(s site)) {
-	step := e.size(c.block.k)
-	e.b.For(whole.from, whole.to, step, func(from kernel.Value) {
-		s := whole
-		s.from, s.to = from, e.b.Op(kernel.Min, e.add(from, step), whole.to)
+// stretches cuts a site's piece of k into stretches.
+func (c *cpuMatmul) stretches(e *emitter, s site, body func(s site)) {
+	s.step = e.size(c.block.k)
+	e.b.For(s.start, s.end, s.step, func(from kernel.Value) {
+		s.from, s.to = from, e.b.Op(kernel.Min, e.add(from, s.step), s.end)
 		body(s)
 	})
 }
@@ -240,7 +241,7 @@ func (c *cpuMatmul) put(e *emitter, sums kernel.MemID, t strip, column kernel.Va
 	}
 	for i, x := range values {
 		at := e.add(e.add(t.sums[i/each], column), e.fixed(i%each*width))
-		if add {
+		if x = e.b.Convert(c.sumType, x); add {
 			x = e.add(x, e.b.Load(sums, at, kernel.None))
 		}
 		e.b.Store(sums, at, kernel.None, x)

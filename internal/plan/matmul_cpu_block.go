@@ -64,7 +64,7 @@ func (c *cpuMatmul) chooseBlocks() {
 			cuts.rows *= 2
 		case long && c.k > 8*n:
 			cuts.k *= 2
-		case b.rows >= 4*t.rows:
+		case b.rows >= 4*t.rows && (c.traffic == fromPanels || 4*c.blocks() < groupsToAim):
 			cuts.rows *= 2
 		default:
 			return

@@ -8,7 +8,7 @@ import (
 // suitsDots reports whether the columns are contiguous only along k, and used too little to be worth turning.
 func (c *cpuMatmul) suitsDots() bool {
 	f, most := c.columns, mostRowsForDots
-	if f.once {
+	if c.keepsColumns() {
 		most = fewRows
 	}
 	long := c.k >= 2*min(c.lanes, 2*interpreterSpan)
@@ -38,14 +38,14 @@ func (c *cpuMatmul) dots(e *emitter, s site, rows []*index, column kernel.Value)
 	width := c.tile.columns
 	columns := c.tileSide(e, c.columns, column, width)
 	sums := c.sumInRegisters(e, len(rows)*width, s.from, s.to, c.lanes, func(sums []kernel.Value, first kernel.Value, _ *index, _ int) {
-		k, guard := e.lanesFrom(first, c.k, s.to, c.lanes)
-		aligned := e.alignedLanes(k, first, c.k)
-		fetch := func(f factor, i *index) kernel.Value {
-			k := k
-			if f.divided {
-				k = aligned
-			}
-			x := f.at(e, s.batch, i, k, guard)
+		var ks [2]*index
+		var guards [2]kernel.Value
+		for side, f := range []factor{c.rows, c.columns} {
+			ks[side], guards[side] = e.lanesFrom(first, c.k, s.to, c.lanes, f.divided)
+		}
+		fetch := func(side int, f factor, i *index) kernel.Value {
+			guard := guards[side]
+			x := f.at(e, s.batch, i, ks[side], guard)
 			if guard != kernel.None {
 				x = e.b.Select(guard, x, e.literal(c.sumType, 0))
 			}
@@ -53,7 +53,7 @@ func (c *cpuMatmul) dots(e *emitter, s site, rows []*index, column kernel.Value)
 		}
 		for r, i := range rows {
 			for v, j := range columns {
-				sums[r*width+v] = e.multiplyAdd(fetch(c.rows, i), fetch(c.columns, j), sums[r*width+v])
+				sums[r*width+v] = e.multiplyAdd(fetch(0, c.rows, i), fetch(1, c.columns, j), sums[r*width+v])
 			}
 		}
 	})

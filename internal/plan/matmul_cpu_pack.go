@@ -62,7 +62,7 @@ func (c *cpuMatmul) packAhead(pk *packing, f factor, size int) {
 	if pk.batches = c.batch; f.shared {
 		pk.batches = 1
 	}
-	pk.buffer = newBuffer(c.sumType, pk.batches*size)
+	pk.buffer = newBuffer(c.tileType, pk.batches*size)
 	c.largest = max(c.largest, pk.buffer.size)
 	e := c.newEmitter("pack")
 	e.launch.Once = e.launch.Once || f.once
@@ -78,7 +78,7 @@ func (c *cpuMatmul) packAhead(pk *packing, f factor, size int) {
 	batch, bandID := e.divide(rest, bands)
 	top, bottom := e.stretch(bandID, band, pk.rows)
 	left, right := e.stretch(spanID, span, pk.columns)
-	pk.copy(e, e.mem(pk.buffer, c.sumType), e.mul(batch, e.size(size)), e.variable(batch, c.batch, false), top, bottom, left, right)
+	pk.copy(e, e.mem(pk.buffer, c.tileType), e.mul(batch, e.size(size)), e.variable(batch, c.batch, false), top, bottom, left, right)
 	e.finish(pk.batches*bands*spans, pk.buffer.size*(c.stage.cost+4))
 }
 
@@ -94,10 +94,7 @@ func (pk *packing) copy(e *emitter, to kernel.MemID, start kernel.Value, batch *
 		b.For(top, bottom, e.fixed(1), func(row kernel.Value) {
 			b.For(left, right, e.fixed(pk.width), func(panel kernel.Value) {
 				for offset := 0; offset < pk.width; offset += lanes {
-					column, guard := e.lanesFrom(e.add(panel, e.fixed(offset)), pk.columns, columns, pk.width)
-					if pk.divided {
-						column = e.alignedLanes(column, e.add(panel, e.fixed(offset)), pk.columns)
-					}
+					column, guard := e.lanesFrom(e.add(panel, e.fixed(offset)), pk.columns, columns, pk.width, pk.divided)
 					store(row, panel, e.fixed(offset), pk.source(e, batch, e.variable(row, pk.rows, false), column, guard))
 				}
 			})
@@ -107,10 +104,7 @@ func (pk *packing) copy(e *emitter, to kernel.MemID, start kernel.Value, batch *
 	b.For(left, right, e.fixed(pk.width), func(panel kernel.Value) {
 		b.For(e.fixed(0), e.fixed(pk.width), e.fixed(lanes), func(offset kernel.Value) {
 			b.For(top, bottom, e.fixed(lanes), func(first kernel.Value) {
-				row, guard := e.lanesFrom(first, pk.rows, rows, lanes)
-				if pk.divided {
-					row = e.alignedLanes(row, first, pk.rows)
-				}
+				row, guard := e.lanesFrom(first, pk.rows, rows, lanes, pk.divided)
 				square := make([]kernel.Value, lanes)
 				for i := range square {
 					square[i] = pk.source(e, batch, row, e.orLast(e.add(panel, offset), i, pk.columns, columns), guard)
@@ -126,25 +120,26 @@ func (pk *packing) copy(e *emitter, to kernel.MemID, start kernel.Value, batch *
 // longestVaried is the longest side that is taken to be a sequence's length, whose kernels should not depend on it.
 const longestVaried = 256
 
-// lanesFrom gives the lanes adjacent positions among n, which the kernel has as end.
-// They need a guard unless n is a multiple of the unit in which it is covered.
-func (e *emitter) lanesFrom(first kernel.Value, n int, end kernel.Value, unit int) (*index, kernel.Value) {
-	v := e.add(first, e.lane())
-	if n%unit == 0 && n > longestVaried {
+// lanesFrom gives the lanes adjacent positions among n, which the kernel has as end. They need a guard unless
+// n is a multiple of the unit in which it is covered. first is a multiple of the lanes.
+//
+// For an index that will be divided, the position is a vector's number and a place in it, if n allows.
+// Dividing that by a multiple of the lanes gives all of them one quotient, so they need not gather.
+func (e *emitter) lanesFrom(first kernel.Value, n int, end kernel.Value, unit int, divided bool) (*index, kernel.Value) {
+	lanes, v := e.b.Lanes(), e.add(first, e.lane())
+	aligned, whole := divided && n%lanes == 0 && e.p.target.VectorBytes > 0, n%unit == 0
+	if aligned {
+		number, _ := e.splitBits(first, lanes)
+		at := e.combine(e.variable(number, n/lanes, !whole), lanes, e.variable(e.lane(), lanes, false))
+		if whole {
+			return at, kernel.None
+		}
+		return at, e.less(first, end)
+	}
+	if whole && n > longestVaried {
 		return e.variable(v, n, false), kernel.None
 	}
 	return e.variable(v, n, true), e.less(v, end)
-}
-
-// alignedLanes restates what lanesFrom gave, for a first that is a multiple of the lanes, as a vector's number and
-// a place in it. Dividing that by a multiple of the lanes gives all of them one quotient, so they need not gather.
-func (e *emitter) alignedLanes(ix *index, first kernel.Value, n int) *index {
-	lanes := e.b.Lanes()
-	if n%lanes != 0 {
-		return ix
-	}
-	number, _ := e.splitBits(first, lanes)
-	return e.combine(e.variable(number, n/lanes, ix.loose), lanes, e.variable(e.lane(), lanes, false))
 }
 
 // orLast is position first+i among n, or the last one if that is past the end. Repeating work is cheaper than a guard.

@@ -5,7 +5,6 @@ import "github.com/axle/axle/internal/kernel"
 const (
 	tallestTile = 8 // each row's address takes a general register
 	shortTile   = 4
-	cacheLine   = 64
 
 	// The fewer the rows, the less each column is used, and the less it pays to rearrange the columns.
 	mostRowsForDots  = 8
@@ -58,10 +57,11 @@ func (c *cpuMatmul) outerTile() {
 	if !c.compiled {
 		c.lanes = c.p.cpuLanes(c.group, max(c.columns.extent, 2))
 	}
+	c.multiplyAsFloats()
 	c.chooseTile()
 	panels := c.arrangeColumns()
 	near := c.rows.alongK || min(c.k, c.capacity.k) <= longestStridedRow || c.rows.extent <= 4*c.lanes
-	if c.padded == nil && !c.rows.windowed && (!c.rows.stored || !near || c.stage.node.DType != c.sumType) {
+	if c.padded == nil && !c.rows.windowed && (!c.rows.stored || !near || c.stage.node.DType != c.tileType) {
 		c.rows = c.packRows(c.rows)
 	}
 
@@ -91,9 +91,17 @@ func (c *cpuMatmul) outerTile() {
 	}
 }
 
+// keepsColumns reports whether the columns are a constant whose packed copy is worth its memory.
+// One that is stored in a narrower type is packed as it is used instead, unless that would have to gather.
+func (c *cpuMatmul) keepsColumns() bool {
+	f, size := c.columns, c.tileType.Size()
+	narrow := c.elementBytes(f) < size && (f.alongExtent || f.alongK || !c.compiled)
+	return f.once && !narrow && f.extent*c.k*size <= largestKept
+}
+
 // arrangeColumns chooses the blocks' capacity and how the columns are read. It returns nil to read them in place.
 func (c *cpuMatmul) arrangeColumns() *packing {
-	f, m, width, size := c.columns, c.rows.extent, c.tile.columns, c.sumType.Size()
+	f, m, width, size := c.columns, c.rows.extent, c.tile.columns, c.tileType.Size()
 	span := func(bytes int) int { return max(width, bytes/size/width*width) }
 	c.capacity = extents{rows: mostRowsInBlock, columns: span(512), k: longestStretch}
 	switch {
@@ -101,14 +109,13 @@ func (c *cpuMatmul) arrangeColumns() *packing {
 		c.capacity.k = c.padded.run
 	case c.k <= 64: // then writing the result is most of the work, and long runs suit that
 		c.capacity = extents{rows: mostRowsStreamed, columns: span(4 << 10), k: 64}
-	case f.extent <= width: // then the rows are used once, and have to stream from where they lie
+	case f.extent <= width && c.tileType == c.sumType: // then the rows are used once, and have to stream from where they lie
 		c.capacity.columns, c.capacity.k = width, min(4*longestStretch, blockBytes/size/width)
 		if !c.rows.alongK {
 			c.capacity.k = 64
 		}
 	}
-	sparing := f.once && (f.narrow || f.extent*c.k*size > largestKept)
-	kept := f.once && !sparing
+	kept := c.keepsColumns()
 	if c.traffic = across; f.alongK && !f.alongExtent {
 		c.traffic = alongK
 	}
@@ -116,12 +123,12 @@ func (c *cpuMatmul) arrangeColumns() *packing {
 	switch {
 	case c.padded == nil && m <= c.tile.rows && (m == 1 || !kept) && (c.traffic == across || !c.compiled && !kept):
 		if wide {
-			c.capacity = extents{rows: c.tile.rows, columns: span(4 << 10), k: 8}
+			c.capacity = extents{rows: c.tile.rows, columns: span(4 << 10 * size / c.elementBytes(f)), k: 8}
 		}
 		return nil
-	case sparing || !kept && (m <= c.capacity.rows || c.batch >= groupsToAim && !f.shared):
+	case !kept && (f.once || m <= c.capacity.rows || c.batch >= groupsToAim && !f.shared):
 		if wide && m <= mostRowsStreamed {
-			c.capacity = extents{rows: mostRowsStreamed, columns: span(2 << 10), k: 64}
+			c.capacity = extents{rows: mostRowsStreamed, columns: span(2 << 10), k: 32}
 		}
 		return c.panelsOf(f, c.capacity.k)
 	}
@@ -148,70 +155,23 @@ func (c *cpuMatmul) vectorSide(e *emitter, s site, panels *packing) fetcher {
 	if panels == nil {
 		end := e.size(c.columns.extent)
 		return func(k, column, offset kernel.Value) kernel.Value {
-			j, guard := e.lanesFrom(e.add(column, offset), c.columns.extent, end, c.tile.columns)
-			if c.columns.divided {
-				j = e.alignedLanes(j, e.add(column, offset), c.columns.extent)
-			}
+			j, guard := e.lanesFrom(e.add(column, offset), c.columns.extent, end, c.tile.columns, c.columns.divided)
 			return c.columns.at(e, s.batch, j, e.variable(k, c.k, false), guard)
 		}
 	}
 	var mem kernel.MemID
 	start, rowStride, columnStride := e.fixed(0), e.fixed(panels.rowStride), e.size(panels.columnStride)
 	if panels.buffer == nil {
-		mem = e.b.Declare(kernel.Mem{Space: kernel.Shared, Type: c.sumType, Len: c.room(c.capacity.columns * panels.columnStride)})
+		mem = e.b.Declare(kernel.Mem{Space: kernel.Shared, Type: c.tileType, Len: c.room(c.capacity.columns * panels.columnStride)})
 		start = e.sub(start, e.add(e.mul(s.from, rowStride), e.mul(s.left, columnStride)))
 		panels.copy(e, mem, start, s.batch, s.from, s.to, s.left, s.right)
 		e.b.Barrier()
-	} else if mem = e.mem(panels.buffer, c.sumType); panels.batches > 1 {
+	} else if mem = e.mem(panels.buffer, c.tileType); panels.batches > 1 {
 		start = e.mul(e.compute(s.batch), e.size(panels.buffer.size/panels.batches))
 	}
 	return func(k, column, offset kernel.Value) kernel.Value {
 		at := e.add(e.add(start, e.mul(column, columnStride)), e.mul(k, rowStride))
 		return e.b.Load(mem, e.add(e.add(at, e.lane()), offset), kernel.None)
-	}
-}
-
-// lookAhead returns a function that, at each step of k, asks for part of the columns' next stretch.
-// The first few strips share that out, so that memory is read while they compute.
-func (c *cpuMatmul) lookAhead(e *emitter, s site, t strip, column kernel.Value, panels *packing) func(k kernel.Value, place int) {
-	if panels != nil && panels.buffer == nil {
-		panels = nil
-	}
-	if !c.compiled || panels == nil && (!c.columns.stored || !c.columns.alongExtent) {
-		return func(kernel.Value, int) {}
-	}
-	b, fetch, line := e.b, c.vectorSide(e, s, panels), cacheLine/c.sumType.Size()
-	distance := e.size(c.block.k)
-	if panels != nil { // after the last stretch comes the first one of the next group
-		next := 0
-		if c.block.rows >= c.rows.extent {
-			next = c.block.columns / c.tile.columns * panels.columnStride
-		}
-		distance = b.Select(e.less(s.to, e.size(c.k)), distance, e.sub(e.size(next), s.from))
-	}
-	lines := ceilDiv(c.tile.columns, line)
-	ask := func(k, offset kernel.Value) {
-		// The load only lends its address, and is then dead.
-		if load := b.Def(fetch(k, column, offset)); load.Op == kernel.Load {
-			b.Prefetch(load.Mem(), load.Args[0])
-		}
-	}
-	if panels == nil {
-		// Strips beyond the first would each have to ask for other lines, at a distance that takes a register.
-		distance = b.Select(b.Op(kernel.Eq, t.number, e.fixed(0)), distance, e.fixed(0))
-		return func(k kernel.Value, _ int) {
-			for i := range lines {
-				ask(e.add(k, distance), e.fixed(i*line))
-			}
-		}
-	}
-	// One round of the loop crosses some lines, and each strip takes one of them.
-	wanted := e.less(t.number, e.size(ceilDiv(c.unroll()*c.tile.columns, line)))
-	offset := b.Select(wanted, e.add(e.mul(distance, e.fixed(c.tile.columns)), e.mul(t.number, e.fixed(line))), e.fixed(0))
-	return func(k kernel.Value, place int) {
-		if place == 0 {
-			ask(k, offset)
-		}
 	}
 }
 
@@ -229,7 +189,7 @@ func (c *cpuMatmul) unroll() int {
 func (c *cpuMatmul) sumInRegisters(e *emitter, n int, from, to kernel.Value, stride int, step func(sums []kernel.Value, k kernel.Value, at *index, place int)) []kernel.Value {
 	vars := make([]kernel.Value, n)
 	for i := range vars {
-		vars[i] = e.b.Var(e.literal(c.sumType, 0))
+		vars[i] = e.b.Var(e.literal(c.tileType, 0))
 	}
 	get := func() []kernel.Value {
 		sums := make([]kernel.Value, n)

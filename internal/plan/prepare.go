@@ -13,7 +13,7 @@ const (
 
 // prepare rewrites the nodes that the schedules take only in a normal form.
 func prepare(g *graph.Graph) *graph.Graph {
-	g = sinkTransposes(g)
+	g = shuffleNarrow(sinkTransposes(g))
 	if !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return normalForm(n) != n }) {
 		return g
 	}

@@ -56,12 +56,18 @@ func (l *lowering) load(v kernel.Value, in *kernel.Instr) value {
 	if a.shape == uniform && varyingGuard && !l.isScalar(l.values[in.Args[1]]) {
 		a.when = l.any(a.mask)
 	}
-	if !a.when.present() {
+	elements := func() value {
+		if shift, ok := l.sharing(a.index); ok && t == dtype.Uint8 && l.k.Mems[a.mem].Space != kernel.Local && !a.mask.present() {
+			return l.loadShared(a, shift)
+		}
 		return l.widen(t, l.loadElements(a))
+	}
+	if !a.when.present() {
+		return elements()
 	}
 	zero := l.bits(in.Type, 0)
 	result := l.declare(zero, a.shape == uniform)
-	l.onlyIf(a.when, branchBlock, func() { l.assign(result, l.widen(t, l.loadElements(a))) })
+	l.onlyIf(a.when, branchBlock, func() { l.assign(result, elements()) })
 	if a.shape == uniform && !l.isUniform(v) {
 		return l.choose(l.values[in.Args[1]], l.read(result), zero)
 	}

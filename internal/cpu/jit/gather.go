@@ -23,6 +23,43 @@ func (l *lowering) gather(a access) value {
 	return x
 }
 
+// sharing reports whether an index is a uniform one plus Lane>>shift, as that of the bytes of a packed dtype is.
+func (l *lowering) sharing(index kernel.Value) (shift int, ok bool) {
+	switch in := &l.k.Body[index]; {
+	case in.Op == kernel.Add && l.isUniform(in.Args[0]):
+		return l.sharing(in.Args[1])
+	case in.Op == kernel.Add && l.isUniform(in.Args[1]):
+		return l.sharing(in.Args[0])
+	case in.Op == kernel.Shr && l.k.Body[in.Args[0]].Op == kernel.Lane:
+		c, ok := l.constant(in.Args[1])
+		return int(c), ok && c > 0 && c < 8 && l.k.Lanes>>c > 0
+	}
+	return 0, false
+}
+
+// loadShared reads such bytes as whole words, from which each lane shifts out its own.
+func (l *lowering) loadShared(a access, shift int) value {
+	word := func(n int) value { return l.int(dtype.Uint32, int64(n)) }
+	at, bytes := l.locate(a.mem, a.index), l.k.Lanes>>shift
+	own := l.op(m.Shr, l.laneNumbers().as(dtype.Uint32), word(shift))
+	var x value
+	for first := 0; first < bytes; first += 4 {
+		var next value
+		if bytes < 4 {
+			next = l.vector(l.loadScalar(at, []dtype.T{1: dtype.Uint8, 2: dtype.Uint16}[bytes]))
+		} else {
+			in := at.element(first).instr(m.LoadSplat, m.Vector, dtype.Float32)
+			in.Bytes = l.width(dtype.Uint32)
+			next = l.everywhere(value{t: dtype.Uint32}, l.define(m.Vector, in))
+		}
+		if first > 0 {
+			next = l.choose(l.compare(m.Lt, own, word(first)), x, next)
+		}
+		x = next
+	}
+	return l.op(m.And, l.op(m.Shr, x, l.op(m.Shl, l.op(m.And, own, word(3)), word(3))), word(0xff))
+}
+
 func (l *lowering) scatter(a access, x value) {
 	index := l.positions(a)
 	in, ok := l.indexed(m.Scatter, a, index)
