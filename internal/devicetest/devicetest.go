@@ -71,3 +71,12 @@ func Refused(t testing.TB, x *axle.Tensor, kind error, words ...string) {
 		}
 	}
 }
+
+// BuffersLive counts a device's buffers after a read, since the flags of index checks are kept until there is one.
+func BuffersLive(t testing.TB, d *axle.Device) int64 {
+	t.Helper()
+	x := axle.FromSlice(d, []int8{0})
+	Read[int8](t, x)
+	x.Close()
+	return d.Stats().BuffersLive
+}

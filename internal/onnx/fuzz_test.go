@@ -56,7 +56,7 @@ func FuzzModel(f *testing.F) {
 		if expect.PlainText(t, err); err != nil && strings.Contains(err.Error(), "internal error") {
 			t.Error(err)
 		}
-		if live := d.Stats().BuffersLive; live != 0 {
+		if live := devicetest.BuffersLive(t, d); live != 0 {
 			t.Errorf("%d buffers are left", live)
 		}
 	})

@@ -60,7 +60,7 @@ func FuzzOperators(f *testing.F) {
 				t.Errorf("output %d, from inputs on the host: %v", i, compare(got, want))
 			}
 		}
-		if live := d.Stats().BuffersLive; live != 0 {
+		if live := devicetest.BuffersLive(t, d); live != 0 {
 			t.Errorf("%d buffers are left", live)
 		}
 	})

@@ -42,6 +42,7 @@ const (
 	maxSiblingCost  = 512 // unrelated work is joined only to save launches
 	smallGroup      = 1 << 16
 	siblingTries    = 6
+	longestSearch   = 1024 // reads
 )
 
 // fuse puts the stages into groups, and returns those in an order in which they can run.
@@ -107,10 +108,15 @@ func (p *planner) tryMerge(x, y *group) bool {
 	for _, s := range y.stages {
 		s.group = x
 	}
+	few, many := x, y
+	if len(few.stages) > len(many.stages) {
+		few, many = many, few
+	}
+	added, depth := few.stages, many.depth
 	x.stages = append(x.stages, y.stages...)
 	x.cost += y.cost
 	x.reductions += y.reductions
-	x.deepen(max(x.depth, y.depth))
+	x.settleDepth(depth, added)
 	return true
 }
 
@@ -169,15 +175,17 @@ func (p *planner) ownRow(g *group, reader *stage, r read) bool {
 	return r.at == row && p.piecesFor(s) == 1
 }
 
-// detour reports whether to depends on from by way of a third group.
+// detour reports whether to may depend on from by way of a third group. A gradient reads values from the far
+// end of the graph, so searching all that lies between would take quadratic time; past a bound it says yes.
 func (p *planner) detour(from, to *group) bool {
 	p.marks++
+	budget := longestSearch
 	var reaches func(g *group) bool
 	reaches = func(g *group) bool {
 		for _, s := range g.stages {
 			for _, r := range s.reads {
 				next := r.from.group
-				if next == from && g != to {
+				if budget--; budget < 0 || next == from && g != to {
 					return true
 				}
 				if next != g && next.depth > from.depth && next.mark != p.marks {
@@ -193,12 +201,30 @@ func (p *planner) detour(from, to *group) bool {
 	return to.depth > from.depth+1 && reaches(to)
 }
 
-func (g *group) deepen(depth int) {
+// settleDepth restores the order of depths after stages were added to a group that had the given depth.
+// It looks at the others only if that has to grow.
+func (g *group) settleDepth(had int, added []*stage) {
+	depth := had
+	for _, s := range added {
+		for _, r := range s.reads {
+			if r.from.group != g {
+				depth = max(depth, r.from.group.depth+1)
+			}
+		}
+	}
+	if depth > had {
+		added = g.stages
+	}
+	g.deepen(depth, added)
+}
+
+// deepen sets g's depth, and puts the groups that use the given stages below it.
+func (g *group) deepen(depth int, stages []*stage) {
 	g.depth = depth
-	for _, s := range g.stages {
+	for _, s := range stages {
 		for _, u := range s.users {
 			if u.group != nil && u.group != g && u.group.depth <= depth {
-				u.group.deepen(depth + 1)
+				u.group.deepen(depth+1, u.group.stages)
 			}
 		}
 	}

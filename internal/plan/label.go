@@ -27,12 +27,14 @@ func (p *planner) label(g *group, kernel string) (string, dtype.T) {
 	for _, n := range operands[1:] {
 		words[1] += fmt.Sprint("x", n.Shape)
 	}
-	budget := 64 // nodes, since a label must cost little beside its kernel
+	budget := 128 // operands, since a label must cost little beside its kernel
 	var walk func(n *graph.Node)
 	walk = func(n *graph.Node) {
-		budget--
 		for _, in := range n.In {
-			if p.stageOf[in] == nil && budget > 0 {
+			if budget <= 0 {
+				break
+			}
+			if budget--; p.stageOf[in] == nil {
 				walk(in)
 			}
 		}

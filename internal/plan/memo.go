@@ -49,10 +49,11 @@ func (p *planner) scheduleOnce(g *group) {
 	first := len(p.launches)
 	p.schedule(g)
 	made := scheduled{p.launches[first:], buffers}
+	listed := made.places()
 	for _, l := range made.launches {
 		for _, b := range l.buffers {
-			if !slices.Contains(made.buffers, b) {
-				made.buffers = append(made.buffers, b)
+			if _, ok := listed[b]; !ok {
+				listed[b], made.buffers = len(made.buffers), append(made.buffers, b)
 			}
 		}
 	}
@@ -62,12 +63,22 @@ func (p *planner) scheduleOnce(g *group) {
 	memo.groups.Put(key, known)
 }
 
+// places gives the first place of each buffer, of which a kernel may have thousands.
+func (s *scheduled) places() map[*buffer]int {
+	places := make(map[*buffer]int, len(s.buffers))
+	for i, b := range slices.Backward(s.buffers) {
+		places[b] = i
+	}
+	return places
+}
+
 // on returns a copy that uses the given buffers for the first of its own, and new ones for the rest.
 func (s *scheduled) on(buffers []*buffer) *scheduled {
 	for _, b := range s.buffers[len(buffers):] {
 		buffers = append(buffers, new(*b))
 	}
-	moved := func(b *buffer) *buffer { return buffers[slices.Index(s.buffers, b)] }
+	places := s.places()
+	moved := func(b *buffer) *buffer { return buffers[places[b]] }
 	launches := slices.Clone(s.launches)
 	for i := range launches {
 		l := &launches[i]
