@@ -186,3 +186,27 @@ func TestFullAndArange(t *testing.T) {
 		}
 	})
 }
+
+// Each exponent is tried at the ties on both sides of an odd and an even value, and next to them.
+func TestRoundingToBFloat16(t *testing.T) {
+	var x, want []float32
+	for high := uint32(1 << 7); high < 0xff80; high++ {
+		if exponent, fraction := high>>7&0xff, high&0x7f; exponent == 0 || exponent == 0xff || fraction > 2 && fraction < 0x7e {
+			continue
+		}
+		for _, low := range []uint32{0, 1, 0x7f00, 0x7fff, 0x8000, 0x8001, 0xffff} {
+			nearest := high
+			if low > 0x8000 || low == 0x8000 && high%2 == 1 {
+				nearest++
+			}
+			x, want = append(x, math.Float32frombits(high<<16|low)), append(want, math.Float32frombits(nearest<<16))
+		}
+	}
+	onDevices(t, func(t *testing.T, d *axle.Device) {
+		in := axle.FromSlice(d, x)
+		expect(t, in.Cast(axle.BFloat16).Cast(axle.Float32), want...)
+		stored := in.Mul(axle.FromSlice(d, []float32{1})).Cast(axle.BFloat16)
+		must(t, axle.Eval(t.Context(), stored))
+		expect(t, stored.Cast(axle.Float32), want...)
+	})
+}

@@ -195,7 +195,7 @@ func (b *Builder) Load(m MemID, index, guard Value) Value {
 
 // Store writes an element.
 func (b *Builder) Store(m MemID, index, guard, x Value) {
-	b.Emit(Instr{Op: Store, Imm: uint64(m), Args: []Value{index, guard, x}})
+	b.Emit(Instr{Op: Store, Imm: uint64(m), Args: []Value{index, guard, b.unrounded(m, x)}})
 }
 
 // LoadVec reads adjacent elements.
@@ -211,7 +211,11 @@ func (b *Builder) LoadVec(m MemID, index, guard Value, width int) []Value {
 
 // StoreVec writes adjacent elements.
 func (b *Builder) StoreVec(m MemID, index, guard Value, xs ...Value) {
-	b.Emit(Instr{Op: StoreVec, Imm: uint64(m), Args: append([]Value{index, guard}, xs...)})
+	args := append(make([]Value, 0, 2+len(xs)), index, guard)
+	for _, x := range xs {
+		args = append(args, b.unrounded(m, x))
+	}
+	b.Emit(Instr{Op: StoreVec, Imm: uint64(m), Args: args})
 }
 
 // Prefetch hints that an element will soon be loaded.

@@ -24,7 +24,7 @@ func (b *Builder) fold(in Instr) Value {
 			return b.Bits(in.Type, in.Type.FromInt(from.Int(c)))
 		}
 	case Narrow:
-		if def := b.Def(in.Args[0]); def.Op == Narrow && def.Imm == in.Imm {
+		if b.fits(in.Args[0], dtype.T(in.Imm)) {
 			return in.Args[0]
 		}
 	case Select:
@@ -40,6 +40,27 @@ func (b *Builder) fold(in Instr) Value {
 		}
 	}
 	return None
+}
+
+// fits reports whether x is sure to be a value of the 16-bit type half.
+func (b *Builder) fits(x Value, half dtype.T) bool {
+	switch def := &b.k.Body[x]; def.Op {
+	case Narrow:
+		return def.Imm == uint64(half)
+	case Load, LoadVec:
+		return b.k.Mems[def.Mem()].Type == half
+	case Neg, Abs, Extract:
+		return b.fits(def.Args[0], half)
+	}
+	return false
+}
+
+// unrounded returns x from before a rounding that storing it in m would repeat.
+func (b *Builder) unrounded(m MemID, x Value) Value {
+	if def := &b.k.Body[x]; def.Op == Narrow && def.Imm == uint64(b.k.Mems[m].Type) {
+		return def.Args[0]
+	}
+	return x
 }
 
 func (b *Builder) foldInteger(op Op, t dtype.T, x, y Value) Value {

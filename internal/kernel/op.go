@@ -51,6 +51,7 @@ const (
 
 	// Transcendentals. Package mathlib replaces them with the operations above, so no back end sees them.
 	Exp
+	Decay // Exp, with less work, of an argument that is not positive
 	Expm1
 	Log
 	Log1p
@@ -150,7 +151,7 @@ var opNames = [opCount]string{
 	And: "and", Or: "or", Xor: "xor", Not: "not", Shl: "shl", Shr: "shr",
 	Eq: "eq", Ne: "ne", Lt: "lt", Le: "le", Select: "select",
 	Convert: "convert", Bitcast: "bitcast", Narrow: "narrow",
-	Exp: "exp", Expm1: "expm1", Log: "log", Log1p: "log1p", Sin: "sin", Cos: "cos", Tanh: "tanh",
+	Exp: "exp", Decay: "decay", Expm1: "expm1", Log: "log", Log1p: "log1p", Sin: "sin", Cos: "cos", Tanh: "tanh",
 	Sigmoid: "sigmoid", Softplus: "softplus", Rsqrt: "rsqrt", Erf: "erf",
 	Lgamma: "lgamma", Digamma: "digamma", Trigamma: "trigamma", Pow: "pow", Mod: "mod",
 	Var: "var", Get: "get", Set: "set", Load: "load", Store: "store",

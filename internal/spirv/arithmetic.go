@@ -53,6 +53,9 @@ func (e *emitter) arithmetic(in *kernel.Instr) id {
 		args = e.hideWrap(in, args[0], args[1])
 	}
 	from, typ := e.argType(in, 0), e.scalar(in.Type)
+	if x := e.inverseRootOf(in); x != 0 {
+		return e.exact(e.op(opExtInst, typ, e.glsl, glslInverseSqrt, x))
+	}
 	if op := directOpcode(in.Op, from); op != 0 {
 		if in.Type.IsFloat() {
 			return e.exact(e.op(op, typ, args...))
@@ -89,6 +92,18 @@ func (e *emitter) arithmetic(in *kernel.Instr) id {
 		return e.narrow(dtype.T(in.Imm), args[0])
 	}
 	return 0
+}
+
+// inverseRootOf returns x if in is 1/sqrt(x) in float32, or else zero. Vulkan's InverseSqrt is no looser than those two steps.
+func (e *emitter) inverseRootOf(in *kernel.Instr) id {
+	if in.Op != kernel.Div || in.Type != dtype.Float32 {
+		return 0
+	}
+	one, root := &e.k.Body[in.Args[0]], &e.k.Body[in.Args[1]]
+	if one.Op != kernel.Const || one.Imm != in.Type.FromFloat(1) || root.Op != kernel.Sqrt {
+		return 0
+	}
+	return e.arg(root, 0)
 }
 
 // exact forbids the driver to fuse or reassociate the operation that gave v.

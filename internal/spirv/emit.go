@@ -21,6 +21,7 @@ type Options struct {
 	Subgroup int // the lanes of one, if a group of that size is sure to be a single one
 
 	Float16  bool // the feature shaderFloat16 is enabled
+	FusedFMA bool // Fma rounds once
 	Lavapipe bool // work round the faults of that driver
 }
 

@@ -23,6 +23,9 @@ func (e *emitter) nativeFloat16() bool {
 func (e *emitter) asFloat(bits id) id { return e.op(opBitcast, e.scalar(dtype.Float32), bits) }
 
 func (e *emitter) narrow(half dtype.T, x id) id {
+	if half == dtype.BFloat16 && e.roundsByAdding() {
+		return e.asFloat(e.addToRound(x))
+	}
 	if half == dtype.BFloat16 {
 		return e.asFloat(e.roundBFloat16(x))
 	}
@@ -41,10 +44,14 @@ func (e *emitter) packHalves(half dtype.T, xs ...id) id {
 		copy(pair[:], xs)
 		return e.wordOp(opBitcast, e.exact(e.op(opFConvert, e.vector(half, 2), e.join(dtype.Float32, pair[:]...))))
 	}
-	round := e.roundFloat16
 	if half == dtype.BFloat16 {
-		round = e.roundBFloat16
+		return e.packRounded(e.roundBFloat16, xs)
 	}
+	return e.packRounded(e.roundFloat16, xs)
+}
+
+// packRounded is packHalves, given a rounding that leaves its result in the upper half of a word.
+func (e *emitter) packRounded(round func(id) id, xs []id) id {
 	word := e.withConstant(opShiftRightLogical, round(xs[0]), 16)
 	if len(xs) == 2 {
 		word = e.wordOp(opBitwiseOr, word, round(xs[1]))
@@ -68,6 +75,23 @@ func (e *emitter) roundBFloat16(x id) id {
 	bits := e.wordOp(opBitcast, x)
 	quiet := e.withConstant(opBitwiseOr, bits, 0x40<<16)
 	return e.withConstant(opBitwiseAnd, e.wordOp(opSelect, e.test(opFUnordNotEqual, x, x), quiet, e.biasToEven(bits, 16)), 0xffff0000)
+}
+
+// roundsByAdding reports whether addToRound may be used. It is wrong for subnormals, and its products must not underflow.
+func (e *emitter) roundsByAdding() bool { return e.options.FusedFMA && !e.options.KeepTiny32 }
+
+// addToRound is roundBFloat16 with half the integer work, which GPUs are slower at. Float arithmetic adds
+// just under half a last place, and the rest of it if that place is odd; infinities, NaN and zeros see to themselves.
+func (e *emitter) addToRound(x id) id {
+	bits := e.wordOp(opBitcast, x)
+	add := func(mask uint32, scale float64) {
+		part, by := e.asFloat(e.withConstant(opBitwiseAnd, bits, mask)), e.constant(dtype.Float32, dtype.Float32.FromFloat(scale))
+		x = e.exact(e.op(opExtInst, e.scalar(dtype.Float32), e.glsl, glslFma, part, by, x))
+	}
+	const power = 1<<31 | infinity32
+	add(power, 0x1p-8-0x1p-16-0x1p-23)
+	add(power|1<<16, 0x1p-16)
+	return e.withConstant(opBitwiseAnd, e.wordOp(opBitcast, x), 0xffff0000)
 }
 
 // roundFloat16 is roundBFloat16 for float16.

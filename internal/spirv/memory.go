@@ -199,11 +199,13 @@ func (e *emitter) pack(a *array, elements []kernel.Value) id {
 		return word
 	}
 	xs := make([]id, len(elements))
+	computed := true // so a device that flushes subnormals has had its chance to
 	for i, v := range elements {
-		if def := &e.k.Body[v]; def.Op == kernel.Narrow && dtype.T(def.Imm) == a.Type {
-			v = def.Args[0] // the store rounds it anyway
-		}
 		xs[i] = e.values[v]
+		computed = computed && e.k.Body[v].Op >= kernel.Add && e.k.Body[v].Op <= kernel.Fma
+	}
+	if a.Type == dtype.BFloat16 && computed && e.roundsByAdding() {
+		return e.packRounded(e.addToRound, xs)
 	}
 	if a.Type.IsHalf() {
 		return e.packHalves(a.Type, xs...)

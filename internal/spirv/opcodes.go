@@ -98,14 +98,15 @@ const (
 
 // Instructions of the set GLSL.std.450.
 const (
-	glslRoundEven = 2
-	glslTrunc     = 3
-	glslFAbs      = 4
-	glslSAbs      = 5
-	glslFloor     = 8
-	glslCeil      = 9
-	glslSqrt      = 31
-	glslFma       = 50
+	glslRoundEven   = 2
+	glslTrunc       = 3
+	glslFAbs        = 4
+	glslSAbs        = 5
+	glslFloor       = 8
+	glslCeil        = 9
+	glslSqrt        = 31
+	glslInverseSqrt = 32
+	glslFma         = 50
 )
 
 const (

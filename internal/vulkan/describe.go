@@ -82,7 +82,7 @@ func targetOf(p *vk.PhysicalDevice) kernel.Target {
 		GPU: true, MaxLanes: 1 << (bits.Len32(lanes) - 1), Subgroup: int(subgroup),
 		SharedBytes: int(limits.MaxComputeSharedMemorySize), Units: units(p), Matrices: matrices(p),
 		Float64:     p.Float64,
-		FusedFMA:    slices.Contains([]uint32{amd, apple, intel, nvidia}, p.Properties.VendorID),
+		FusedFMA:    optionsOf(p).FusedFMA,
 		FlushesTiny: !optionsOf(p).KeepTiny32,
 		// A processor has one switch for both widths. GPUs keep float64 subnormals even where they do not promise to.
 		FlushesTiny64: !hardware(p) && !optionsOf(p).KeepTiny64,
@@ -137,6 +137,7 @@ func matrices(p *vk.PhysicalDevice) (shapes []kernel.MatrixShape) {
 func optionsOf(p *vk.PhysicalDevice) spirv.Options {
 	has := &p.Properties12
 	o := spirv.Options{Float16: p.Float16, Lavapipe: lavapipe(p)}
+	o.FusedFMA = slices.Contains([]uint32{amd, apple, intel, nvidia}, p.Properties.VendorID)
 	o.PreserveSpecials16, o.PreserveSpecials32, o.PreserveSpecials64 = floatControl(vk.ShaderFloatControlsIndependenceAll,
 		has.ShaderSignedZeroInfNanPreserveFloat16, has.ShaderSignedZeroInfNanPreserveFloat32, has.ShaderSignedZeroInfNanPreserveFloat64)
 	o.RoundEven16, o.RoundEven32, o.RoundEven64 = floatControl(has.RoundingModeIndependence,

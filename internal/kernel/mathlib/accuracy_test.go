@@ -33,6 +33,26 @@ func TestAccuracy(t *testing.T) {
 	}
 }
 
+func TestDecayIsExp(t *testing.T) {
+	for _, dt := range floats {
+		x := mathtest.NewSample(kernel.Exp, dt, *samples, 3).X
+		for i := range x {
+			x[i] = -math.Abs(x[i])
+		}
+		for i := range 8000 { // through the subnormal results of both types
+			x = append(x, -float64(i)/10)
+		}
+		for _, m := range machines {
+			want := m.run(t, elementwise(kernel.Exp, dt), x, nil)
+			for i, got := range m.run(t, elementwise(kernel.Decay, dt), x, nil) {
+				if got != want[i] && (!math.IsNaN(got) || !math.IsNaN(want[i])) {
+					t.Fatalf("%s: %v decay(%v) = %v, and exp is %v", m.name, dt, x[i], got, want[i])
+				}
+			}
+		}
+	}
+}
+
 // Some results are compared with == by users, so being within a few ulps is not enough.
 func TestExactResults(t *testing.T) {
 	type row struct{ x, y, want float64 }

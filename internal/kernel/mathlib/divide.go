@@ -47,8 +47,7 @@ func (e *emitter) divide(x, y value) value {
 			return e.mul(x, e.num(1/c))
 		}
 	}
-	// Above this, residuals and corrections do not underflow.
-	safe := e.minNormal() * pow2(2*e.fraction+4)
+	safe := e.safe()
 	q := e.quotient(x, y)
 	ordinary := e.and(e.above(e.abs(q), safe), e.above(e.abs(x), safe))
 	if !e.target.FusedFMA {
@@ -84,6 +83,24 @@ func (e *emitter) divideScaled(x, y value, safe float64) value {
 
 // sqrt is the correctly rounded root on a target whose own is loose.
 func (e *emitter) sqrt(x value) value {
+	if !e.target.FusedFMA || e.refinements() > 1 {
+		return e.sqrtByNeighbours(x)
+	}
+	// The root lies between s corrected a little too much and a little too little. Nearly always both round alike.
+	const slack = 0x1p-17
+	r := e.estimate(e.num(1), e.b.Op(kernel.Sqrt, x))
+	s := e.mul(x, r)
+	residual := e.residual(x, s, s)
+	over, under := e.fma(residual, e.mul(r, e.num(0.5+slack/2)), s), e.fma(residual, e.mul(r, e.num(0.5-slack/2)), s)
+	sure := e.and(e.eq(over, under), e.above(x, e.safe()))
+	return e.unless(e.not(sure), over, func() value { return e.sqrtByNeighbours(x) })
+}
+
+// safe is the magnitude above which residuals and corrections do not underflow.
+func (f *format) safe() float64 { return f.minNormal() * pow2(2*f.fraction+4) }
+
+// sqrtByNeighbours is sqrt for any argument.
+func (e *emitter) sqrtByNeighbours(x value) value {
 	small := e.below(x, 1)
 	lift := pow2(2 * e.fraction)
 	a := e.mul(x, e.choose(small, lift*lift, 0.25))

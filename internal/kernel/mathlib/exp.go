@@ -36,18 +36,24 @@ func (e *emitter) scaleByPower(x, word value) value {
 	return e.mul(e.mul(x, first), e.fromBits(e.sub(e.shl(word, e.fraction), e.bits(first))))
 }
 
-// expReduced returns e^x / 2^n, and n + offset as nearestMultiple does.
-func (e *emitter) expReduced(x value, offset int) (y, word value) {
+// expReduced returns scale * e^x / 2^n, and n + offset as nearestMultiple does. The scale is a power of two.
+func (e *emitter) expReduced(x value, scale float64, offset int) (y, word value) {
 	n, word := e.nearestMultiple(x, math.Log2E, offset)
-	r, one := e.subtractMultiple(x, n, e.ln2), e.num(1)
-	return e.fma(e.fma(e.poly(r, e.expm1Poly), r, one), r, one), word
+	series := append([]float64{1, 1}, e.expm1Poly...)
+	for i := range series {
+		series[i] *= scale
+	}
+	return e.poly(e.subtractMultiple(x, n, e.ln2), series), word
 }
 
-func (e *emitter) exp(x value) value { return e.scaleByPower(e.expReduced(e.expRange(x), 2*e.bias)) }
+func (e *emitter) exp(x value) value { return e.scaleByPower(e.expReduced(e.expRange(x), 1, 2*e.bias)) }
 
-// decay is e^-|x|.
+// decay is e^x for an x that is not positive. Then one power of two spans the results, if it is lifted
+// past the subnormals and the series is lowered as much. At the floor that power is zero.
 func (e *emitter) decay(x value) value {
-	return e.scaleByPower(e.expReduced(e.expFloor(e.neg(e.abs(x))), 2*e.bias))
+	lift := (e.fraction + 4) | 1 // odd, so that ties in the reduction fall as they do in exp
+	y, word := e.expReduced(e.atLeast(-float64(e.bias+lift)*math.Ln2, x), pow2(-lift), e.bias+lift)
+	return e.mul(y, e.power(word))
 }
 
 // expPair is e^x to little over half an ulp, so that a power that is a float comes out exactly.
@@ -88,13 +94,13 @@ func (e *emitter) tanh(x value) value {
 }
 
 func (e *emitter) sigmoid(x value) value {
-	d, one := e.decay(x), e.num(1)
+	d, one := e.decay(e.neg(e.abs(x))), e.num(1)
 	return e.quotient(e.sel(e.below(x, 0), d, one), e.add(one, d))
 }
 
 // softplus is max(x, 0) + log(1+d). As d is at most 1, splitting 1+d takes only one halving, or none.
 func (e *emitter) softplus(x value) value {
-	d := e.decay(x)
+	d := e.decay(e.neg(e.abs(x)))
 	halve := e.above(d, math.Sqrt2-1)
 	f := e.sel(halve, e.fma(d, e.num(0.5), e.num(-0.5)), d)
 	return e.add(e.atLeast(0, x), e.logParts(e.choose(halve, 1, 0), f))
@@ -104,7 +110,7 @@ func (e *emitter) erf(x value) value {
 	a := e.atMost(e.erfLimit, e.abs(x))
 	near := e.fma(a, e.poly(e.mul(a, a), e.erfPoly), a)
 	one := e.num(1)
-	y, word := e.expReduced(e.poly(e.sub(a, one), e.logErfcPoly), e.bias)
+	y, word := e.expReduced(e.poly(e.sub(a, one), e.logErfcPoly), 1, e.bias)
 	far := e.fma(y, e.neg(e.power(word)), one)
 	return e.flip(e.sel(e.lt(one, a), far, near), e.signOf(x))
 }

@@ -45,12 +45,15 @@ func Lower(k *kernel.Kernel, t *kernel.Target) *kernel.Kernel {
 	}
 	built := e.b.Finish()
 	k.Body, k.Mems = built.Body, built.Mems
-	return kernel.Optimise(k)
+	if k = kernel.Optimise(k); t.VectorBytes > 0 {
+		kernel.Interleave(k)
+	}
+	return k
 }
 
 var unary = map[kernel.Op]func(*emitter, value) value{
 	kernel.Sqrt: (*emitter).sqrt, kernel.Rsqrt: (*emitter).rsqrt,
-	kernel.Exp: (*emitter).exp, kernel.Expm1: (*emitter).expm1,
+	kernel.Exp: (*emitter).exp, kernel.Decay: (*emitter).decay, kernel.Expm1: (*emitter).expm1,
 	kernel.Log: (*emitter).log, kernel.Log1p: (*emitter).log1p,
 	kernel.Sin: (*emitter).sin, kernel.Cos: (*emitter).cos,
 	kernel.Tanh: (*emitter).tanh, kernel.Sigmoid: (*emitter).sigmoid,
