@@ -45,10 +45,19 @@ func (e *emitter) arithmetic(n *graph.Node, x, y, z kernel.Value) kernel.Value {
 			x, y = e.cast(dt, dtype.Int32, x), e.cast(dt, dtype.Int32, y)
 		}
 		return b.Op(direct[op], x, y)
+	case op == graph.Exp && e.belowPeak(n.In[0]):
+		return e.round(dt, b.Op(kernel.Decay, x))
 	case len(n.In) == 1:
 		return e.round(dt, b.Op(direct[op], x))
 	}
 	return e.round(dt, b.Op(direct[n.Op], x, y))
+}
+
+// belowPeak reports whether the group computes n as an element less the maximum of its row.
+func (e *emitter) belowPeak(n *graph.Node) bool {
+	g := e.group
+	return e.p.computes(g, n, graph.Sub) && e.p.computes(g, n.In[1], graph.Broadcast) &&
+		e.p.computes(g, n.In[1].In[0], graph.Max) && n.In[1].In[0].In[0] == n.In[0]
 }
 
 // round wraps or rounds a 32-bit value to a narrower dtype.
@@ -81,6 +90,12 @@ func (e *emitter) accumulate(op graph.Op, x, y kernel.Value) kernel.Value {
 	switch {
 	case dt == dtype.Bool:
 		return b.Op(logical, x, y)
+	case dt.IsFloat() && e.p.target.GPU: // where Min and Max are themselves a comparison and a selection
+		low, high := y, x
+		if op == graph.Min {
+			low, high = x, y
+		}
+		return b.Select(b.Op(kernel.Or, b.Op(kernel.Ne, x, x), e.less(low, high)), x, y)
 	case dt.IsFloat():
 		return b.Select(b.Op(kernel.Ne, x, x), x, b.Op(pick, x, y)) // Min and Max give y if that is the NaN
 	}

@@ -24,7 +24,7 @@ func normalForm(n *graph.Node) *graph.Node {
 	switch {
 	case n.Op.Reduction():
 		return adjacentAxes(n)
-	case n.Op == graph.CumSum && n.Shape[n.Axis] > longestSerialSum:
+	case n.Op == graph.CumSum && n.Shape[n.Axis] > longestSerialSum && !scansWhole(n):
 		return blockedCumSum(n.In[0].Widen().Fold(n.Axis), n.Index == 1).Reshape(n.Shape...).Cast(n.DType)
 	case n.Op == graph.ScatterAdd && n.DType.IsHalf():
 		return n.In[0].Widen().ScatterAdd(n.In[1], n.In[2].Widen()).Cast(n.DType)

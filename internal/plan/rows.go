@@ -11,10 +11,14 @@ import (
 // or too long, a first job reduces pieces of each to partials, and a second reduces those.
 type rowJob struct {
 	*group
+	p        *planner
 	space    space
 	pieces   int
 	partials map[*stage]*buffer // each [outer pieces inner]
 	second   bool
+
+	// streamed says that each pass reads a lane's one row from memory again, so one pass less is worth some arithmetic.
+	streamed bool
 }
 
 // rowLayout is how a target's lanes share out rows. Each lane has a hand in one or more.
@@ -38,6 +42,7 @@ type visit struct {
 	row    int // counts across rowLayout.rows
 	across bool
 	way    int
+	counts kernel.Value // unless None, reductions take only the lanes where this holds
 }
 
 func (v visit) rowOf(place int) int {
@@ -66,7 +71,7 @@ func (p *planner) scheduleRows(g *group) {
 	if p.target.GPU {
 		launch = p.rowsGPU
 	}
-	job := rowJob{group: g, space: g.space, pieces: p.piecesFor(g.space)}
+	job := rowJob{group: g, p: p, space: g.space, pieces: p.piecesFor(g.space)}
 	if p.team != nil {
 		launch = p.team.rows
 	}
@@ -92,6 +97,7 @@ type pass struct {
 	reductions []*stage
 	elements   []*stage // stored at every position
 	results    []*stage // stored for each row once the reductions are joined
+	early      []*stage // those of the reductions that start a pass early, by a runningPeak
 }
 
 // passes sorts the group's stages by how many reductions must finish before each can start.
@@ -102,6 +108,12 @@ func (j rowJob) passes() []pass {
 		at := 0
 		for _, r := range s.reads {
 			at = max(at, ready[r.from])
+		}
+		if j.streamed {
+			if x, _ := j.p.shiftedExp(s); x != nil && j.p.latest(x, ready) == at-1 {
+				at--
+				passes[at].early = append(passes[at].early, s)
+			}
 		}
 		ready[s] = at
 		if s.kind == reduction {
@@ -120,6 +132,14 @@ func (j rowJob) passes() []pass {
 	return slices.DeleteFunc(passes, func(p pass) bool { return len(p.reductions)+len(p.elements)+len(p.results) == 0 })
 }
 
+// latest is the greatest that ready holds for a stage that n is or reads.
+func (p *planner) latest(n *graph.Node, ready map[*stage]int) (at int) {
+	graph.Walk([]*graph.Node{n}, func(n *graph.Node) bool { return p.stageOf[n] != nil }, func(n *graph.Node, _ bool) {
+		at = max(at, ready[p.stageOf[n]])
+	})
+	return at
+}
+
 // emit writes the job's passes for a lane.
 func (j rowJob) emit(e *emitter, lay rowLayout) {
 	width := len(lay.rows[0].at)
@@ -136,8 +156,11 @@ func (j rowJob) emit(e *emitter, lay rowLayout) {
 	}
 	for _, pass := range j.passes() {
 		totals := make([]*total, len(pass.reductions))
+		peaks := make([]*runningPeak, len(pass.reductions))
 		for i, s := range pass.reductions {
-			totals[i] = newTotal(e, s.node, len(lay.rows)*width, lay.ways)
+			if totals[i] = newTotal(e, s.node, len(lay.rows)*width, lay.ways); slices.Contains(pass.early, s) {
+				peaks[i] = newRunningPeak(totals[i], s)
+			}
 		}
 		step := func(visits []visit) {
 			runs := make([]run, len(visits))
@@ -148,9 +171,18 @@ func (j rowJob) emit(e *emitter, lay rowLayout) {
 				v := visits[i]
 				enterRow(v.rowOf(place))
 				for r, s := range pass.reductions {
-					totals[r].take(v, place, j.term(e, s, v.at[place], v.guard))
+					if peaks[r] != nil {
+						peaks[r].meet(v.at[place], v.guard)
+					} else {
+						totals[r].take(v, place, j.term(e, s, v.at[place], v.guard))
+					}
 				}
 			})
+			for _, peak := range peaks {
+				if peak != nil {
+					peak.advance()
+				}
+			}
 		}
 		lay.walk(step, func() {
 			for _, t := range totals {
@@ -158,7 +190,12 @@ func (j rowJob) emit(e *emitter, lay rowLayout) {
 			}
 		})
 		for i, s := range pass.reductions {
-			finished[s], order = lay.join(s.node.Op, totals[i].values()), append(order, s)
+			values := totals[i].values()
+			if peaks[i] != nil {
+				enterRow(0)
+				values[0] = peaks[i].finish(lay.rows[0].at[0])
+			}
+			finished[s], order = lay.join(s.node.Op, values), append(order, s)
 			if j.pieces > 1 {
 				j.storePartials(e, s, results, lay.piece, finished[s])
 			}

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/kernel"
 )
@@ -10,11 +12,13 @@ const (
 	cpuPiece         = 1 << 15
 	cpuLongestColumn = 1 << 10 // the same for interleaved rows, of which a group takes many
 	cpuColumnPiece   = 1 << 8
+	cpuStreams       = 16      // the same for wide ones from memory, where prefetchers follow only so many streams
+	cpuUncached      = 1 << 23 // elements
 	cpuWays          = 4
 	cpuManyRows      = 256
 	cpuCached        = 2 << 20 // bytes; a larger buffer is not in a core's own caches
 	cpuAhead         = 512     // elements; hardware prefetchers do poorly on short or masked runs
-	cpuLongestKept   = 1 << 15 // rows up to this length keep a few costly values from one pass to the next
+	cpuUsualKept     = 1 << 15 // elements of a row for which costly values are kept between passes, unless it needs more
 	cpuKeptCost      = 12
 	cpuMostKept      = 4
 	fewColumns       = 4 // an interpreter walks no more interleaved rows than this one by one
@@ -23,7 +27,11 @@ const (
 func (p *planner) piecesCPU(s space) int {
 	switch {
 	case p.interleaved(s) && s.length > cpuLongestColumn:
-		return min(ceilDiv(s.length, cpuColumnPiece), max(mostPieces, s.length/cpuPiece))
+		piece := cpuColumnPiece
+		if s.inner >= cpuAhead && s.rows()*s.length >= cpuUncached {
+			piece = cpuStreams
+		}
+		return min(ceilDiv(s.length, piece), max(mostPieces, s.length/cpuPiece))
 	case s.length > cpuLongestRow:
 		return ceilDiv(s.length, cpuPiece)
 	}
@@ -40,6 +48,8 @@ func (p *planner) rowsCPU(j rowJob) {
 	s := j.space
 	if length := p.nominalLength(s); p.interleaved(s) || p.tooShort(j.group, length) && (length <= 2 || p.target.VectorBytes == 0) {
 		p.lanePerRow(j)
+	} else if p.suitsRowsTogether(j) {
+		p.rowsTogether(j)
 	} else {
 		p.lanesAlongRow(j)
 	}
@@ -79,26 +89,31 @@ func (p *planner) lanesAlongRow(j rowJob) {
 	if j.pieces > 1 {
 		bandID, piece = e.divide(bandID, j.pieces)
 	}
+	room := cpuUsualKept
+	if s.length > room && cpuLongestRow*j.widest()*cpuMostKept <= p.target.SharedBytes {
+		room = cpuLongestRow
+	}
 	start, end := e.stretch(piece, length, s.length)
 	firstRow, endRow := e.stretch(bandID, band, s.rows())
 	e.b.For(firstRow, endRow, e.fixed(1), func(v kernel.Value) {
 		row := e.variable(v, s.rows(), false)
-		passes, kept := 0, map[*stage]keptRow{}
+		kept := keptRows{length: room}
 		walk := func(step func([]visit), settle func()) {
 			// A long row's second pass finds it in the cache, which leaves memory free to fetch the next.
-			if passes++; s.length < cpuAhead && passes == 1 || s.length >= cpuAhead && passes == 2 {
+			if kept.pass++; s.length < cpuAhead && kept.pass == 1 || s.length >= cpuAhead && kept.pass == 2 {
 				defer e.prefetching(max(s.length, cpuAhead))()
 			}
 			take := func(runs []run) {
-				visits := make([]visit, len(runs))
+				visits, slots := make([]visit, len(runs)), make([]kernel.Value, len(runs))
 				for i, r := range runs {
 					visits[i] = visit{run: run{[]*index{e.alongRow(s, row, r.at[0])}, r.guard}, way: i}
+					slots[i] = e.compute(r.at[0])
 				}
-				if nominal <= lanes || s.length > cpuLongestKept {
+				if nominal <= lanes || s.length > room {
 					step(visits)
 					return
 				}
-				j.keepingRows(e, kept, passes, runs, visits, step)
+				kept.during(e, j, visits, slots, step)
 			}
 			if nominal <= lanes { // without loops, the processor overlaps one row with the next
 				take([]run{{[]*index{e.variable(e.lane(), s.length, true)}, e.less(e.lane(), end)}})
@@ -110,43 +125,58 @@ func (p *planner) lanesAlongRow(j rowJob) {
 				settle()
 			})
 		}
-		join := func(op graph.Op, values []kernel.Value) []kernel.Value {
-			return []kernel.Value{e.acrossLanes(e.shuffleJoin(op, values[0], 1, lanes), e.b.First)}
-		}
-		j.emit(e, rowLayout{rows: []run{{at: []*index{row}}}, piece: e.variable(piece, j.pieces, false), ways: ways, walk: walk, join: join})
+		j.emit(e, rowLayout{rows: []run{{at: []*index{row}}}, piece: e.variable(piece, j.pieces, false), ways: ways, walk: walk, join: e.joinLanes})
 	})
 	e.finish(ceilDiv(s.rows(), band)*j.pieces, j.flops())
 }
 
-// keptRow holds a stage's values along the current row, from the pass that first computes them.
-type keptRow struct {
+// joinLanes reduces each value over a vector's lanes.
+func (e *emitter) joinLanes(op graph.Op, values []kernel.Value) []kernel.Value {
+	for i, v := range values {
+		values[i] = e.acrossLanes(e.shuffleJoin(op, v, 1, e.b.Lanes()), e.b.First)
+	}
+	return values
+}
+
+// keptRows holds costly stages' values along the current rows, from the pass that first computes them.
+type keptRows struct {
+	length int // of each array
+	pass   int // the current one
+	stages []keptStage
+}
+
+type keptStage struct {
+	*stage
 	mem  kernel.MemID
 	pass int
 }
 
-// keepingRows takes a step in which costly stages are fetched if an earlier pass has kept them, and are kept
-// if it computes them. What no later pass fetches is dead code. columns are the visits' places in the row.
-func (j rowJob) keepingRows(e *emitter, kept map[*stage]keptRow, pass int, columns []run, visits []visit, step func([]visit)) {
-	for _, s := range j.stages {
-		if k, ok := kept[s]; ok && k.pass < pass {
-			for i, v := range visits {
-				e.supply(s.node, v.at[0], v.guard, e.b.Load(k.mem, e.compute(columns[i].at[0]), kernel.None))
+// during takes a step in which costly stages are fetched if an earlier pass has kept them, and are kept
+// if it computes them. What no later pass fetches is dead code. slots are the visits' places in the arrays.
+func (k *keptRows) during(e *emitter, j rowJob, visits []visit, slots []kernel.Value, step func([]visit)) {
+	for _, s := range k.stages {
+		for i, v := range visits {
+			if s.pass < k.pass {
+				e.supply(s.node, v.at[0], v.guard, e.b.Load(s.mem, slots[i], kernel.None))
 			}
 		}
 	}
 	step(visits)
 	for _, s := range j.stages {
+		if s.kind != pointwise || s.cost < cpuKeptCost {
+			continue
+		}
 		for i, v := range visits {
 			x, computed := e.values[use{s.node, v.at[0], needed(v.guard, v.at[0], j.size)}]
-			k, ok := kept[s]
-			if !computed || !ok && len(kept) == cpuMostKept || !e.b.Visible(x) || s.kind != pointwise || s.cost < cpuKeptCost || ok && k.pass < pass {
+			at := slices.IndexFunc(k.stages, func(other keptStage) bool { return other.stage == s })
+			if !computed || !e.b.Visible(x) || at < 0 && len(k.stages) == cpuMostKept || at >= 0 && k.stages[at].pass < k.pass {
 				continue
 			}
-			if !ok {
-				k = keptRow{e.b.Declare(kernel.Mem{Space: kernel.Shared, Type: e.b.Type(x), Len: cpuLongestKept}), pass}
-				kept[s] = k
+			if at < 0 {
+				at = len(k.stages)
+				k.stages = append(k.stages, keptStage{s, e.b.Declare(kernel.Mem{Space: kernel.Shared, Type: e.b.Type(x), Len: k.length}), k.pass})
 			}
-			e.b.Store(k.mem, e.compute(columns[i].at[0]), kernel.None, x)
+			e.b.Store(k.stages[at].mem, slots[i], kernel.None, x)
 		}
 	}
 }

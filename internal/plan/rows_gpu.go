@@ -12,6 +12,7 @@ const (
 	longestWalk   = 1 << 12 // elements for one lane in one pass; far below any cap on iterations
 	shortestPiece = 32      // elements for one lane that make a second launch worth while
 	mostPieces    = 1 << 12
+	leastPerRow   = 8 // with fewer, a lane spends its time on joining and has too few loads in flight
 	walkUnroll    = 4
 	widestGroup   = 1024
 
@@ -29,7 +30,8 @@ type gpuRows struct {
 	padded               int // the length that the kernel has room for, if that is chosen loosely
 }
 
-func (p *planner) arrangeRows(s space, perLane int) gpuRows {
+// arrangeRows aims to give a lane perLane elements in each access, and at least perRow of each row.
+func (p *planner) arrangeRows(s space, perLane, perRow int) gpuRows {
 	lanes := min(gpuLanes, p.target.MaxLanes)
 	if padded := max(ceilPow2(s.length), looseLength); s.rows()*padded <= looseSpace && padded <= walkUnroll*min(widestGroup, p.target.MaxLanes) {
 		r := gpuRows{along: padded / walkUnroll, beside: 1, width: 1, padded: padded}
@@ -42,7 +44,7 @@ func (p *planner) arrangeRows(s space, perLane int) gpuRows {
 	if s.inner == 1 {
 		width := gcd(perLane, s.length)
 		vectors := s.length / width
-		along := min(ceilPow2(vectors), p.target.Subgroup)
+		along := min(ceilPow2(ceilDiv(vectors, max(1, perRow/width))), p.target.Subgroup)
 		// More lanes mean a barrier, so they are for rows that are long or few.
 		for along < min(widestGroup, p.target.MaxLanes) && along < vectors &&
 			(along*heldElements < s.length || along < lanes && along*s.outer < lanesToFill*p.target.Units/4) {
@@ -64,7 +66,7 @@ func (p *planner) arrangeRows(s space, perLane int) gpuRows {
 }
 
 func (p *planner) piecesGPU(s space) int {
-	r := p.arrangeRows(s, 4)
+	r := p.arrangeRows(s, 4, leastPerRow)
 	walk := ceilDiv(s.length, r.along)
 	pieces := ceilDiv(walk, longestWalk)
 	if walk > 4*shortestPiece {
@@ -79,7 +81,7 @@ func (p *planner) piecesGPU(s space) int {
 
 func (p *planner) rowsGPU(j rowJob) {
 	s := j.space
-	r := p.arrangeRows(s, j.perLane())
+	r := p.arrangeRows(s, j.perLane(), max(1, min(leastPerRow, heldCost/(4*j.cost+1))))
 	e := p.newEmitter(j.group, "reduce", r.lanes)
 	across := s.inner > 1
 	rowWidth, stepWidth := 1, r.width
@@ -139,10 +141,25 @@ func (p *planner) rowsGPU(j rowJob) {
 		held := visits(along, e.size(steps), count, sure)
 		lay.walk = func(step func([]visit), _ func()) { step(held) }
 	} else {
-		unroll := max(1, min(walkUnroll, bulkyCost/(j.cost+1)))
-		start, end := e.stretch(piece, ceilDiv(ceilDiv(steps, j.pieces), r.along)*r.along, steps)
+		unroll := min(walkUnroll, ceilPow2(bulkyCost/(2*j.cost+2)))
+		if r.width == 1 && !across && j.cost <= repeatedCost {
+			unroll *= 2
+		}
+		start, end := e.stretch(piece, roundUp(ceilDiv(steps, j.pieces), r.along), steps)
+		stride, backward := r.along*unroll, true
+		_, left := e.splitBits(e.sub(end, start), stride)
+		whole := e.sub(end, left)
+		j.streamed = !across && j.pieces == 1 && !j.second
 		lay.walk = func(step func([]visit), settle func()) {
-			e.blockedFor(start, end, r.along*unroll, func(i kernel.Value) { step(visits(e.add(i, along), end, unroll, 0)) }, settle)
+			// Each pass starts where the last one ended, since that is what the caches still hold.
+			backward = !backward && j.streamed
+			e.blockedFor(start, whole, stride, func(i kernel.Value) {
+				if backward {
+					i = e.sub(e.sub(whole, e.fixed(stride)), i)
+				}
+				step(visits(e.add(i, along), end, unroll, unroll))
+			}, settle)
+			e.b.For(whole, end, e.fixed(stride), func(i kernel.Value) { step(visits(e.add(i, along), end, unroll, 0)) })
 		}
 	}
 	j.emit(e, lay)

@@ -11,6 +11,10 @@ func (p *planner) scheduleCumSum(g *group) {
 	s := g.stages[0]
 	n := s.node
 	outer, length, inner := graph.Around(n.Shape, n.Axis)
+	if inner == 1 && length >= shortestScan && p.team == nil {
+		p.scheduleScan(g, outer, length)
+		return
+	}
 	work := sweep{name: "cumsum", size: outer * inner, inner: inner, cost: length * (g.cost + 2), single: true}
 	p.launchSweep(g, work, func(e *emitter, runs []run) {
 		guard := runs[0].guard

@@ -35,10 +35,12 @@ func (p *planner) launchSweep(g *group, s sweep, body func(e *emitter, runs []ru
 }
 
 const (
-	gpuLanes    = 256
-	gpuAccess   = 16 // bytes that a lane should move at once
-	bulkyCost   = 256
-	lanesToFill = 512 // per unit: below this, a lane for each element hides latency best
+	gpuLanes     = 256
+	gpuAccess    = 16 // bytes that a lane should move at once
+	longChain    = 12 // the cost of a transcendental
+	repeatedCost = 64 // the greatest that is written out several times to hide its latency
+	bulkyCost    = 256
+	lanesToFill  = 512 // per unit: below this, a lane for each element hides latency best
 )
 
 // widest is the size of the largest element that the group loads or stores in bulk.
@@ -72,6 +74,9 @@ func (p *planner) sweepGPU(g *group, s sweep, body func(*emitter, []run)) (*emit
 	// Where vectors do not fit, a lane takes as many elements, a group's width apart.
 	width := gcd(each, s.size)
 	repeats, vectors := each/width, s.size/width
+	if each > 1 && g.cost >= longChain && g.cost <= repeatedCost { // more loads are in flight while other lanes compute
+		repeats *= 2
+	}
 
 	e := p.newEmitter(g, s.name, lanes)
 	first, end := e.add(e.mul(e.groupID(), e.fixed(lanes*repeats)), e.lane()), e.size(vectors)
@@ -118,8 +123,13 @@ func (p *planner) sweepCPU(g *group, s sweep, body func(*emitter, []run)) (*emit
 	}
 	lanes, rows := p.cpuLanes(g, s.inner), s.size/s.inner
 	repeats := max(1, s.repeats)
-	if s.repeats == 0 && !s.single && s.cost <= cpuUnrollCost && p.target.VectorBytes > 0 {
-		repeats = 2
+	if s.repeats == 0 && !s.single && p.target.VectorBytes > 0 {
+		// Long chains of arithmetic overlap only if they are written side by side.
+		if s.cost >= longChain && s.cost <= repeatedCost && s.inner >= cpuShortRow {
+			repeats = cpuWays
+		} else if s.cost <= cpuUnrollCost {
+			repeats = 2
+		}
 	}
 	share := ceilDiv(cpuGroupCost, max(s.cost, 8))
 	span := share

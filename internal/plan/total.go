@@ -31,8 +31,8 @@ func newTotal(e *emitter, n *graph.Node, rows, ways int) *total {
 // take adds the value at one place of a visit.
 func (t *total) take(v visit, place int, x kernel.Value) {
 	b := t.e.b
-	if v.guard != kernel.None {
-		x = b.Select(v.guard, x, t.identity)
+	if counts := t.e.both(v.guard, v.counts); counts != kernel.None {
+		x = b.Select(counts, x, t.identity)
 	}
 	sum := t.recent[v.rowOf(place)][v.way]
 	b.Set(sum, t.e.accumulate(t.op, b.Get(sum), x))
