@@ -139,7 +139,7 @@ func (c *Comparison) rows(ctx context.Context, w *Workload) ([]Row, error) {
 func (c *Comparison) contends(ctx context.Context, r *Row, p Peer, w *Workload, ours Result) (near bool) {
 	m := c.Method
 	if len(r.Peers) > 0 {
-		m.Hopeless = 3 * r.Peers[0].best()
+		m.Hopeless = 2 * r.Peers[0].best()
 	}
 	ctx, cancel := c.limited(ctx)
 	defer cancel()

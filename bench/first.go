@@ -22,7 +22,7 @@ const (
 	childVariable = "AXLE_BENCH_FIRST_RESULT"
 
 	// No more processes are timed for a library once they have taken this long.
-	coldBudget = 2 * time.Second
+	coldBudget = time.Second
 )
 
 // firstResult times new processes from their start until a model's outputs are in the host's memory. The caches on disk

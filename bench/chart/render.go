@@ -52,7 +52,7 @@ func render(lines []line, format string) ([]byte, error) {
 	}
 	c := draw.New(image)
 	c.SetColor(paper)
-	c.Fill(c.Rectangle.Path())
+	c.Fill(c.Path())
 	y := func(row int) vg.Length { return height - margin - rowHeight*(vg.Length(row)+1.5) }
 	for row, work := range works {
 		c.FillText(style(10, text.XRight), vg.Point{X: namesWidth, Y: y(row)}, work)

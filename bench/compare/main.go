@@ -35,7 +35,7 @@ var (
 	skip    = flag.String("skip", "", "leave out those that match this `pattern`")
 	models  = flag.String("models", "", "the `folder` of ONNX models that peers/seeded_models.py fills or, for a CPU, scripts/check_models.py (default: export the former once)")
 	shrink  = flag.Int("shrink", 1, "divide the sides of the single ops by this, for a small device")
-	round   = flag.Float64("round", 0.03, "`seconds` in each of the five timed rounds, and in the warm-up")
+	round   = flag.Float64("round", 0.02, "`seconds` in each of the five timed rounds, and in the warm-up")
 	turns   = flag.Int("turns", 0, "how often the libraries take turns at those rounds (default: 3 on a CPU, else 1)")
 	kernels = flag.Bool("kernels", false, "also give each kernel's share of the machine's peaks")
 	output  = flag.String("json", "", "write every measurement to this `file` too")
