@@ -5,6 +5,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/digits"
+	"github.com/axle/axle/nn"
 )
 
 // kinds holds the function of each kind of workload, written as a user would.
@@ -28,6 +29,12 @@ var kinds = map[string]axle.Func{
 	"matmul":    func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].MatMul(in[1])) },
 	"matmul_tn": func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Transpose().MatMul(in[1])) },
 	"matmul_nt": func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].MatMul(in[1].Transpose())) },
+	"attention": func(in ...*axle.Tensor) []*axle.Tensor {
+		return one(nn.Attention(in[0], in[1], in[2], nn.AttentionOptions{}))
+	},
+	"causal_attention": func(in ...*axle.Tensor) []*axle.Tensor {
+		return one(nn.Attention(in[0], in[1], in[2], nn.AttentionOptions{Causal: true}))
+	},
 	"digits_step": func(in ...*axle.Tensor) []*axle.Tensor {
 		state, batch := in[:len(in)-2], in[len(in)-2:]
 		out := digits.Step(slices.Concat(batch, state)...)

@@ -46,7 +46,7 @@ func isTraining(w *Workload) bool { return w.Carry > 0 }
 
 func TestGoPeersAgree(t *testing.T) {
 	dev := open(t, "cpu")
-	agree(t, dev, CPUSuite(32, ""), GoPeer("gomlx", dev), isTraining)
+	agree(t, dev, CPUSuite(32, ""), GoPeer("gomlx", dev), func(w *Workload) bool { return isTraining(w) || w.Section == "Attention" })
 	agree(t, dev, CPUSuite(32, ""), GoPeer("gonum", dev), func(w *Workload) bool {
 		plainProduct := w.Kind == "matmul" && len(w.Inputs[0].Shape) == 2
 		return !plainProduct && !strings.HasPrefix(w.Name, "float64 row sum")

@@ -41,7 +41,7 @@ func setPeaks(suite []*Workload) {
 		if w.Copy == nil {
 			w.Copy = first("copy", "float32")
 		}
-		if w.Product = first("matmul", "float32"); w.Kind == "matmul" {
+		if w.Product = first("matmul", "float32"); w.Kind == "matmul" || strings.HasSuffix(w.Kind, "attention") {
 			w.Product = first("matmul", w.Inputs[0].DType)
 		}
 	}
@@ -123,6 +123,32 @@ func products(ratio float64, shrink int, shapes ...shape) (suite []*Workload) {
 			}
 		}
 		suite = append(suite, w.aim(Goal{Name: "float32 matmul", Ratio: ratio, Mean: true}))
+	}
+	return suite
+}
+
+// heads is the shape of an attention. A causal one has as many queries as keys.
+type heads struct {
+	dtype                                 string
+	batch, count, queries, keys, features int
+	causal                                bool
+}
+
+func attentions(shrink int, shapes ...heads) (suite []*Workload) {
+	for _, s := range shapes {
+		queries, keys := max(s.queries/shrink, 1), max(s.keys/shrink, 2)
+		input := func(length int) Input { return Input{s.dtype, []int{s.batch, s.count, length, s.features}, 1, 0} }
+		all := float64(s.batch * s.count * s.features)
+		w := &Workload{
+			Kind: "attention", Inputs: []Input{input(queries), input(keys), input(keys)}, Calls: 1, Tolerance: tolerances[s.dtype],
+			Flops: 4 * all * float64(queries*keys), Bytes: all * float64((queries+keys)*dtypes[s.dtype].Bits()/4),
+		}
+		if s.causal {
+			w.Kind, w.Flops = "causal_attention", w.Flops/2
+		}
+		w.Name = fmt.Sprintf("%s%s, %d×%d heads of %d, %d×%d",
+			unlessFloat32(s.dtype), strings.ReplaceAll(w.Kind, "_", " "), s.batch, s.count, s.features, queries, keys)
+		suite = append(suite, w)
 	}
 	return suite
 }

@@ -30,6 +30,9 @@ func CPUSuite(shrink int, models string) []*Workload {
 			shape{m: 128, k: 64, n: 128, batch: 48},
 			shape{m: 1024, k: 1024, n: 1024, left: true}, shape{m: 1024, k: 1024, n: 1024, right: true},
 		), matMul("float64", 1024/shrink, 1024/shrink, 1024/shrink))...),
+		section("Attention", attentions(shrink,
+			heads{"float32", 8, 12, 128, 128, 32, false}, heads{"float32", 1, 8, 1024, 1024, 64, true}, heads{"float32", 1, 12, 1, 4096, 64, false},
+		)...),
 		training(2), cpuModels(models), section("Concurrent calls", crowd(true, 0.9)),
 	)
 	setPeaks(suite)

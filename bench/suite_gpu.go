@@ -36,6 +36,10 @@ func GPUSuite(shrink int, models string) []*Workload {
 				square("bfloat16", 8192).aim(half), square("bfloat16", 4096).aim(half), square("float64", 4096),
 			),
 		)...),
+		section("Attention", inLane("attention", attentions(shrink,
+			heads{"float32", 32, 12, 128, 128, 32, false}, heads{"float32", 4, 16, 2048, 2048, 64, true},
+			heads{"bfloat16", 4, 16, 2048, 2048, 128, true}, heads{"float16", 8, 32, 1, 4096, 128, false},
+		)...)...),
 	)
 	for _, w := range ops {
 		// Enough calls to hide the wait, and few enough that their results fit.

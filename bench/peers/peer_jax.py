@@ -23,6 +23,11 @@ def product(x: Any, y: Any) -> list[Any]:
     return [jnp.matmul(x, y, precision="highest" if x.dtype == np.float32 else "default")]
 
 
+def attention(q: Any, k: Any, v: Any, causal: bool) -> list[Any]:
+    with jax.default_matmul_precision("highest" if q.dtype == np.float32 else "default"):
+        return [jax.nn.dot_product_attention(*(x.swapaxes(1, 2) for x in (q, k, v)), is_causal=causal).swapaxes(1, 2)]
+
+
 def digits_step(*inputs: Any) -> list[Any]:
     def loss_of(weights: Sequence[Any]) -> Any:
         w1, b1, w2, b2 = weights
@@ -55,6 +60,8 @@ KINDS: dict[str, Function] = {
     "matmul": product,
     "matmul_tn": lambda x, y: product(x.mT, y),
     "matmul_nt": lambda x, y: product(x, y.mT),
+    "attention": lambda q, k, v: attention(q, k, v, causal=False),
+    "causal_attention": lambda q, k, v: attention(q, k, v, causal=True),
     "digits_step": digits_step,
 }
 KINDS["module"] = KINDS["chain"]

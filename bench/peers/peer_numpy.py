@@ -30,6 +30,13 @@ def layer_norm(x: Any, gain: Any, bias: Any) -> list[Any]:
     return [y]
 
 
+def attention(q: Any, k: Any, v: Any, causal: bool) -> list[Any]:
+    scores = q * q.shape[-1] ** -0.5 @ k.mT
+    if causal:
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+    return [softmax(scores)[0] @ v]
+
+
 KINDS: dict[str, Function] = {
     "copy": lambda x: [-x],
     "add": lambda x, y: [x + y],
@@ -44,6 +51,8 @@ KINDS: dict[str, Function] = {
     "matmul": lambda x, y: [x @ y],
     "matmul_tn": lambda x, y: [x.mT @ y],
     "matmul_nt": lambda x, y: [x @ y.mT],
+    "attention": lambda q, k, v: attention(q, k, v, causal=False),
+    "causal_attention": lambda q, k, v: attention(q, k, v, causal=True),
 }
 
 

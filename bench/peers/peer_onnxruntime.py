@@ -23,6 +23,8 @@ KINDS = {
     "matmul": "y = MatMul(a, b)",
     "matmul_tn": "y = Gemm<transA = 1>(a, b)",
     "matmul_nt": "y = Gemm<transB = 1>(a, b)",
+    "attention": "y = Attention(a, b, c)",
+    "causal_attention": "y = Attention<is_causal = 1>(a, b, c)",
 }
 
 
@@ -32,7 +34,8 @@ def graph(workload: Workload) -> bytes:
     dtype = {"float32": "float", "float64": "double"}[workload["inputs"][0]["dtype"]]
     inputs = ", ".join(f"{dtype}{x['shape']} {name}" for x, name in zip(workload["inputs"], "abc", strict=False))
     body = KINDS[workload["kind"]].replace(" T ", f" {dtype} ")
-    text = f'<ir_version: 8, opset_import: ["" : 17]> op ({inputs}) => ({dtype}[] y) {{ {body} }}'
+    opset = 23 if "Attention" in body else 17
+    text = f'<ir_version: 8, opset_import: ["" : {opset}]> op ({inputs}) => ({dtype}[] y) {{ {body} }}'
     return onnx.parser.parse_model(text).SerializeToString()
 
 

@@ -35,6 +35,8 @@ KINDS: dict[str, Function] = {
     "matmul": lambda x, y: [x @ y],
     "matmul_tn": lambda x, y: [x.mT @ y],
     "matmul_nt": lambda x, y: [x @ y.mT],
+    "attention": lambda q, k, v: [functional.scaled_dot_product_attention(q, k, v)],
+    "causal_attention": lambda q, k, v: [functional.scaled_dot_product_attention(q, k, v, is_causal=True)],
 }
 PIECE = 2**24  # elements made or digested at a time, since each takes several words meanwhile
 
