@@ -22,6 +22,8 @@ type frame struct {
 	outer   *frame      // whose names this graph can see
 	steps   *int        // nodes so far, in all frames
 	names   map[string]*value
+
+	unsettled *unsettled // nil under Jit
 }
 
 // errNeedsValues ends a trace that cannot go on without the value of a placeholder.
@@ -49,13 +51,16 @@ func (f *frame) walk(g *graph, in []*value) []*value {
 			f.names[p.Name] = nil // an optional input of a function
 		}
 	}
-	for _, n := range g.nodes {
+	for i, n := range g.nodes {
 		check(f.ctx.Err())
 		if *f.steps++; f.traced && *f.steps > mostNodes { // a trace cannot be cancelled
 			check(errNeedsValues)
 		}
 		if err := catch(func() { f.step(n) }); err != nil {
 			check(fmt.Errorf("%s %.200q: %w", plaintext.Name(n.op), cmp.Or(n.name, cmp.Or(n.outputs...)), err))
+		}
+		if f.unsettled != nil && g == f.program.graph {
+			f.made(i, n)
 		}
 	}
 	out := make([]*value, len(g.outputs))
@@ -155,6 +160,9 @@ func (f *frame) read(v *value) []byte {
 	}
 	if v.data != nil {
 		return v.data
+	}
+	if f.unsettled != nil && !v.fixed {
+		f.settle(v.tensor)
 	}
 	data, err := axle.Fetch(f.ctx, v.tensor)
 	if errors.Is(err, axle.ErrTraced) {

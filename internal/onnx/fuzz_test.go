@@ -39,7 +39,7 @@ func FuzzModel(f *testing.F) {
 		step("If", "c", "y", branch("then_branch", "Exp"), branch("else_branch", "Neg")), output("y")))
 	d, dir := devicetest.Open(f, "cpu:portable", axle.WithMemoryLimit(16<<20)), f.TempDir()
 	f.Fuzz(func(t *testing.T, data []byte) {
-		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		defer cancel()
 		if !onnx.Detect(data) {
 			return

@@ -217,6 +217,25 @@ func TestConcurrentRunsShareWeights(t *testing.T) {
 	}
 }
 
+func TestAWalkWithoutJitComputesNothingTwice(t *testing.T) {
+	const sums = 100
+	launches := func(last ...proto) int64 {
+		graph := []proto{input("x"), step("Identity", "x", "t0")}
+		for i := range sums {
+			from, to := fmt.Sprint("t", i), fmt.Sprint("t", i+1)
+			graph = append(graph, step("MatMul", from+" x", to+".dot"), step("Sub", from+" "+to+".dot", to))
+		}
+		d := devicetest.Open(t, "cpu")
+		expect.Must(apply(t.Context(), d, load(t, d, modelOf(slices.Concat(graph, last, []proto{output("y")})...)), 0.5, 0.25))
+		return d.Stats().Launches
+	}
+	end := fmt.Sprint("t", sums)
+	traced := launches(step("Neg", end, "y"))
+	if walked := launches(step("NonZero", end, "places"), step("Neg", end, "y")); walked > traced+traced/20 {
+		t.Errorf("%d launches, against %d under Jit", walked, traced)
+	}
+}
+
 func TestRandomNumbersDifferBetweenRunsAndFollowTheSeed(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	data := modelOf(input("x"), step("RandomNormalLike", "x", "y", number("seed", 1), number("mean", 10), number("scale", 2)), output("y"))

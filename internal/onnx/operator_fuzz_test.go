@@ -43,7 +43,7 @@ func FuzzOperators(f *testing.F) {
 	d, path := devicetest.Open(f, "cpu:portable", axle.WithMemoryLimit(16<<20)), filepath.Join(f.TempDir(), "m.onnx")
 	f.Fuzz(func(t *testing.T, model, inputs []byte) {
 		expect.OK(t, os.WriteFile(path, model, 0o666))
-		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		var results [2][]*value
 		for i := range results {

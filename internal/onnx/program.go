@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/axle/axle"
@@ -27,6 +28,8 @@ type Program struct {
 	jitted  axle.Func
 	forget  func()
 	dynamic atomic.Bool // a trace has needed the values of inputs
+
+	lastUses func() map[string]int
 }
 
 // background is the context of work that all callers share.
@@ -40,6 +43,7 @@ func (f *File) Load(d *axle.Device, o Options) (*Program, error) {
 	p := &Program{device: d, graph: f.graph, options: o, scope: axle.NewScope()}
 	jitted, forget := bridge.Jit(axle.Func(func(in ...*axle.Tensor) []*axle.Tensor { return p.walk(background, true, in) }))
 	p.jitted, p.forget = jitted.(axle.Func), forget
+	p.lastUses = sync.OnceValue(func() map[string]int { return lastUses(p.graph) })
 	p.dynamic.Store(len(f.Inputs) == 0)
 	if err := reading(func() { p.loadWeights(f) }); err != nil {
 		p.Close()
@@ -77,6 +81,9 @@ func sound(out []*axle.Tensor) ([]*axle.Tensor, error) {
 func (p *Program) walk(ctx context.Context, traced bool, in []*axle.Tensor) (out []*axle.Tensor) {
 	f := &frame{ctx: ctx, program: p, scope: axle.NewScope(), traced: traced, steps: new(int)}
 	defer f.scope.Close()
+	if !traced {
+		f.unsettled = &unsettled{lastUses: p.lastUses()}
+	}
 	if err := catch(func() {
 		for _, v := range f.walk(p.graph, tensorValues(in)) {
 			t := f.scope.Keep(f.scope.Track(f.tensor(v).To(p.device)))
