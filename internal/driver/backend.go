@@ -68,6 +68,10 @@ type Provider interface {
 	Provide(slots []int) bool
 }
 
+// Queuer is a Backend that works better on Blocks that no queued work uses: it can write to those at once,
+// and work on them need not wait for other work.
+type Queuer interface{ Busy(b Block) bool }
+
 // HostBackend is a Backend whose Blocks are host memory and whose work is done when Run returns.
 // Its Device is an Importer. Under Config.Guard it guards its own Blocks.
 type HostBackend interface {

@@ -26,8 +26,8 @@ type nearby struct {
 	}
 }
 
-// take returns a buffer of exactly the given size, or nil.
-func (n *nearby) take(bytes int) *buffer {
+// take returns an idle buffer of exactly the given size, or nil.
+func (n *nearby) take(bytes int, queuer Queuer) *buffer {
 	if bytes > largestNearby || !n.wanted.Load() {
 		return nil
 	}
@@ -35,7 +35,7 @@ func (n *nearby) take(bytes int) *buffer {
 	part.mu.Lock()
 	defer part.mu.Unlock()
 	for i, b := range slices.Backward(part.buffers) {
-		if b.bytes == bytes {
+		if b.bytes == bytes && (queuer == nil || bytes == 0 || !queuer.Busy(b.block)) {
 			part.buffers = slices.Delete(part.buffers, i, i+1)
 			b.overwritten++
 			n.hits.Add(1)

@@ -84,8 +84,10 @@ func (d *planned) Info() Info { return d.info }
 
 func (d *planned) Target() *kernel.Target { return d.backend.Target() }
 
-func (d *planned) allocate(bytes int) (*buffer, error) {
-	b, err := d.pool.take(bytes)
+func (d *planned) allocate(bytes int) (*buffer, error) { return d.take(bytes, false) }
+
+func (d *planned) take(bytes int, upload bool) (*buffer, error) {
+	b, err := d.pool.take(bytes, upload)
 	switch {
 	case err != nil || bytes == 0:
 	case d.host != nil:
@@ -108,7 +110,7 @@ func (d *planned) write(b *buffer, offset int, data []byte) (*buffer, error) {
 }
 
 func (d *planned) Upload(_ dtype.T, _ []int, data []byte) (Buffer, error) {
-	b, err := d.allocate(len(data))
+	b, err := d.take(len(data), true)
 	if err == nil {
 		b, err = d.write(b, 0, data)
 	}
@@ -167,7 +169,7 @@ func (d *planned) Wait(ctx context.Context, _ []Buffer) error { return d.backend
 func (d *planned) Trim() { d.pool.trim() }
 
 func (d *planned) Stats(reset bool) Stats {
-	s := d.counters.Read(reset)
+	s := d.backend.Counters().Read(reset)
 	d.pool.read(&s, reset)
 	return s
 }

@@ -52,6 +52,7 @@ func classOf(bytes int) (class, room int) {
 // pool hands out buffers within a memory limit, and keeps freed ones for reuse.
 type pool struct {
 	backend    Backend
+	queuer     Queuer // the backend, if it is one
 	limit      int64
 	largest    int64
 	mostPooled int64
@@ -76,14 +77,16 @@ func newPool(b Backend, info Info, padding int) *pool {
 		}
 		return n
 	}
+	queuer, _ := b.(Queuer)
 	return &pool{
-		backend: b, padding: padding, limit: orUnbounded(info.Memory), largest: orUnbounded(info.MaxAllocation),
+		backend: b, queuer: queuer, padding: padding, limit: orUnbounded(info.Memory), largest: orUnbounded(info.MaxAllocation),
 		mostPooled: orUnbounded(b.Info().Memory / 2),
 	}
 }
 
-func (p *pool) take(bytes int) (*buffer, error) {
-	if b := p.nearby.take(bytes); b != nil {
+// take returns a buffer for the host to write, if upload is set, or else for the device.
+func (p *pool) take(bytes int, upload bool) (*buffer, error) {
+	if b := p.nearby.take(bytes, p.queuer); b != nil {
 		return b, nil
 	}
 	if bytes < 0 || int64(bytes) > min(p.largest, p.limit) {
@@ -97,10 +100,9 @@ func (p *pool) take(bytes int) (*buffer, error) {
 	class, room := classOf(need)
 
 	p.lock()
-	if list := p.classes[class]; len(list) > 0 {
-		b := list[len(list)-1]
-		list[len(list)-1] = nil
-		p.classes[class] = list[:len(list)-1]
+	if at := p.pick(p.classes[class], upload); at >= 0 {
+		b := p.classes[class][at]
+		p.classes[class] = slices.Delete(p.classes[class], at, at+1)
 		p.stats.PoolHits++
 		p.stats.BytesPooled -= int64(room)
 		p.used += int64(room)
@@ -132,6 +134,27 @@ func (p *pool) take(bytes int) (*buffer, error) {
 	b := &buffer{block: block, room: room}
 	p.enlist(b, bytes)
 	return b, nil
+}
+
+// pick chooses among the pooled buffers of a class, or returns -1 for a new one. The newest is likeliest to be in a cache,
+// but an idle one lets an upload overlap the work before it, and lets the small calls of a crowd run side by side.
+func (p *pool) pick(list []*buffer, upload bool) int {
+	const forUploads, forCrowds, largestForCrowds = 2, 128, 1 << 20
+	newest, worthHaving := len(list)-1, 0
+	switch {
+	case newest < 0 || p.queuer == nil || p.strict || list[newest].block == nil || !p.queuer.Busy(list[newest].block):
+		return newest
+	case p.nearby.wanted.Load() && list[newest].room <= largestForCrowds:
+		worthHaving = forCrowds
+	case upload && list[newest].room <= alwaysPooled:
+		worthHaving = forUploads
+	default:
+		return newest
+	}
+	if !p.queuer.Busy(list[0].block) || len(list) >= worthHaving {
+		return 0
+	}
+	return -1
 }
 
 func (p *pool) allocate(room int) (Block, error) {

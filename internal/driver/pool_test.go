@@ -67,7 +67,7 @@ func TestPoolIsBounded(t *testing.T) {
 	p := newPool(r.ledger, Info{}, 0)
 	defer p.close()
 	for size := 8 << 20; size < 24<<20; size += size / 7 {
-		b, err := p.take(size)
+		b, err := p.take(size, false)
 		r.must(err)
 		p.give(b)
 	}

@@ -80,6 +80,11 @@ func (v *visit) overdue(n *graph.Node) bool {
 	return s.weight > mostWeight || hoarding && held > allowance
 }
 
+// sameCall reports whether evaluating one of two nodes evaluates the other.
+func sameCall(x, y *graph.Node) bool {
+	return x.Op == graph.Result && y.Op == graph.Result && len(x.In) > 0 && x.In[0] == y.In[0] && x.In[0].Op == graph.Call
+}
+
 // allowance is the bytes of new inputs that a pending graph may hold on to.
 func (d *Device) allowance() int64 {
 	if d.Info.Memory > 0 {

@@ -22,9 +22,12 @@ type callCells struct {
 	self, results [1]*graph.Node
 }
 
-// home is what a node is part of. recycle is called when its last handle is closed, if it was evaluated
-// and nothing else refers to it. No list of nodes has it then, since evaluating ends those that do not count.
-type home interface{ recycle() }
+// home is what a node is part of. It is released for reuse when nothing refers to the node any more, if that was
+// evaluated. Only pending nodes are ever in a list that does not count as a reference.
+type home interface {
+	releaser
+	vacant() bool // nothing else in it is in use
+}
 
 var (
 	spareCells = sync.Pool{New: func() any { return new(cell) }}
@@ -37,14 +40,16 @@ func newCell() *cell {
 	return c
 }
 
-func (c *cell) recycle() {
+func (*cell) vacant() bool { return true }
+
+func (c *cell) release() {
 	*c = cell{}
 	spareCells.Put(c)
 }
 
-func (c *callCells) recycle() {
-	if c.call.state.refs == 0 { // or else its launch has not quite finished
-		*c = callCells{}
-		spareCalls.Put(c)
-	}
+func (c *callCells) vacant() bool { return c.call.state.refs == 0 }
+
+func (c *callCells) release() {
+	*c = callCells{}
+	spareCalls.Put(c)
 }

@@ -80,38 +80,41 @@ func (v *visit) raiseDoubts(l *lineage, sites []*graph.Site, in []*graph.Node, f
 	if len(flags) == 0 && !slices.ContainsFunc(in, doubtful) {
 		return nil
 	}
-	doubts := make([]*doubt, len(l.classes))
+	var (
+		doubts     = make([]*doubt, len(l.classes))
+		last       *doubt
+		lastChecks []int
+	)
+	v.doubts.mu.Lock()
+	defer v.doubts.mu.Unlock()
 	for i, a := range l.classes {
-		var parents []*doubt
+		parents := make([]*doubt, 0, 4)
 		for _, p := range a.params {
 			if p < len(in) && doubtful(in[p]) && !slices.Contains(parents, stateOf(in[p]).doubt) {
 				parents = append(parents, stateOf(in[p]).doubt)
 			}
 		}
 		switch {
-		case len(a.checks) > 0 || len(parents) > 1:
-			doubts[i] = &doubt{parents: parents}
+		case len(a.checks) == 0 && len(parents) == 1:
+			doubts[i] = parents[0]
+		case len(a.checks) == 0 && len(parents) == 0:
+		case last != nil && slices.Equal(a.checks, lastChecks) && slices.Equal(parents, last.parents):
+			doubts[i] = last // as for each weight that a training step updates
+		default:
+			last, lastChecks = &doubt{parents: slices.Clone(parents)}, a.checks
 			for _, c := range a.checks {
 				flag := flags[l.flags[c]]
 				flag.refs.Add(1)
-				doubts[i].checks = append(doubts[i].checks, check{flag, sites[c]})
+				last.checks = append(last.checks, check{flag, sites[c]})
 			}
-			v.doubts.add(doubts[i])
-		case len(parents) == 1:
-			doubts[i] = parents[0]
+			doubts[i], v.doubts.all = last, append(v.doubts.all, last)
 		}
 	}
+	v.doubts.count.Store(int64(len(v.doubts.all)))
 	for _, flag := range flags {
 		v.dropStorage(flag)
 	}
 	return doubts
-}
-
-func (l *doubtList) add(d *doubt) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.all = append(l.all, d)
-	l.count.Add(1)
 }
 
 // hearing is the fetching of some doubts' flags.

@@ -80,7 +80,9 @@ func (v *visit) release(n *graph.Node) {
 	}
 	if s.data != nil {
 		v.dropStorage(s.data)
-		s.data = nil
+		if s.data = nil; s.home != nil && s.home.vacant() {
+			v.garbage = append(v.garbage, s.home)
+		}
 	}
 	v.detach(n)
 }
@@ -148,11 +150,8 @@ func (d *Device) Drop(h *Handle) {
 	v := d.visit(h)
 	defer v.leave()
 	if n := h.node; n != nil {
-		s, settled := stateOf(n), evaluated(n)
 		h.node = nil
-		if v.release(n); settled && s.refs == 0 && s.home != nil {
-			s.home.recycle()
-		}
+		v.release(n)
 	}
 }
 
@@ -189,7 +188,7 @@ func (v *visit) build(in, out []*Handle, f func([]*graph.Node) ([]*graph.Node, e
 	for i, n := range nodes {
 		v.retain(n)
 		*out[i] = Handle{n, v.island}
-		if v.overdue(n) {
+		if (overdue == nil || !sameCall(n, overdue[0])) && v.overdue(n) {
 			overdue = append(overdue, n)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 //
 // Its table is an array of uint64 in device memory, aligned to 8 bytes: the device address of each
 // Global array, in order, then the kernel's Params. The arrays are aligned to 32 bytes or more.
+// Each layer of a grid is a launch of its own, and their tables follow one another.
 //
 // Its push constants, from Push, hold the table's address and whatever is the same in every run
 // of a step, so a recorded command buffer can be replayed on other buffers by rewriting tables.
@@ -47,12 +48,20 @@ func Grid(groups int) (x, y uint32) {
 func (e *emitter) readLaunch() {
 	long := e.scalar(dtype.Uint64)
 	pushed := e.pushConstants(pushFirst + min(len(e.k.Params), pushParams))
+	place, grid := e.builtIn(builtInWorkgroupID), e.builtIn(builtInNumWorkgroups)
+	words := len(e.k.Params)
+	for _, mem := range e.k.Mems {
+		if mem.Space == kernel.Global {
+			words++
+		}
+	}
+	layer := e.op(opUConvert, long, e.wordOp(opIMul, place[2], e.constant(dtype.Uint32, uint64(8*words))))
+	table := e.op(opIAdd, long, pushed[pushTable], layer)
 	fromTable := func(i int) id {
-		address := e.op(opIAdd, long, pushed[pushTable], e.constant(dtype.Uint64, uint64(8*i)))
+		address := e.op(opIAdd, long, table, e.constant(dtype.Uint64, uint64(8*i)))
 		return e.op(opLoad, long, e.op(opConvertUToPtr, e.pointer(storagePhysical, long), address), accessAligned, 8)
 	}
 
-	place, grid := e.builtIn(builtInWorkgroupID), e.builtIn(builtInNumWorkgroups)
 	e.group = e.wordOp(opIAdd, place[0], e.wordOp(opIMul, place[1], grid[0]))
 	e.lane = e.builtIn(builtInLocalInvocationID)[0]
 	groups := e.split(dtype.Uint32, 2, e.op(opBitcast, e.vector(dtype.Uint32, 2), pushed[pushGroups]))
@@ -95,7 +104,7 @@ func (e *emitter) builtIn(which uint32) []id {
 	triple := e.vector(dtype.Uint32, 3)
 	v := e.variable(storageInput, triple)
 	e.decorations.put(opDecorate, v, decorationBuiltIn, which)
-	return e.split(dtype.Uint32, 2, e.op(opLoad, triple, v))
+	return e.split(dtype.Uint32, 3, e.op(opLoad, triple, v))
 }
 
 // fromBits returns the t whose bits are in a uint64.

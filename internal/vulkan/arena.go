@@ -16,7 +16,7 @@ const alignment = 256
 // arena cuts spans from a few large buffers, called slabs, because a driver takes up to milliseconds
 // to allocate and may allow only 4096 allocations. It is safe for concurrent use.
 type arena struct {
-	allocate         func(size int) (*vk.Buffer, error)
+	allocate         slabSource
 	release          func(*vk.Buffer)
 	minSlab, maxSlab int // a span of more than half of maxSlab has a slab to itself
 	maxIdle          int // bytes of empty slabs that are kept, so that steady use does not allocate and free them over and over
@@ -27,6 +27,8 @@ type arena struct {
 	bins  [64][]*span // the free spans, by the bit length of their size
 	idle  int         // in empty slabs
 }
+
+type slabSource func(size int) (*vk.Buffer, error)
 
 // span is a range of a slab.
 type span struct {
@@ -43,10 +45,9 @@ func (s *span) address() uint64 { return s.buffer.Address + uint64(s.offset) }
 func (s *span) bytes() []byte   { return s.buffer.Mapped[s.offset:][:s.size] }
 func (s *span) words() []uint64 { return s.buffer.Words(s.offset, s.size) }
 
-func newArena(dev *vk.Device, types []uint32, mapped bool, minSlab, maxSlab, maxIdle int) *arena {
+func newArena(dev *vk.Device, allocate slabSource, minSlab, maxSlab, maxIdle int) *arena {
 	return &arena{
-		allocate: func(size int) (*vk.Buffer, error) { return dev.NewBuffer(size, types, mapped) },
-		release:  dev.FreeBuffer, minSlab: min(minSlab, maxSlab), maxSlab: maxSlab, maxIdle: maxIdle,
+		allocate: allocate, release: dev.FreeBuffer, minSlab: min(minSlab, maxSlab), maxSlab: maxSlab, maxIdle: maxIdle,
 		slabs: map[*vk.Buffer]struct{}{},
 	}
 }

@@ -13,7 +13,7 @@ import (
 // countedArena has slabs without memory, of at most limit bytes in all.
 func countedArena(limit int) (*arena, map[*vk.Buffer]int) {
 	sizes, total := map[*vk.Buffer]int{}, 0
-	a := newArena(nil, nil, false, 1<<16, 1<<20, 1<<20)
+	a := newArena(nil, nil, 1<<16, 1<<20, 1<<20)
 	a.allocate = func(size int) (*vk.Buffer, error) {
 		if total+size > limit {
 			return nil, fault.ErrOutOfMemory

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 
 	"github.com/axle/axle/internal/driver"
@@ -31,24 +30,23 @@ type backend struct {
 	queue *queue
 	cache *pipelineCache
 
-	accesses []access // reused from command to command, under the queue's lock
-	clock    clock    // of profiles, under the queue's lock
-
-	scheduling sync.Mutex
-	runs       uint64 // guarded by scheduling
+	mirrors mirrors
+	scratch scratch
+	clock   clock // of profiles, under the queue's lock
 }
 
 func newBackend(instance *vk.Instance, p *vk.PhysicalDevice, info driver.Info, cfg driver.Config, faults vk.Faults) (*backend, error) {
-	dev, err := p.Open(depth, faults)
+	dev, err := p.Open(faults)
 	if err != nil {
 		return nil, err
 	}
 	maxSlab := aligned(int(min(info.Memory/16, 256<<20)))
 	b := &backend{
 		instance: instance, dev: dev, info: info, target: targetOf(p), options: optionsOf(p), speed: speedOf(p),
-		tensors: newArena(dev, tensorTypes(p), false, 8<<20, maxSlab, maxSlab),
-		tables:  newArena(dev, tableTypes(p), true, 2<<20, 2<<20, 2<<20),
-		staging: newArena(dev, stagingTypes(p), true, 1<<20, stagingBytes/2, 2*stagingBytes),
+		tensors: newArena(dev, tensorSlabs(dev, maxSlab), 8<<20, maxSlab, maxSlab),
+		tables:  newArena(dev, mappedSlabs(dev, tableTypes(p)), 2<<20, 2<<20, 2<<20),
+		staging: newArena(dev, mappedSlabs(dev, stagingTypes(p)), 1<<20, stagingBytes/2, 2*stagingBytes),
+		mirrors: mirrors{replays: make(map[int]*replay)},
 	}
 	if b.queue, err = newQueue(dev, b.tables, &b.counters); err == nil {
 		b.cache, err = openPipelineCache(dev, cfg.CacheDir, info)
@@ -68,7 +66,10 @@ func (b *backend) Info() driver.Info { return b.info }
 func (b *backend) Target() *kernel.Target { return &b.target }
 
 // Counters implements driver.Backend.
-func (b *backend) Counters() *driver.Counters { return &b.counters }
+func (b *backend) Counters() *driver.Counters {
+	b.queue.tidy() // which adds to the device's time
+	return &b.counters
+}
 
 // Alloc implements driver.Backend.
 func (b *backend) Alloc(bytes int) (driver.Block, error) {
@@ -94,7 +95,16 @@ func (b *backend) Free(freed driver.Block) {
 	blk, q := freed.(*block), b.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.whenDone(blk.serial, func() { b.tensors.free(blk.span) })
+	q.retire(q.timeline.done.Load())
+	q.whenDone(blk.serial.Load(), func() {
+		b.freeMirror(blk)
+		b.tensors.free(blk.span)
+	})
+}
+
+// Busy implements driver.Queuer.
+func (b *backend) Busy(blk driver.Block) bool {
+	return blk.(*block).serial.Load() > b.queue.timeline.done.Load()
 }
 
 // Wait implements driver.Backend.
@@ -115,6 +125,7 @@ func (b *backend) Trim() {
 
 // Close implements driver.Backend. It frees everything even if the device is lost.
 func (b *backend) Close() error {
+	b.mirrors.release()
 	_ = b.queue.drain(context.Background()) // nobody is left to read the results
 	b.queue.abandon()
 	b.cache.close()

@@ -18,7 +18,7 @@ import (
 // work compiles, uploads, runs both ways, and reads.
 func work(ctx context.Context, b *backend) error {
 	var steps []plan.Step
-	for i := range minRecorded {
+	for i := range 2 {
 		steps = append(steps, mix(1, i%2, 0, 1, 1))
 	}
 	prepared, release, err := prepare(b, steps, 2, 4*lanes)
@@ -94,6 +94,7 @@ func TestOutOfMemoryLeavesTheDeviceWorking(t *testing.T) {
 		}
 		return vk.Success
 	})
+	r.stageWrites()
 	blk := r.alloc(100)
 	full.Store(true)
 	_, err := r.Alloc(100 << 20)

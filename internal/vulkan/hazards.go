@@ -1,25 +1,34 @@
 package vulkan
 
-import "github.com/axle/axle/internal/vulkan/vk"
+import (
+	"sync/atomic"
+
+	"github.com/axle/axle/internal/vulkan/vk"
+)
 
 // block is a driver.Block.
 type block struct {
 	*span
+	serial    atomic.Uint64 // of the last batch to use it; written under the queue's lock
+	writtenAs int           // see scheduleFor
 
 	// These are guarded by the queue's lock.
-	serial        uint64 // of the last batch to use it
-	read, written uint64 // the last epochs in which it was
-
-	// seenIn and seenAs find the slots of a run that are one block, under backend.scheduling.
-	seenIn uint64
-	seenAs int
+	read, written     uint64 // the last epochs in which it was, by a copy
+	readBy, writtenBy uint64 // the numbers of the last gangs to do so
+	mirror            *block
 }
 
-// hazards decides where barriers go. An epoch is the stretch between two of them, whose commands may run at once.
+func (b *block) usedBy(serial uint64) {
+	if b.serial.Load() != serial {
+		b.serial.Store(serial)
+	}
+}
+
+// hazards decides where barriers go among copies. An epoch is the stretch between two of them, whose commands may run at once.
 // The marks are on the blocks, so it does not matter how slots alias or who had a block before.
 type hazards struct {
 	epoch   uint64
-	unknown bool // the epoch holds a recording, which leaves no marks
+	unknown bool // the epoch holds launches, which leave no marks
 }
 
 // clear notes that all earlier work is ordered before all later work.
@@ -52,10 +61,11 @@ func (h *hazards) admit(accesses []access) (barrier bool) {
 
 const anyWork = vk.Kernels | vk.Copies
 
-// command returns where to record a command with the given accesses, or zero if the device is lost.
+// command returns where to record a copy with the given accesses, or zero if the device is lost.
 func (q *queue) command(accesses ...access) vk.CommandBuffer {
+	q.flush()
 	for _, a := range accesses {
-		a.block.serial = q.open.serial
+		a.block.usedBy(q.open.serial)
 	}
 	c := q.inline()
 	if q.hazards.admit(accesses) && c != 0 {

@@ -1,6 +1,10 @@
 package vulkan
 
 import (
+	"errors"
+	"slices"
+
+	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/vulkan/vk"
 )
 
@@ -51,4 +55,25 @@ func tableTypes(p *vk.PhysicalDevice) []uint32 {
 // stagingTypes prefers cached memory, which the host reads many times faster.
 func stagingTypes(p *vk.PhysicalDevice) []uint32 {
 	return memoryTypes(p, mappable|cached, local|mappable|cached, mappable, local|mappable)
+}
+
+func mappedSlabs(dev *vk.Device, types []uint32) slabSource {
+	return func(size int) (*vk.Buffer, error) { return dev.NewBuffer(size, types, true) }
+}
+
+// tensorSlabs maps slabs up to the given size if the host can reach the whole of the tensors' heap, as it can with
+// shared memory or a resizable window. An upload is then one copy, and no command.
+func tensorSlabs(dev *vk.Device, largestMapped int) slabSource {
+	p := dev.PhysicalDevice
+	reachable := slices.DeleteFunc(tensorTypes(p), func(t uint32) bool {
+		return p.Memory.MemoryTypes[t].PropertyFlags&mappable != mappable || p.Memory.MemoryTypes[t].HeapIndex != tensorHeap(p)
+	})
+	return func(size int) (*vk.Buffer, error) {
+		if size <= largestMapped && len(reachable) > 0 {
+			if b, err := dev.NewBuffer(size, reachable, true); !errors.Is(err, fault.ErrOutOfMemory) {
+				return b, err
+			}
+		}
+		return dev.NewBuffer(size, tensorTypes(p), false)
+	}
 }

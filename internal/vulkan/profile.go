@@ -2,6 +2,7 @@ package vulkan
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/axle/axle/internal/driver"
@@ -15,9 +16,9 @@ func (b *backend) HasClock() bool { return b.dev.TimestampBits > 0 }
 func (b *backend) Time(ctx context.Context, prepared driver.Replay, slots []driver.Block, done func([]driver.Span)) error {
 	r, q := prepared.(*replay), b.queue
 	spans := make([]driver.Span, r.steps)
-	schedule := r.scheduleFor(slots)
-	for i := range schedule {
-		s := &schedule[i]
+	segments := r.scheduleFor(slots)
+	for i := range segments {
+		s := &segments[i]
 		if err := q.enter(ctx, s.words); err != nil {
 			return err
 		}
@@ -26,14 +27,7 @@ func (b *backend) Time(ctx context.Context, prepared driver.Replay, slots []driv
 			_ = q.leave() // it has nothing worse to say
 			return b.noteLoss(err)
 		}
-		q.stamp(stamps, 0)
-		ran := make([]bool, len(s.tasks))
-		for j := range s.tasks {
-			q.hazards.unknown = true
-			ran[j] = r.enqueue(&s.tasks[j], slots)
-			q.stamp(stamps, j+1)
-		}
-		q.open.cost += s.cost
+		ran := q.runStamped(s, slots, stamps)
 		q.whenDone(q.open.serial, func() { b.readSpans(stamps, s.tasks, ran, spans) })
 		if err := q.leave(); err != nil {
 			return err
@@ -43,17 +37,34 @@ func (b *backend) Time(ctx context.Context, prepared driver.Replay, slots []driv
 	return nil
 }
 
-func (q *queue) stamp(stamps vk.Timestamps, i int) {
-	if c := q.inline(); c != 0 {
-		q.dev.Stamp(c, stamps, i)
+// runStamped records a segment with a timestamp before it and after each task, and says which tasks had anything to do.
+func (q *queue) runStamped(s *segment, slots []driver.Block, stamps vk.Timestamps) (ran []bool) {
+	stamp := func(c vk.CommandBuffer, task int) {
+		if c != 0 {
+			q.dev.Stamp(c, stamps, task+1)
+		}
 	}
+	q.flush()
+	stamp(q.inline(), -1)
+	if s.tasks[0].code == nil {
+		for i := range s.tasks {
+			ran = append(ran, q.copySlot(s, &s.tasks[i], slots))
+			stamp(q.inline(), i)
+		}
+		return ran
+	}
+	g := gang{segment: s}
+	g.add(slots, q.open.serial)
+	q.launchInline(&g, stamp)
+	q.open.cost, q.open.tablesWanted = q.open.cost+s.cost, q.open.tablesWanted+s.words
+	return slices.Repeat([]bool{true}, len(s.tasks))
 }
 
 // readSpans frees the timestamps round some tasks, having extended the spans of their steps. The queue is locked.
 func (b *backend) readSpans(stamps vk.Timestamps, tasks []task, ran []bool, spans []driver.Span) {
 	defer b.dev.FreeTimestamps(stamps)
 	ticks := make([]uint64, len(tasks)+1)
-	if b.queue.timeline.err() != nil || !b.dev.ReadTimestamps(stamps, ticks) {
+	if b.queue.timeline.err() != nil || !b.dev.ReadTimestamps(stamps, 0, ticks) {
 		return
 	}
 	start := b.clock.at(b.dev, ticks[0])
@@ -78,10 +89,4 @@ func (c *clock) at(dev *vk.Device, reading uint64) time.Duration {
 	}
 	c.last, c.ticks = reading, max(c.ticks, 1<<10) // so that no time is zero
 	return tickTime(dev, c.ticks)
-}
-
-func tickMask(dev *vk.Device) uint64 { return 1<<dev.TimestampBits - 1 }
-
-func tickTime(dev *vk.Device, ticks uint64) time.Duration {
-	return time.Duration(float64(ticks) * float64(dev.Properties.Limits.TimestampPeriod))
 }

@@ -2,11 +2,12 @@ package vulkan
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/percore"
+	"github.com/axle/axle/internal/spin"
 	"github.com/axle/axle/internal/vulkan/vk"
 )
 
@@ -28,39 +29,59 @@ const (
 type queue struct {
 	dev      *vk.Device
 	counters *driver.Counters
+	tables   *arena
 	timeline timeline
 
+	_        percore.Padding
 	entering atomic.Int32 // goroutines that wait for mu in enter
 
-	mu        sync.Mutex // also guards the device's command pool and queue
-	batches   [depth]batch
-	open      *batch // nil, or the batch after the last submitted
-	submitted uint64 // the serial of the last batch submitted
-	retired   uint64 // and of the last that was cleared away
-	hazards   hazards
-	clock     uint64 // the device's, at the end of the last retired batch
+	mu        spin.Mutex // also guards the device's command pool and queue
+	open      *batch     // nil, or the batch after the last submitted
+	submitted uint64     // the serial of the last batch submitted
+	retired   uint64     // and of the last that was cleared away
+
+	gangs       []gang // those of the open batch that are not yet among its commands
+	gangsBefore uint64 // the number of the gang before them
+
+	hazards hazards
+	timers  timers
+	batches [depth]batch
 }
 
 // batch is the work of one submission.
 type batch struct {
-	serial   uint64
+	serial       uint64
+	cost         time.Duration
+	staged       int  // bytes
+	wanted       bool // somebody waits for it
+	tablesWanted int  // words, if all its gangs are recorded into it
+
 	commands []vk.CommandBuffer // what to submit: buffers of its own, and recordings between them
-	own      []vk.CommandBuffer
+	timers   []timer            // theirs
+	own      []ownBuffer
 	ownUsed  int
 	inline   vk.CommandBuffer // the one of its own that is being recorded, or zero
 
 	tables     *span
 	tablesUsed int // words
 
-	cost   time.Duration
-	staged int  // bytes
-	wanted bool // somebody waits for it
-	reads  []readBack
-	after  []func() // to call once it is done, with the queue locked
+	reads []readBack
+	after []func() // to call once it is done, with the queue locked
+}
+
+type ownBuffer struct {
+	commands vk.CommandBuffer
+	timer    timer
+}
+
+func (b *batch) add(c vk.CommandBuffer, t timer) {
+	if b.commands = append(b.commands, c); t != (timer{}) {
+		b.timers = append(b.timers, t)
+	}
 }
 
 func newQueue(dev *vk.Device, tables *arena, counters *driver.Counters) (q *queue, err error) {
-	q = &queue{dev: dev, counters: counters, hazards: hazards{epoch: 1}}
+	q = &queue{dev: dev, counters: counters, tables: tables, hazards: hazards{epoch: 1}, timers: timers{dev: dev}}
 	q.timeline = timeline{dev: dev, probe: q.probe, spin: hardware(dev.PhysicalDevice), watcher: make(chan struct{}, 1), probed: time.Now()}
 	for i := range q.batches {
 		if q.batches[i].tables, err = tables.alloc(8 * tableWords); err != nil {
@@ -77,10 +98,12 @@ func (q *queue) enter(ctx context.Context, words int) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		q.entering.Add(1)
-		q.mu.Lock()
-		q.entering.Add(-1)
-		if q.open != nil && q.open.tablesUsed+words > tableWords {
+		if !q.mu.TryLock() {
+			q.entering.Add(1)
+			q.mu.Lock()
+			q.entering.Add(-1)
+		}
+		if q.open != nil && q.open.tablesWanted+words > tableWords {
 			q.submit()
 		}
 		if q.open == nil {
@@ -119,27 +142,28 @@ func (q *queue) submitIfDue() {
 
 func (q *queue) fed() bool { return q.submitted-q.timeline.done.Load() >= busy }
 
+// catchUp retires the batches that are done.
+func (q *queue) catchUp() {
+	if q.timeline.done.Load() < q.submitted {
+		q.timeline.poll()
+	}
+	q.retire(q.timeline.done.Load())
+}
+
 // start opens the next batch, unless all are in use.
 func (q *queue) start() {
-	if q.retired < q.submitted {
-		q.timeline.poll()
-		q.retire(q.timeline.done.Load())
+	if q.submitted-q.retired == depth {
+		if q.catchUp(); q.submitted-q.retired == depth {
+			return
+		}
 	}
-	switch q.submitted - q.retired {
-	case depth:
-		return
-	case 0:
+	if q.timeline.done.Load() == q.submitted {
 		q.hazards.clear() // a submission sees all that was done before it
 	}
 	serial := q.submitted + 1
 	b := &q.batches[serial%depth]
-	*b = batch{serial: serial, commands: b.commands[:0], own: b.own, tables: b.tables, reads: b.reads, after: b.after}
+	*b = batch{serial: serial, commands: b.commands[:0], timers: b.timers[:0], own: b.own, tables: b.tables, reads: b.reads, after: b.after}
 	q.open = b
-	if q.dev.TimestampBits > 0 {
-		if c := q.inline(); c != 0 {
-			q.dev.StartTimer(c, int(serial%depth))
-		}
-	}
 }
 
 // inline returns a command buffer that is recording at the end of the open batch, or zero if the device is lost.
@@ -153,49 +177,63 @@ func (q *queue) inline() vk.CommandBuffer {
 		if q.timeline.fail(err); err != nil {
 			return 0
 		}
-		b.own = append(b.own, c)
+		t, err := q.timers.take()
+		if q.timeline.fail(err); err != nil {
+			return 0
+		}
+		b.own = append(b.own, ownBuffer{c, t})
 	}
-	c := b.own[b.ownUsed]
-	if err := q.dev.Begin(c, true); err != nil {
+	own := b.own[b.ownUsed]
+	if err := q.dev.Begin(own.commands, true); err != nil {
 		q.timeline.fail(err)
 		return 0
 	}
-	b.inline, b.ownUsed, b.commands = c, b.ownUsed+1, append(b.commands, c)
-	return c
+	q.timers.start(own.commands, own.timer)
+	b.add(own.commands, own.timer)
+	b.inline, b.ownUsed = own.commands, b.ownUsed+1
+	return b.inline
 }
 
 func (q *queue) endInline() {
 	if b := q.open; b.inline != 0 {
+		q.timers.stop(b.inline, b.own[b.ownUsed-1].timer)
 		q.timeline.fail(q.dev.End(b.inline))
 		b.inline = 0
 	}
 }
 
 // submit sends the open batch to the device. If that fails, the device is lost and the batch stays open.
+// Earlier batches are retired only then, while the device has something to do.
 func (q *queue) submit() {
 	b, start := q.open, time.Now()
+	q.flush()
 	q.recordReads()
-	if c := q.inline(); c != 0 && q.dev.TimestampBits > 0 {
-		q.dev.StopTimer(c, int(b.serial%depth))
-	}
 	if q.endInline(); q.timeline.err() != nil {
 		return
 	}
+	recorded := time.Since(start)
 	if err := q.dev.Submit(b.commands, b.serial); err != nil {
 		q.timeline.fail(err)
 		return
 	}
-	q.open, q.submitted = nil, b.serial
 	q.counters.Submits.Add(1)
-	q.counters.SubmitTime.Add(int64(time.Since(start)))
+	q.counters.RecordTime.Add(int64(recorded))
+	q.counters.SubmitTime.Add(int64(time.Since(start) - recorded))
+	if q.open, q.submitted = nil, b.serial; q.timeline.done.Load()+1 < b.serial {
+		q.timeline.poll()
+	}
+	q.retire(q.timeline.done.Load())
 }
 
 // retire clears away the batches up to one that is done.
 func (q *queue) retire(serial uint64) {
 	for q.retired < serial {
 		q.retired++
-		q.time(int(q.retired % depth))
-		q.batches[q.retired%depth].finish()
+		b := &q.batches[q.retired%depth]
+		for _, t := range b.timers {
+			q.counters.DeviceTime.Add(int64(q.timers.read(t)))
+		}
+		b.finish()
 	}
 }
 
@@ -205,19 +243,6 @@ func (b *batch) finish() {
 	}
 	clear(b.after)
 	b.after = b.after[:0]
-}
-
-// time adds a batch's time on the device, less any part that overlapped the batch before.
-func (q *queue) time(timer int) {
-	if q.dev.TimestampBits == 0 {
-		return
-	}
-	if start, stop, ok := q.dev.ReadTimer(timer); ok {
-		mask := tickMask(q.dev)
-		ticks := min((stop-start)&mask, (stop-q.clock)&mask)
-		q.counters.DeviceTime.Add(int64(tickTime(q.dev, ticks)))
-		q.clock = stop
-	}
 }
 
 // last is the serial of the newest batch. The queue is locked.
@@ -273,36 +298,31 @@ func (q *queue) demand(serial uint64) (until uint64) {
 	return serial
 }
 
-// wait returns when a batch is done and retired.
+// wait returns when a batch is done.
 func (q *queue) wait(ctx context.Context, serial uint64) error {
+	q.mu.Lock()
+	until := q.demand(serial)
+	q.mu.Unlock()
+	return q.collect(ctx, serial, until)
+}
+
+// collect is wait for a caller that has already demanded its batch.
+func (q *queue) collect(ctx context.Context, serial, until uint64) error {
 	for {
+		if err := q.sleep(ctx, until); err != nil || until >= serial {
+			return err
+		}
 		q.mu.Lock()
-		q.retire(q.timeline.done.Load())
-		done, until := serial <= q.retired, q.demand(serial)
+		until = q.demand(serial)
 		q.mu.Unlock()
-		if err := q.timeline.err(); err != nil || done {
-			return err
-		}
-		if err := q.sleep(ctx, until); err != nil {
-			return err
-		}
 	}
 }
 
-// collect is wait for a caller that has already demanded its batch. So that a crowd of readers
-// does not line up for the lock, it leaves the retiring to others if the queue is in use.
-func (q *queue) collect(ctx context.Context, serial, until uint64) error {
-	if err := q.sleep(ctx, until); err != nil {
-		return err
-	}
-	if q.timeline.done.Load() < serial {
-		return q.wait(ctx, serial)
-	}
-	if q.mu.TryLock() {
-		defer q.mu.Unlock()
-		q.retire(q.timeline.done.Load())
-	}
-	return nil
+// tidy retires the batches that are known to be done.
+func (q *queue) tidy() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.retire(q.timeline.done.Load())
 }
 
 // probe asks whether the device is lost, which some drivers tell a submission but not a wait.
@@ -312,12 +332,15 @@ func (q *queue) probe() error {
 	return q.dev.Probe()
 }
 
-// drain waits for all the work so far.
+// drain waits for all the work so far, and retires it.
 func (q *queue) drain(ctx context.Context) error {
 	q.mu.Lock()
 	serial := q.last()
+	until := q.demand(serial)
 	q.mu.Unlock()
-	return q.wait(ctx, serial)
+	err := q.collect(ctx, serial, until)
+	q.tidy()
+	return err
 }
 
 // abandon stops the device and runs what was deferred, also for batches that will never be done.
@@ -328,4 +351,5 @@ func (q *queue) abandon() {
 	for serial := q.retired + 1; serial <= q.last(); serial++ {
 		q.batches[serial%depth].finish()
 	}
+	q.timers.close()
 }

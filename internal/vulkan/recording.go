@@ -3,114 +3,109 @@ package vulkan
 import (
 	"slices"
 
-	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/vulkan/vk"
 )
 
 const (
-	// minRecorded is the fewest launches that are worth a command buffer of their own.
-	// A driver takes about as long to record a small launch as the device takes to run it.
-	minRecorded = 2
-	// maxRecorded bounds the launches in all the recordings of a segment, once it has depth of them.
-	// Further runs in flight are recorded afresh.
+	// largestRecorded is the largest gang that has recordings. In a larger one, the runs share the cost of recording it.
+	largestRecorded = 4
+	// maxRecorded bounds the launches in all the recordings of a ring, once it has depth of them.
+	// Further gangs in flight are recorded afresh.
 	maxRecorded = 2048
 )
 
-// recording is a command buffer that launches a segment, with the tables that it reads.
-// One run has it at a time, and points it at that run's blocks by rewriting the tables.
+// recording is a command buffer that launches a gang, with the tables that it reads.
+// One gang has it at a time, and points it at its own blocks by rewriting the tables.
+// A driver takes longer to record a small launch than the device takes to run it.
 type recording struct {
-	commands vk.CommandBuffer
-	tables   *span
-	shadow   []uint64 // the addresses in the tables, which are slow to write and far slower to read
-	serial   uint64   // of the last batch to use it
+	commands  vk.CommandBuffer
+	timer     timer
+	tables    *span
+	addresses []uint64 // those in the tables
+	serial    uint64   // of the last batch to use it
 }
 
-// recordingOf returns an idle recording of s, or nil if s is better recorded into the batch.
-// The queue has been entered.
-func (r *replay) recordingOf(s *segment) *recording {
-	if !s.ran || len(s.tasks) < minRecorded || s.tasks[0].code == nil {
-		s.ran = true // most programs outside Jit run once
+// ring is the recordings for one size of gang, in order of use, so if any is idle, the next is.
+type ring struct {
+	ran        bool
+	recordings []*recording
+	next       int
+}
+
+// recordingOf returns an idle recording for g, or nil if g is better recorded into the batch.
+func (q *queue) recordingOf(g *gang) *recording {
+	s := g.segment
+	if g.size > largestRecorded {
 		return nil
 	}
-	// The recordings are a ring in order of use, so if any is idle, the next is.
-	if n := len(s.recordings); n > 0 && s.recordings[s.next].serial <= r.backend.queue.timeline.done.Load() {
-		rec := s.recordings[s.next]
-		s.next = (s.next + 1) % n
-		return rec
-	}
-	if n := len(s.recordings); n >= depth && n*len(s.tasks) >= maxRecorded {
+	r := &s.rings[g.size-1]
+	if !r.ran {
+		r.ran = true // most programs outside Jit run once
 		return nil
 	}
-	rec, err := r.backend.record(s)
-	if err != nil {
-		// The batch needs no more memory, so only a lost device has to stop the run.
-		_ = r.backend.noteLoss(err)
-		return nil
+	n := len(r.recordings)
+	if n > 1 && r.recordings[r.next].serial > q.retired {
+		q.catchUp()
 	}
-	s.recordings, r.recordings = slices.Insert(s.recordings, s.next, rec), append(r.recordings, rec)
-	s.next = (s.next + 1) % len(s.recordings)
+	if n == 0 || r.recordings[r.next].serial > q.retired {
+		if n >= depth && n*len(s.tasks) >= maxRecorded {
+			return nil
+		}
+		rec, err := q.record(g)
+		if err != nil {
+			// The batch needs no more memory, so only a lost device has to stop the run.
+			_ = s.replay.backend.noteLoss(err)
+			return nil
+		}
+		r.recordings, s.replay.recordings = slices.Insert(r.recordings, r.next, rec), append(s.replay.recordings, rec)
+	}
+	rec := r.recordings[r.next]
+	r.next = (r.next + 1) % len(r.recordings)
 	return rec
 }
 
-func (b *backend) record(s *segment) (*recording, error) {
-	tables, err := b.tables.alloc(8 * s.words)
-	if err != nil {
+func (q *queue) record(g *gang) (_ *recording, err error) {
+	rec := new(recording)
+	if rec.tables, err = q.tables.alloc(8 * g.size * g.segment.words); err != nil {
 		return nil, err
 	}
-	c, err := b.dev.NewCommandBuffer()
-	if err != nil {
-		b.tables.free(tables)
+	if rec.commands, err = q.dev.NewCommandBuffer(); err != nil {
+		q.tables.free(rec.tables)
 		return nil, err
 	}
-	rec := &recording{commands: c, tables: tables, shadow: make([]uint64, s.words)}
-	if err = b.dev.Begin(c, false); err == nil {
-		rec.write(b.dev, s)
-		err = b.dev.End(c)
+	if !g.segment.replay.toHost { // timing such a copy would cost as much as making it
+		rec.timer, err = q.timers.take()
+	}
+	if err == nil {
+		err = q.dev.Begin(rec.commands, false)
+	}
+	if err == nil {
+		q.timers.start(rec.commands, rec.timer)
+		g.record(q.dev, rec.commands, rec.tables.address(), nil)
+		q.timers.stop(rec.commands, rec.timer)
+		err = q.dev.End(rec.commands)
 	}
 	if err != nil {
-		b.discard(rec)
+		q.discard(rec)
 		return nil, err
 	}
 	return rec, nil
 }
 
-// write records the launches, and the part of the tables that never changes.
-func (rec *recording) write(dev *vk.Device, s *segment) {
-	dev.Barrier(rec.commands, anyWork, anyWork)
-	table, at := rec.tables.words(), 0
-	for i := range s.tasks {
-		t := &s.tasks[i]
-		if i > 0 && t.level != s.tasks[i-1].level {
-			dev.Barrier(rec.commands, vk.Kernels, vk.Kernels)
-		}
-		copy(table[at+len(t.step.Buffers):], t.step.Params)
-		t.dispatch(dev, rec.commands, rec.tables.address()+8*uint64(at))
-		at += t.words()
-	}
-}
-
-// enqueue adds the recording to the open batch, to run on the given slots.
-func (rec *recording) enqueue(q *queue, s *segment, slots []driver.Block) {
-	rec.serial = q.open.serial
-	table, at := rec.tables.words(), 0
-	for i := range s.tasks {
-		t := &s.tasks[i]
-		for j, slot := range t.step.Buffers {
-			blk := slots[slot].(*block)
-			blk.serial = rec.serial
-			if address := blk.address(); rec.shadow[at+j] != address {
-				rec.shadow[at+j], table[at+j] = address, address
-			}
-		}
-		at += t.words()
+// enqueue adds the recording to the open batch, to run g.
+func (rec *recording) enqueue(q *queue, g *gang) {
+	if rec.addresses == nil || !slices.Equal(rec.addresses, g.addresses) {
+		g.fill(rec.tables.words(), rec.addresses)
+		rec.addresses = append(rec.addresses[:0], g.addresses...)
 	}
 	q.endInline()
-	q.open.commands = append(q.open.commands, rec.commands)
-	q.hazards.unknown = true
+	q.open.add(rec.commands, rec.timer)
+	rec.serial, q.hazards.unknown = q.open.serial, true
 }
 
 // discard frees an idle recording. The queue is locked.
-func (b *backend) discard(rec *recording) {
-	b.dev.FreeCommandBuffer(rec.commands)
-	b.tables.free(rec.tables)
+func (q *queue) discard(rec *recording) {
+	q.dev.FreeCommandBuffer(rec.commands)
+	q.timers.give(rec.timer)
+	q.tables.free(rec.tables)
 }

@@ -3,13 +3,13 @@ package vulkan
 import (
 	"context"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/plan"
-	"github.com/axle/axle/internal/spirv"
-	"github.com/axle/axle/internal/vulkan/vk"
 )
 
 // replay is a driver.Replay.
@@ -17,31 +17,42 @@ type replay struct {
 	backend *backend
 	tasks   []task // in the plan's order
 	sizes   []int
+	written []bool // by slot
 	steps   int
+	most    int  // runs in a gang
+	toHost  bool // the host reads what it writes
 
-	// These are guarded by backend.scheduling. Slots that were one block in any run stay joined,
-	// so the schedule changes only in the first few runs, as donations are seen.
-	storage  []int     // see byLevel
-	schedule []segment // for that storage; nil if out of date
+	// The slots that it provides are at offsets in a run's part of the scratch memory.
+	scratch  uint64
+	offsets  []int
+	provided int // bytes
+
+	// Slots that were one block in any run stay joined, so the schedule changes only in the first few runs,
+	// as donations are seen.
+	schedule   atomic.Pointer[schedule]
+	scheduling sync.Mutex
 
 	recordings []*recording // guarded by the queue's lock
 }
 
+// schedule is right for any run whose slots share no more blocks than storage says. See byLevel.
+type schedule struct {
+	storage  []int
+	segments []segment
+}
+
 // copied is the number of bytes that a step without a kernel moves.
-func (r *replay) copied(step *plan.Step) int {
-	return min(r.sizes[step.Buffers[0]], r.sizes[step.Buffers[1]])
+func copied(step *plan.Step, sizes []int) int {
+	return min(sizes[step.Buffers[0]], sizes[step.Buffers[1]])
 }
 
 // Prepare implements driver.Backend.
 func (b *backend) Prepare(steps []plan.Step, codes []driver.Code, sizes []int) (driver.Replay, error) {
-	r := &replay{backend: b, steps: len(steps), sizes: slices.Clone(sizes), storage: make([]int, len(sizes))}
-	for slot := range r.storage {
-		r.storage[slot] = slot
-	}
+	var tasks []task
 	for i, step := range steps {
 		if step.Kernel == nil {
-			if size := r.copied(&step); size > 0 {
-				r.tasks = append(r.tasks, task{step: &step, index: i, cost: b.speed.cost(2*size, 0)})
+			if size := copied(&step, sizes); size > 0 {
+				tasks = append(tasks, task{step: &step, index: i, cost: b.speed.cost(2*size, 0)})
 			}
 			continue
 		}
@@ -49,40 +60,67 @@ func (b *backend) Prepare(steps []plan.Step, codes []driver.Code, sizes []int) (
 		if t.words() > tableWords {
 			return nil, fault.New(fault.ErrUnsupported, "a kernel has %d buffers and parameters, and the limit is %d", t.words(), tableWords)
 		}
-		r.tasks = append(r.tasks, t.slice(b.speed)...)
+		tasks = append(tasks, t.slice(b.speed)...)
 	}
+	r := b.newReplay(tasks, sizes)
+	r.steps = len(steps)
 	return r, nil
+}
+
+func (b *backend) newReplay(tasks []task, sizes []int) *replay {
+	r := &replay{backend: b, tasks: tasks, sizes: sizes, written: make([]bool, len(sizes)), most: mostInGang}
+	for _, t := range tasks {
+		for j, slot := range t.step.Buffers {
+			r.written[slot] = r.written[slot] || t.writes(j)
+		}
+	}
+	storage := make([]int, len(sizes))
+	for slot := range storage {
+		storage[slot] = slot
+	}
+	r.reschedule(storage)
+	return r
+}
+
+func (r *replay) reschedule(storage []int) {
+	r.schedule.Store(&schedule{storage, r.segments(byLevel(r.tasks, storage))})
+}
+
+// Estimate implements driver.Estimator.
+func (r *replay) Estimate() (total time.Duration) {
+	for _, t := range r.tasks {
+		total += t.cost
+	}
+	return total
 }
 
 // Release implements driver.Replay.
 func (r *replay) Release() {
-	b := r.backend
-	b.queue.afterAll(func() {
+	q := r.backend.queue
+	q.afterAll(func() {
 		for _, rec := range r.recordings {
-			b.discard(rec)
+			q.discard(rec)
 		}
+		r.leaveScratch()
 	})
 }
 
 // Run implements driver.Backend.
 func (b *backend) Run(ctx context.Context, prepared driver.Replay, slots []driver.Block) error {
-	r, q := prepared.(*replay), b.queue
-	schedule := r.scheduleFor(slots)
-	for i := range schedule {
-		s := &schedule[i]
+	q := b.queue
+	segments := prepared.(*replay).scheduleFor(slots)
+	for i := range segments {
+		s := &segments[i]
 		if err := q.enter(ctx, s.words); err != nil {
 			return err
 		}
-		start := time.Now()
-		if rec := r.recordingOf(s); rec != nil {
-			rec.enqueue(q, s, slots)
+		if s.tasks[0].code != nil {
+			q.join(s, slots)
 		} else {
 			for j := range s.tasks {
-				r.enqueue(&s.tasks[j], slots)
+				q.copySlot(s, &s.tasks[j], slots)
 			}
 		}
-		q.open.cost += s.cost
-		b.counters.RecordTime.Add(int64(time.Since(start)))
 		if err := q.leave(); err != nil {
 			return err
 		}
@@ -90,63 +128,51 @@ func (b *backend) Run(ctx context.Context, prepared driver.Replay, slots []drive
 	return nil
 }
 
-// scheduleFor returns a schedule that is right for the way in which these slots share blocks.
+// scheduleFor returns segments that are right for the way in which these slots share blocks.
+// It marks only the blocks that the run writes, which no other call can have.
 func (r *replay) scheduleFor(slots []driver.Block) []segment {
-	b := r.backend
-	b.scheduling.Lock()
-	defer b.scheduling.Unlock()
-	b.runs++
 	for slot, s := range slots {
-		switch blk, _ := s.(*block); {
-		case blk == nil:
-		case blk.seenIn != b.runs:
-			blk.seenIn, blk.seenAs = b.runs, slot
-		case r.storage[slot] != r.storage[blk.seenAs]:
-			from, to := r.storage[slot], r.storage[blk.seenAs]
-			for i := range r.storage {
-				if r.storage[i] == from {
-					r.storage[i] = to
-				}
-			}
-			r.schedule = nil
+		if blk, ok := s.(*block); ok && r.written[slot] {
+			blk.writtenAs = slot + 1
 		}
 	}
-	if r.schedule == nil {
-		r.schedule = segments(byLevel(r.tasks, r.storage))
+	for slot, s := range slots {
+		if blk, ok := s.(*block); ok && blk.writtenAs != 0 {
+			if storage := r.schedule.Load().storage; storage[slot] != storage[blk.writtenAs-1] {
+				r.unite(slot, blk.writtenAs-1)
+			}
+		}
 	}
-	return r.schedule
+	for slot, s := range slots {
+		if blk, ok := s.(*block); ok && r.written[slot] {
+			blk.writtenAs = 0
+		}
+	}
+	return r.schedule.Load().segments
 }
 
-// enqueue records a task straight into the open batch, and reports whether there was anything to do.
-func (r *replay) enqueue(t *task, slots []driver.Block) bool {
-	b, q := r.backend, r.backend.queue
-	uses := b.accesses[:0]
-	for j, slot := range t.step.Buffers {
-		uses = append(uses, access{slots[slot].(*block), t.writes(j)})
+func (r *replay) unite(x, y int) {
+	r.scheduling.Lock()
+	defer r.scheduling.Unlock()
+	storage := slices.Clone(r.schedule.Load().storage)
+	from, to := storage[x], storage[y]
+	for i := range storage {
+		if storage[i] == from {
+			storage[i] = to
+		}
 	}
-	b.accesses = uses
-	if t.code == nil && uses[0].block == uses[1].block {
+	r.reschedule(storage)
+}
+
+// copySlot records a task that is a copy, and reports whether there was anything to do. The queue has been entered.
+func (q *queue) copySlot(s *segment, t *task, slots []driver.Block) bool {
+	dst, src := slots[t.step.Buffers[0]].(*block), slots[t.step.Buffers[1]].(*block)
+	if dst == src {
 		return false
 	}
-	c := q.command(uses...)
-	switch {
-	case c == 0:
-	case t.code == nil:
-		dst, src := uses[0].block, uses[1].block
-		b.dev.Copy(c, dst.buffer, dst.offset, src.buffer, src.offset, r.copied(t.step))
-	default:
-		batch := q.open
-		table := batch.tables.words()[batch.tablesUsed:]
-		for j, use := range uses {
-			table[j] = use.block.address()
-		}
-		copy(table[len(uses):], t.step.Params)
-		t.dispatch(b.dev, c, batch.tables.address()+8*uint64(batch.tablesUsed))
-		batch.tablesUsed += t.words()
+	if c := q.command(access{dst, true}, access{src, false}); c != 0 {
+		q.dev.Copy(c, dst.buffer, dst.offset, src.buffer, src.offset, copied(t.step, s.replay.sizes))
 	}
-	return c != 0
-}
-
-func (t *task) dispatch(dev *vk.Device, c vk.CommandBuffer, table uint64) {
-	dev.Dispatch(c, t.code.pipeline, spirv.Push(table, t.step.Groups, t.step.Params), t.grid)
+	q.open.cost += t.cost
+	return true
 }

@@ -49,6 +49,9 @@ func newRig(t testing.TB, cfg driver.Config, faults vk.Faults) rig {
 	return r
 }
 
+// stageWrites makes a new rig one whose tensors the host cannot reach.
+func (r rig) stageWrites() { r.tensors.allocate = tensorSlabs(r.dev, 0) }
+
 func (r rig) must(err error) {
 	if err != nil {
 		r.t.Helper()

@@ -45,7 +45,8 @@ type task struct {
 	code  *code
 	grid  vk.Grid
 	cost  time.Duration
-	level int // tasks of one level are independent, and depend only on lower levels
+	level int   // tasks of one level are independent, and depend only on lower levels
+	uses  []int // for each buffer, its place in those of the segment
 }
 
 func (t *task) writes(buffer int) bool {
@@ -114,24 +115,42 @@ func byLevel(tasks []task, storage []int) []task {
 
 // segment is a run of launches, or of copies, that goes into one batch.
 type segment struct {
-	tasks []task
-	words int
-	cost  time.Duration
+	replay *replay
+	tasks  []task
+	uses   []use
+	words  int
+	cost   time.Duration
 
-	// These are guarded by the queue's lock.
-	ran        bool
-	recordings []*recording
-	next       int // the recording that was used longest ago
+	rings [largestRecorded]ring // guarded by the queue's lock
 }
 
-func segments(tasks []task) (list []segment) {
+// use is a slot that a segment has to do with.
+type use struct {
+	slot   int
+	writes bool
+}
+
+// overhead is the part of the cost that a gang pays only once.
+func (s *segment) overhead() time.Duration { return time.Duration(len(s.tasks)) * launchTime }
+
+func (r *replay) segments(tasks []task) (list []segment) {
+	places := make(map[int]int) // of slots in the last segment's uses
 	for _, t := range tasks {
 		last := len(list) - 1
 		if last < 0 || (list[last].tasks[0].code == nil) != (t.code == nil) ||
 			list[last].cost+t.cost > longSegment || list[last].words+t.words() > tableWords {
-			list, last = append(list, segment{}), last+1
+			list, last = append(list, segment{replay: r}), last+1
+			clear(places)
 		}
 		s := &list[last]
+		t.uses = make([]int, len(t.step.Buffers))
+		for j, slot := range t.step.Buffers {
+			if _, known := places[slot]; !known {
+				places[slot], s.uses = len(s.uses), append(s.uses, use{slot: slot})
+			}
+			t.uses[j] = places[slot]
+			s.uses[t.uses[j]].writes = s.uses[t.uses[j]].writes || t.writes(j)
+		}
 		s.tasks, s.words, s.cost = append(s.tasks, t), s.words+t.words(), s.cost+t.cost
 	}
 	return list

@@ -50,6 +50,7 @@ func (b *backend) stage(ctx context.Context, size int) (*span, error) {
 		if err := cmp.Or(q.wait(ctx, oldest), ctx.Err()); err != nil {
 			return nil, err
 		}
+		q.tidy()
 	}
 }
 
@@ -59,9 +60,14 @@ func (b *backend) unstage(s *span) {
 	b.staged.Add(-int64(size))
 }
 
-// Write implements driver.Backend. Small writes wait in the open batch.
+// Write implements driver.Backend. It goes straight to a block that is mapped and idle.
+// Otherwise it is staged, and a small write then waits in the open batch.
 func (b *backend) Write(dst driver.Block, offset int, data []byte) error {
 	blk, q, ctx := dst.(*block), b.queue, context.Background()
+	if blk.buffer.Mapped != nil && !b.Busy(blk) {
+		copyInParallel(blk.bytes()[offset:], data)
+		return q.timeline.err()
+	}
 	for chunk := range slices.Chunk(data, chunkBytes) {
 		staged, err := b.stage(ctx, len(chunk))
 		if err != nil {
@@ -109,7 +115,17 @@ func windows(reads []driver.Read) (list []window) {
 
 // Read implements driver.Backend.
 func (b *backend) Read(ctx context.Context, reads []driver.Read) error {
-	if err := b.read(ctx, windows(reads)); err != nil {
+	var (
+		tried bool
+		err   error
+	)
+	if b.mirrorable(reads) {
+		tried, err = b.readMirrors(ctx, reads)
+	}
+	if !tried {
+		err = b.read(ctx, windows(reads))
+	}
+	if err != nil {
 		return err
 	}
 	return b.instance.Complaints()
@@ -164,7 +180,7 @@ func (b *backend) request(ctx context.Context, w *window) error {
 	at := w.staged.offset
 	for _, r := range w.reads {
 		blk := r.Src.(*block)
-		blk.serial = q.open.serial
+		blk.usedBy(q.open.serial)
 		q.open.reads = append(q.open.reads, readBack{blk, r.Offset, w.staged.buffer, at, len(r.Dst)})
 		at += aligned(len(r.Dst))
 	}

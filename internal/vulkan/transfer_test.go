@@ -99,6 +99,7 @@ func TestCancelledReadCanBeTriedAgain(t *testing.T) {
 
 func TestFreeWaitsForQueuedWork(t *testing.T) {
 	r := newRig(t, quiet, nil)
+	r.stageWrites()
 	first, err := r.Alloc(100)
 	r.must(err)
 	address := first.(*block).address()

@@ -4,6 +4,9 @@ import "unsafe"
 
 // Command buffers all come from one pool, so only one goroutine at a time may call Submit and the methods in this file.
 
+// record is often for a command.
+func (d *Device) record(f function, args ...uintptr) { d.often(&d.scratch.recording, f, args...) }
+
 // NewCommandBuffer allocates an empty command buffer.
 func (d *Device) NewCommandBuffer() (CommandBuffer, error) {
 	info := &commandBufferAllocateInfo{header: header{sType: typeCommandBufferAllocateInfo}, commandPool: d.commandPool, commandBufferCount: 1}
@@ -24,27 +27,29 @@ func (d *Device) Begin(c CommandBuffer, once bool) error {
 	if once {
 		info.flags = commandBufferUsageOneTimeSubmit
 	}
-	return d.try(beginCommandBuffer, uintptr(c), uintptr(unsafe.Pointer(info)))
+	return d.tryOften(&d.scratch.recording, beginCommandBuffer, uintptr(c), uintptr(unsafe.Pointer(info)))
 }
 
 // End finishes recording, and reports whether any command failed.
-func (d *Device) End(c CommandBuffer) error { return d.try(endCommandBuffer, uintptr(c)) }
+func (d *Device) End(c CommandBuffer) error {
+	return d.tryOften(&d.scratch.recording, endCommandBuffer, uintptr(c))
+}
 
 // Grid is a rectangle of workgroups.
 type Grid struct{ X, Y, Width, Height uint32 }
 
-// Dispatch records a launch.
-func (d *Device) Dispatch(c CommandBuffer, p Pipeline, push [PushWords]uint64, g Grid) {
+// Dispatch records a launch of depth layers of a grid.
+func (d *Device) Dispatch(c CommandBuffer, p Pipeline, push [PushWords]uint64, g Grid, depth int) {
 	d.scratch.push = push
-	d.call(cmdBindPipeline, uintptr(c), pipelineBindPointCompute, uintptr(p))
-	d.call(cmdPushConstants, uintptr(c), d.layout, ShaderStageCompute, 0, 8*PushWords, uintptr(unsafe.Pointer(&d.scratch.push)))
-	d.call(cmdDispatchBase, uintptr(c), uintptr(g.X), uintptr(g.Y), 0, uintptr(g.Width), uintptr(g.Height), 1)
+	d.record(cmdBindPipeline, uintptr(c), pipelineBindPointCompute, uintptr(p))
+	d.record(cmdPushConstants, uintptr(c), d.layout, ShaderStageCompute, 0, 8*PushWords, uintptr(unsafe.Pointer(&d.scratch.push)))
+	d.record(cmdDispatchBase, uintptr(c), uintptr(g.X), uintptr(g.Y), 0, uintptr(g.Width), uintptr(g.Height), uintptr(depth))
 }
 
 // Copy records a copy of at least one byte.
 func (d *Device) Copy(c CommandBuffer, dst *Buffer, dstOffset int, src *Buffer, srcOffset, size int) {
 	d.scratch.region = bufferCopy{uint64(srcOffset), uint64(dstOffset), uint64(size)}
-	d.call(cmdCopyBuffer, uintptr(c), src.handle, dst.handle, 1, uintptr(unsafe.Pointer(&d.scratch.region)))
+	d.record(cmdCopyBuffer, uintptr(c), src.handle, dst.handle, 1, uintptr(unsafe.Pointer(&d.scratch.region)))
 }
 
 // Stages is a set of kinds of work.
@@ -75,24 +80,5 @@ func (s Stages) access() (mask uint32) {
 func (d *Device) Barrier(c CommandBuffer, before, after Stages) {
 	barrier := &d.scratch.barrier
 	*barrier = memoryBarrier{header{sType: typeMemoryBarrier}, before.access() & (accessShaderWrite | accessTransferWrite), after.access()}
-	d.call(cmdPipelineBarrier, uintptr(c), uintptr(before), uintptr(after), 0, 1, uintptr(unsafe.Pointer(barrier)), 0, 0, 0, 0)
-}
-
-// StartTimer records the start of a timer that no queued work uses. Timers need TimestampBits.
-func (d *Device) StartTimer(c CommandBuffer, timer int) {
-	d.call(resetQueryPool, d.handle, d.queries, uintptr(2*timer), 2)
-	d.call(cmdWriteTimestamp, uintptr(c), pipelineStageTopOfPipe, d.queries, uintptr(2*timer))
-}
-
-// StopTimer records the end of a timer, once all earlier work is done.
-func (d *Device) StopTimer(c CommandBuffer, timer int) {
-	d.call(cmdWriteTimestamp, uintptr(c), pipelineStageBottomOfPipe, d.queries, uintptr(2*timer+1))
-}
-
-// ReadTimer returns the device's clock, in ticks, at the start and the end of a timer that has stopped.
-func (d *Device) ReadTimer(timer int) (start, stop uint64, ok bool) {
-	ticks := &d.scratch.timestamps
-	result, _ := d.status(getQueryPoolResults, d.handle, d.queries, uintptr(2*timer), 2,
-		unsafe.Sizeof(*ticks), uintptr(unsafe.Pointer(ticks)), 8, queryResult64)
-	return ticks[0], ticks[1], result == Success
+	d.record(cmdPipelineBarrier, uintptr(c), uintptr(before), uintptr(after), 0, 1, uintptr(unsafe.Pointer(barrier)), 0, 0, 0, 0)
 }

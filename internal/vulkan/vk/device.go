@@ -12,8 +12,8 @@ type Device struct {
 	*PhysicalDevice
 
 	table
-	handle, queue                          uintptr
-	layout, commandPool, queries, timeline uintptr
+	handle, queue                 uintptr
+	layout, commandPool, timeline uintptr
 
 	scratch scratch
 }
@@ -28,7 +28,9 @@ type scratch struct {
 	barrier       memoryBarrier
 	region        bufferCopy
 	push          [PushWords]uint64
-	timestamps    [2]uint64
+	timestamps    []uint64
+	recording     arguments
+	watching      arguments
 	wait          semaphoreWaitInfo
 	timelineValue uint64
 }
@@ -36,8 +38,8 @@ type scratch struct {
 // PushWords is the size of every pipeline's push constants, in 64-bit words.
 const PushWords = 16
 
-// Open creates a device with the given number of timers. faults may be nil.
-func (p *PhysicalDevice) Open(timers int, faults Faults) (*Device, error) {
+// Open creates a device. faults may be nil.
+func (p *PhysicalDevice) Open(faults Faults) (*Device, error) {
 	if faults == nil {
 		faults = p.instance.Faults
 	}
@@ -63,14 +65,14 @@ func (p *PhysicalDevice) Open(timers int, faults Faults) (*Device, error) {
 	}
 	d.resolve(d.address[getDeviceProcAddr], d.handle, destroyDevice, functionCount)
 	d.call(getDeviceQueue, d.handle, uintptr(p.family), 0, uintptr(unsafe.Pointer(&d.queue)))
-	if err := d.createObjects(timers); err != nil {
+	if err := d.createObjects(); err != nil {
 		d.Close()
 		return nil, err
 	}
 	return d, nil
 }
 
-func (d *Device) createObjects(timers int) (err error) {
+func (d *Device) createObjects() (err error) {
 	if d.layout, err = d.create(createPipelineLayout, unsafe.Pointer(&pipelineLayoutCreateInfo{
 		header:                 header{sType: typePipelineLayoutCreateInfo},
 		pushConstantRangeCount: 1, pushConstantRanges: &pushConstantRange{stageFlags: ShaderStageCompute, size: 8 * PushWords},
@@ -79,11 +81,6 @@ func (d *Device) createObjects(timers int) (err error) {
 	}
 	if d.commandPool, err = d.create(createCommandPool, unsafe.Pointer(&commandPoolCreateInfo{
 		header{sType: typeCommandPoolCreateInfo}, commandPoolCreateResetCommandBuffer, d.family,
-	})); err != nil {
-		return err
-	}
-	if d.queries, err = d.create(createQueryPool, unsafe.Pointer(&queryPoolCreateInfo{
-		header: header{sType: typeQueryPoolCreateInfo}, queryType: queryTypeTimestamp, queryCount: uint32(2 * timers),
 	})); err != nil {
 		return err
 	}
@@ -112,7 +109,6 @@ func (d *Device) WaitIdle() { d.call(deviceWaitIdle, d.handle) }
 // Close destroys an idle device and its command buffers, after its buffers, pipelines and caches.
 func (d *Device) Close() {
 	d.destroy(destroySemaphore, d.timeline)
-	d.destroy(destroyQueryPool, d.queries)
 	d.destroy(destroyCommandPool, d.commandPool)
 	d.destroy(destroyPipelineLayout, d.layout)
 	process.Lock()
@@ -133,7 +129,7 @@ func (d *Device) Submit(buffers []CommandBuffer, value uint64) error {
 		commandBufferCount: uint32(len(buffers)), commandBuffers: unsafe.SliceData(buffers),
 		signalSemaphoreCount: 1, signalSemaphores: &d.timeline,
 	}
-	return d.try(queueSubmit, d.queue, 1, uintptr(unsafe.Pointer(&s.submit)), 0)
+	return d.tryOften(&s.recording, queueSubmit, d.queue, 1, uintptr(unsafe.Pointer(&s.submit)), 0)
 }
 
 // Probe submits nothing, which fails if the device is lost.
@@ -144,7 +140,7 @@ func (d *Device) Probe() error {
 // Timeline reads the timeline's value. Only one goroutine at a time may call it or AwaitTimeline.
 func (d *Device) Timeline() (uint64, error) {
 	value := &d.scratch.timelineValue
-	err := d.try(getSemaphoreCounterValue, d.handle, d.timeline, uintptr(unsafe.Pointer(value)))
+	err := d.tryOften(&d.scratch.watching, getSemaphoreCounterValue, d.handle, d.timeline, uintptr(unsafe.Pointer(value)))
 	return *value, err
 }
 
@@ -155,5 +151,5 @@ func (d *Device) AwaitTimeline(value uint64, timeout time.Duration) error {
 	s.wait = semaphoreWaitInfo{
 		header: header{sType: typeSemaphoreWaitInfo}, semaphoreCount: 1, semaphores: &d.timeline, values: &s.timelineValue,
 	}
-	return d.try(waitSemaphores, d.handle, uintptr(unsafe.Pointer(&s.wait)), uintptr(timeout))
+	return d.tryOften(&s.watching, waitSemaphores, d.handle, uintptr(unsafe.Pointer(&s.wait)), uintptr(timeout))
 }

@@ -172,17 +172,44 @@ func (t *table) try(f function, args ...uintptr) error {
 //
 //go:uintptrescapes
 func (t *table) status(f function, args ...uintptr) (Result, error) {
-	result := Success
-	if t.faults != nil {
-		result = t.faults(functionNames[f])
-	}
+	result := t.fault(f)
 	if result == Success {
 		result = Result(native.Call(t.address[f], args...))
 	}
-	if result < 0 {
-		return result, fault.New(result.kind(), "%s: %v", functionNames[f], result)
+	return result, result.failure(f)
+}
+
+func (t *table) fault(f function) Result {
+	if t.faults == nil {
+		return Success
 	}
-	return result, nil
+	return t.faults(functionNames[f])
+}
+
+// arguments is room on the heap for those of one call at a time.
+type arguments [10]uintptr
+
+// often is call without its allocation. Whatever args point to is on the heap, and the caller keeps it alive.
+func (t *table) often(room *arguments, f function, args ...uintptr) uintptr {
+	return native.Call(t.address[f], room[:copy(room[:], args)]...)
+}
+
+func (t *table) statusOften(room *arguments, f function, args ...uintptr) Result {
+	if result := t.fault(f); result != Success {
+		return result
+	}
+	return Result(t.often(room, f, args...))
+}
+
+func (t *table) tryOften(room *arguments, f function, args ...uintptr) error {
+	return t.statusOften(room, f, args...).failure(f)
+}
+
+func (r Result) failure(of function) error {
+	if r < 0 {
+		return fault.New(r.kind(), "%s: %v", functionNames[of], r)
+	}
+	return nil
 }
 
 func (r Result) kind() error {
