@@ -4,9 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"sync"
-
-	"github.com/axle/axle/internal/kernel"
-	"github.com/axle/axle/internal/plan"
 )
 
 // A model has a program for each size of its inputs, and they all pack the same weights the same way.
@@ -41,10 +38,10 @@ func (p *program) recipes(in []Buffer) map[int]recipe {
 		for _, slot := range s.Buffers {
 			text = append(text, held[slot][:]...)
 		}
-		written := []bool{true, false} // a copy
+		written := s.Writes()
 		if s.Kernel != nil {
 			key := s.Kernel.Key()
-			text, written = append(text, key[:]...), writes(s)
+			text = append(text, key[:]...)
 		}
 		for i, slot := range s.Buffers {
 			if written[i] {
@@ -59,16 +56,6 @@ func (p *program) recipes(in []Buffer) map[int]recipe {
 		}
 	}
 	return kept
-}
-
-// writes says which of its buffers a kernel writes.
-func writes(s plan.Step) (written []bool) {
-	for _, m := range s.Kernel.Mems {
-		if m.Space == kernel.Global {
-			written = append(written, m.Written)
-		}
-	}
-	return written
 }
 
 // keep publishes the Kept slots, taking those that no other program has out of the frame of the first launch.

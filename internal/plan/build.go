@@ -65,7 +65,11 @@ func Build(g *graph.Graph, t *kernel.Target, o Options) (*Plan, error) {
 	for _, c := range copies {
 		p.copyBuffer(c[0], c[1], false)
 	}
-	return assignSlots(p.launches, edges, len(g.Params)), nil
+	spare := 0
+	if t.GPU {
+		spare = spareToOverlap
+	}
+	return assignSpareSlots(p.launches, edges, len(g.Params), spare), nil
 }
 
 func newPlanner(t *kernel.Target, o Options) *planner {

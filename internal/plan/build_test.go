@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/axle/axle/internal/dtype"
@@ -84,6 +85,20 @@ func TestAChainOfKernelsSharesTwoSlots(t *testing.T) {
 	}, func(t *testing.T, p *Plan) {
 		if temporaries := len(p.Slots) - p.Inputs - p.Outputs; len(p.Steps) < 10 || temporaries > 2 {
 			t.Errorf("%d steps and %d temporaries", len(p.Steps), temporaries)
+		}
+	})
+}
+
+func TestIndependentLaunchesOnAGPUShareNoSlot(t *testing.T) {
+	onTargets(t, 0, func(x, y *graph.Node) (out []*graph.Node) {
+		for _, e := range nodes(x.Apply(graph.Exp), y.Slice(0, 0, 500).Slice(1, 0, 500).Apply(graph.Exp)) {
+			out = append(out, e.Add(e.SwapLast()))
+		}
+		return out
+	}, func(t *testing.T, p *Plan) {
+		want := map[bool]int{false: 1, true: 2}[strings.HasSuffix(t.Name(), "gpu")]
+		if temporaries := len(p.Slots) - p.Inputs - p.Outputs; temporaries != want {
+			t.Errorf("%d temporaries, want %d", temporaries, want)
 		}
 	})
 }

@@ -31,9 +31,27 @@ type home struct {
 	donor   int
 }
 
+// spareToOverlap is the memory that a GPU's plan may spend so that independent launches need not wait for one another.
+// Launches with larger results fill the device by themselves.
+const spareToOverlap = 8 << 20
+
+// slotter gives out a plan's slots. A launch's level is the length of the longest chain of launches that it waits for.
+type slotter struct {
+	*Plan
+	free  []int
+	spare int // bytes
+
+	written, touched map[int]int // by slot, the greatest level that does so
+}
+
 // assignSlots finishes a plan. edges are the buffers of its inputs and then of its outputs.
 func assignSlots(launches []launch, edges []*buffer, inputs int) *Plan {
-	plan := &Plan{Inputs: inputs, Outputs: len(edges) - inputs}
+	return assignSpareSlots(launches, edges, inputs, 0)
+}
+
+// assignSpareSlots is assignSlots, but spends up to spare bytes on new slots where a free one would raise a launch's level.
+func assignSpareSlots(launches []launch, edges []*buffer, inputs, spare int) *Plan {
+	plan := &slotter{Plan: &Plan{Inputs: inputs, Outputs: len(edges) - inputs}, spare: spare, written: map[int]int{}, touched: map[int]int{}}
 	for i, l := range launches {
 		for _, b := range l.buffers {
 			b.lastUse = i
@@ -47,24 +65,49 @@ func assignSlots(launches []launch, edges []*buffer, inputs int) *Plan {
 		plan.Slots = append(plan.Slots, Slot{Bytes: b.bytes(), Donor: b.home.donor})
 	}
 
-	var free []int
 	for i, l := range launches {
+		level := plan.level(&l)
 		for _, b := range l.buffers {
 			if b.home.slot < 0 {
-				free = plan.takeSlot(b.home, free)
+				plan.takeSlot(b.home, level)
 			}
 			l.Buffers = append(l.Buffers, b.home.slot)
 		}
+		plan.record(&l)
 		for _, b := range l.buffers {
-			if h := b.home; h.lastUse == i && h.slot >= len(edges) && !h.kept && !slices.Contains(free, h.slot) {
-				free = append(free, h.slot)
+			if h := b.home; h.lastUse == i && h.slot >= len(edges) && !h.kept && !slices.Contains(plan.free, h.slot) {
+				plan.free = append(plan.free, h.slot)
 			}
 		}
 		if l.Kernel != nil || l.Buffers[0] != l.Buffers[1] {
 			plan.Steps = append(plan.Steps, l.Step)
 		}
 	}
-	return plan
+	return plan.Plan
+}
+
+// level is that of a launch, by those of its buffers that have slots.
+func (p *slotter) level(l *launch) (level int) {
+	for i, written := range l.Writes() {
+		slot := l.buffers[i].home.slot
+		if level = max(level, p.written[slot]); written {
+			level = max(level, p.touched[slot])
+		}
+	}
+	return level + 1
+}
+
+func (p *slotter) record(l *launch) {
+	if l.Once {
+		return
+	}
+	level := p.level(l)
+	for i, written := range l.Writes() {
+		slot := l.Buffers[i]
+		if p.touched[slot] = max(p.touched[slot], level); written {
+			p.written[slot] = level
+		}
+	}
 }
 
 // findHomes lets each buffer move into the home of one that it may overwrite and that is not needed again.
@@ -100,21 +143,26 @@ func findHomes(launches []launch, inputs int) {
 }
 
 // takeSlot gives h the free slot nearest in size, growing it if need be, or a new one.
-func (p *Plan) takeSlot(h *home, free []int) (left []int) {
-	best, bestGap := -1, 0
-	for i, slot := range free {
+func (p *slotter) takeSlot(h *home, level int) {
+	best, bestGap, passed := -1, 0, false
+	for i, slot := range p.free {
 		have := p.Slots[slot].Bytes
 		gap := max(have-h.bytes, 2*(h.bytes-have))
-		if !h.kept && (best < 0 || gap < bestGap) {
+		if p.touched[slot] >= level && h.bytes <= p.spare && !h.once {
+			passed = true
+		} else if !h.kept && (best < 0 || gap < bestGap) {
 			best, bestGap = i, gap
 		}
 	}
 	if best < 0 {
 		h.slot = len(p.Slots)
-		p.Slots = append(p.Slots, Slot{Bytes: h.bytes, Donor: -1, Kept: h.kept})
-		return free
+		p.Slots = append(p.Slots, Slot{Donor: -1, Kept: h.kept})
+	} else {
+		h.slot = p.free[best]
+		p.free = slices.Delete(p.free, best, best+1)
 	}
-	h.slot = free[best]
-	p.Slots[h.slot].Bytes = max(p.Slots[h.slot].Bytes, h.bytes)
-	return slices.Delete(free, best, best+1)
+	grown := max(0, h.bytes-p.Slots[h.slot].Bytes)
+	if p.Slots[h.slot].Bytes += grown; passed {
+		p.spare -= grown
+	}
 }

@@ -49,3 +49,16 @@ type Step struct {
 	Label string
 	DType dtype.T
 }
+
+// Writes says which of its buffers the step writes.
+func (s *Step) Writes() (written []bool) {
+	if s.Kernel == nil {
+		return []bool{true, false}
+	}
+	for _, m := range s.Kernel.Mems {
+		if m.Space == kernel.Global {
+			written = append(written, m.Written)
+		}
+	}
+	return written
+}
