@@ -158,6 +158,8 @@ class Peer:
 
         kind = workload["kind"]
         config.freezing = kind == "model"  # its weights are constants
+        if self.gpu:
+            config.cpp.vec_isa_ok = True  # or its first use spends most of a minute on probing the CPU's vector units
         torch.compiler.config.recompile_limit = 64  # one function has many shapes
         # cuDNN keeps its choices for each thread, so it makes them afresh, on an idle GPU, when the timing begins.
         torch.backends.cudnn.benchmark = threading.current_thread() is threading.main_thread()
