@@ -148,7 +148,7 @@ func (p *planner) rowsGPU(j rowJob) {
 		start, end := e.stretch(piece, roundUp(ceilDiv(steps, j.pieces), r.along), steps)
 		stride, backward := r.along*unroll, true
 		_, left := e.splitBits(e.sub(end, start), stride)
-		whole := e.sub(end, left)
+		whole := e.b.Op(kernel.Max, e.sub(end, left), start) // the last pieces may start past the end
 		j.streamed = !across && j.pieces == 1 && !j.second
 		lay.walk = func(step func([]visit), settle func()) {
 			// Each pass starts where the last one ended, since that is what the caches still hold.
