@@ -13,6 +13,7 @@ import (
 	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/native"
 	"github.com/axle/axle/internal/tvmfile"
 	"github.com/axle/axle/tvm"
 )
@@ -214,10 +215,10 @@ func (e *tvmEngine) run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor,
 		}
 		args = append(args, a)
 	}
-	result, err := unlessCancelled(ctx, func() (any, error) {
+	result, err := native.Abandonable(ctx, native.Detached, func() (any, error) {
 		defer tvm.Close(args)
 		return e.call(args)
-	})
+	}, tvm.Close)
 	if err != nil {
 		return nil, err
 	}
@@ -230,32 +231,6 @@ func (e *tvmEngine) run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor,
 		}
 	}
 	return out, nil
-}
-
-// unlessCancelled waits for call, or else leaves it to finish alone, since TVM cannot be interrupted.
-func unlessCancelled(ctx context.Context, call func() (any, error)) (any, error) {
-	if ctx.Done() == nil {
-		return call()
-	}
-	type outcome struct {
-		result any
-		err    error
-	}
-	done := make(chan outcome)
-	go func() {
-		result, err := call()
-		select {
-		case done <- outcome{result, err}:
-		case <-ctx.Done():
-			tvm.Close(result)
-		}
-	}()
-	select {
-	case o := <-done:
-		return o.result, o.err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }
 
 func (e *tvmEngine) call(args []any) (any, error) {

@@ -14,8 +14,10 @@ func Bind(any, uintptr) { panic(errDisabled) }
 // Callback returns a null pointer in this build.
 func Callback(any) uintptr { return 0 }
 
-// Guard calls f.
-func Guard(f func()) { f() }
+func enterGuard()            {}
+func leaveGuard()            {}
+func floatControl() uint32   { return 0 }
+func setFloatControl(uint32) {}
 
 func dlopen(string, bool) (uintptr, error) { return 0, errDisabled }
 func dlsym(uintptr, string) uintptr        { return 0 }

@@ -32,5 +32,6 @@ func dlsym(handle uintptr, name string) uintptr {
 	return address
 }
 
-// Guard calls f. Go's exception handler runs before any that a library sets, so Windows needs no more.
-func Guard(f func()) { f() }
+// Go's exception handler runs before any that a library sets, so there is none to put back.
+func enterGuard() {}
+func leaveGuard() {}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -144,6 +145,12 @@ func TestGuardKeepsGoHandlers(t *testing.T) {
 		t.Error("a handler installed under Guard survived it")
 	}
 
+	// Without its flags, Go's handler would run on the wrong stack and end the process.
+	new(FirstUse).Do(func() { Call(lib.Symbol("signal"), uintptr(syscall.SIGSEGV), own) })
+	if dereferenceNil() == nil {
+		t.Error("no panic")
+	}
+
 	steal(syscall.SIGSEGV)
 	for deadline := time.Now().Add(time.Minute); handler(syscall.SIGSEGV) != own; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -192,5 +199,21 @@ func BenchmarkThreads(b *testing.B) {
 	pool := NewThreads(1)
 	for b.Loop() {
 		pool.Do(func() {})
+	}
+}
+
+var tiny = float32(1e-38)
+
+func TestGuardKeepsSubnormals(t *testing.T) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	flush := map[string]uint32{"amd64": 0x8040, "arm64": 1 << 24}[runtime.GOARCH] // as -ffast-math sets
+	var inside float32
+	Guard(func() {
+		setFloatControl(floatControl() | flush)
+		inside = tiny / 16
+	})
+	if after := tiny / 16; inside != 0 || after == 0 {
+		t.Errorf("a subnormal is %v under the library's setting, and %v after it", inside, after)
 	}
 }

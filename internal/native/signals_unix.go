@@ -39,18 +39,6 @@ var signals struct {
 	pause     time.Duration
 }
 
-// Guard calls f, and then puts back the signal handlers that f replaced: with a library's own handler for
-// SIGSEGV in place, a nil dereference in Go ends the process. Open uses it, and so must every call that
-// initialises a runtime, compiles for the first time or loads more code. It costs some microseconds.
-//
-// A library can also install a handler later, from a thread of its own. So the handlers of faults are checked
-// again a millisecond after a Guard, and then at doubling intervals of at most a second.
-func Guard(f func()) {
-	enterGuard()
-	defer leaveGuard()
-	f()
-}
-
 func enterGuard() {
 	signals.Lock()
 	defer signals.Unlock()
@@ -64,12 +52,15 @@ func enterGuard() {
 	signals.guards++
 }
 
+// leaveGuard puts the handlers back. A library can also install one later, from a thread of its own, and nothing
+// short of patching its code can prevent that. So the handlers of faults are put back again after a millisecond,
+// and then at doubling intervals of at most a second.
 func leaveGuard() {
 	signals.Lock()
 	defer signals.Unlock()
 	signals.guards--
-	restore(faults)
-	restore(requests)
+	restoreFaults()
+	restoreRequests()
 	signals.pause = time.Millisecond
 	if signals.watch == nil {
 		signals.watch = time.AfterFunc(signals.pause, watchFaults)
@@ -81,7 +72,7 @@ func leaveGuard() {
 func watchFaults() {
 	signals.Lock()
 	defer signals.Unlock()
-	restore(faults)
+	restoreFaults()
 	signals.pause = min(2*signals.pause, time.Second)
 	signals.watch.Reset(signals.pause)
 }
@@ -92,11 +83,26 @@ func save(set []syscall.Signal) {
 	}
 }
 
-func restore(set []syscall.Signal) {
-	for _, sig := range set {
+// restoreFaults does not look first: a library that has put Go's handler back with signal has lost its flags.
+func restoreFaults() {
+	for _, sig := range faults {
+		install(sig, &signals.saved[sig])
+	}
+}
+
+// restoreRequests keeps Go's handler where it finds it, since the program may have asked for the signal meanwhile.
+func restoreRequests() {
+	own := &signals.saved[syscall.SIGURG] // Go treats every signal alike
+	for _, sig := range requests {
 		Call(signals.sigaction, uintptr(sig), 0, uintptr(unsafe.Pointer(&signals.current)))
-		if signals.current.handler != signals.saved[sig].handler {
-			Call(signals.sigaction, uintptr(sig), uintptr(unsafe.Pointer(&signals.saved[sig])), 0)
+		if signals.current.handler == own.handler {
+			install(sig, own)
+		} else if signals.current.handler != signals.saved[sig].handler {
+			install(sig, &signals.saved[sig])
 		}
 	}
+}
+
+func install(sig syscall.Signal, a *action) {
+	Call(signals.sigaction, uintptr(sig), uintptr(unsafe.Pointer(a)), 0)
 }
