@@ -1,9 +1,11 @@
 package dlpack_test
 
 import (
+	"errors"
 	"testing"
 	"unsafe"
 
+	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/expect"
 )
@@ -27,4 +29,17 @@ func TestLayoutOfStructures(t *testing.T) {
 		unsafe.Offsetof(v.Version), unsafe.Offsetof(v.ManagerCtx), unsafe.Offsetof(v.Deleter), unsafe.Offsetof(v.Flags),
 		unsafe.Offsetof(v.Tensor), unsafe.Sizeof(v),
 	}, []uintptr{0, 8, 16, 24, 32, 80})
+}
+
+func TestRulesOfTheHeader(t *testing.T) {
+	empty := expect.Must(dlpack.New(dlpack.DataType{Code: dlpack.Float, Bits: 32, Lanes: 1}, 3, 0))
+	defer empty.Close()
+	m := expect.Must(empty.Export())
+	expect.Same(t, m.Tensor.Data, 0)
+
+	const float4 = 17
+	m.Tensor.DType.Code = float4
+	if _, err := dlpack.Import(m); !errors.Is(err, axle.ErrDType) {
+		t.Errorf("a 4-bit float of 32 bits: %v", err)
+	}
 }

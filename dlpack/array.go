@@ -45,6 +45,7 @@ func (s *share) end() {
 }
 
 func init() {
+	bridge.Protect = func(array any) { array.(*Array).share.readOnly = true }
 	bridge.Lend = func(array any, lend func(any) (bridge.Loan, error)) (uintptr, *lease.Lease, error) {
 		a := array.(*Array)
 		if err := a.hold(); err != nil {

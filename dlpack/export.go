@@ -54,6 +54,9 @@ func (e *export) publish(a *Array, managed unsafe.Pointer, t *Tensor) {
 		Data: a.base, Device: a.Device(), NDim: int32(rank), DType: g.dtype,
 		Shape: &sizes[0], Strides: &sizes[rank], ByteOffset: uint64(g.Offset),
 	}
+	if g.size == 0 { // dlpack.h asks for a null pointer
+		t.Data, t.ByteOffset = 0, 0
+	}
 	e.pinner.Pin(e)
 	e.pinner.Pin(t.Shape)
 	e.buffer = a.share.buffer

@@ -44,6 +44,9 @@ func WrapTensor(t *Tensor, release func()) (*Array, error) {
 	return importTensor("WrapTensor", t, 0, &buffer{free: release})
 }
 
+// fixedBits holds the 6- and 4-bit floats, which dlpack.h forbids importing at any other width.
+var fixedBits = map[TypeCode]uint8{15: 6, 16: 6, 17: 4}
+
 func importTensor(op string, t *Tensor, deleter uintptr, b *buffer) (*Array, error) {
 	var err error
 	switch {
@@ -55,6 +58,8 @@ func importTensor(op string, t *Tensor, deleter uintptr, b *buffer) (*Array, err
 		err = fault.New(fault.ErrShape, "rank %d is not from 0 to %d", t.NDim, maxRank)
 	case t.NDim > 0 && t.Shape == nil:
 		err = fault.New(fault.ErrShape, "the shape pointer is nil")
+	case fixedBits[t.DType.Code] != 0 && fixedBits[t.DType.Code] != t.DType.Bits:
+		err = fault.New(fault.ErrDType, "type code %d has %d bits, not %d", t.DType.Code, fixedBits[t.DType.Code], t.DType.Bits)
 	}
 	if err != nil {
 		return nil, describe(op, b.refuse(err))

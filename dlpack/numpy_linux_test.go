@@ -190,8 +190,9 @@ func TestAxleToNumPy(t *testing.T) {
 		}
 		runtime.GC()
 		py(t, "np.testing.assert_array_equal(got[0], view, strict=True)")
-		expect.Same(t, number(t, "got[0].ctypes.data") == a.Address(), versioned)
-		if versioned {
+		shared := versioned && a.Size() > 0 // an empty array goes with no address
+		expect.Same(t, number(t, "got[0].ctypes.data") == a.Address(), shared)
+		if shared {
 			py(t, "assert not got[0].flags.writeable")
 		}
 		expect.Same(t, deletes.Load(), 0)

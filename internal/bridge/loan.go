@@ -11,3 +11,6 @@ type Loan struct {
 // Lend returns the handle that lend made of an array on the first call. The array keeps it until it closes,
 // which spares each later call an export. The caller releases the lease. Package dlpack sets this function.
 var Lend func(array any, lend func(array any) (Loan, error)) (handle uintptr, held *lease.Lease, err error)
+
+// Protect makes a *dlpack.Array read-only, before anyone else has it. Package dlpack sets this function.
+var Protect func(array any)
