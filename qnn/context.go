@@ -14,7 +14,10 @@ type Context struct {
 	life    *life
 	runtime *Runtime // keeps it from the collector
 	binary  *qnnapi.BinaryInfo
-	graphs  []func() (*executor, error) // in the order of binary.Graphs
+	native  *qnnapi.Context
+
+	retrieving sync.Mutex
+	executors  []*executor // in the order of binary.Graphs; nil until retrieved
 }
 
 // LoadFile loads a context binary. The file is mapped, not read into the heap, and only until LoadFile returns.
@@ -47,13 +50,7 @@ func (rt *Runtime) load(data []byte) (*Context, error) {
 		return nil, fmt.Errorf("%w; the binary is from SDK %s for back end %s and chip %s, and this is SDK %s with back end %s",
 			err, binary.BuildID, binary.Backend, chip(binary), rt.info.BuildID, rt.info.Backend)
 	}
-	c := &Context{runtime: rt, binary: binary}
-	for i := range binary.Graphs {
-		c.graphs = append(c.graphs, sync.OnceValues(func() (*executor, error) {
-			g, err := native.Retrieve(&binary.Graphs[i])
-			return &executor{native: g, turn: make(chan struct{}, 1)}, err
-		}))
-	}
+	c := &Context{runtime: rt, binary: binary, native: native, executors: make([]*executor, len(binary.Graphs))}
 	c.life = begin(c, &life{kind: "context", parent: rt.life, count: &stats.Contexts, free: native.Free})
 	return c, nil
 }
@@ -76,13 +73,26 @@ func (c *Context) graph(name string) (*Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := c.graphs[i]()
+	e, err := c.executor(i)
 	if err != nil {
 		return nil, err
 	}
 	g := &Graph{context: c, executor: e, info: c.binary.Graphs[i]}
 	g.life = begin(g, &life{kind: "graph", parent: c.life, count: &stats.Graphs})
 	return g, nil
+}
+
+func (c *Context) executor(i int) (*executor, error) {
+	c.retrieving.Lock()
+	defer c.retrieving.Unlock()
+	if c.executors[i] == nil {
+		g, err := c.native.Retrieve(&c.binary.Graphs[i])
+		if err != nil {
+			return nil, err
+		}
+		c.executors[i] = &executor{native: g, turn: make(chan struct{}, 1)}
+	}
+	return c.executors[i], nil
 }
 
 // Closed reports whether the context or its runtime has been closed.

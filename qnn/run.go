@@ -10,12 +10,14 @@ import (
 	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/native"
 	"github.com/axle/axle/internal/qnnapi"
 )
 
 // Run executes the graph on tensors of any devices, in the order of Info, and returns its outputs on d.
 // A quantised input takes its own integers, or floats, which are rounded to the nearest step and saturate.
 // A quantised output comes back as Float32. The outputs outlast the graph, and join the scope of the inputs.
+// If ctx ends, Run returns at once, and an execution that has begun finishes alone.
 func (g *Graph) Run(ctx context.Context, d *axle.Device, in ...*axle.Tensor) ([]*axle.Tensor, error) {
 	err := g.ready(ctx)
 	if err == nil {
@@ -30,7 +32,8 @@ func (g *Graph) Run(ctx context.Context, d *axle.Device, in ...*axle.Tensor) ([]
 		out, err = g.run(ctx, scope, d, in)
 		return out
 	}
-	return bridge.Compose("Run", axle.Func(run), in).([]*axle.Tensor), g.failed(err)
+	out := bridge.Compose("Run", axle.Func(run), in).([]*axle.Tensor)
+	return out, g.failed(err)
 }
 
 func (g *Graph) checkTensors(in []*axle.Tensor) error {
@@ -75,7 +78,7 @@ func (g *Graph) run(ctx context.Context, scope *axle.Scope, d *axle.Device, in [
 	if err != nil {
 		return nil, err
 	}
-	outputs, err := g.execute(ctx, inputs, nil)
+	outputs, err := native.Abandonable(ctx, native.Detached, func() ([][]byte, error) { return g.execute(ctx, inputs, nil) }, func([][]byte) {})
 	if err != nil {
 		return nil, err
 	}

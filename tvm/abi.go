@@ -15,7 +15,7 @@ type abi interface {
 	call(function uintptr, f *frame) (value, error)
 
 	free(v value)
-	own(borrowed value) value
+	own(borrowed value) (value, error)
 
 	// A function that does not exist is zero, with no error.
 	global(name string) (uintptr, error)
@@ -30,7 +30,7 @@ type abi interface {
 	wireType(dlpack.DataType) (dlpack.DataType, error)
 
 	// typeKey names the type of an object, and unbox gives the Go value of one that has such a thing.
-	typeKey(v value) string
+	typeKey(v value) (string, error)
 	unbox(v value, from *library) (result any, ok bool, err error)
 
 	names() *builtinNames

@@ -41,8 +41,27 @@ func (f *frame) encodeArray(a *dlpack.Array, output bool) (value, error) {
 	if err != nil {
 		return value{}, err
 	}
-	f.held = append(f.held, held)
+	if f.held = append(f.held, held); a.ReadOnly() {
+		f.readOnly = append(f.readOnly, a)
+	}
 	return handleValue(kindTensor, handle), nil
+}
+
+// protect makes read-only the arrays of a result that are views of a read-only argument, as a reshaped input is.
+// TVM has no such flag to pass on.
+func (f *frame) protect(result any) {
+	switch r := result.(type) {
+	case []any:
+		for _, item := range r {
+			f.protect(item)
+		}
+	case *dlpack.Array:
+		for _, a := range f.readOnly {
+			if r.Device() == a.Device() && r.Address()-a.Address() < uintptr(a.ByteSize()) {
+				bridge.Protect(r)
+			}
+		}
+	}
 }
 
 // stage returns an aligned, contiguous copy of a: the same one each time, as a kernel may work in place.

@@ -63,10 +63,7 @@ func (h *host) callBack(id uintptr, borrowed []value, give func(value) error) (e
 	defer f.recycle()
 	args := make([]any, len(borrowed))
 	for i, v := range borrowed {
-		if v.kind != kindDLTensor {
-			v = h.own(v)
-		}
-		if args[i], err = h.decode(v, nil); err != nil {
+		if args[i], err = h.decodeBorrowed(v, nil); err != nil {
 			return fmt.Errorf("argument %d of a Go callback: %w", i, err)
 		}
 		f.kept = append(f.kept, args[i])

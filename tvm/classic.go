@@ -106,15 +106,16 @@ func (r *classic) free(v value) {
 	}
 }
 
-func (r *classic) own(borrowed value) value {
+func (r *classic) own(borrowed value) (value, error) {
 	if borrowed.kind < kindObject {
-		return borrowed
+		return borrowed, nil
 	}
 	bits, code := borrowed.bits, r.code(borrowed.kind)
-	native.Call(r.c.argToReturn, uintptr(unsafe.Pointer(&bits)), uintptr(unsafe.Pointer(&code)))
-	return fromClassic(bits, code)
+	err := r.try(r.c.argToReturn, uintptr(unsafe.Pointer(&bits)), uintptr(unsafe.Pointer(&code)))
+	return fromClassic(bits, code), err
 }
 
+// global returns a reference of its own, although the header says that the runtime keeps it.
 func (r *classic) global(name string) (function uintptr, err error) {
 	err = r.try(r.c.getGlobal, uintptr(unsafe.Pointer(native.CString(name))), uintptr(unsafe.Pointer(&function)))
 	return function, err
@@ -186,20 +187,28 @@ func (*classic) wireType(t dlpack.DataType) (dlpack.DataType, error) {
 	return t, nil
 }
 
-func (r *classic) typeKey(v value) string {
+func (r *classic) typeKey(v value) (string, error) {
 	var index uint32
-	native.Call(r.c.typeIndex, v.handle(), uintptr(unsafe.Pointer(&index)))
+	if err := r.try(r.c.typeIndex, v.handle(), uintptr(unsafe.Pointer(&index))); err != nil {
+		return "", err
+	}
 	key, known := r.typeKeys.Load(index)
 	if !known {
 		var text *byte
-		native.Call(r.c.typeKey, uintptr(index), uintptr(unsafe.Pointer(&text)))
+		if err := r.try(r.c.typeKey, uintptr(index), uintptr(unsafe.Pointer(&text))); err != nil {
+			return "", err
+		}
 		key, _ = r.typeKeys.LoadOrStore(index, native.GoString(text))
 	}
-	return key.(string)
+	return key.(string), nil
 }
 
 func (r *classic) unbox(v value, from *library) (any, bool, error) {
-	switch r.typeKey(v) {
+	key, err := r.typeKey(v)
+	if err != nil {
+		return nil, true, err
+	}
+	switch key {
 	case "runtime.String":
 		text, err := r.builtin("runtime.GetFFIString", v)
 		return text, true, err

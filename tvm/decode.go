@@ -59,8 +59,23 @@ func (h *host) decode(v value, from *library) (any, error) {
 		h.free(v)
 		return result, err
 	}
-	o := &Object{typeKey: h.typeKey(v)}
+	key, err := h.typeKey(v)
+	if err != nil {
+		h.free(v)
+		return nil, err
+	}
+	o := &Object{typeKey: key}
 	return adopt(h, o, &o.reference, v, from), nil
+}
+
+// decodeBorrowed is decode for a value that stays its owner's.
+func (h *host) decodeBorrowed(v value, from *library) (_ any, err error) {
+	if v.kind != kindDLTensor {
+		if v, err = h.own(v); err != nil {
+			return nil, err
+		}
+	}
+	return h.decode(v, from)
 }
 
 // tupleItems decodes the items of a tuple that the caller holds.

@@ -26,6 +26,14 @@ func (e *Error) Error() string {
 	return e.Kind + ": " + message
 }
 
+// Unwrap returns axle.ErrOutOfMemory if that is what TVM means, or else nil.
+func (e *Error) Unwrap() error {
+	if e.Kind == "MemoryError" || strings.Contains(e.Message, "bad_alloc") || strings.Contains(e.Message, "out of memory") {
+		return fault.ErrOutOfMemory
+	}
+	return nil
+}
+
 // ErrNotFound means that there is no function of a name.
 var ErrNotFound = errors.New("no such function")
 

@@ -13,6 +13,10 @@ import (
 // ffi is the current runtime.
 type ffi struct {
 	*host
+
+	// registry guards the table of global functions, which this runtime leaves to its caller to lock.
+	registry sync.RWMutex
+
 	c struct {
 		call, create, getGlobal, setGlobal, decRef, toOwned, moveError, raise, fromDLPack, typeInfo uintptr
 	}
@@ -104,12 +108,14 @@ func (r *ffi) free(v value) {
 	}
 }
 
-func (r *ffi) own(borrowed value) (owned value) {
-	native.Call(r.c.toOwned, uintptr(unsafe.Pointer(&borrowed)), uintptr(unsafe.Pointer(&owned)))
-	return owned
+func (r *ffi) own(borrowed value) (owned value, err error) {
+	err = r.try(r.c.toOwned, uintptr(unsafe.Pointer(&borrowed)), uintptr(unsafe.Pointer(&owned)))
+	return owned, err
 }
 
 func (r *ffi) global(name string) (function uintptr, err error) {
+	r.registry.RLock()
+	defer r.registry.RUnlock()
 	err = r.try(r.c.getGlobal, uintptr(unsafe.Pointer(bytesOf(name))), uintptr(unsafe.Pointer(&function)))
 	return function, err
 }
@@ -124,24 +130,33 @@ func (r *ffi) moduleFunction(module uintptr, name string) (uintptr, error) {
 		return 0, err
 	}
 	defer f.Close()
-	return r.own(f.value).handle(), nil
+	owned, err := r.own(f.value)
+	return owned.handle(), err
 }
 
 func (r *ffi) setGlobal(name string, function uintptr) error {
+	r.registry.Lock()
+	defer r.registry.Unlock()
 	return r.try(r.c.setGlobal, uintptr(unsafe.Pointer(bytesOf(name))), function, 1)
 }
 
 func (r *ffi) removeGlobal(name string) error {
-	_, err := r.builtin("ffi.FunctionRemoveGlobal", name)
+	remove, err := r.builtinHandle("ffi.FunctionRemoveGlobal")
+	if err != nil {
+		return err
+	}
+	r.registry.Lock()
+	defer r.registry.Unlock()
+	_, err = r.invoke(callee{handle: remove}, []any{name})
 	return err
 }
 
 var ffiCallback = sync.OnceValue(func() uintptr {
 	return native.Callback(func(id, args, count, result uintptr) uintptr {
 		r := opened.Load().abi.(*ffi)
-		err := r.callBack(id, unsafe.Slice((*value)(native.Pointer(args)), int32(count)), func(v value) error {
-			*(*value)(native.Pointer(result)) = r.own(v)
-			return nil
+		err := r.callBack(id, unsafe.Slice((*value)(native.Pointer(args)), int32(count)), func(v value) (err error) {
+			*(*value)(native.Pointer(result)), err = r.own(v)
+			return err
 		})
 		if err != nil {
 			native.Call(r.c.raise, uintptr(unsafe.Pointer(native.CString("RuntimeError"))), uintptr(unsafe.Pointer(native.CString(err.Error()))))
@@ -165,8 +180,8 @@ func (*ffi) tensorAt(handle uintptr) *dlpack.Tensor { return cell[dlpack.Tensor]
 
 func (*ffi) wireType(t dlpack.DataType) (dlpack.DataType, error) { return t, nil }
 
-func (r *ffi) typeKey(v value) string {
-	return (*typeInfo)(native.Pointer(native.Call(r.c.typeInfo, uintptr(v.kind)))).key.String()
+func (r *ffi) typeKey(v value) (string, error) {
+	return (*typeInfo)(native.Pointer(native.Call(r.c.typeInfo, uintptr(v.kind)))).key.String(), nil
 }
 
 func (r *ffi) unbox(v value, from *library) (any, bool, error) {

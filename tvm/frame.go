@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/lease"
 	"github.com/axle/axle/internal/native"
 	"github.com/axle/axle/internal/tvmfile"
@@ -14,8 +15,9 @@ import (
 type callee struct {
 	handle  uintptr
 	from    *library
-	threads *native.Threads // nil: this one
-	stream  *Stream         // held; nil for the default
+	threads *native.Threads  // nil: this one
+	stream  *Stream          // held; nil for the default
+	first   *native.FirstUse // nil for the runtime's own functions
 }
 
 // frame is the memory of one call. Frames are reused, so that a call allocates next to nothing.
@@ -29,13 +31,14 @@ type frame struct {
 	native [5]uintptr // tvm-ffi's entry point and its arguments
 	result value
 
-	held    []*lease.Lease
-	kept    []any    // Go memory that args point to, and temporary handles
-	staged  []staged // arrays that go as copies
-	depth   int      // of the tuple that is being encoded
-	run     func()   // enter, bound once
-	decoded any
-	err     error
+	held     []*lease.Lease
+	kept     []any           // Go memory that args point to, and temporary handles
+	staged   []staged        // arrays that go as copies
+	readOnly []*dlpack.Array // arrays that go as they are, and must not be written
+	depth    int             // of the tuple that is being encoded
+	run      func()          // enter, bound once
+	decoded  any
+	err      error
 }
 
 var frames sync.Pool
@@ -58,7 +61,8 @@ func (f *frame) recycle() {
 		Close(k)
 		f.kept[i] = nil
 	}
-	f.args, f.held, f.kept, f.staged = f.args[:0], f.held[:0], f.kept[:0], nil
+	clear(f.readOnly)
+	f.args, f.held, f.kept, f.staged, f.readOnly = f.args[:0], f.held[:0], f.kept[:0], nil, f.readOnly[:0]
 	f.callee, f.depth, f.decoded, f.err = callee{}, 0, nil, nil
 	frames.Put(f)
 }
@@ -88,6 +92,7 @@ func (h *host) invoke(c callee, args []any) (any, error) {
 		Close(f.decoded)
 		return nil, f.err
 	}
+	f.protect(f.decoded)
 	return f.decoded, nil
 }
 
@@ -100,7 +105,12 @@ func (f *frame) enter() {
 		}
 	}
 	var result value
-	if result, f.err = f.call(f.handle, f); f.err == nil && result.kind != kindNone {
+	if call := func() { result, f.err = f.call(f.handle, f) }; f.first == nil {
+		call()
+	} else {
+		f.first.Do(call)
+	}
+	if f.err == nil && result.kind != kindNone {
 		f.decoded, f.err = f.decode(result, f.from)
 	}
 	if s != nil {

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/native"
 )
 
 // Function is a function of TVM's, of a module's, or of Go's made callable by TVM. It keeps its module alive.
@@ -12,6 +13,7 @@ type Function struct {
 	reference
 	name   string
 	serial atomic.Bool // its last call started no parallel loop, though its library has some
+	first  native.FirstUse
 }
 
 func (h *host) newFunctionOf(handle uintptr, name string, from *library) *Function {
@@ -40,7 +42,7 @@ func (f *Function) call(on *Stream, args []any) (any, error) {
 	}
 	defer f.lease.Release()
 	before := launches.Load()
-	result, err := h.invoke(callee{f.value.handle(), f.from, h.workers.threadsFor(f), on}, args)
+	result, err := h.invoke(callee{f.value.handle(), f.from, h.workers.threadsFor(f), on, &f.first}, args)
 	if err != nil {
 		if f.name != "" {
 			err = fmt.Errorf("%s: %w", f.name, err)
@@ -82,6 +84,7 @@ func (h *host) find(name string, from *library, where string, lookUp func(name s
 
 // Register puts f in the runtime's registry, where compiled code can find it by name. It replaces any function
 // of that name, and nil removes it. A loaded module goes on using the one that it found first.
+// tvm-ffi does not lock its registry against its own code, so call Register while no library is loading or running.
 func Register(name string, f Func) error { return describe("Register", register(name, f)) }
 
 func register(name string, f Func) error {

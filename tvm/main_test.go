@@ -16,14 +16,7 @@ import (
 	"github.com/axle/axle/tvm"
 )
 
-var fixtures struct {
-	folder   string
-	compiled bool
-}
-
 func TestMain(m *testing.M) {
-	fixtures.folder = expect.Must(os.MkdirTemp("", "axle-tvm"))
-	defer os.RemoveAll(fixtures.folder)
 	// On a small machine TVM would start no pool at all, and on a busy one its spinning wastes the cores.
 	if err := errors.Join(os.Setenv("TVM_NUM_THREADS", "2"), os.Setenv("TVM_THREAD_POOL_SPIN_COUNT", "0")); err != nil {
 		panic(err)
@@ -36,11 +29,7 @@ func TestEverythingOnTheClassicRuntime(t *testing.T) { tvmtest.Classic(t, "^Test
 // fixture returns the path of a file that the runtime's own generation of TVM made.
 func fixture(t testing.TB, name string) string {
 	t.Helper()
-	if !fixtures.compiled {
-		tvmtest.Compile(t, tvmtest.Runtime(t).Classic, fixtures.folder, "kernels", "network")
-		fixtures.compiled = true
-	}
-	return filepath.Join(fixtures.folder, name)
+	return filepath.Join(tvmtest.Shared(t), name)
 }
 
 var f32 = dlpack.TypeOf(axle.Float32)

@@ -27,8 +27,11 @@ func Load(path string) (*Module, error) {
 		return nil, describe("Load", fmt.Errorf("%s: %w", path, err))
 	}
 	defer l.release()
-	h, m := opened.Load(), new(Module)
-	return adopt(h, m, &m.reference, h.own(l.module.value), l), nil
+	m, err := as[*Module](opened.Load().decodeBorrowed(l.module.value, l))
+	if err != nil {
+		return nil, describe("Load", fmt.Errorf("%s: %w", path, err))
+	}
+	return m, nil
 }
 
 // Function finds a function in the module or those that it imports, or fails with [ErrNotFound].

@@ -97,6 +97,7 @@ func Keep(value any) (any, error) {
 	if err != nil {
 		return nil, describe("Keep", err)
 	}
-	kept, err := h.decode(h.own(v), f.from)
+	kept, err := h.decodeBorrowed(v, f.from)
+	f.protect(kept)
 	return kept, describe("Keep", err)
 }

@@ -134,7 +134,7 @@ func (m *machine) arity(name string) (int, error) {
 		f, err = m.module.function(name)
 		f.Close()
 	}
-	if _, refused := errors.AsType[*Error](err); refused {
+	if e, refused := errors.AsType[*Error](err); refused && !errors.Is(e, fault.ErrOutOfMemory) {
 		err = fault.New(ErrNotFound, "the executable has no function %q", name)
 	}
 	return int(n), err

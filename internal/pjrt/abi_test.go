@@ -62,6 +62,7 @@ func TestStructuresMatchTheHeader(t *testing.T) {
 		bufferDestroy.check("buffer"), bufferCopyToDevice.check("buffer", "dst_device", "dst_buffer"),
 		bufferToHostBuffer.check("src", "host_layout", "dst", "event"), bufferReadyEvent.check("buffer", "event"),
 		bufferOpaqueDeviceMemoryDataPointer.check("buffer", "device_memory_ptr"),
+		bufferIncreaseExternalReferenceCount.check("buffer"), bufferDecreaseExternalReferenceCount.check("buffer"),
 		bufferCopyRawToHost.check("buffer", "dst", "offset", "transfer_size", "event"),
 		layout[programArgs]("PJRT_Program", start, "code", "format"),
 		layout[executeOptions]("PJRT_ExecuteOptions", start, "non_donatable_input_indices"),
@@ -102,7 +103,7 @@ func TestOlderAndNewerPlugins(t *testing.T) {
 	if f := newFrame(&newer, textArgs{}); f.size != unsafe.Sizeof(*f) {
 		t.Errorf("a newer plugin is offered %d bytes of %d", f.size, unsafe.Sizeof(*f))
 	}
-	if name := newer.text(clientPlatformName, d.client.handle); name != d.client.platform {
+	if name, _ := newer.text(clientPlatformName, d.client.handle); name != d.client.platform {
 		t.Errorf("with padded arguments the platform is %q", name)
 	}
 

@@ -1,6 +1,7 @@
 package pjrt
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"runtime"
@@ -75,14 +76,15 @@ func newClient(p *plugin, options map[string]any) (*client, error) {
 	if err != nil {
 		return nil, fault.New(fault.ErrUnavailable, "the PJRT plugin %s made no client: %w", p.path, err)
 	}
+	platform, nameErr := p.text(clientPlatformName, created.client)
 	found, err := clientAddressableDevices.call(p, devicesArgs{client: created.client})
-	if err != nil {
+	if err = cmp.Or(nameErr, err); err != nil {
 		p.destroy(clientDestroy, created.client)
 		return nil, fault.New(fault.ErrUnavailable, "the PJRT plugin %s lists no devices: %w", p.path, err)
 	}
 	return &client{
 		plugin: p, handle: created.client, devices: slices.Clone(found.devices.slice()),
-		platform: strings.ToLower(p.text(clientPlatformName, created.client)),
+		platform: strings.ToLower(platform),
 	}, nil
 }
 

@@ -1,6 +1,7 @@
 package pjrt
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"log/slog"
@@ -37,12 +38,13 @@ type Device struct {
 	cacheMu     sync.Mutex
 	executables map[*executable]struct{}
 	cached      *lru.Cache[digest, *executable]
+	building    map[digest]*build
 	families    *lru.Cache[digest, *family]
 }
 
 type digest = [sha256.Size]byte
 
-const cachedExecutables = 256
+var cachedExecutables = 256 // a test lowers it
 
 // describe returns what is known of a platform before it starts.
 func describe(platform string) driver.Info {
@@ -72,12 +74,16 @@ func Open(platform string, index int, cfg driver.Config) (driver.Device, error) 
 	}
 
 	d := &Device{client: c, handle: c.devices[index], log: cfg.Logger, persistent: cfg.CacheDir != "", executables: map[*executable]struct{}{}}
-	d.info = d.identify(index)
+	if d.info, err = d.identify(index); err != nil {
+		c.release()
+		return nil, fault.New(fault.ErrUnavailable, "the PJRT plugin %s does not describe its device: %w", p.path, err)
+	}
 	if cfg.MemoryLimit > 0 && cfg.MemoryLimit < d.info.MaxAllocation {
 		d.info.Memory, d.info.MaxAllocation = cfg.MemoryLimit, cfg.MemoryLimit
 	}
 	d.memory.live, d.memory.limit = map[*buffer]struct{}{}, d.info.MaxAllocation
 	d.cached = lru.New(cachedExecutables, func(_ digest, e *executable) { d.unrefLocked(e) })
+	d.building = map[digest]*build{}
 	d.families = lru.New[digest, *family](cachedExecutables, nil)
 	// Code for the CPU uses whatever instructions this one has.
 	d.disk = diskcache.Open(cfg.CacheDir, fmt.Sprint(d.info.Name, features.X86, features.ARM64), p.build+d.info.Driver+os.Getenv("XLA_FLAGS"))
@@ -85,17 +91,24 @@ func Open(platform string, index int, cfg driver.Config) (driver.Device, error) 
 	return d, nil
 }
 
-func (d *Device) identify(index int) driver.Info {
+// identify fails sooner than leave out a name, since names tell whose a saved executable is.
+func (d *Device) identify(index int) (driver.Info, error) {
 	c := d.client
 	info := describe(c.platform)
-	info.Spec, info.Name = "xla:"+c.platform, "XLA"
+	info.Spec = "xla:" + c.platform
 	if index > 0 {
 		info.Spec += fmt.Sprint(":", index)
 	}
-	if a, err := deviceGetDescription.call(c.plugin, queryArgs{of: d.handle}); err == nil {
-		info.Name += " " + c.text(deviceDescriptionKind, a.result)
+	description, err := deviceGetDescription.call(c.plugin, queryArgs{of: d.handle})
+	if err != nil {
+		return info, err
 	}
-	info.Driver = fmt.Sprintf("PJRT 0.%d (%s)", c.minor, c.text(clientPlatformVersion, c.handle))
+	kind, kindErr := c.text(deviceDescriptionKind, description.result)
+	version, err := c.text(clientPlatformVersion, c.handle)
+	if err = cmp.Or(kindErr, err); err != nil {
+		return info, err
+	}
+	info.Name, info.Driver = "XLA "+kind, fmt.Sprintf("PJRT 0.%d (%s)", c.minor, version)
 	if c.stablehlo != "" {
 		info.Features = []string{"stablehlo " + c.stablehlo}
 	}
@@ -107,7 +120,7 @@ func (d *Device) identify(index int) driver.Info {
 	if info.MaxAllocation = info.Memory; info.Memory == 0 {
 		info.MaxAllocation = math.MaxInt64
 	}
-	return info
+	return info, nil
 }
 
 // onHost reports whether buffers are in memory that Go can read.

@@ -15,6 +15,19 @@ type executable struct {
 	handle  handle
 	scratch int64 // bytes that a run needs beside its arguments and results
 	users   int   // under cacheMu: the cache, programs, and launches that were abandoned
+
+	// saved is what a module's executable was loaded from, if it was. XLA serialises such a one without its machine code.
+	saved    []byte
+	firstRun native.FirstUse
+}
+
+// build is the making of an executable. Callers that want it meanwhile wait, and do not start another:
+// ones that keep giving up would otherwise pile up compilations.
+type build struct {
+	waiting int // under cacheMu
+	done    chan struct{}
+	result  *executable // with a use for each who waited
+	err     error
 }
 
 // executable returns the code of a module from memory, the disk or the compiler. The caller must unref it.
@@ -26,38 +39,54 @@ func (d *Device) executable(code []byte, exact bool) (*executable, error) {
 	key := digest(h.Sum(nil))
 
 	d.cacheMu.Lock()
-	e, ok := d.cached.Get(key)
-	if ok {
+	if e, ok := d.cached.Get(key); ok {
 		e.users++
-	}
-	d.cacheMu.Unlock()
-	if ok {
+		d.cacheMu.Unlock()
 		return e, nil
 	}
+	if b := d.building[key]; b != nil {
+		b.waiting++
+		d.cacheMu.Unlock()
+		<-b.done
+		return b.result, b.err
+	}
+	b := &build{done: make(chan struct{})}
+	d.building[key] = b
+	d.cacheMu.Unlock()
 
-	defer addSince(&d.counters.CompileTime, time.Now())
-	if saved, ok := d.disk.Get(string(key[:])); ok {
-		e, _ = d.deserialize(saved) // one that does not load is compiled again
+	defer close(b.done)
+	b.result, b.err = d.loadOrCompile(key, code, flags, !exact)
+	d.cacheMu.Lock()
+	defer d.cacheMu.Unlock()
+	if delete(d.building, key); b.err != nil {
+		return nil, b.err
 	}
-	if e == nil {
-		var err error
-		if e, err = d.compile(code, flags); err != nil {
-			return nil, err
-		}
-		if d.persistent {
-			if saved, err := d.serialize(e); err == nil {
-				d.disk.Put(string(key[:]), saved)
-			}
-		}
-	}
+	b.result.users += b.waiting
 	// A module this large holds weights, which must go when its owner closes it.
 	if len(code) < 1<<20 {
-		d.cacheMu.Lock()
-		defer d.cacheMu.Unlock()
-		e.users++
-		d.cached.Put(key, e)
+		b.result.users++
+		d.cached.Put(key, b.result)
 	}
-	return e, nil
+	return b.result, nil
+}
+
+func (d *Device) loadOrCompile(key digest, code []byte, flags []flag, module bool) (*executable, error) {
+	defer addSince(&d.counters.CompileTime, time.Now())
+	if saved, ok := d.disk.Get(string(key[:])); ok {
+		if e, err := d.deserialize(saved); err == nil { // one that does not load is compiled again
+			if module {
+				e.saved = saved
+			}
+			return e, nil
+		}
+	}
+	e, err := d.compile(code, flags)
+	if err == nil && d.persistent {
+		if saved, err := d.serialize(e); err == nil {
+			d.disk.Put(string(key[:]), saved)
+		}
+	}
+	return e, err
 }
 
 func (d *Device) compile(code []byte, flags []flag) (*executable, error) {
@@ -98,6 +127,9 @@ func (d *Device) deserialize(data []byte) (*executable, error) {
 }
 
 func (d *Device) serialize(e *executable) (data []byte, err error) {
+	if e.saved != nil {
+		return e.saved, nil
+	}
 	err = d.inspect(e, func(h handle) error {
 		a, err := executableSerialize.call(d.client.plugin, serializeArgs{executable: h})
 		if err == nil {

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/axle/axle/internal/native"
 	"github.com/axle/axle/internal/stablehlo"
 )
 
@@ -38,9 +39,12 @@ func (d *Device) execute(r run) ([]*buffer, error) {
 	}
 	handles = append(handles, make([]handle, len(r.results)+1)...)
 	call.handles, call.args, call.results = handles, &handles[0], &handles[len(r.args)]
-	_, err := loadedExecutableExecute.call(p, executeArgs{
-		loaded: r.handle, options: call.options.fill(p, executeOptions{keep: spanOf(r.keep)}), device: d.handle, devices: 1,
-		arguments: &call.args, numArguments: len(r.args), outputs: &call.results, done: &call.done,
+	var err error
+	r.firstRun.Do(func() {
+		_, err = loadedExecutableExecute.call(p, executeArgs{
+			loaded: r.handle, options: call.options.fill(p, executeOptions{keep: spanOf(r.keep)}), device: d.handle, devices: 1,
+			arguments: &call.args, numArguments: len(r.args), outputs: &call.results, done: &call.done,
+		})
 	})
 	if err != nil {
 		return nil, err
@@ -68,15 +72,9 @@ func (d *Device) executeLoops(ctx context.Context, r run, execute func(run) ([]*
 	d.cacheMu.Lock()
 	r.users++
 	d.cacheMu.Unlock()
-	var results []*buffer
-	err := d.abandonable(ctx, func() (err error) {
+	return native.Abandonable(ctx, d.background.Go, func() ([]*buffer, error) {
 		defer d.unref(r.executable)
 		defer d.drop(r.args...)
-		results, err = execute(r)
-		return err
-	}, func() { d.drop(results...) })
-	if err != nil {
-		return nil, err
-	}
-	return results, nil
+		return execute(r)
+	}, func(results []*buffer) { d.drop(results...) })
 }

@@ -20,6 +20,8 @@ type buffer struct {
 	stablehlo.Type
 	ready atomic.Bool
 	users int // under memory: its owner, and the calls that are using it
+
+	exposing sync.Mutex // XLA counts external references without a lock
 }
 
 // memory keeps the books. The plugin does the allocating.
@@ -104,6 +106,27 @@ func (d *Device) drop(bufs ...*buffer) {
 			d.client.destroy(bufferDestroy, b.handle)
 		}
 	}
+}
+
+// expose returns the address of a buffer's memory, which the plugin may not move until conceal.
+func (d *Device) expose(b *buffer) (uintptr, error) {
+	p := d.client.plugin
+	b.exposing.Lock()
+	defer b.exposing.Unlock()
+	if _, err := bufferIncreaseExternalReferenceCount.call(p, handleArgs{b.handle}); err != nil {
+		return 0, err
+	}
+	a, err := bufferOpaqueDeviceMemoryDataPointer.call(p, queryArgs{of: b.handle})
+	if err != nil {
+		p.destroy(bufferDecreaseExternalReferenceCount, b.handle)
+	}
+	return uintptr(a.result), err
+}
+
+func (d *Device) conceal(b *buffer) {
+	b.exposing.Lock()
+	defer b.exposing.Unlock()
+	d.client.destroy(bufferDecreaseExternalReferenceCount, b.handle)
 }
 
 // Free gives a buffer back.

@@ -188,5 +188,6 @@ func (d *Device) LoadModule(saved []byte) (*Module, error) {
 	if err != nil {
 		return nil, err
 	}
+	e.saved = bytes.Clone(rest[sha256.Size:])
 	return d.module(e, rest)
 }

@@ -140,8 +140,8 @@ func (p *plugin) takeError(status handle) error {
 // destroy frees an object. That fails only for a malformed call, and no caller could act on it.
 func (p *plugin) destroy(f function[handleArgs], h handle) { _, _ = f.call(p, handleArgs{h}) }
 
-// text returns a string that describes h, or nothing if the plugin does not say.
-func (p *plugin) text(f function[textArgs], h handle) string {
-	a, _ := f.call(p, textArgs{of: h})
-	return string(a.text.slice())
+// text returns a string that describes h.
+func (p *plugin) text(f function[textArgs], h handle) (string, error) {
+	a, err := f.call(p, textArgs{of: h})
+	return string(a.text.slice()), err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/native"
 	"github.com/axle/axle/internal/stablehlo"
 )
 
@@ -93,8 +94,6 @@ func (p *program) Release() {
 // variant returns the executable for these inputs, and the bytes that it takes over from them.
 func (p *program) variant(ctx context.Context, in []*buffer, spare []bool) (e *executable, donated int64, err error) {
 	m := p.module
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	shapes, donors := make([]byte, 0, 64), make([]byte, 0, 64)
 	var donate []bool
 	for i, b := range in {
@@ -113,10 +112,13 @@ func (p *program) variant(ctx context.Context, in []*buffer, spare []bool) (e *e
 		}
 	}
 	key := append(shapes, donors...)
+	p.mu.Lock()
 	if len(p.variants) >= maxVariants && p.variants[string(key)] == nil {
 		key, donate, donated = shapes, nil, 0
 	}
-	if e := p.variants[string(key)]; e != nil {
+	e = p.variants[string(key)]
+	p.mu.Unlock()
+	if e != nil {
 		return e, donated, nil
 	}
 
@@ -129,16 +131,18 @@ func (p *program) variant(ctx context.Context, in []*buffer, spare []bool) (e *e
 		fmt.Fprint(os.Stderr, text)
 	}
 	// What a cancelled caller leaves behind is in the device's cache for the next.
-	var compiled *executable
-	err = p.device.abandonable(ctx, func() (err error) {
-		compiled, err = p.device.executable([]byte(text), true)
-		return err
-	}, func() { p.device.unref(compiled) })
-	if err != nil {
+	d := p.device
+	if e, err = native.Abandonable(ctx, d.background.Go, func() (*executable, error) { return d.executable([]byte(text), true) }, d.unref); err != nil {
 		return nil, 0, err
 	}
-	p.variants[string(key)] = compiled
-	return compiled, donated, nil
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if first := p.variants[string(key)]; first != nil {
+		d.unref(e)
+		return first, donated, nil
+	}
+	p.variants[string(key)] = e
+	return e, donated, nil
 }
 
 // fits reports whether b, as input i, can become the result that it is paired with.

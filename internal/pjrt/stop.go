@@ -74,10 +74,11 @@ func (d *Device) executeStoppable(ctx context.Context, r run) ([]*buffer, error)
 	if err := d.ready(context.Background(), stop); err != nil {
 		return nil, err
 	}
-	memory, err := bufferOpaqueDeviceMemoryDataPointer.call(d.client.plugin, queryArgs{of: stop.handle})
+	address, err := d.expose(stop)
 	if err != nil {
 		return nil, err
 	}
+	defer d.conceal(stop)
 	r.args[len(r.args)-1] = stop
 	results, err := d.executeLoops(ctx, r, func(r run) ([]*buffer, error) {
 		results, err := d.execute(r)
@@ -88,7 +89,7 @@ func (d *Device) executeStoppable(ctx context.Context, r run) ([]*buffer, error)
 		return results, nil
 	})
 	if err != nil {
-		d.raiser()(uintptr(memory.result))
+		d.raiser()(address)
 	}
 	return results, err
 }

@@ -89,9 +89,10 @@ func (d *Device) startRead(b *buffer, offset int, dst []byte) (handle, error) {
 		return 0, nil
 	case d.onHost():
 		// The plugin's own copy would go by way of another thread.
-		a, err := bufferOpaqueDeviceMemoryDataPointer.call(p, queryArgs{of: b.handle})
+		address, err := d.expose(b)
 		if err == nil {
-			copy(dst, unsafe.Slice((*byte)(native.Pointer(uintptr(a.result))), b.Bytes())[offset:])
+			copy(dst, unsafe.Slice((*byte)(native.Pointer(address)), b.Bytes())[offset:])
+			d.conceal(b)
 		}
 		return 0, err
 	case len(dst) == b.Bytes():

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/native"
 	"github.com/axle/axle/internal/percore"
 )
 
@@ -13,38 +14,18 @@ import (
 func (d *Device) await(ctx context.Context, event handle) error {
 	p := d.client.plugin
 	if ctx.Done() != nil && d.pending(event) {
-		return d.abandonable(ctx, func() error { return d.await(context.Background(), event) }, func() {})
+		_, err := native.Abandonable(ctx, d.background.Go, func() (any, error) { return nil, d.await(context.Background(), event) }, func(any) {})
+		return err
 	}
 	defer p.destroy(eventDestroy, event)
 	_, err := eventAwait.call(p, handleArgs{event})
 	return err
 }
 
+// pending errs on the side of waiting.
 func (d *Device) pending(event handle) bool {
 	a, err := eventIsReady.call(d.client.plugin, readyArgs{of: event})
-	return err == nil && !a.ready
-}
-
-// abandonable makes a call that PJRT cannot interrupt, and stops waiting for it when ctx ends.
-// If it then succeeds after all, undo is called.
-func (d *Device) abandonable(ctx context.Context, call func() error, undo func()) error {
-	result := make(chan error)
-	d.background.Go(func() {
-		err := call()
-		select {
-		case result <- err:
-		case <-ctx.Done():
-			if err == nil {
-				undo()
-			}
-		}
-	})
-	select {
-	case err := <-result:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return err != nil || !a.ready
 }
 
 // Wait returns when the buffers hold their results, or with the error of the work that was to fill one.

@@ -48,7 +48,7 @@ const codeNotSupported = 1000
 
 var kinds = map[int]error{
 	codeNotSupported: fault.ErrUnsupported, 4003: fault.ErrUnsupported,
-	1002: fault.ErrOutOfMemory,
+	1002: fault.ErrOutOfMemory, 13005: fault.ErrOutOfMemory,
 	1007: fault.ErrDeviceLost, 1011: fault.ErrDeviceLost,
 	1006: fault.ErrUnavailable, 1008: fault.ErrUnavailable, 1009: fault.ErrUnavailable,
 	4000: fault.ErrUnavailable, 14001: fault.ErrUnavailable, 14002: fault.ErrUnavailable,

@@ -15,6 +15,7 @@ type Graph struct {
 	inputs  int
 	tensors []tensor   // the inputs, then the outputs
 	info    *GraphInfo // keeps alive what they point to
+	first   native.FirstUse
 }
 
 // Retrieve finds a graph of the binary that the context was loaded from.
@@ -44,9 +45,12 @@ func (g *Graph) Execute(in, out [][]byte) (time.Duration, error) {
 	point(inputs, in)
 	point(outputs, out)
 	start := time.Now()
-	err := g.lib.call(graphExecute, g.handle,
-		uintptr(unsafe.Pointer(unsafe.SliceData(inputs))), uintptr(len(inputs)),
-		uintptr(unsafe.Pointer(unsafe.SliceData(outputs))), uintptr(len(outputs)), 0, 0)
+	var err error
+	g.first.Do(func() {
+		err = g.lib.call(graphExecute, g.handle,
+			uintptr(unsafe.Pointer(unsafe.SliceData(inputs))), uintptr(len(inputs)),
+			uintptr(unsafe.Pointer(unsafe.SliceData(outputs))), uintptr(len(outputs)), 0, 0)
+	})
 	took := time.Since(start)
 	for i := range g.tensors {
 		g.tensors[i].data = nil // or the caller's buffers could not be collected

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/axle/axle/internal/fault"
@@ -18,6 +19,9 @@ type table struct {
 	log   *journal // nil if the library does not log
 }
 
+// faults, if a test sets it, is given the name of each call. Any answer but zero is returned in place of making it.
+var faults atomic.Pointer[func(name string) uintptr]
+
 // call calls a function, under the rules of native.Call.
 //
 //go:uintptrescapes
@@ -27,7 +31,13 @@ func (t *table) call(f function, args ...uintptr) error {
 		return fault.New(fault.ErrUnsupported, "%s does not implement %s", t.path, f.name)
 	}
 	mark := t.log.mark()
-	result := native.Call(address, args...)
+	var result uintptr
+	if injected := faults.Load(); injected != nil {
+		result = (*injected)(f.name)
+	}
+	if result == 0 {
+		result = native.Call(address, args...)
+	}
 	if result == 0 {
 		return nil
 	}

@@ -3,17 +3,15 @@ package soak
 import (
 	"bytes"
 	"os"
-	"reflect"
 	"runtime"
-	"strings"
 	"testing"
 
 	"github.com/axle/axle/dlpack"
-	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/devicetest"
 	"github.com/axle/axle/internal/diskcache"
 	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/lazy"
+	"github.com/axle/axle/internal/native"
 )
 
 // measure reads every gauge while the engines are idle.
@@ -27,6 +25,7 @@ func measure(t *testing.T, engines []engine, cache string) readings {
 	all := readings{
 		{name: "resident KiB", value: int64(devicetest.Resident(t) >> 10), slack: 8 << 10},
 		{name: "Go heap KiB", value: int64(heap.HeapAlloc >> 10), slack: 1 << 10},
+		{name: "C heap KiB", value: mallocBytes() >> 10, slack: 2 << 10},
 		{name: "mappings", value: int64(bytes.Count(expect.Must(os.ReadFile("/proc/self/maps")), []byte("\n"))), slack: 50},
 		{name: "threads", value: entries("/proc/self/task"), slack: 2},
 		{name: "goroutines", value: int64(runtime.NumGoroutine()), slack: 2},
@@ -48,37 +47,21 @@ func measure(t *testing.T, engines []engine, cache string) readings {
 		all = append(all,
 			reading{name: e.name + " buffers", value: s.BuffersLive, slack: 4},
 			reading{name: e.name + " pooled KiB", value: s.BytesPooled >> 10, slack: 4 << 10})
-		if strings.HasPrefix(e.Device.String(), e.name) {
-			all = append(all, caches(e.name, reflect.ValueOf(bridge.Device(e.Device)), "", map[uintptr]bool{})...)
+		for _, c := range e.caches() {
+			all = append(all, reading{name: e.name + " " + c.name, value: int64(c.entries.Len()), bound: int64(*c.limit)})
 		}
 	}
 	return all
 }
 
-// caches finds every lru.Cache that a device reaches through its own fields, so that a new one is watched too.
-func caches(engine string, v reflect.Value, field string, seen map[uintptr]bool) (found readings) {
-	switch v.Kind() {
-	case reflect.Pointer:
-		if v.IsNil() || seen[v.Pointer()] {
-			return nil
-		}
-		seen[v.Pointer()] = true
-		return caches(engine, v.Elem(), field, seen)
-	case reflect.Interface:
-		return caches(engine, v.Elem(), field, seen)
-	case reflect.Struct:
-		switch from := v.Type().PkgPath(); {
-		case strings.HasSuffix(from, "/internal/lru"):
-			return readings{{name: engine + " " + field, value: int64(v.FieldByName("entries").Len()), bound: v.FieldByName("limit").Int()}}
-		case strings.Contains(from, "/axle/"):
-			for i := range v.NumField() {
-				name := v.Type().Field(i).Name
-				if name == "entries" {
-					name = field
-				}
-				found = append(found, caches(engine, v.Field(i), name, seen)...)
-			}
-		}
+// mallocBytes is what the libraries have allocated and not freed, or zero if the C library does not say.
+func mallocBytes() int64 {
+	libc, err := native.Open("libc.so.6", false)
+	if err != nil || libc.Symbol("mallinfo2") == 0 {
+		return 0
 	}
-	return found
+	var mallinfo func() struct{ Arena, Free, Small, Maps, Mapped, Most, SmallFree, Used, Unused, Top int64 }
+	native.Bind(&mallinfo, libc.Symbol("mallinfo2"))
+	info := mallinfo()
+	return info.Used + info.Mapped
 }

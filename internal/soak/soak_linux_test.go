@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"math/rand/v2"
@@ -16,8 +17,9 @@ import (
 )
 
 var (
-	duration = flag.Duration("duration", 2*time.Second, "how long to run")
+	duration = flag.Duration("duration", time.Second, "how long to run")
 	names    = flag.String("engines", strings.Join(workload.Engines, ","), "tvm, qnn and the specs of devices")
+	entries  = flag.Int("entries", 4, "shrink the caches in memory to this size, so that they fill at once; 0 leaves them")
 	cores    = flag.Float64("cores", 0, "pause so as to use about this many cores; 0 never pauses")
 )
 
@@ -39,9 +41,14 @@ func TestSoak(t *testing.T) {
 	cache := t.TempDir()
 	var engines []engine
 	for i, name := range strings.Split(*names, ",") {
-		e, err := workload.Prepare(t, name).Start(axle.WithCacheDir(cache))
+		opened, err := workload.Prepare(t, name)(axle.WithCacheDir(cache))
 		expect.OK(t, err)
-		engines = append(engines, engine{e, name, rand.New(rand.NewPCG(3, uint64(i)))})
+		e := engine{opened, name, rand.New(rand.NewPCG(3, uint64(i)))}
+		for _, c := range e.caches() {
+			*c.limit = cmp.Or(*entries, *c.limit)
+		}
+		expect.OK(t, e.Load())
+		engines = append(engines, e)
 	}
 
 	var history history

@@ -57,14 +57,15 @@ func Compile(t testing.TB, classic bool, folder string, parts ...string) string 
 	return folder
 }
 
-// Shared is Compile, for the runtime in use, into a folder that lasts between runs and must not be changed.
-func Shared(t testing.TB, parts ...string) string {
+// Shared returns a folder with the kernels and the network, for the runtime in use. It lasts between runs,
+// and must not be changed.
+func Shared(t testing.TB) string {
 	t.Helper()
 	r := Runtime(t)
 	installed, err := os.Stat(r.Path)
 	expect.OK(t, err)
-	folder, err := need.Folder("tvm", fmt.Sprint(r.Path, installed.ModTime().Unix(), script, parts), func(folder string) error {
-		Compile(t, r.Classic, folder, parts...)
+	folder, err := need.Folder("tvm", fmt.Sprint(r.Path, installed.ModTime().Unix(), script), func(folder string) error {
+		Compile(t, r.Classic, folder, "kernels", "parallel_add", "network")
 		return nil
 	})
 	expect.OK(t, err)

@@ -65,7 +65,7 @@ func prepareDevice(t testing.TB, spec string) Opener {
 		}
 		w := &deviceWork{device: d, path: path}
 		jobs := []Job{
-			{"DLPack", w.exchange}, {"ONNX", w.infer}, {"Jit and Grad", w.differentiate},
+			{"ONNX", w.infer}, {"DLPack", w.exchange}, {"Jit and Grad", w.differentiate},
 			{"new kernels", w.improvise}, {"loops", w.loop}, {"cancellation", w.cancel},
 		}
 		if strings.HasPrefix(spec, "xla:") {
@@ -76,11 +76,14 @@ func prepareDevice(t testing.TB, spec string) Opener {
 }
 
 func (w *deviceWork) load() error {
+	constant := axle.FromSlice(w.device, convert[float32](weights), inputs, outputs)
+	if err := constant.Err(); err != nil {
+		return err
+	}
 	m, err := model.Load(w.device, w.path)
 	if err != nil {
 		return err
 	}
-	constant := axle.FromSlice(w.device, convert[float32](weights), inputs, outputs)
 	w.step.Store(new(axle.Jit(func(in ...*axle.Tensor) tensors {
 		_, grads := axle.Grad(func(in ...*axle.Tensor) *axle.Tensor { return in[0].MatMul(constant).Tanh().Sum() }, in...)
 		return grads

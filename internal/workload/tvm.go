@@ -2,8 +2,6 @@ package workload
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math/rand/v2"
 	"path/filepath"
 	"testing"
@@ -16,7 +14,7 @@ import (
 
 func prepareTVM(t testing.TB) Opener {
 	t.Helper()
-	folder := tvmtest.Shared(t, "network", "parallel_add")
+	folder := tvmtest.Shared(t)
 	c := &compiled{path: filepath.Join(folder, "network.so"), input: "image", output: "out1", anyBatch: true, within: tolerance}
 	c.readSamples(t, filepath.Join(folder, "network"))
 	return func(opts ...axle.Option) (*Engine, error) {
@@ -71,14 +69,9 @@ func (w kernelWork) add(_ context.Context, random *rand.Rand) error {
 	return verify(r.own(dlpack.ToTensor(w.device, sum)), a, 0)
 }
 
-// callBack sends a tuple to a registered Go function and back.
-func (w kernelWork) callBack(_ context.Context, random *rand.Rand) (err error) {
-	name := fmt.Sprint("workload.", rand.Uint64())
-	if err := tvm.Register(name, func(args ...any) (any, error) { return args[0], nil }); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, tvm.Register(name, nil)) }()
-	echo, err := tvm.Global(name)
+// callBack sends a tuple to a Go function and back.
+func (w kernelWork) callBack(_ context.Context, random *rand.Rand) error {
+	echo, err := tvm.NewFunction(func(args ...any) (any, error) { return args[0], nil })
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ type Job struct {
 // Engine is an open engine and its work.
 type Engine struct {
 	Device *axle.Device // for TVM and QNN, the one that holds inputs and outputs
-	Jobs   []Job        // the cheapest first
+	Jobs   []Job        // the first is cheap, and runs a model
 
 	// Unload closes the models and functions that the jobs share. Load replaces them.
 	Load, Unload func() error

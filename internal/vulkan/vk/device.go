@@ -1,9 +1,11 @@
 package vk
 
 import (
+	"errors"
 	"time"
 	"unsafe"
 
+	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/native"
 )
 
@@ -104,7 +106,12 @@ func (d *Device) create(f function, info unsafe.Pointer) (uintptr, error) {
 func (d *Device) destroy(f function, handle uintptr) { d.call(f, d.handle, handle, 0) }
 
 // WaitIdle returns when the device has finished its work, or lost it.
-func (d *Device) WaitIdle() { d.call(deviceWaitIdle, d.handle) }
+// Being short of memory is neither, so it then tries a few more times.
+func (d *Device) WaitIdle() {
+	for tries := 0; errors.Is(d.try(deviceWaitIdle, d.handle), fault.ErrOutOfMemory) && tries < 10; tries++ {
+		time.Sleep(time.Millisecond << tries)
+	}
+}
 
 // Close destroys an idle device and its command buffers, after its buffers, pipelines and caches.
 func (d *Device) Close() {

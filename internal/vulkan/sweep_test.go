@@ -1,0 +1,41 @@
+package vulkan_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/internal/need"
+	"github.com/axle/axle/internal/vulkan/vk"
+	"github.com/axle/axle/internal/workload"
+)
+
+// Under the validation layers, closing a device also reports any object that a failure left behind.
+func TestEveryCallFailsUnderMixedWork(t *testing.T) {
+	open, instance := workload.Prepare(t, "vulkan"), expect.Must(vk.Load())
+	var faults workload.Faults
+	instance.Faults = func(name string) vk.Result {
+		if faults.Strike(name) {
+			return vk.ErrorOutOfDeviceMemory
+		}
+		return vk.Success
+	}
+	defer func() { instance.Faults = nil }()
+	failed := faults.Sweep(t, open, axle.ErrOutOfMemory, axle.ErrDeviceLost)
+
+	preprocess := exec.CommandContext(t.Context(), "cc", "-E", "-xc", "-")
+	preprocess.Stdin = strings.NewReader("#include <vulkan/vulkan_core.h>\n")
+	header, err := preprocess.Output()
+	if err != nil {
+		need.Missing(t, "vulkan", "no C compiler with Vulkan's headers: "+err.Error())
+	}
+	declarations := strings.Join(strings.Fields(string(header)), " ")
+	for _, name := range vk.DeviceFunctions() {
+		if strings.Contains(declarations, "VkResult "+name+"(") != slices.Contains(failed, name) {
+			t.Errorf("%s can fail and was never made to, or the other way round; give package workload a job that calls it", name)
+		}
+	}
+}
