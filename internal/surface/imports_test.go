@@ -9,9 +9,10 @@ import (
 // layers lists folders from the bottom up. A package may import only from lower layers, and from its own folder.
 var layers = [][]string{
 	{
-		"internal/atomicfile", "internal/dtype", "internal/expect", "internal/fault", "internal/lease", "internal/lru",
+		"internal/dtype", "internal/expect", "internal/fault", "internal/lease", "internal/lru",
 		"internal/mapped", "internal/need", "internal/plaintext",
 	},
+	{"internal/atomicfile"},
 	{"internal/diskcache", "internal/hub", "internal/native", "internal/tensorfile", "internal/tvmfile"},
 	{"internal/graph", "internal/kernel"},
 	{"internal/plan", "internal/spirv", "internal/stablehlo"},
