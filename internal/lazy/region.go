@@ -61,9 +61,10 @@ func (v *visit) runRegion(ctx context.Context, r *region, targets []*graph.Node)
 		return v.advance(ctx, r.waiting)
 	}
 
-	r.keepSiblings(isTarget)
+	run := r.toRun()
+	r.keepSiblings(run, isTarget)
 	if r.generous {
-		r.keepRepeats(isTarget)
+		r.keepRepeats(run, isTarget)
 	}
 	g, leaves := graph.Extract(nil, r.targets, evaluated)
 	spare := r.spare(isTarget, leaves)
@@ -77,18 +78,35 @@ func (v *visit) runRegion(ctx context.Context, r *region, targets []*graph.Node)
 	}
 	defer func() { v.garbage = append(v.garbage, p) }()
 	if err = v.launch(ctx, p, &launch{sites: sitesOf(g), in: leaves, spare: spare, results: r.targets}, work); err == nil {
-		for _, n := range r.nodes {
+		for _, n := range run {
 			stateOf(n).computed = true
 		}
 	}
 	return err
 }
 
+// toRun returns the nodes that will be computed, which leaves out those that only a Surrogate's derivative would need.
+func (r *region) toRun() []*graph.Node {
+	if !slices.ContainsFunc(r.nodes, func(n *graph.Node) bool { return n.Op == graph.Surrogate }) {
+		return r.nodes
+	}
+	needed := make(map[*graph.Node]bool, len(r.nodes))
+	for _, n := range r.targets {
+		needed[n] = true
+	}
+	for _, n := range slices.Backward(r.nodes) {
+		for i, in := range n.In {
+			needed[in] = needed[in] || needed[n] && (i == 0 || n.Op != graph.Surrogate)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(r.nodes), func(n *graph.Node) bool { return !needed[n] })
+}
+
 // keepSiblings adds to the targets every result of a loop or a branch that something refers to,
 // so that it runs once whichever is read first.
-func (r *region) keepSiblings(isTarget map[*graph.Node]bool) {
+func (r *region) keepSiblings(run []*graph.Node, isTarget map[*graph.Node]bool) {
 	var inside map[*graph.Node]bool
-	for _, n := range r.nodes {
+	for _, n := range run {
 		for _, result := range stateOf(n).results {
 			if stateOf(result).refs == 0 || isBoundary(result) || isTarget[result] {
 				continue
@@ -109,11 +127,11 @@ func (r *region) keepSiblings(isTarget map[*graph.Node]bool) {
 
 // keepRepeats adds to the targets the nodes where new work meets work that is being done for the second time.
 // Otherwise a loop that reads only its loss would compute its state from the first step on, at every step.
-func (r *region) keepRepeats(isTarget map[*graph.Node]bool) {
-	if !slices.ContainsFunc(r.nodes, func(n *graph.Node) bool { return stateOf(n).computed }) {
+func (r *region) keepRepeats(run []*graph.Node, isTarget map[*graph.Node]bool) {
+	if !slices.ContainsFunc(run, func(n *graph.Node) bool { return stateOf(n).computed }) {
 		return
 	}
-	for _, n := range r.nodes {
+	for _, n := range run {
 		if stateOf(n).computed {
 			continue
 		}
