@@ -30,8 +30,8 @@ type Scoring struct {
 	Past   int
 }
 
-// A block has at least so many queries, and more while one head has no more than so many scores.
-const fewestQueries, blockScores = 128, 1 << 18
+// fewestQueries is the least that a block takes. It takes more as long as its scores are few.
+const fewestQueries = 128
 
 // Attend returns softmax(scores)·v, for q of [... heads queries features], k of [... shared keys features] and
 // v of [... shared keys values]. They and the float masks are of one dtype. A query that sees no key gives zeros.
@@ -50,7 +50,7 @@ func Attend(q, k, v *axle.Tensor, s Scoring) *axle.Tensor {
 		}
 		return s.weigh(q, k, v, masks)
 	}
-	blocks := (queries-1)/max(fewestQueries, blockScores/max(keys, 1)) + 1
+	blocks := (queries-1)/max(fewestQueries, plan.FewScores/max(keys, 1)) + 1
 	if blocks <= 1 || q.Size() == 0 || v.Size() == 0 {
 		return op.End(attend(parts))
 	}

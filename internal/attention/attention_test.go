@@ -8,6 +8,8 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/need"
 )
 
 func isXLA(d *axle.Device) bool { return strings.HasPrefix(d.Info().Spec, "xla") }
@@ -38,7 +40,7 @@ func TestEachFormIsOneLaunch(t *testing.T) {
 			if p.dtype == axle.Float64 && !slices.Contains(d.Info().DTypes, p.dtype) {
 				continue
 			}
-			if launches := p.run(t, d, axle.Jit(p.apply), p.inputs()); launches != 1 {
+			if launches := p.run(t, d, axle.Jit(p.apply), p.inputs()); launches != 1 && d.Info().Spec != "cpu:portable" {
 				t.Errorf("%v took %d launches", p, launches)
 			}
 		}
@@ -186,29 +188,58 @@ func TestGradientInBlocks(t *testing.T) {
 }
 
 func TestMemoryGrowsInStepWithLength(t *testing.T) {
-	peak := func(spec string, form form, length int, gradient bool) int64 {
-		p := problem{form, axle.Float32, 1, 1, 1, length, length, 8, 8, false, true, true, 5}
-		d := devicetest.Open(t, spec)
-		in := p.upload(t, d, p.inputs())
-		out := p.apply(in...)
-		if gradient {
-			_, out = axle.Grad(p.loss, in...)
-		}
-		if err := axle.Eval(t.Context(), out...); err != nil {
-			t.Fatal(err)
-		}
-		return d.Stats().BytesPeak
+	const length = 1024
+	long := func(form form, length int) problem {
+		return problem{form, axle.Float32, 1, 1, 1, length, length, 6, 6, false, true, true, 5}
 	}
-	const length = 2048
-	for _, spec := range []string{"cpu", "vulkan"} {
-		for _, form := range []form{library, softmax} {
-			// The inputs and the result are 132 bytes for each token, and one row of scores is 8,192.
-			if bytes := peak(spec, form, length, false); bytes > 512*length {
-				t.Errorf("%s, form %d: the peak is %d bytes for each token", spec, form, bytes/length)
+	for spec, forms := range map[string][]form{"cpu": {library, softmax}, "cpu:portable": {library}, "vulkan": {library}} {
+		for _, form := range forms {
+			d, p := devicetest.Open(t, spec), long(form, length)
+			if launches := p.run(t, d, p.apply, p.inputs()); launches != 1 {
+				t.Errorf("%s, form %d: %d launches", spec, form, launches)
+			}
+			// The inputs and the result are 100 bytes for each token, and one row of scores is 4,096.
+			if peak := d.Stats().BytesPeak; peak > 256*length {
+				t.Errorf("%s, form %d: the peak is %d bytes for each token", spec, form, peak/length)
 			}
 		}
 	}
-	if short, long := peak("cpu", library, length, true), peak("cpu", library, 2*length, true); long > short*21/10 || long > 4*length*length {
-		t.Errorf("the gradient's peak is %d bytes for %d tokens, and %d for twice as many", short, length, long)
+	var peaks []int64
+	for _, length := range []int{2 * length, 4 * length} {
+		d, p := devicetest.Open(t, "cpu"), long(library, length)
+		value, grads := axle.Grad(p.loss, p.upload(t, d, p.inputs())...)
+		if err := axle.Eval(t.Context(), append(grads, value)...); err != nil {
+			t.Fatal(err)
+		}
+		peaks = append(peaks, d.Stats().BytesPeak)
+	}
+	if scores := int64(4 * 4 * length * 4 * length); peaks[1] > peaks[0]*21/10 || peaks[1] > scores/4 {
+		t.Errorf("the gradient's peak goes from %d to %d bytes as the length doubles, and the scores would be %d", peaks[0], peaks[1], scores)
+	}
+}
+
+func TestCooperativeMatrices(t *testing.T) {
+	d := devicetest.Open(t, "vulkan")
+	if !slices.Contains(d.Info().Features, "float16 matrices") {
+		need.Missing(t, "coopmat", d.Info().Name+" has no cooperative matrices")
+	}
+	for _, dt := range []axle.DType{axle.Float16, axle.BFloat16} {
+		if !slices.Contains(d.Info().Features, dt.String()+" matrices") {
+			continue
+		}
+		for _, p := range []problem{
+			{library, dt, 2, 2, 1, 37, 150, 24, 20, true, true, true, 3},
+			{guarded, dt, 1, 1, 1, 70, 600, 64, 32, false, true, false, 0},
+		} {
+			in := p.inputs()
+			got := devicetest.Floats(t, p.apply(p.upload(t, d, in)...)[0])
+			want := p.plain(in)
+			p.compare(t, got, want)
+			for i, x := range want { // only the result is rounded
+				if nearest := dtype.T(dt).Float(dtype.T(dt).FromFloat(x)); p.form == library && math.Abs(got[i]-x) > math.Abs(nearest-x)+2e-5 {
+					t.Fatalf("%v: element %d is %v, and %v is nearer to %v", p, i, got[i], nearest, x)
+				}
+			}
+		}
 	}
 }

@@ -48,6 +48,18 @@ func (p problem) plan(t *testing.T, d *axle.Device, target *kernel.Target) *plan
 	return made
 }
 
+func (p problem) checkFits(t *testing.T, k *kernel.Kernel, target *kernel.Target) {
+	shared := 0
+	for _, m := range k.Mems {
+		if m.Space == kernel.Shared {
+			shared += m.Type.Bytes(m.Len)
+		}
+	}
+	if shared > target.SharedBytes || k.Lanes > target.MaxLanes {
+		t.Errorf("%v: %d lanes with %d shared bytes", p, k.Lanes, shared)
+	}
+}
+
 // interpret runs a plan in the interpreter, which checks the bounds and the alignment of every access.
 func (p problem) interpret(t *testing.T, made *plan.Plan, target *kernel.Target, in [][]float64) (y []float64) {
 	dt := dtype.T(p.dtype)
@@ -65,15 +77,7 @@ func (p problem) interpret(t *testing.T, made *plan.Plan, target *kernel.Target,
 		for _, slot := range s.Buffers {
 			buffers = append(buffers, slots[slot])
 		}
-		shared := 0
-		for _, m := range s.Kernel.Mems {
-			if m.Space == kernel.Shared {
-				shared += m.Type.Bytes(m.Len)
-			}
-		}
-		if shared > target.SharedBytes || s.Kernel.Lanes > target.MaxLanes {
-			t.Errorf("%v: %d lanes with %d shared bytes", p, s.Kernel.Lanes, shared)
-		}
+		p.checkFits(t, s.Kernel, target)
 		code, err := portable.Compile(mathlib.Lower(s.Kernel, target), target)
 		if err == nil {
 			err = code.Run(0, s.Groups, buffers, s.Params)
@@ -136,6 +140,21 @@ func TestLengthsShareKernels(t *testing.T) {
 			}
 			if len(kernels) != 1 {
 				t.Errorf("%s, decoding %v: %d kernels", name, decoding, len(kernels))
+			}
+		}
+	}
+}
+
+func TestOnlySixteenBitFactorsUseMatrices(t *testing.T) {
+	d, target := devicetest.Open(t, "cpu"), targets["a large GPU"]
+	target.Matrices = []kernel.MatrixShape{{Type: dtype.Float16, M: 16, N: 16, K: 16}, {Type: dtype.BFloat16, M: 16, N: 16, K: 16}}
+	for _, dt := range []axle.DType{axle.Float16, axle.BFloat16, axle.Float32} {
+		for _, features := range []int{8, 80, 256} {
+			p := problem{library, dt, 4, 16, 16, 500, 500, features, features, false, false, true, 0}
+			k := p.plan(t, d, &target).Steps[0].Kernel
+			p.checkFits(t, k, &target)
+			if uses := slices.ContainsFunc(k.Body, func(in kernel.Instr) bool { return in.Op == kernel.MatrixMulAdd }); uses != (dt != axle.Float32) {
+				t.Errorf("%v: uses matrices: %v", p, uses)
 			}
 		}
 	}

@@ -41,6 +41,9 @@ func (a *attention) key() string {
 // the products take so much of the time that their own kernels are faster.
 const MostAttentionFeatures = 256
 
+// FewScores is the most that one head may have if storing them is to be no burden.
+const FewScores = 1 << 18
+
 const (
 	attendedFactors = 3 // the first inputs of an Attend
 
@@ -53,7 +56,10 @@ const (
 )
 
 // suits reports whether one kernel is better than several.
-func (a *attention) suits() bool {
+func (a *attention) suits(t *kernel.Target) bool {
+	if !t.GPU && t.VectorBytes == 0 && !a.decodes() && a.rows*a.keys <= FewScores {
+		return false // an interpreter is faster with the long vectors of the separate ops
+	}
 	return max(a.features, a.columns) <= MostAttentionFeatures && (a.keys >= fewestAttendedKeys || a.batch*max(a.rows, fewestAttendedKeys) < manyRows)
 }
 
@@ -156,7 +162,7 @@ func (a *attending) shiftFor(e *emitter, peak kernel.Value) kernel.Value {
 
 // weigh returns what a score, or an earlier peak, counts for in the row's total, and in its sums of values.
 func (a *attending) weigh(e *emitter, score, shift kernel.Value) (inTotal, inSums kernel.Value) {
-	w := e.b.Op(kernel.Exp, e.sub(score, shift))
+	w := e.b.Op(kernel.Decay, e.sub(score, shift))
 	if a.nanIsZero {
 		return w, e.b.Op(kernel.Max, w, e.literal(a.sumType, 0))
 	}
@@ -209,18 +215,25 @@ func (a *attending) joinPieces() {
 	a.planner.launchSweep(a.stage.group, work, func(e *emitter, runs []run) {
 		b, guard := e.b, runs[0].guard
 		row, column := e.rowAndColumn(runs[0].at[0], work.size, a.columns)
-		eachPiece := func(body func(row *index)) {
-			b.For(e.fixed(0), e.size(a.pieces), e.fixed(1), func(piece kernel.Value) {
-				body(e.combine(e.variable(piece, a.pieces, false), rows, row))
+		// Several pieces' loads are in flight at once. Those past the last repeat it, and count for nothing.
+		eachPiece := func(body func(row *index, peak, exists kernel.Value)) {
+			const together = 8
+			end := e.size(a.pieces)
+			b.For(e.fixed(0), end, e.fixed(together), func(first kernel.Value) {
+				for i := range together {
+					piece := e.clampedTo(e.add(first, e.fixed(i)), end, a.pieces)
+					at := e.combine(piece.at[0], rows, row)
+					body(at, e.load(a.peaks, at, guard), piece.exists)
+				}
 			})
 		}
-		peak, sums := b.Var(a.lowest(e)), e.zeroSums(a.sumType, 2)
-		eachPiece(func(row *index) { b.Set(peak, b.Op(kernel.Max, e.load(a.peaks, row, guard), b.Get(peak))) })
-		shift := a.shiftFor(e, b.Get(peak))
-		eachPiece(func(row *index) {
-			inTotal, inSums := a.weigh(e, e.load(a.peaks, row, guard), shift)
-			b.Set(sums[0], e.multiplyAdd(e.load(a.totals, row, guard), inTotal, b.Get(sums[0])))
-			b.Set(sums[1], e.multiplyAdd(e.load(a.sums, e.combine(row, a.columns, column), guard), inSums, b.Get(sums[1])))
+		highest, sums := b.Var(a.lowest(e)), e.zeroSums(a.sumType, 2)
+		eachPiece(func(_ *index, peak, _ kernel.Value) { b.Set(highest, b.Op(kernel.Max, peak, b.Get(highest))) })
+		shift := a.shiftFor(e, b.Get(highest))
+		eachPiece(func(row *index, peak, exists kernel.Value) {
+			inTotal, inSums := a.weigh(e, peak, shift)
+			b.Set(sums[0], e.add(b.Get(sums[0]), e.orZero(exists, e.mul(e.load(a.totals, row, guard), inTotal))))
+			b.Set(sums[1], e.add(b.Get(sums[1]), e.orZero(exists, e.mul(e.load(a.sums, e.combine(row, a.columns, column), guard), inSums))))
 		})
 		a.conclude(e, runs[0], []kernel.Value{b.Get(sums[1])}, b.Get(sums[0]))
 	})
@@ -239,9 +252,9 @@ func (e *emitter) orZero(guard, x kernel.Value) kernel.Value {
 	return e.b.Select(guard, x, e.literal(e.b.Type(x), 0))
 }
 
-// highest gives each run of so many lanes the greatest of their x, which is not NaN.
-func (e *emitter) highest(x kernel.Value, lanes int) kernel.Value {
-	for bit := 1; bit < lanes; bit *= 2 {
+// highest is shuffleJoin for the greatest x, which is not NaN.
+func (e *emitter) highest(x kernel.Value, lo, hi int) kernel.Value {
+	for bit := lo; bit < hi; bit *= 2 {
 		x = e.b.Op(kernel.Max, x, e.b.ShuffleXor(x, bit))
 	}
 	return x

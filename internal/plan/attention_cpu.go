@@ -278,19 +278,34 @@ func (c *cpuAttention) softmax(strip, from, keys kernel.Value) {
 			b.Set(highest, b.Op(kernel.Max, score, b.Get(highest)))
 		})
 		c.setVector(c.fades, c.ownVector(i), before)
-		c.setVector(c.peaksOf, c.ownVector(row), c.highest(b.Get(highest), c.lanes))
+		c.setVector(c.peaksOf, c.ownVector(row), c.highest(b.Get(highest), 1, c.lanes))
 	})
 	c.eachRow(strip, func(i, row kernel.Value, _ *index) {
 		shift := c.shiftFor(e, c.getVector(c.peaksOf, c.ownVector(row)))
 		inTotal, inSums := c.weigh(e, c.getVector(c.fades, c.ownVector(i)), shift)
 		c.setVector(c.fades, c.ownVector(i), inSums)
 		total := b.Var(c.literal(c.sumType, 0))
-		c.each(keys, c.lanes, func(first kernel.Value) {
-			place := c.offset(i, cpuKeyTile, first)
-			inTotal, inSums := c.weigh(e, c.getVector(c.weights, place), shift)
-			c.setVector(c.weights, place, inSums)
-			b.Set(total, c.add(b.Get(total), inTotal))
-		})
+		cover := func(from, to kernel.Value, vectors int) {
+			b.For(from, to, c.fixed(vectors*c.lanes), func(first kernel.Value) {
+				place := func(v int) kernel.Value { return c.add(c.offset(i, cpuKeyTile, first), c.fixed(v*c.lanes)) }
+				weights, sum := make([]kernel.Value, vectors), b.Get(total)
+				for v := range weights {
+					weights[v] = c.getVector(c.weights, place(v))
+				}
+				for v, score := range weights {
+					var inTotal kernel.Value
+					inTotal, weights[v] = c.weigh(e, score, shift)
+					sum = c.add(sum, inTotal)
+				}
+				for v, w := range weights {
+					c.setVector(c.weights, place(v), w)
+				}
+				b.Set(total, sum)
+			})
+		}
+		whole := b.Op(kernel.And, keys, c.fixed(-cpuWays*c.lanes))
+		cover(c.fixed(0), whole, cpuWays)
+		cover(whole, keys, 1)
 		c.setVector(c.totalsOf, c.ownVector(row), c.multiplyAdd(c.getVector(c.totalsOf, c.ownVector(row)), inTotal, b.Get(total)))
 	})
 }

@@ -14,7 +14,7 @@ func (p *planner) fuseAttention(g *graph.Graph) *graph.Graph {
 	var matches []*match
 	matched := make(map[*graph.Node]bool)
 	for _, n := range g.Nodes {
-		if m := matchAttention(n); m != nil && m.suits() {
+		if m := matchAttention(n); m != nil && m.suits(p.target) {
 			matches, matched[n] = append(matches, m), true
 			maps.Copy(matched, m.inner)
 		}
