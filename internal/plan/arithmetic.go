@@ -47,6 +47,8 @@ func (e *emitter) arithmetic(n *graph.Node, x, y, z kernel.Value) kernel.Value {
 		return b.Op(direct[op], x, y)
 	case op == graph.Exp && e.belowPeak(n.In[0]):
 		return e.round(dt, b.Op(kernel.Decay, x))
+	case op == graph.And || op == graph.Or || op == graph.Xor: // the spare bits stay as they should be
+		return b.Op(direct[op], x, y)
 	case len(n.In) == 1:
 		return e.round(dt, b.Op(direct[op], x))
 	}
@@ -111,8 +113,16 @@ func (e *emitter) shiftBits(op graph.Op, dt dtype.T, x, count kernel.Value) kern
 			beyond = b.Op(kernel.Shr, x, b.Int(wide, wide.Bits()-1))
 		}
 	}
+	c, known := b.Constant(count)
+	known = known && c < uint64(dt.Bits())
+	if op == graph.Shr && dt != wide { // the spare bits make every longer count right
+		if !known {
+			count = b.Convert(wide, b.Op(kernel.Min, b.Convert(dtype.Uint32, count), b.Int(dtype.Uint32, 31)))
+		}
+		return b.Op(shift, x, count)
+	}
 	shifted := e.round(dt, b.Op(shift, x, count))
-	if c, ok := b.Constant(count); ok && c < uint64(dt.Bits()) {
+	if known {
 		return shifted
 	}
 	return b.Select(e.less(b.Convert(wide.Unsigned(), count), b.Int(wide.Unsigned(), dt.Bits())), shifted, beyond)

@@ -139,19 +139,22 @@ func (c *cpuMatmul) launch() {
 	finish := func(top, bottom, corner kernel.Value) {
 		b.For(top, bottom, e.fixed(1), func(r kernel.Value) {
 			start := e.add(corner, e.mul(e.sub(r, top), e.size(c.pitch())))
-			e.vectorLoop(s.left, s.right, c.columns.extent, 1, func(runs []run) {
-				i, j := e.variable(r, c.rows.extent, false), runs[0].at[0]
-				total := []kernel.Value{b.Load(sums, e.add(start, e.compute(j)), kernel.None)}
-				if c.swapped {
-					i, j = j, i
+			e.vectorLoop(s.left, s.right, c.columns.extent, c.finishedTogether(), func(runs []run) {
+				totals := make([][]kernel.Value, len(runs))
+				for n, run := range runs {
+					i, j := e.variable(r, c.rows.extent, false), run.at[0]
+					totals[n] = []kernel.Value{b.Load(sums, e.add(start, e.compute(j)), kernel.None)}
+					if c.swapped {
+						i, j = j, i
+					}
+					if run.at[0] = c.result(e, s.batch, i, j); partials != nil {
+						run.at[0] = e.combine(e.variable(piece, pieces, false), c.size, run.at[0])
+						e.store(partials, run, totals[n])
+					}
 				}
-				at := &runs[0].at[0]
-				if *at = c.result(e, s.batch, i, j); partials == nil {
-					c.finish(e, runs, [][]kernel.Value{total})
-					return
+				if partials == nil {
+					c.finish(e, runs, totals)
 				}
-				*at = e.combine(e.variable(piece, pieces, false), c.size, *at)
-				e.store(partials, runs[0], total)
 			})
 		})
 	}
@@ -164,6 +167,14 @@ func (c *cpuMatmul) launch() {
 	if partials != nil {
 		c.joinPieces(partials, pieces)
 	}
+}
+
+// finishedTogether is the number of vectors in a round of the epilogue. A second one fills the waits of the first.
+func (c *cpuMatmul) finishedTogether() int {
+	if c.compiled && c.tile.columns%(2*c.lanes) == 0 {
+		return 2
+	}
+	return 1
 }
 
 // finisher runs the epilogue on some rows of a block. The first one's sums begin at corner, plus the first column.

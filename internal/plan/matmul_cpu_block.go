@@ -11,13 +11,13 @@ const (
 
 const (
 	groupsToAim = 32      // enough to share out evenly; no result may depend on the real number of threads
-	leastGroup  = 1 << 17 // multiplications
+	leastGroup  = 1 << 18 // multiplications
 
 	longestK      = 1 << 14 // of a piece, which keeps groups short
 	mostStretches = 512     // in a piece, which keeps long sums accurate
 	shortestK     = 1 << 9
 
-	blockBytes = 256 << 10 // of a block's sums, and of a stretch of its columns
+	blockBytes = 288 << 10 // of a block's sums, and of a stretch of its columns
 )
 
 // pitch is the distance between the rows of a block's sums. The extra vector spreads them over the cache's sets.
@@ -52,7 +52,7 @@ func (c *cpuMatmul) chooseBlocks() {
 		// With few rows, fetching the columns takes most of the time.
 		work := max(b.rows, 8) * b.columns * c.piece
 		switch long := c.piece >= 2*shortestK; {
-		case c.blocks()*c.pieces() >= groupsToAim || work < 2*leastGroup:
+		case c.blocks()*c.pieces() >= groupsToAim || work <= 2*leastGroup:
 			return
 		case long && c.piece >= 16*max(m, n), c.traffic == across && c.piece >= max(128*min(m, 8), 32*m, 2*kUnit):
 			cuts.k *= 2

@@ -6,14 +6,17 @@ import (
 	"github.com/axle/axle/internal/kernel"
 )
 
-const exactInFloat32 = 1 << 24
+const (
+	exactInFloat32 = 1 << 24
+	longestExact   = 256 // stretch; enough products of two differences of bytes stay below that
+)
 
 // multiplyAsFloats moves the tiles of a product of small integers to Float32, which has a fused multiply-add.
 // It does so only if no sum over a stretch can be rounded. The stretches are still added up as integers.
 func (c *cpuMatmul) multiplyAsFloats() {
 	in := c.stage.node.In
 	if !c.compiled || c.sumType != dtype.Int32 || c.rows.extent == 1 || c.rows.windowed || c.padded != nil ||
-		spanOf(in[0], 4).largest()*spanOf(in[1], 4).largest()*longestStretch > exactInFloat32 {
+		spanOf(in[0], 4).largest()*spanOf(in[1], 4).largest()*longestExact > exactInFloat32 {
 		return
 	}
 	c.tileType = dtype.Float32

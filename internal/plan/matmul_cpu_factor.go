@@ -15,6 +15,7 @@ type factor struct {
 
 	alongExtent, alongK bool     // a vector that lies that way is contiguous in all that it reads
 	stored              bool     // an element is one load, at an index that needs no division by i or k
+	strided             bool     // even between divisions, a step along k skips some of what it reads
 	divided             bool     // some index has to divide i or k
 	shared              bool     // it is the same in every batch
 	windowed            bool     // it is Windows of a stored tensor, and far larger than that if they overlap
@@ -68,6 +69,9 @@ func (p *planner) survey(f *factor, mm *matmul, n *graph.Node) {
 		byK, evenK := at.stride(k)
 		f.alongExtent = f.alongExtent && evenI && byI <= 1
 		f.alongK = f.alongK && evenK && byK <= 1
+		f.strided = f.strided || slices.ContainsFunc(at.terms, func(t term) bool {
+			return t.times > 1 && (t.atom == k.terms[0].atom || t.kind == remainder && t.of == k && t.by == f.run)
+		})
 		f.divided = f.divided || !evenI || !evenK
 		f.once = f.once && s.once
 		if f.bulk == nil || s.node.Bytes() > f.bulk.stage.node.Bytes() {

@@ -20,13 +20,14 @@ type packing struct {
 }
 
 // panelsOf lays f out for the vector side of a register tile: each panel holds a stretch of k, contiguously.
+// A spare row keeps the panels in different cache sets.
 func (c *cpuMatmul) panelsOf(f factor, stretch int) *packing {
 	return &packing{
 		source: func(e *emitter, batch, k, i *index, guard kernel.Value) kernel.Value {
 			return f.at(e, batch, i, k, guard)
 		},
 		rows: c.k, columns: f.extent, turned: f.alongK && !f.alongExtent && c.compiled, divided: f.divided,
-		width: c.tile.columns, rowStride: c.tile.columns, columnStride: roundUp(stretch, c.lanes),
+		width: c.tile.columns, rowStride: c.tile.columns, columnStride: roundUp(stretch, c.lanes) + 1,
 	}
 }
 

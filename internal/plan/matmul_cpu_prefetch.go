@@ -2,9 +2,12 @@ package plan
 
 import "github.com/axle/axle/internal/kernel"
 
-const cacheLine = 64
+const (
+	cacheLine   = 64
+	streamAhead = 512 // bytes along a row that is read in place. The next rows may share its cache sets
+)
 
-// lookAhead has a tile ask for part of the columns' next stretch, so that memory is read while the tiles compute.
+// lookAhead has a tile ask for part of the columns that come next, so that memory is read while the tiles compute.
 // It returns what the tile should do at each step of k.
 func (c *cpuMatmul) lookAhead(e *emitter, s site, t strip, column kernel.Value, panels *packing) func(k kernel.Value, place int) {
 	switch bulk := c.columns.bulk; {
@@ -17,7 +20,7 @@ func (c *cpuMatmul) lookAhead(e *emitter, s site, t strip, column kernel.Value, 
 	default:
 		return func(k kernel.Value, _ int) {
 			for i := 0; i < c.tile.columns; i += cacheLine / c.elementBytes(c.columns) {
-				c.askFor(e, s, e.add(k, s.step), e.add(column, e.fixed(i)))
+				c.askFor(e, s, k, e.add(column, e.fixed(i+streamAhead/c.elementBytes(c.columns))))
 			}
 		}
 	}

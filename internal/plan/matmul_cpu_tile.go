@@ -11,7 +11,7 @@ const (
 	mostRowsStreamed = 48
 	mostRowsInBlock  = 192 // up to here one group needs each part, and packs it for itself
 
-	longestStretch = 256
+	longestStretch = 512
 
 	// A transposed operand takes a cache line for each k, and a tile's lines must stay in the first cache.
 	longestStridedRow = 128
@@ -103,14 +103,23 @@ func (c *cpuMatmul) keepsColumns() bool {
 func (c *cpuMatmul) arrangeColumns() *packing {
 	f, m, width, size := c.columns, c.rows.extent, c.tile.columns, c.tileType.Size()
 	span := func(bytes int) int { return max(width, bytes/size/width*width) }
-	c.capacity = extents{rows: mostRowsInBlock, columns: span(512), k: longestStretch}
+	c.capacity = extents{rows: mostRowsInBlock, columns: span(256 * max(c.lanes*size/32, 1)), k: longestStretch}
+	if c.tileType != c.sumType {
+		c.capacity.k = longestExact
+	}
+	c.capacity.k = roundUp(ceilDiv(c.k, ceilDiv(c.k, c.capacity.k)), c.lanes)
 	switch {
 	case c.padded != nil:
 		c.capacity.k = c.padded.run
 	case c.k <= 64: // then writing the result is most of the work, and long runs suit that
-		c.capacity = extents{rows: mostRowsStreamed, columns: span(4 << 10), k: 64}
+		c.capacity.columns, c.capacity.k = span(4<<10), 64
+		if f.extent > span(1<<10) {
+			c.capacity.rows = mostRowsStreamed
+		}
+	case c.rows.strided && (c.rows.windowed || c.rows.stored && m <= longestStridedRow):
+		c.capacity.columns, c.capacity.k = span(1<<10), longestStridedRow
 	case f.extent <= width && c.tileType == c.sumType: // then the rows are used once, and have to stream from where they lie
-		c.capacity.columns, c.capacity.k = width, min(4*longestStretch, blockBytes/size/width)
+		c.capacity.columns, c.capacity.k = width, min(2*longestStretch, blockBytes/size/width)
 		if !c.rows.alongK {
 			c.capacity.k = 64
 		}
@@ -123,12 +132,14 @@ func (c *cpuMatmul) arrangeColumns() *packing {
 	switch {
 	case c.padded == nil && m <= c.tile.rows && (m == 1 || !kept) && (c.traffic == across || !c.compiled && !kept):
 		if wide {
-			c.capacity = extents{rows: c.tile.rows, columns: span(4 << 10 * size / c.elementBytes(f)), k: 8}
+			c.capacity = extents{rows: c.tile.rows, columns: span(16 << 10 / min(m, 4)), k: 8 * min(m, 2)}
 		}
 		return nil
 	case !kept && (f.once || m <= c.capacity.rows || c.batch >= groupsToAim && !f.shared):
 		if wide && m <= mostRowsStreamed {
-			c.capacity = extents{rows: mostRowsStreamed, columns: span(2 << 10), k: 32}
+			c.capacity = extents{rows: mostRowsStreamed, columns: span(4 << 10), k: 32}
+		} else if wide {
+			c.capacity.columns, c.capacity.k = span(1<<10), min(c.capacity.k, 128)
 		}
 		return c.panelsOf(f, c.capacity.k)
 	}

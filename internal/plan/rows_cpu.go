@@ -20,6 +20,7 @@ const (
 	cpuAhead         = 512     // elements; hardware prefetchers do poorly on short or masked runs
 	cpuUsualKept     = 1 << 15 // elements of a row for which costly values are kept between passes, unless it needs more
 	cpuKeptCost      = 12
+	cpuMostTaps      = 9
 	cpuMostKept      = 4
 	fewColumns       = 4 // an interpreter walks no more interleaved rows than this one by one
 )
@@ -194,6 +195,11 @@ func (p *planner) lanePerRow(j rowJob) {
 			work.repeats *= 2
 		}
 	}
+	// With a small window's taps written out, their indices and guards are worked out once for all the channels.
+	unrolled := p.target.VectorBytes > 0 && s.length <= cpuMostTaps && s.inner >= p.target.MaxLanes && j.cost <= cpuUnrollCost && p.slides(j.group)
+	if unrolled {
+		work.repeats = 2
+	}
 	p.launchSweep(j.group, work, func(e *emitter, runs []run) {
 		lay := rowLayout{ways: 1, join: func(_ graph.Op, values []kernel.Value) []kernel.Value { return values }}
 		for _, r := range runs {
@@ -206,17 +212,36 @@ func (p *planner) lanePerRow(j rowJob) {
 			if work.keepRuns && s.inner < cpuWays*p.target.MaxLanes {
 				defer e.prefetching(cpuAhead)()
 			}
-			e.blockedFor(start, end, 1, func(i kernel.Value) {
-				at := e.variable(i, s.length, false)
+			take := func(at *index) {
 				visits := make([]visit, len(runs))
 				for n, r := range lay.rows {
 					visits[n] = visit{run: run{[]*index{e.alongRow(s, r.at[0], at)}, r.guard}, row: n}
 				}
 				step(visits)
-			}, settle)
+			}
+			if !unrolled {
+				e.blockedFor(start, end, 1, func(i kernel.Value) { take(e.variable(i, s.length, false)) }, settle)
+				return
+			}
+			for i := range s.length {
+				take(e.constant(i))
+			}
+			settle()
 		}
 		j.emit(e, lay)
 	})
+}
+
+// slides reports whether a group reads through Windows.
+func (p *planner) slides(g *group) (found bool) {
+	for _, s := range g.stages {
+		for _, in := range s.node.In {
+			p.follow(in, nil, func(n *graph.Node, from reached, _ *index) {
+				found = found || n.Op == graph.Windows && from.stage == nil
+			})
+		}
+	}
+	return found
 }
 
 // prefetching makes loads from large buffers also ask for a later element, until stop is called.
