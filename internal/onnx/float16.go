@@ -35,24 +35,7 @@ func (c *call) inFloat16() []*value {
 
 // onlyNarrowed returns the weights of the main graph that nothing needs in float32.
 func (p *Program) onlyNarrowed() map[*stored]bool {
-	wide := make(map[string]bool)
-	var visit func(g *graph)
-	visit = func(g *graph) {
-		for _, out := range g.outputs {
-			wide[out.Name] = true
-		}
-		for _, n := range g.nodes {
-			for _, name := range n.inputs {
-				wide[name] = wide[name] || !p.narrows(n)
-			}
-			for _, a := range n.attributes {
-				if a.graph != nil {
-					visit(a.graph)
-				}
-			}
-		}
-	}
-	visit(p.graph)
+	wide := p.graph.usedOtherwise(func(n *node, _ int) bool { return p.narrows(n) })
 	narrow := make(map[*stored]bool)
 	for _, s := range p.graph.weights {
 		narrow[s] = p.options.Float16 && !wide[s.name] && dtypes[s.element] == axle.Float32

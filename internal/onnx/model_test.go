@@ -217,6 +217,28 @@ func TestConcurrentRunsShareWeights(t *testing.T) {
 	}
 }
 
+func TestATableThatIsAnotherWeightTransposedTakesNoMemory(t *testing.T) {
+	const rows, columns = 700, 100
+	table, transposed := make([]float32, rows*columns), make([]float32, rows*columns)
+	for i := range table {
+		table[i], transposed[i%columns*rows+i/columns] = float32(i%13), float32(i%13)
+	}
+	for _, copies := range []int64{1, 2} {
+		table[len(table)-1] += float32(copies - 1)
+		d := devicetest.Open(t, "cpu")
+		m := load(t, d, modelOf(input("x"), weight("table", columns, integer(1, rows), raw(table...)), weight("w", rows, integer(1, columns), raw(transposed...)),
+			step("Cast", "x", "at", sub(5, text(1, "to"), integer(3, 7))), step("Gather", "table at", "e"), step("MatMul", "e w", "y"), output("y")))
+		want := make([]float32, rows)
+		for i, w := range transposed {
+			want[i%rows] += table[(rows-1)*columns+i/rows] * w
+		}
+		expect.Same(t, expect.Must(apply(t.Context(), d, m, -1)), want)
+		expect.Same(t, d.Stats().BytesUploaded/(4*rows*columns), copies)
+		m.Close()
+		expect.Same(t, d.Stats().BuffersLive, 0)
+	}
+}
+
 func TestAWalkWithoutJitComputesNothingTwice(t *testing.T) {
 	const sums = 100
 	launches := func(last ...proto) int64 {

@@ -3,9 +3,11 @@ package onnx
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/mapped"
 )
 
 // loadWeights checks every tensor before it copies any.
@@ -23,13 +25,13 @@ func (p *Program) loadWeights(f *File) {
 			check(fault.New(axle.ErrOutOfMemory, "out of memory: its weights need more than the %d bytes that %s may use", info.Memory, info.Spec))
 		}
 	}
-	for _, s := range f.tensors {
-		from, data := f.own, []byte(nil)
-		if s.location != "" {
-			from, data = f.externalFile(s), f.externalData(s)
-		} else {
-			data = s.elements()
+	tied := f.tiedTables(narrow)
+	// A tensor is resident twice while it is copied, so the largest go first.
+	for _, s := range slices.SortedStableFunc(slices.Values(f.tensors), func(a, b *stored) int { return cmp.Compare(b.bytes(), a.bytes()) }) {
+		if tied[s] != nil {
+			continue
 		}
+		from, data := f.data(s)
 		v := &value{dtype: dtypeOf(s.element), shape: s.shape, fixed: true}
 		if s.value = v; sizeOf(s.shape) <= mostOnHost {
 			v.data = append([]byte{}, data...)
@@ -45,4 +47,39 @@ func (p *Program) loadWeights(f *File) {
 			p.narrowWeight(v)
 		}
 	}
+	for table, matrix := range tied {
+		table.value = tensorValue(matrix.value.tensor.Transpose())
+		table.value.fixed = true
+	}
+}
+
+// data returns the elements of a checked tensor, and the file that they are from.
+func (f *File) data(s *stored) (*mapped.File, []byte) {
+	if s.location != "" {
+		return f.externalFile(s), f.externalData(s)
+	}
+	return f.own, s.elements()
+}
+
+// usedOtherwise returns the names that are outputs of g or its subgraphs, or are inputs other than in the given way.
+func (g *graph) usedOtherwise(way func(n *node, input int) bool) map[string]bool {
+	used := make(map[string]bool)
+	var visit func(g *graph)
+	visit = func(g *graph) {
+		for _, out := range g.outputs {
+			used[out.Name] = true
+		}
+		for _, n := range g.nodes {
+			for i, name := range n.inputs {
+				used[name] = used[name] || !way(n, i)
+			}
+			for _, a := range n.attributes {
+				if a.graph != nil {
+					visit(a.graph)
+				}
+			}
+		}
+	}
+	visit(g)
+	return used
 }
