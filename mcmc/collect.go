@@ -1,8 +1,10 @@
 package mcmc
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/axle/axle"
 )
@@ -32,8 +34,8 @@ func (s *sampler) prepareResult() error {
 	return nil
 }
 
-// With thousands of chains, making room for the draws on the host and sorting them by chain take as long
-// as drawing them. So both go on while the device works, and s.sorting says when they are done.
+// With thousands of chains, making room for the draws on the host, reading them and sorting them by chain take
+// as long as drawing them. So all that goes on while the device works, and s.sorting says when they are done.
 
 // mostReserved bounds the elements that room is made for ahead, since a run may be meant to be cancelled.
 const mostReserved = 1 << 27
@@ -63,39 +65,52 @@ func touched[T any](room int) []T {
 
 func (s *sampler) eachChain(f func(chain int)) { inParallel(s.Chains, func() func(int) { return f }) }
 
-// collect appends the last block's count draws to the result.
-func (s *sampler) collect(ctx context.Context, scope *axle.Scope, count int) error {
-	all := append(s.report(s.draws), s.records)
-	for _, x := range all[:len(all)-1] {
-		scope.Track(x)
-	}
-	if err := axle.Eval(ctx, all...); err != nil {
+// collect starts to move the last block's count draws to the result.
+func (s *sampler) collect(ctx context.Context, count int) error {
+	all := append(s.report(s.draws), s.records.Reshape(s.records.Shape()...))
+	err := axle.Eval(ctx, all...)
+	if err = cmp.Or(s.collected(), err); err != nil {
 		return err
 	}
-	s.sorting.Wait()
-	for i, x := range all {
-		var err error
-		if s.staged[i], err = readFloats(s.staged[i], x); err != nil {
-			return err
-		}
-	}
-	r := s.result
-	r.Draws += count
 	s.sorting.Go(func() {
-		s.eachChain(func(chain int) {
-			rows := func(i, size int) []float64 { return s.staged[i][chain*s.rows*size:][:count*size] }
-			for i, v := range r.variables {
-				v.values[chain] = append(v.values[chain], rows(i, v.size())...)
-			}
-			for row := range slices.Chunk(rows(len(r.variables), recordSize), recordSize) {
-				r.transitions[chain] = append(r.transitions[chain], Transition{
-					LogDensity: row[atLogDensity], Acceptance: row[atAcceptance], StepSize: row[atStepSize], Energy: row[atEnergy],
-					Depth: int(row[atDepth]), Steps: int(row[atSteps]), Divergent: row[atDivergent] != 0,
-				})
-			}
-		})
+		failures := make([]error, len(all))
+		var reads sync.WaitGroup
+		for i, x := range all {
+			reads.Go(func() {
+				defer x.Close()
+				s.staged[i], failures[i] = readFloats(s.staged[i], x)
+			})
+		}
+		reads.Wait()
+		if s.unread = cmp.Or(failures...); s.unread == nil {
+			s.eachChain(func(chain int) { s.sort(chain, count) })
+			s.result.Draws += count
+		}
 	})
 	return nil
+}
+
+// collected waits until the result has all that collect was given.
+func (s *sampler) collected() error {
+	s.sorting.Wait()
+	return s.unread
+}
+
+// sort appends a chain's count staged draws to the result.
+func (s *sampler) sort(chain, count int) {
+	r := s.result
+	rows := func(i, size int) []float64 { return s.staged[i][chain*s.rows*size:][:count*size] }
+	for i, v := range r.variables {
+		v.values[chain] = append(v.values[chain], rows(i, v.size())...)
+	}
+	transitions := r.transitions[chain] // its neighbours in that slice are other cores'
+	for row := range slices.Chunk(rows(len(r.variables), recordSize), recordSize) {
+		transitions = append(transitions, Transition{
+			LogDensity: row[atLogDensity], Acceptance: row[atAcceptance], StepSize: row[atStepSize], Energy: row[atEnergy],
+			Depth: int(row[atDepth]), Steps: int(row[atSteps]), Divergent: row[atDivergent] != 0,
+		})
+	}
+	r.transitions[chain] = transitions
 }
 
 // readFloats reads x, reusing dst.

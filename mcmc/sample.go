@@ -1,6 +1,7 @@
 package mcmc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -56,6 +57,7 @@ type sampler struct {
 	fitter  fitter
 	report  axle.Func
 	sorting sync.WaitGroup
+	unread  error       // why a block did not reach the host
 	staged  [][]float64 // a block of each variable, and of the records
 	result  *Result
 }
@@ -128,14 +130,14 @@ func (s *sampler) run(ctx context.Context) error {
 	}
 
 	began, s.result.Metric = time.Now(), s.metric.kind
-	for s.result.Draws < s.Draws {
-		count := min(s.rows, s.Draws-s.result.Draws)
-		err := s.runBlock(ctx, count, false, func(scope *axle.Scope) error { return s.collect(ctx, scope, count) })
-		if s.result.SamplingTime = time.Since(began); err != nil {
-			return err
-		}
+	var err error
+	for drawn := 0; drawn < s.Draws && err == nil; drawn += s.rows {
+		count := min(s.rows, s.Draws-drawn)
+		err = s.runBlock(ctx, count, false, func(*axle.Scope) error { return s.collect(ctx, count) })
 	}
-	return nil
+	err = cmp.Or(s.collected(), err)
+	s.result.SamplingTime = time.Since(began)
+	return err
 }
 
 // runBlock advances every chain by count iterations, and then calls after with a scope for its temporaries.
