@@ -43,24 +43,29 @@ const mostReserved = 1 << 27
 // reserve makes room for the draws, and for one block as it comes from the device.
 func (s *sampler) reserve() {
 	r, width := s.result, recordSize
-	for _, v := range r.variables {
-		s.staged, width = append(s.staged, touched[float64](s.Chains*s.rows*v.size())), width+v.size()
+	s.staged = make([][]float64, len(r.variables)+1)
+	for i, v := range r.variables {
+		makeRoom(s.staged[i:i+1], s.Chains*s.rows*v.size())
+		width += v.size()
 	}
-	s.staged = append(s.staged, touched[float64](s.Chains*s.rows*recordSize))
+	makeRoom(s.staged[len(r.variables):], s.Chains*s.rows*recordSize)
 	draws := min(s.Draws, mostReserved/s.Chains/width)
-	s.eachChain(func(chain int) {
-		for _, v := range r.variables {
-			v.values[chain] = touched[float64](draws * v.size())
-		}
-		r.transitions[chain] = touched[Transition](draws)
-	})
+	for _, v := range r.variables {
+		makeRoom(v.values, draws*v.size())
+	}
+	makeRoom(r.transitions, draws)
 }
 
-// touched returns an empty slice whose room the system has already had to find.
-func touched[T any](room int) []T {
-	s := make([]T, room)
-	clear(s)
-	return s[:0]
+// makeRoom gives each chain an empty slice whose room the system has already had to find.
+// They are parts of one allocation, since many would set off the collector again and again.
+func makeRoom[T any](chains [][]T, each int) {
+	all := make([]T, len(chains)*each)
+	inParallel(len(chains), func() func(int) {
+		return func(chain int) {
+			clear(all[chain*each:][:each])
+			chains[chain] = all[chain*each:][:0:each]
+		}
+	})
 }
 
 func (s *sampler) eachChain(f func(chain int)) { inParallel(s.Chains, func() func(int) { return f }) }

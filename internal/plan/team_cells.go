@@ -30,7 +30,7 @@ type arenaKey struct {
 	dtype dtype.T
 }
 
-// inVariables is the space of a single lane's scalars.
+// inVariables is the space of scalars of which each lane has its own copy, and which so need no barrier.
 const inVariables = kernel.Table + 1
 
 // arena holds the cells of one space and type side by side.
@@ -79,7 +79,7 @@ func (t *team) declareVariables() {
 func (t *team) spaceFor(dt dtype.T, size int) (kernel.Space, int) {
 	bytes := size * max(dt.Wide().Size(), 4)
 	switch {
-	case t.lanes == 1 && size == 1:
+	case size == 1 && (t.lanes == 1 || t.fenced() && t.lanes <= t.target.Subgroup):
 		return inVariables, 1
 	case t.lanes == 1 && size <= largestLocal:
 		return kernel.Local, size
@@ -259,12 +259,15 @@ func (t *team) store(buf *buffer, ix *index, guard, x kernel.Value) {
 		c.value = x
 		return
 	}
-	if t.owes {
-		t.barrier()
-	}
 	if x = t.e.round(buf.dtype, x); c.arena != nil && c.arena.space == inVariables {
+		if guard != kernel.None && t.lanes > 1 { // only the first lane has the value
+			x = t.e.acrossLanes(x, t.e.b.First)
+		}
 		t.e.b.Set(c.arena.variables[c.offset], x)
 		return
+	}
+	if t.owes {
+		t.barrier()
 	}
 	mem, at, guard := t.locate(buf, ix, guard, true)
 	t.e.b.Store(mem, at, guard, x)
