@@ -123,7 +123,7 @@ func (e *emitter) load(buf *buffer, ix *index, guard kernel.Value) kernel.Value 
 	mem := e.mem(buf, buf.dtype)
 	guard = needed(guard, ix, buf.size)
 	base, place, width, ok := e.aligned(ix)
-	if !ok || buf.size%width != 0 || width*buf.dtype.Size() > maxVectorBytes {
+	if !ok || buf.size%width != 0 && base.hi+width > buf.size || width*buf.dtype.Size() > maxVectorBytes {
 		at := e.address(mem, ix, 1)
 		if e.ahead != 0 && buf.bytes() > cpuCached {
 			e.b.Prefetch(mem, e.add(at, e.integer(e.ahead, roleAhead, 0)))

@@ -71,23 +71,26 @@ func (p *planner) sweepGPU(g *group, s sweep, body func(*emitter, []run)) (*emit
 	if s.single || s.size < each*lanesToFill*p.target.Units {
 		each = 1
 	}
-	// Where vectors do not fit, a lane takes as many elements, a group's width apart.
-	width := gcd(each, s.size)
-	repeats, vectors := each/width, s.size/width
+	repeats, vectors := 1, s.size/each
 	if each > 1 && g.cost >= longChain && g.cost <= repeatedCost { // more loads are in flight while other lanes compute
-		repeats *= 2
+		repeats = 2
 	}
 
 	e := p.newEmitter(g, s.name, lanes)
 	first, end := e.add(e.mul(e.groupID(), e.fixed(lanes*repeats)), e.lane()), e.size(vectors)
 	e.b.If(e.less(first, end), func() {
-		runs := []run{{at: e.vector(e.variable(first, vectors, false), width)}}
+		runs := []run{{at: e.vector(e.variable(first, vectors, false), each)}}
 		for i := 1; i < repeats; i++ {
 			v := e.add(first, e.fixed(i*lanes))
-			runs = append(runs, run{e.vector(e.variable(v, vectors, true), width), e.less(v, end)})
+			runs = append(runs, run{e.vector(e.variable(v, vectors, true), each), e.less(v, end)})
 		}
 		body(e, runs)
 	})
+	if left := s.size % each; left > 0 { // the first few lanes also take what fills no vector
+		e.b.If(e.less(first, e.size(left)), func() {
+			body(e, []run{{at: []*index{e.variable(e.add(first, e.size(s.size-left)), s.size, false)}}})
+		})
+	}
 	return e, ceilDiv(vectors, lanes*repeats)
 }
 
