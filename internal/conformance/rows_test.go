@@ -71,3 +71,15 @@ func TestCumSumsAlongRows(t *testing.T) {
 		}
 	})
 }
+
+// A GPU with many units cuts these into hundreds of pieces, and moves all but the last few elements by vectors.
+func TestMillionsOfElements(t *testing.T) {
+	onDevices(t, func(t *testing.T, d *axle.Device) {
+		for _, n := range []int{3001 * 1009, 1<<21 + 4, 1<<21 + 3} {
+			x := axle.FromSlice(d, tabulate(n, func(i int) int32 { return int32(i % 7) })).Add(1)
+			must(t, axle.Eval(t.Context(), x))
+			expect(t, x.Slice(0, n-2, n), int32((n-2)%7+1), int32((n-1)%7+1))
+			expect(t, x.Sum(), int32(n/7*28+n%7*(n%7+1)/2))
+		}
+	})
+}

@@ -165,30 +165,34 @@ func (c gpuCase) check(t *testing.T, target kernel.Target, run func(*plan.Plan, 
 	}
 }
 
-// The interpreter checks the bounds and the alignment of every access.
+// interpret returns a plan's first output. The interpreter checks the bounds and the alignment of every access.
+func interpret(t *testing.T, p *plan.Plan, target *kernel.Target, in [][]byte) []byte {
+	slots := slices.Clone(in)
+	for _, s := range p.Slots[len(in):] {
+		slots = append(slots, bytes.Repeat([]byte{0xff}, s.Bytes))
+	}
+	for _, s := range p.Steps {
+		var buffers [][]byte
+		for _, slot := range s.Buffers {
+			buffers = append(buffers, slots[slot])
+		}
+		code, err := portable.Compile(mathlib.Lower(s.Kernel, target), target)
+		if err == nil {
+			err = code.Run(0, s.Groups, buffers, s.Params)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	return slots[len(in)]
+}
+
 func TestGPUMatMulInterpreted(t *testing.T) {
 	target := kernel.Target{GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Float64: true}
 	for _, c := range gpuCases {
 		t.Run(c.String(), func(t *testing.T) {
 			c.check(t, target, func(p *plan.Plan, in [][]byte) []byte {
-				slots := slices.Clone(in)
-				for _, s := range p.Slots[len(in):] {
-					slots = append(slots, bytes.Repeat([]byte{0xff}, s.Bytes))
-				}
-				for _, s := range p.Steps {
-					var buffers [][]byte
-					for _, slot := range s.Buffers {
-						buffers = append(buffers, slots[slot])
-					}
-					code, err := portable.Compile(mathlib.Lower(s.Kernel, &target), &target)
-					if err == nil {
-						err = code.Run(0, s.Groups, buffers, s.Params)
-					}
-					if err != nil {
-						t.Fatal(err)
-					}
-				}
-				return slots[len(in)]
+				return interpret(t, p, &target, in)
 			})
 		})
 	}
