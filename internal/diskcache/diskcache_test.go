@@ -2,6 +2,7 @@ package diskcache
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -70,10 +71,9 @@ func TestPruningTakesTheOldestOfItsOwnFiles(t *testing.T) {
 
 func TestNumberOfFilesIsBounded(t *testing.T) {
 	c := Open(t.TempDir(), "gpu", "1")
-	c.Put("first", nil)
-	must(t, os.Chtimes(c.path("first"), time.Time{}, time.Unix(1e9, 0)))
 	for i := range MaxFiles + 5 {
-		must(t, os.Link(c.path("first"), c.path(strconv.Itoa(i))))
+		old := c.path(strconv.Itoa(i))
+		must(t, errors.Join(os.WriteFile(old, nil, 0o600), os.Chtimes(old, time.Time{}, time.Unix(1e9, 0))))
 	}
 	c.Put("new", nil)
 	files, err := os.ReadDir(c.dir)

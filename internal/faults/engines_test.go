@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -26,31 +27,32 @@ func TestConcurrentCloseUnderAHundredUsers(t *testing.T) {
 					closer, jobs = e.Unload, jobs[:1]
 				}
 				var finished atomic.Int64
-				var closed atomic.Bool
 				var wg sync.WaitGroup
 				for user := range 100 {
+					job := jobs[0]
+					if user < len(jobs) { // the others are too dear for many
+						job = jobs[user]
+					}
 					wg.Go(func() {
-						for last := false; !last; {
-							last = closed.Load()
-							job := jobs[0]
-							if user < len(jobs) { // the others are too dear for many
-								job = jobs[user]
-							}
-							if err := job.Run(t.Context(), rand.New(rand.NewPCG(0, 0))); err != nil && !errors.Is(err, axle.ErrClosed) {
-								t.Errorf("%s, closing the %s: %v", job.Name, closing, err)
+						for {
+							if err := job.Run(t.Context(), rand.New(rand.NewPCG(0, 0))); err != nil {
+								if !errors.Is(err, axle.ErrClosed) {
+									t.Errorf("%s, closing the %s: %v", job.Name, closing, err)
+								}
+								return
 							}
 							if finished.Add(1) == 200 {
 								if err := closer(); err != nil {
 									t.Error(err)
 								}
-								closed.Store(true)
 							}
+							runtime.Gosched()
 						}
 					})
 				}
 				wg.Wait()
-				if err := e.RunAll(t.Context(), rand.New(rand.NewPCG(0, 0))); !errors.Is(err, axle.ErrClosed) {
-					t.Errorf("with the %s closed: %v", closing, err)
+				if finished.Load() < 200 {
+					t.Errorf("the users left before the %s was closed", closing)
 				}
 				expect.OK(t, errors.Join(e.Close(), workload.NoArrays()))
 			}

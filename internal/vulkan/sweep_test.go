@@ -16,15 +16,19 @@ import (
 // Under the validation layers, closing a device also reports any object that a failure left behind.
 func TestEveryCallFailsUnderMixedWork(t *testing.T) {
 	open, instance := workload.Prepare(t, "vulkan"), expect.Must(vk.Load())
-	var faults workload.Faults
-	instance.Faults = func(name string) vk.Result {
-		if faults.Strike(name) {
-			return vk.ErrorOutOfDeviceMemory
-		}
-		return vk.Success
-	}
 	defer func() { instance.Faults = nil }()
-	failed := faults.Sweep(t, open, axle.ErrOutOfMemory, axle.ErrDeviceLost)
+	sweep := func(result vk.Result, kinds ...error) []string {
+		var faults workload.Faults
+		instance.Faults = func(name string) vk.Result {
+			if faults.Strike(name) {
+				return result
+			}
+			return vk.Success
+		}
+		return faults.Sweep(t, open, kinds...)
+	}
+	sweep(vk.ErrorDeviceLost, axle.ErrDeviceLost)
+	failed := sweep(vk.ErrorOutOfDeviceMemory, axle.ErrOutOfMemory, axle.ErrDeviceLost)
 
 	preprocess := exec.CommandContext(t.Context(), "cc", "-E", "-xc", "-")
 	preprocess.Stdin = strings.NewReader("#include <vulkan/vulkan_core.h>\n")

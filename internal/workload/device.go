@@ -70,6 +70,8 @@ func prepareDevice(t testing.TB, spec string) Opener {
 		}
 		if strings.HasPrefix(spec, "xla:") {
 			jobs = append(jobs, Job{"StableHLO", w.runModule})
+		} else {
+			jobs = append(jobs, Job{"profile", w.profile})
 		}
 		return &Engine{Device: d, Jobs: jobs, Load: w.load, Unload: w.unload}, nil
 	}
@@ -133,6 +135,10 @@ func (w *deviceWork) differentiate(ctx context.Context, random *rand.Rand) error
 	}
 	_, want := layer(all)
 	return compare(got, want, tolerance)
+}
+
+func (w *deviceWork) profile(ctx context.Context, random *rand.Rand) error {
+	return expect.Failure(w.device.Profile(ctx, func() error { return w.infer(ctx, random) }))
 }
 
 // fetch computes tensors together, and returns all their elements.
