@@ -13,6 +13,7 @@ import (
 type replay struct {
 	steps []step
 	sizes []int
+	crew  *crew // nil if no step is shared, or the steps are long
 
 	// The slots that it provides are in the memory of the task that runs it.
 	offsets  []int // by slot; -1 for the others
@@ -35,6 +36,9 @@ func (b *backend) Prepare(steps []plan.Step, codes []driver.Code, sizes []int) (
 		cost := time.Duration(s.Bytes/b.engine.bytesPerNano + s.Flops/b.engine.flopsPerNano)
 		r.steps[i] = step{groups: s.Groups, params: s.Params, buffers: s.Buffers, cost: cost}
 		r.steps[i].code, _ = codes[i].(code)
+	}
+	if r.Estimate() < longestTried && slices.ContainsFunc(r.steps, func(s step) bool { return shareable(s.groups, s.cost) }) {
+		r.crew = new(crew)
 	}
 	return r, nil
 }
@@ -74,6 +78,10 @@ func (b *backend) Time(ctx context.Context, r driver.Replay, slots []driver.Bloc
 func (b *backend) run(ctx context.Context, r *replay, slots []driver.Block, spans []driver.Span) (err error) {
 	start := now()
 	t := b.newTask(ctx)
+	trial := -1
+	if r.crew != nil {
+		t.threads, trial = r.crew.next()
+	}
 	temps := t.temps.reserve(r.provided)
 	for i := 0; i < len(r.steps) && err == nil; i++ {
 		s := &r.steps[i]
@@ -98,7 +106,10 @@ func (b *backend) run(ctx context.Context, r *replay, slots []driver.Block, span
 	}
 	b.putTask(t)
 	b.counters.Submits.Add(1)
-	b.counters.DeviceTime.Add(int64(now() - start))
+	took := now() - start
+	if b.counters.DeviceTime.Add(int64(took)); trial >= 0 {
+		r.crew.report(trial, took)
+	}
 	return err
 }
 
@@ -112,7 +123,7 @@ func (b *backend) step(t *task, s *step) error {
 
 func (b *backend) newTask(ctx context.Context) *task {
 	t := b.tasks.Get().(*task)
-	t.ctx = ctx
+	t.ctx, t.threads = ctx, everyThread
 	return t
 }
 

@@ -30,6 +30,7 @@ func now() time.Duration { return time.Since(epoch) }
 // task is one step's groups. They are independent, so who runs which cannot change a result.
 type task struct {
 	ctx     context.Context
+	threads int // at most
 	code    code
 	buffers [][]byte
 	params  []uint64
@@ -76,15 +77,17 @@ func (w *workers) limit() int {
 	return n
 }
 
+func shareable(groups int, cost time.Duration) bool { return groups > 1 && cost >= inlineBelow }
+
 // do runs all the groups of t, which should take one thread about as long as cost.
 func (w *workers) do(t *task, groups int, cost time.Duration) error {
-	if cost < inlineBelow || groups == 1 {
+	if !shareable(groups, cost) || t.threads == 1 {
 		if err := t.ctx.Err(); err != nil {
 			return err
 		}
 		return t.code.run(t, &t.scratch, 0, groups)
 	}
-	threads := min(w.limit(), groups, int(2*cost/inlineBelow))
+	threads := min(w.limit(), t.threads, groups, int(2*cost/inlineBelow))
 	t.divide(groups, threads, cost)
 	if threads > 1 {
 		w.publish(t, threads)

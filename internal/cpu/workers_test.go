@@ -23,7 +23,7 @@ func (codeFunc) Release() {}
 func (f codeFunc) run(_ *task, _ *scratch, first, end int) error { return f(first, end) }
 
 func taskOf(ctx context.Context, f codeFunc) *task {
-	return &task{ctx: ctx, code: f, idle: make(chan struct{}, 1)}
+	return &task{threads: everyThread, ctx: ctx, code: f, idle: make(chan struct{}, 1)}
 }
 
 func TestConcurrentCallersRunEachGroupOnce(t *testing.T) {
