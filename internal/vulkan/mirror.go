@@ -80,12 +80,11 @@ func (b *backend) readMirrors(ctx context.Context, reads []driver.Read) (tried b
 		blk := r.Src.(*block)
 		q.join(&b.mirrors.replays[blk.size].schedule.Load().segments[0], []driver.Block{blk.mirror, blk})
 	}
-	serial := q.open.serial
-	until := q.demand(serial)
+	serial := q.demand(q.open.serial)
 	if err := q.leave(); err != nil {
 		return true, err
 	}
-	if err := q.collect(ctx, serial, until); err != nil {
+	if err := q.sleep(ctx, serial); err != nil {
 		return true, err
 	}
 	// Another reader's kernel may be writing the mirror, but only what it holds already.

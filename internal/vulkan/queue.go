@@ -2,6 +2,7 @@ package vulkan
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +19,7 @@ const (
 	// enough to hide the cost of a submission.
 	fullBatch = 200 * time.Microsecond
 	// busy is the number of submitted batches that keep the device fed. With that many unfinished,
-	// a waiter leaves the open batch open, and the work of other goroutines joins it.
+	// a waiter leaves the open batch open until one is done, and the work of other goroutines joins it.
 	busy = 2
 	// tableWords is the room that a batch has for the tables of its launches.
 	tableWords = 16 << 10
@@ -34,6 +35,7 @@ type queue struct {
 
 	_        percore.Padding
 	entering atomic.Int32 // goroutines that wait for mu in enter
+	wanted   atomic.Bool  // somebody waits for the open batch; written under mu
 
 	mu        spin.Mutex // also guards the device's command pool and queue
 	open      *batch     // nil, or the batch after the last submitted
@@ -52,9 +54,8 @@ type queue struct {
 type batch struct {
 	serial       uint64
 	cost         time.Duration
-	staged       int  // bytes
-	wanted       bool // somebody waits for it
-	tablesWanted int  // words, if all its gangs are recorded into it
+	staged       int // bytes
+	tablesWanted int // words, if all its gangs are recorded into it
 
 	commands []vk.CommandBuffer // what to submit: buffers of its own, and recordings between them
 	timers   []timer            // theirs
@@ -82,7 +83,7 @@ func (b *batch) add(c vk.CommandBuffer, t timer) {
 
 func newQueue(dev *vk.Device, tables *arena, counters *driver.Counters) (q *queue, err error) {
 	q = &queue{dev: dev, counters: counters, tables: tables, hazards: hazards{epoch: 1}, timers: timers{dev: dev}}
-	q.timeline = timeline{dev: dev, probe: q.probe, spin: hardware(dev.PhysicalDevice), watcher: make(chan struct{}, 1), probed: time.Now()}
+	q.timeline = timeline{dev: dev, probe: q.probe, feed: q.feed, spin: hardware(dev.PhysicalDevice), probed: time.Now()}
 	for i := range q.batches {
 		if q.batches[i].tables, err = tables.alloc(8 * tableWords); err != nil {
 			return nil, err
@@ -135,7 +136,7 @@ func (q *queue) leave() error {
 // are about to add to it: the last of those to leave submits it.
 func (q *queue) submitIfDue() {
 	b := q.open
-	if b != nil && (b.cost >= fullBatch || b.staged >= chunkBytes || b.wanted && !q.fed() && q.entering.Load() == 0) {
+	if b != nil && (b.cost >= fullBatch || b.staged >= chunkBytes || q.wanted.Load() && !q.fed() && q.entering.Load() == 0) {
 		q.submit()
 	}
 }
@@ -219,6 +220,7 @@ func (q *queue) submit() {
 	q.counters.Submits.Add(1)
 	q.counters.RecordTime.Add(int64(recorded))
 	q.counters.SubmitTime.Add(int64(time.Since(start) - recorded))
+	q.wanted.Store(false)
 	if q.open, q.submitted = nil, b.serial; q.timeline.done.Load()+1 < b.serial {
 		q.timeline.poll()
 	}
@@ -284,38 +286,32 @@ func (q *queue) sleep(ctx context.Context, serial uint64) error {
 	return err
 }
 
-// demand notes that somebody waits for a batch, which may still be open, and returns the batch to sleep until.
-// If that is an earlier one, the caller then demands again. The queue is locked.
-func (q *queue) demand(serial uint64) (until uint64) {
-	if serial <= q.submitted {
-		return serial
+// demand notes that somebody will wait for a batch, which may still be open. The queue has been entered or is locked,
+// and the caller then calls leave.
+func (q *queue) demand(serial uint64) uint64 {
+	if serial > q.submitted && !q.wanted.Load() {
+		q.wanted.Store(true)
 	}
-	q.open.wanted = true
-	if q.fed() {
-		return q.submitted + 1 - busy
-	}
-	q.submitIfDue()
 	return serial
 }
 
-// wait returns when a batch is done.
-func (q *queue) wait(ctx context.Context, serial uint64) error {
-	q.mu.Lock()
-	until := q.demand(serial)
-	q.mu.Unlock()
-	return q.collect(ctx, serial, until)
+func (q *queue) feed() {
+	if q.wanted.Load() {
+		q.mu.Lock()
+		_ = q.leave() // the watcher looks for a loss itself
+	}
 }
 
-// collect is wait for a caller that has already demanded its batch.
-func (q *queue) collect(ctx context.Context, serial, until uint64) error {
-	for {
-		if err := q.sleep(ctx, until); err != nil || until >= serial {
-			return err
-		}
-		q.mu.Lock()
-		until = q.demand(serial)
-		q.mu.Unlock()
+// wait returns when a batch is done, and retired. One that does not exist yet stands for all the work so far.
+func (q *queue) wait(ctx context.Context, serial uint64) error {
+	q.mu.Lock()
+	serial = q.demand(min(serial, q.last()))
+	err := q.leave()
+	if err == nil {
+		err = q.sleep(ctx, serial)
 	}
+	q.tidy()
+	return err
 }
 
 // tidy retires the batches that are known to be done.
@@ -333,15 +329,7 @@ func (q *queue) probe() error {
 }
 
 // drain waits for all the work so far, and retires it.
-func (q *queue) drain(ctx context.Context) error {
-	q.mu.Lock()
-	serial := q.last()
-	until := q.demand(serial)
-	q.mu.Unlock()
-	err := q.collect(ctx, serial, until)
-	q.tidy()
-	return err
-}
+func (q *queue) drain(ctx context.Context) error { return q.wait(ctx, math.MaxUint64) }
 
 // abandon stops the device and runs what was deferred, also for batches that will never be done.
 func (q *queue) abandon() {

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/percore"
+	"github.com/axle/axle/internal/spin"
 	"github.com/axle/axle/internal/vulkan/vk"
 )
 
@@ -30,17 +33,27 @@ const (
 type timeline struct {
 	dev   *vk.Device
 	probe func() error
-	spin  bool // false for a software driver, which needs the core
+	feed  func() // submits a batch that was held back, if its time has come
+	spin  bool   // false for a software driver, which needs the core
 
-	done    atomic.Uint64
-	watcher chan struct{} // holds a token while a goroutine watches
-	probed  time.Time     // guarded by the token
-
+	done atomic.Uint64
 	lost atomic.Pointer[error]
 
-	mu   sync.Mutex
-	news chan struct{} // closed when done grows; nil if nobody listens
+	_       percore.Padding
+	mu      spin.Mutex
+	watched bool
+	waiters []*waiter
+
+	probed time.Time // belongs to the watcher
 }
+
+// waiter is a sleeping goroutine. Once out of the list, it is woken exactly once.
+type waiter struct {
+	serial uint64
+	wake   chan bool // true makes it the watcher
+}
+
+var waiters = sync.Pool{New: func() any { return &waiter{wake: make(chan bool, 1)} }}
 
 // err reports a lost device.
 func (t *timeline) err() error {
@@ -60,75 +73,118 @@ func (t *timeline) fail(err error) {
 
 // poll brings done up to date, unless a watcher is doing that.
 func (t *timeline) poll() {
-	select {
-	case t.watcher <- struct{}{}:
+	if t.enlist(nil) {
 		t.read()
-		<-t.watcher
-	default:
+		t.wake(true)
 	}
 }
 
-// read is for the watcher.
-func (t *timeline) read() {
+// enlist makes the caller the watcher if there is none. Otherwise w, unless it is nil, will be woken.
+func (t *timeline) enlist(w *waiter) (watcher bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case !t.watched:
+		t.watched = true
+		return true
+	case w == nil:
+	case w.serial <= t.done.Load():
+		w.wake <- false
+	default:
+		t.waiters = append(t.waiters, w)
+	}
+	return false
+}
+
+// withdraw reports whether w was still waiting to be woken, and now will not be.
+func (t *timeline) withdraw(w *waiter) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	i := slices.Index(t.waiters, w)
+	if i >= 0 {
+		t.waiters = slices.Delete(t.waiters, i, i+1)
+	}
+	return i >= 0
+}
+
+// wake is for the watcher. It wakes those whose batches are done. If it is leaving, it first wakes another to take its place.
+func (t *timeline) wake(leaving bool) {
+	var heir *waiter
+	finished, done := make([]*waiter, 0, 128), t.done.Load()
+	t.mu.Lock()
+	t.waiters = slices.DeleteFunc(t.waiters, func(w *waiter) bool {
+		if w.serial <= done {
+			finished = append(finished, w)
+		}
+		return w.serial <= done
+	})
+	if last := len(t.waiters) - 1; leaving && last >= 0 {
+		heir, t.waiters = t.waiters[last], t.waiters[:last] // the newest, which will stay longest
+	} else if leaving {
+		t.watched = false
+	}
+	t.mu.Unlock()
+	if heir != nil {
+		heir.wake <- true
+	}
+	for _, w := range finished {
+		w.wake <- false
+	}
+}
+
+// read is for the watcher. It reports whether done has grown.
+func (t *timeline) read() bool {
 	value, err := t.dev.Timeline()
 	if err == nil && value == math.MaxUint64 {
 		err = errors.New("the driver gave up on queued work") // how some report a lost device
 	}
 	if t.fail(err); err != nil || value == t.done.Load() {
-		return
+		return false
 	}
 	t.done.Store(value)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.news != nil {
-		close(t.news)
-		t.news = nil
-	}
+	return true
 }
 
-func (t *timeline) listen() <-chan struct{} {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.news == nil {
-		t.news = make(chan struct{})
-	}
-	return t.news
-}
-
-// wait returns when a batch that has been submitted is done.
+// wait returns when a batch is done. It has been submitted, or is wanted.
 func (t *timeline) wait(ctx context.Context, serial uint64) error {
-	for {
-		if err := t.err(); err != nil || t.done.Load() >= serial {
-			return err
-		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		select {
-		case t.watcher <- struct{}{}:
-		default:
-			news := t.listen()
-			if t.done.Load() >= serial {
-				continue
-			}
-			select {
-			case t.watcher <- struct{}{}:
-			case <-news:
-				continue
-			case <-ctx.Done():
-				continue
-			}
-		}
+	if !t.over(ctx, serial) && t.sleep(ctx, serial) {
 		t.watch(ctx, serial)
-		<-t.watcher
+		t.wake(true)
+	}
+	if err := t.err(); err != nil || t.done.Load() >= serial {
+		return err
+	}
+	return ctx.Err()
+}
+
+func (t *timeline) over(ctx context.Context, serial uint64) bool {
+	return t.done.Load() >= serial || t.err() != nil || ctx.Err() != nil
+}
+
+// sleep returns true when the caller has become the watcher, and false when its wait is over.
+func (t *timeline) sleep(ctx context.Context, serial uint64) (watcher bool) {
+	w := waiters.Get().(*waiter)
+	defer waiters.Put(w)
+	if w.serial = serial; t.enlist(w) {
+		return true
+	}
+	select {
+	case watcher = <-w.wake:
+		return watcher
+	case <-ctx.Done():
+		return !t.withdraw(w) && <-w.wake
 	}
 }
 
-// watch follows the device until the batch is done, the device is lost or ctx ends.
+// watch follows the device until the wait is over.
 func (t *timeline) watch(ctx context.Context, serial uint64) {
+	t.feed()
 	start, yield := time.Now(), yieldTime
-	for t.read(); t.done.Load() < serial && t.err() == nil && ctx.Err() == nil; t.read() {
+	for news := t.read(); !t.over(ctx, serial); news = t.read() {
 		switch waited := time.Since(start); {
+		case news:
+			t.wake(false)
+			t.feed()
 		case !t.spin || waited > spinTime:
 			// Others may be waiting for earlier batches than this one.
 			t.fail(t.dev.AwaitTimeline(t.done.Load()+1, sleepTime))

@@ -50,7 +50,6 @@ func (b *backend) stage(ctx context.Context, size int) (*span, error) {
 		if err := cmp.Or(q.wait(ctx, oldest), ctx.Err()); err != nil {
 			return nil, err
 		}
-		q.tidy()
 	}
 }
 
@@ -93,10 +92,10 @@ func (b *backend) Write(dst driver.Block, offset int, data []byte) error {
 
 // window is as many reads, or parts of them, as fill a chunk.
 type window struct {
-	reads         []driver.Read
-	size          int // of the reads, each aligned
-	staged        *span
-	serial, until uint64 // see queue.demand
+	reads  []driver.Read
+	size   int // of the reads, each aligned
+	staged *span
+	serial uint64
 }
 
 func windows(reads []driver.Read) (list []window) {
@@ -158,7 +157,7 @@ func (b *backend) read(ctx context.Context, list []window) (err error) {
 			}
 		}
 		w := &list[emptied]
-		if err := b.queue.collect(ctx, w.serial, w.until); err != nil {
+		if err := b.queue.sleep(ctx, w.serial); err != nil {
 			return err
 		}
 		at := 0
@@ -184,9 +183,8 @@ func (b *backend) request(ctx context.Context, w *window) error {
 		q.open.reads = append(q.open.reads, readBack{blk, r.Offset, w.staged.buffer, at, len(r.Dst)})
 		at += aligned(len(r.Dst))
 	}
-	w.serial = q.open.serial
+	w.serial = q.demand(q.open.serial)
 	q.open.staged += w.size
-	w.until = q.demand(w.serial)
 	return q.leave()
 }
 

@@ -86,10 +86,10 @@ func TestCancelledReadCanBeTriedAgain(t *testing.T) {
 	want := noise(4, 3*chunkBytes)
 	blk := r.upload(want)
 	r.must(r.Wait(ctx))
-	r.queue.timeline.watcher <- struct{}{} // so that nobody sees the device finish
+	r.queue.timeline.enlist(nil) // so that nobody sees the device finish
 	time.AfterFunc(5*time.Millisecond, cancel)
 	err := r.Read(ctx, []driver.Read{{Src: blk, Dst: make([]byte, len(want))}})
-	if <-r.queue.timeline.watcher; !errors.Is(err, context.Canceled) {
+	if r.queue.timeline.wake(true); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want a cancellation", err)
 	}
 	if !bytes.Equal(r.download(blk, 0, len(want)), want) {
