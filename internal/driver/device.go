@@ -62,6 +62,9 @@ type Program interface {
 	Release()
 }
 
+// Brief is a Program that may know that a Launch of it returns too soon for anybody to want to cancel it.
+type Brief interface{ Brief() bool }
+
 // Read asks for len(Dst) bytes of a buffer, from Offset on.
 type Read struct {
 	Src    Buffer

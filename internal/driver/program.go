@@ -122,6 +122,8 @@ func (p *program) offerTemps(pass *pass) {
 	}
 }
 
+func (p *program) Brief() bool { return p.control == 0 && !p.steady.long }
+
 func (p *program) Release() {
 	d := p.device
 	d.mu.Lock()

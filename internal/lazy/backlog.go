@@ -93,4 +93,6 @@ func (d *Device) allowance() int64 {
 	return mostNewInputs
 }
 
+func pending(n *graph.Node) bool { return !evaluated(n) }
+
 func evaluated(n *graph.Node) bool { return stateOf(n).data != nil }

@@ -28,6 +28,7 @@ func (f *Function) Call(in, out []*Handle) error {
 			v.garbage = append(v.garbage, exit{door})
 		}
 	}()
+	v.startPrevious(f, in)
 	inline := f.Dependent || slices.ContainsFunc(in, func(h *Handle) bool { return h.node != nil && isTraced(h.node) })
 	if len(f.captured) > 0 && (inline || f.constants.Load() == nil) {
 		v.join(f.island)
@@ -54,6 +55,24 @@ func (f *Function) Call(in, out []*Handle) error {
 		}
 		return all, nil
 	})
+}
+
+// startPrevious evaluates an earlier call of f that is an argument of the next, as in a training loop. The loop has closed
+// that call's own arguments by now, so it can overwrite them, and the device works on it while the host goes on.
+func (v *visit) startPrevious(f *Function, in []*Handle) {
+	for _, h := range in {
+		n := h.node
+		if n == nil || n.Op != graph.Result || evaluated(n) || len(n.In) == 0 || stateOf(n.In[0]).function != f {
+			continue
+		}
+		call, p := n.In[0], f.program.Load()
+		if p != nil && p.brief() && stateOf(call).busy == nil && !slices.ContainsFunc(call.In, pending) {
+			v.retain(n)
+			v.catchUp([]*graph.Node{n})
+			v.release(n)
+		}
+		return
+	}
 }
 
 func isTraced(n *graph.Node) bool { return stateOf(n).trace != nil }

@@ -109,7 +109,7 @@ func (v *visit) advanceAlone(ctx context.Context, n *graph.Node) error {
 	if busy := stateOf(call).busy; busy != nil {
 		return v.await(ctx, busy.over())
 	}
-	if slices.ContainsFunc(call.In, func(in *graph.Node) bool { return !evaluated(in) }) {
+	if slices.ContainsFunc(call.In, pending) {
 		// Another goroutine may run the call meanwhile, and let go of its inputs.
 		in := call.In
 		v.claim(nil, nil, in)

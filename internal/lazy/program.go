@@ -78,20 +78,28 @@ func (d *Device) releaseCompiled(compiled driver.Program) {
 	})
 }
 
-func (p *program) failed() bool {
+func (p *program) finished() bool {
 	select {
 	case <-p.ready:
-		return p.err != nil
+		return true
 	default:
 		return false
 	}
 }
 
+func (p *program) failed() bool { return p.finished() && p.err != nil }
+
+func (p *program) brief() bool {
+	if !p.finished() {
+		return false
+	}
+	b, ok := p.compiled.(driver.Brief)
+	return ok && b.Brief()
+}
+
 // awaitProgram drops the lock until p is compiled.
 func (v *visit) awaitProgram(ctx context.Context, p *program) error {
-	select {
-	case <-p.ready:
-	default:
+	if !p.finished() {
 		if err := v.await(ctx, p.ready); err != nil {
 			return err
 		}

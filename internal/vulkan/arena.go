@@ -18,7 +18,7 @@ const alignment = 256
 type arena struct {
 	allocate         slabSource
 	release          func(*vk.Buffer)
-	minSlab, maxSlab int // a span of more than half of maxSlab has a slab to itself
+	minSlab, maxSlab int // a span that would take over half of a new slab has one to itself
 	maxIdle          int // bytes of empty slabs that are kept, so that steady use does not allocate and free them over and over
 
 	mu    sync.Mutex
@@ -62,9 +62,10 @@ func (a *arena) alloc(size int) (*span, error) {
 		a.unlist(s)
 		return a.cut(s, size), nil
 	}
-	slab := size
-	if size <= a.maxSlab/2 {
-		slab = min(max(a.minSlab, a.bytes, 2*size), a.maxSlab)
+	// Each slab adds an eighth, so little is unused and yet there are few.
+	slab := min(max(a.minSlab, aligned(a.bytes/8)), a.maxSlab)
+	if size > slab/2 {
+		slab = size
 	}
 	a.mu.Unlock()
 

@@ -18,6 +18,8 @@ const (
 	// fullBatch is the estimated time at which a batch is submitted though nobody waits for it:
 	// enough to hide the cost of a submission.
 	fullBatch = 200 * time.Microsecond
+	// firstBatch is the same while the device is short of work.
+	firstBatch = 30 * time.Microsecond
 	// busy is the number of submitted batches that keep the device fed. With that many unfinished,
 	// a waiter leaves the open batch open until one is done, and the work of other goroutines joins it.
 	busy = 2
@@ -136,7 +138,11 @@ func (q *queue) leave() error {
 // are about to add to it: the last of those to leave submits it.
 func (q *queue) submitIfDue() {
 	b := q.open
-	if b != nil && (b.cost >= fullBatch || b.staged >= chunkBytes || q.wanted.Load() && !q.fed() && q.entering.Load() == 0) {
+	if b == nil {
+		return
+	}
+	urgent := b.cost >= firstBatch || q.wanted.Load() && q.entering.Load() == 0
+	if b.cost >= fullBatch || b.staged >= chunkBytes || urgent && !q.fed() {
 		q.submit()
 	}
 }

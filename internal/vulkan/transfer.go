@@ -215,7 +215,7 @@ func (q *queue) recordReads() {
 
 // copyInParallel copies all of src. One core moves a fraction of what the bus does.
 func copyInParallel(dst, src []byte) {
-	const minPart = 1 << 20
+	const minPart = 512 << 10
 	if len(src) < 2*minPart {
 		copy(dst, src)
 		return
