@@ -8,7 +8,7 @@ import (
 	"github.com/axle/axle/model"
 )
 
-// Measure runs a workload in axle. With profile set, it then times the kernels of one more call.
+// Measure runs a workload in axle. With profile set, it then times the kernels of one more call, if the device can.
 func Measure(ctx context.Context, dev *axle.Device, w *Workload, m Method, profile bool) (r Result, err error) {
 	defer dev.Trim()
 	run, err := start(ctx, dev, w)
@@ -32,10 +32,11 @@ func Measure(ctx context.Context, dev *axle.Device, w *Workload, m Method, profi
 	}
 	if profile {
 		p, err := dev.Profile(ctx, func() error { return run.batch(ctx, 1) })
-		if err != nil {
+		if err == nil {
+			r.kernels = p.Kernels
+		} else if !errors.Is(err, axle.ErrUnsupported) {
 			return r, err
 		}
-		r.kernels = p.Kernels
 	}
 	return r, nil
 }
