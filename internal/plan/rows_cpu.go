@@ -78,7 +78,7 @@ func (p *planner) lanesAlongRow(j rowJob) {
 	nominal := p.nominalLength(s)
 	lanes := p.joinedLanes(j.group, nominal)
 	e := p.newEmitter(j.group, "reduce", lanes)
-	e.streams = fillsLines(s.length)
+	e.streams = fillsLines(s.length) && s.length%lanes == 0 // only aligned vectors can bypass the caches
 	ways := 1
 	if p.target.VectorBytes > 0 && j.cost <= 2*cpuUnrollCost && j.reductions <= 2 && s.length >= 2*cpuWays*lanes &&
 		max(s.rows(), s.length) > cpuManyRows {
@@ -110,6 +110,9 @@ func (p *planner) lanesAlongRow(j rowJob) {
 					visits[i] = visit{run: run{[]*index{e.alongRow(s, row, r.at[0])}, r.guard}, way: i}
 					slots[i] = e.compute(r.at[0])
 				}
+				if kept.pass == 2 && s.length >= cpuAhead {
+					j.prefetchResults(e, visits)
+				}
 				if nominal <= lanes || s.length > room {
 					step(visits)
 					return
@@ -129,6 +132,19 @@ func (p *planner) lanesAlongRow(j rowJob) {
 		j.emit(e, rowLayout{rows: []run{{at: []*index{row}}}, piece: e.variable(piece, j.pieces, false), ways: ways, walk: walk, join: e.joinLanes})
 	})
 	e.finish(ceilDiv(s.rows(), band)*j.pieces, j.flops())
+}
+
+// prefetchResults asks for the lines that a later pass will write at the visits' places, unless those bypass the caches.
+func (j rowJob) prefetchResults(e *emitter, visits []visit) {
+	for _, s := range j.stages {
+		if s.buf == nil || s.node.Size() != j.size || s.buf.bytes() <= cpuCached || e.streams && s.buf.bytes() >= smallestStreamed {
+			continue
+		}
+		mem := e.mem(s.buf, s.buf.dtype)
+		for i := 0; i < len(visits); i += max(1, cacheLine/s.buf.dtype.Bytes(e.b.Lanes())) {
+			e.b.Prefetch(mem, e.address(mem, visits[i].at[0], 1))
+		}
+	}
 }
 
 // joinLanes reduces each value over a vector's lanes.
