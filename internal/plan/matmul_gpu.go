@@ -14,16 +14,18 @@ type gpuProduct struct {
 	mm       *matmul
 	batch, k int
 	factors  [2]factor
-	bytes    int // of their elements
+	bytes    int  // of their elements
+	joins    bool // it is the second product
 
 	pieces, pieceLength int
 	partials            *buffer // [pieces batch m n], if there are several pieces
 }
 
 const (
-	thinSide     = 8       // with a side no longer than this, a tile would be mostly empty
+	thinSide     = 8 // with a side no longer than this, a tile would be mostly empty
+	sequenceRows = 128
 	smallProduct = 1 << 15 // multiply-adds for each unit; below this, the wait for each tile costs more than sharing it saves
-	pieceUnit    = 64      // divides the length of a piece; every tile's depth divides it
+	pieceUnit    = 64      // divides the length of a piece, so that it is whole vectors and mostly whole steps
 )
 
 func (p *planner) matmulGPU(mm *matmul) {
@@ -46,7 +48,21 @@ func (p *planner) matmulGPU(mm *matmul) {
 
 func (g *gpuProduct) size() int { return g.batch * g.factors[0].extent * g.factors[1].extent }
 
-func (p *planner) small(g *gpuProduct) bool { return g.size()*g.k <= smallProduct*p.target.Units }
+// nominal is a side's extent as far as the choice of kernel goes. A few rows by a matrix are usually a sequence
+// by a layer's weights, so they fall into classes whose lengths share kernels.
+func (g *gpuProduct) nominal(side int) int {
+	switch n := g.factors[side].extent; {
+	case side == 1 || g.batch > 1 || n == 1 || n > sequenceRows:
+		return n
+	case n <= thinSide:
+		return thinSide
+	}
+	return sequenceRows
+}
+
+func (p *planner) small(g *gpuProduct) bool {
+	return g.batch*g.nominal(0)*g.nominal(1)*g.k <= smallProduct*p.target.Units
+}
 
 func (p *planner) launchProduct(g *gpuProduct) {
 	var candidates []launch
@@ -65,7 +81,7 @@ func (p *planner) launchProduct(g *gpuProduct) {
 	sums := factor{extent: size, alongK: size == 1, at: func(e *emitter, _, at, piece *index, guard kernel.Value) kernel.Value {
 		return e.load(g.partials, e.flatten(place{piece, at, nil}, g.pieces, size, 1), guard)
 	}}
-	p.launchProduct(&gpuProduct{mm: g.mm, batch: 1, k: g.pieces, factors: [2]factor{ones, sums}, bytes: sumType.Size()})
+	p.launchProduct(&gpuProduct{mm: g.mm, batch: 1, k: g.pieces, factors: [2]factor{ones, sums}, bytes: sumType.Size(), joins: true})
 }
 
 // productEmitter starts a launch, with indices that also reach the pieces' sums that it reads or writes.
@@ -79,11 +95,13 @@ func (p *planner) productEmitter(g *gpuProduct, name string, lanes int) *emitter
 
 // cut divides k into about the given number of pieces.
 func (g *gpuProduct) cut(pieces int) {
-	g.pieceLength = ceilDiv(ceilDiv(g.k, max(pieces, 1)), pieceUnit) * pieceUnit
+	g.pieceLength = pieceLength(g.k, pieces)
 	if g.pieces = ceilDiv(g.k, g.pieceLength); g.pieces > 1 {
 		g.partials = newBuffer(g.mm.sumType, g.pieces*g.size())
 	}
 }
+
+func pieceLength(k, pieces int) int { return roundUp(ceilDiv(k, pieces), pieceUnit) }
 
 // span is the part of k that a piece covers, in vectors of the given width.
 func (g *gpuProduct) span(e *emitter, piece kernel.Value, width int) (start, end kernel.Value) {
@@ -107,43 +125,56 @@ type edge struct {
 	exists kernel.Value
 }
 
-// edgeAt returns vector number v, of the given width, along a side of the given size.
-func (e *emitter) edgeAt(v kernel.Value, size, width int) edge {
-	count := size / width
-	end := e.integer(count, roleBound, size)
+// edgeAt returns vector number v, of the given width, along a side.
+func (g *gpuProduct) edgeAt(e *emitter, side int, v kernel.Value, width int) edge {
+	count := g.factors[side].extent / width
+	end := e.integer(count, roleBound, 1+side)
 	clamped := e.b.Op(kernel.Min, v, e.sub(end, e.fixed(1)))
 	return edge{e.vector(e.variable(clamped, count, false), width), e.less(v, end)}
 }
 
-// edges covers n adjacent rows or columns from first, a multiple of n, with the widest vectors that fit size.
-func (e *emitter) edges(first kernel.Value, n, size int) []edge {
-	width := gcd(n, size)
+// edges covers n adjacent rows or columns from first, a multiple of n, with the widest vectors that fit the side.
+func (g *gpuProduct) edges(e *emitter, side int, first kernel.Value, n int) []edge {
+	width := gcd(n, g.factors[side].extent)
+	if side == 0 && g.factors[0].alongK {
+		width = 1 // nothing is contiguous that way
+	}
 	v, _ := e.splitBits(first, width)
 	edges := make([]edge, n/width)
 	for i := range edges {
-		edges[i] = e.edgeAt(e.add(v, e.fixed(i)), size, width)
+		edges[i] = g.edgeAt(e, side, e.add(v, e.fixed(i)), width)
 	}
 	return edges
 }
 
-// put finishes the sums of a row's given columns, or stores them as a piece's.
-func (g *gpuProduct) put(e *emitter, piece, batch *index, row edge, columns []edge, sums []kernel.Value) {
-	runs, values := make([]run, len(columns)), make([][]kernel.Value, len(columns))
-	for i, c := range columns {
-		runs[i].guard = e.both(row.exists, c.exists)
+// results gathers sums, so that all that their epilogue loads is asked for at once.
+type results struct {
+	runs []run
+	sums [][]kernel.Value
+}
+
+// gather adds the sums of a row's given columns to r.
+func (g *gpuProduct) gather(e *emitter, r *results, piece, batch *index, row edge, columns []edge, sums []kernel.Value) {
+	for _, c := range columns {
+		next := run{guard: e.both(row.exists, c.exists)}
 		for _, column := range c.at {
 			at := e.flatten(place{batch, row.at[0], column}, g.batch, g.factors[0].extent, g.factors[1].extent)
 			if g.pieces > 1 {
 				at = e.combine(piece, g.size(), at)
 			}
-			runs[i].at = append(runs[i].at, at)
+			next.at = append(next.at, at)
 		}
-		values[i], sums = sums[:len(c.at)], sums[len(c.at):]
-		if g.pieces > 1 {
-			e.store(g.partials, runs[i], values[i])
-		}
+		r.runs, r.sums, sums = append(r.runs, next), append(r.sums, sums[:len(c.at)]), sums[len(c.at):]
 	}
+}
+
+// put finishes the gathered sums, or stores them as a piece's.
+func (g *gpuProduct) put(e *emitter, r results) {
 	if g.pieces == 1 {
-		g.mm.finish(e, runs, values)
+		g.mm.finish(e, r.runs, r.sums)
+		return
+	}
+	for i, run := range r.runs {
+		e.store(g.partials, run, r.sums[i])
 	}
 }

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/kernel"
 )
@@ -15,38 +17,37 @@ type cooperative struct {
 // The 16-byte vectors in which cooperative matrices' arrays are moved.
 const halvesInVector, sumsInVector = 8, 4
 
-// cooperativeTiles counts matrices, not elements.
-var cooperativeTiles = [][]gpuTile{
-	{
-		{[2]int{8, 8}, 4, [2]int{4, 4}, 1},
-		{[2]int{8, 8}, 2, [2]int{4, 4}, 2},
-	},
-	{{[2]int{4, 4}, 4, [2]int{2, 2}, 1}, {[2]int{4, 4}, 2, [2]int{2, 2}, 2}},
-	{{[2]int{2, 2}, 4, [2]int{1, 1}, 1}},
+// cooperativeSizes counts matrices, not elements.
+var cooperativeSizes = []tileSize{
+	{[]gpuTile{{[2]int{8, 8}, 4, [2]int{4, 4}, 1, 1}, {[2]int{8, 8}, 2, [2]int{4, 4}, 2, 1}}, 2, 0.14, 0.08},
+	{[]gpuTile{{[2]int{4, 4}, 4, [2]int{2, 2}, 1, 1}, {[2]int{4, 4}, 2, [2]int{2, 2}, 2, 1}}, 4, 0.25, 0.3},
+	{[]gpuTile{{[2]int{2, 2}, 4, [2]int{1, 1}, 1, 1}}, 8, 0.55, 1.2},
 }
 
-// usable reports whether a shape's lines are whole vectors, and each lane's part of a sum is one or two.
-func usable(s kernel.MatrixShape, subgroup int) bool {
-	for _, n := range []int{s.M, s.N, s.K} {
-		if n != 8 && n != 16 {
-			return false
+// matrixShapeFor returns the largest shape whose lines are whole vectors, and of whose sum each lane has one or two.
+func matrixShapeFor(target *kernel.Target, t dtype.T) (best kernel.MatrixShape, ok bool) {
+	for _, s := range target.Matrices {
+		whole := !slices.ContainsFunc([]int{s.M, s.N, s.K}, func(n int) bool { return n != 8 && n != 16 })
+		each := s.M * s.N / target.Subgroup
+		if s.Type == t && whole && (each == sumsInVector || each == 2*sumsInVector) && s.M*s.N*s.K > best.M*best.N*best.K {
+			best, ok = s, true
 		}
 	}
-	each := s.M * s.N / subgroup
-	return each == sumsInVector || each == 2*sumsInVector
+	return best, ok
 }
 
-func (c cooperative) tiles() (sizes [][]gpuTile) {
+func (c cooperative) sizes() []tileSize {
 	scale := func(n [2]int) [2]int { return [2]int{n[0] * c.shape.M, n[1] * c.shape.N} }
-	for _, size := range cooperativeTiles {
-		var scaled []gpuTile
-		for _, t := range size {
+	sizes := slices.Clone(cooperativeSizes)
+	for i, size := range cooperativeSizes {
+		sizes[i].tiles = nil
+		for _, t := range size.tiles {
 			// Only a software driver has so few lanes, and it takes a second to compile every few products.
 			if c.subgroup >= 16 || t.own[0]*t.own[1]*t.depth <= 8 {
-				scaled = append(scaled, gpuTile{scale(t.sides), t.depth * c.shape.K, scale(t.own), t.stages})
+				t.sides, t.depth, t.own = scale(t.sides), t.depth*c.shape.K, scale(t.own)
+				sizes[i].tiles = append(sizes[i].tiles, t)
 			}
 		}
-		sizes = append(sizes, scaled)
 	}
 	return sizes
 }
@@ -67,8 +68,8 @@ func (c cooperative) emit(t *tiled) {
 	corner := [2]kernel.Value{t.mul(row, t.fixed(t.own[0])), t.mul(column, t.fixed(t.own[1]))}
 	s := share{grid: [2]int{t.own[0] / shape.M, t.own[1] / shape.N}, apart: [2]int{shape.M, shape.N}}
 	fragments := [2]kernel.Fragment{
-		{Mem: t.shared[0], Rows: uint8(shape.M), Cols: uint8(shape.K), Role: kernel.Left, ColumnMajor: !t.copies[0].alongK},
-		{Mem: t.shared[1], Rows: uint8(shape.K), Cols: uint8(shape.N), Role: kernel.Right, ColumnMajor: t.copies[1].alongK},
+		{Mem: t.shared, Rows: uint8(shape.M), Cols: uint8(shape.K), Role: kernel.Left, ColumnMajor: !t.copies[0].alongK},
+		{Mem: t.shared, Rows: uint8(shape.K), Cols: uint8(shape.N), Role: kernel.Right, ColumnMajor: t.copies[1].alongK},
 	}
 
 	sums := make([]kernel.Value, s.grid[0]*s.grid[1])

@@ -12,6 +12,7 @@ type dotLayout struct {
 	block        [2]int
 	lanes, along int  // in a group, and on one block
 	width        int  // of the vectors along k
+	unroll       int  // vectors that a lane loads at once
 	alongFirst   bool // the lanes on one block are adjacent
 }
 
@@ -25,13 +26,13 @@ const (
 func (p *planner) arrangeDot(g *gpuProduct) dotLayout {
 	d := dotLayout{gpuProduct: g, block: [2]int{1, 1}, width: 1}
 	long := g.factors[1]
-	if g.factors[0].extent > long.extent {
+	if g.nominal(0) > long.extent {
 		long = g.factors[0]
 	}
 	for side, f := range g.factors {
 		// A block pays where it shares the other factor's loads, or widens this one's.
-		if !p.small(g) && (g.factors[1-side].extent > 1 || !f.alongK && f.extent%dotBlock == 0) {
-			d.block[side] = min(ceilPow2(f.extent), dotBlock)
+		if (g.joins || !p.small(g)) && (g.factors[1-side].extent > 1 || !f.alongK && f.extent%dotBlock == 0) {
+			d.block[side] = min(ceilPow2(g.nominal(side)), dotBlock)
 		}
 		if f.alongK && f.extent >= long.extent || g.factors[0].alongK && p.small(g) {
 			d.width = gcd(min(gpuAccess/g.bytes, 8), g.k)
@@ -43,7 +44,7 @@ func (p *planner) arrangeDot(g *gpuProduct) dotLayout {
 		d.lanes /= 2
 	}
 
-	wanted := ceilDiv(4*lanesToFill*p.target.Units, g.batch*d.blocks(0)*d.blocks(1))
+	wanted := ceilDiv(4*lanesToFill*p.target.Units, g.batch*ceilDiv(g.nominal(0), d.block[0])*d.blocks(1))
 	if d.alongFirst {
 		wanted = max(wanted, dotMostAlong)
 	}
@@ -54,6 +55,10 @@ func (p *planner) arrangeDot(g *gpuProduct) dotLayout {
 		pieces = max(pieces, min(walk/shortestPiece, wanted/d.along))
 	}
 	g.cut(pieces)
+	d.unroll = max(min(dotInFlight/(d.width*max(d.block[0], d.block[1])), dotShortest), 1)
+	if !g.joins {
+		d.unroll = min(d.unroll, ceilPow2(ceilDiv(walk, d.width)))
+	}
 	return d
 }
 
@@ -72,13 +77,16 @@ func (p *planner) dotLaunch(g *gpuProduct) launch {
 	}
 	id, count := e.add(e.mul(e.groupID(), e.fixed(perGroup)), own), e.size(total)
 	rest, blockColumn := e.peel(b.Op(kernel.Min, id, e.sub(count, e.fixed(1))), d.blocks(1))
-	rest, blockRow := e.peel(rest, d.blocks(0))
+	blockRow := e.fixed(0)
+	if g.factors[0].extent > 1 {
+		rest, blockRow = e.divide(rest, d.blocks(0))
+	}
 	piece, batchID := e.peel(rest, g.batch)
 	batch := e.variable(batchID, g.batch, false)
 	firstRow := e.mul(blockRow, e.fixed(d.block[0]))
 	sides := [2][]edge{
-		e.edges(firstRow, d.block[0], g.factors[0].extent),
-		e.edges(e.mul(blockColumn, e.fixed(d.block[1])), d.block[1], g.factors[1].extent),
+		g.edges(e, 0, firstRow, d.block[0]),
+		g.edges(e, 1, e.mul(blockColumn, e.fixed(d.block[1])), d.block[1]),
 	}
 
 	sums := d.accumulate(e, piece, turn, batch, sides)
@@ -98,10 +106,12 @@ func (p *planner) dotLaunch(g *gpuProduct) launch {
 				}
 			})
 		}
+		var r results
 		for i := range d.block[0] {
-			row := e.edgeAt(e.add(firstRow, e.fixed(i)), g.factors[0].extent, 1)
-			g.put(e, e.variable(piece, g.pieces, false), batch, row, sides[1], e.getAll(sums[i*d.block[1]:][:d.block[1]]))
+			row := g.edgeAt(e, 0, e.add(firstRow, e.fixed(i)), 1)
+			g.gather(e, &r, e.variable(piece, g.pieces, false), batch, row, sides[1], e.getAll(sums[i*d.block[1]:][:d.block[1]]))
 		}
+		g.put(e, r)
 	})
 	return e.close(ceilDiv(total, perGroup), 2*g.size()*g.k)
 }
@@ -111,37 +121,32 @@ func (d dotLayout) accumulate(e *emitter, piece, turn kernel.Value, batch *index
 	b := e.b
 	sums := e.zeroSums(d.mm.sumType, d.block[0]*d.block[1])
 	start, end := d.span(e, piece, d.width)
-	next := b.Var(e.add(start, turn))
-	walk := func(unroll int) {
-		step := e.fixed(unroll * d.along)
-		b.For(b.Get(next), e.sub(end, e.fixed((unroll-1)*d.along)), step, func(v kernel.Value) {
-			var terms [][2][]kernel.Value
-			for i := range unroll {
-				for _, k := range e.vector(e.variable(e.add(v, e.fixed(i*d.along)), d.k/d.width, false), d.width) {
-					var term [2][]kernel.Value
-					for side, edges := range sides {
-						for _, edge := range edges {
-							for _, outer := range edge.at {
-								term[side] = append(term[side], d.factors[side].at(e, batch, outer, k, kernel.None))
+	last, zero := e.sub(end, e.fixed(1)), e.literal(d.mm.sumType, 0)
+	// Terms past the end are zeros, so that a lane waits only once for the loads of its last few.
+	b.For(e.add(start, turn), end, e.fixed(d.unroll*d.along), func(first kernel.Value) {
+		var terms [][2][]kernel.Value
+		for i := range d.unroll {
+			v := e.add(first, e.fixed(i*d.along))
+			for _, k := range e.vector(e.variable(b.Op(kernel.Min, v, last), d.k/d.width, false), d.width) {
+				var term [2][]kernel.Value
+				for side, edges := range sides {
+					for _, edge := range edges {
+						for _, outer := range edge.at {
+							x := d.factors[side].at(e, batch, outer, k, kernel.None)
+							if i > 0 {
+								x = b.Select(e.less(v, end), x, zero)
 							}
+							term[side] = append(term[side], x)
 						}
 					}
-					terms = append(terms, term)
 				}
+				terms = append(terms, term)
 			}
-			for _, term := range terms {
-				e.addOuterProduct(sums, term)
-			}
-			b.Set(next, e.add(v, step))
-		})
-	}
-	if unroll := min(dotInFlight/(d.width*max(d.block[0], d.block[1])), 8); unroll > 1 {
-		for unroll > 2 && unroll*d.width*d.along > d.k {
-			unroll /= 2
 		}
-		walk(unroll)
-	}
-	walk(1)
+		for _, term := range terms {
+			e.addOuterProduct(sums, term)
+		}
+	})
 	return sums
 }
 

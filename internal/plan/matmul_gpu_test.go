@@ -35,19 +35,19 @@ var gpuCases = []gpuCase{
 	// Tiles of each size, with whole and ragged edges.
 	{dtype.Float32, 1, 256, 32, 256, 1, false, false, 0, 1},
 	{dtype.Float32, 1, 1153, 21, 127, 1, true, true, 1, 1},
-	{dtype.Float32, 3, 126, 46, 254, 1, true, false, 12, 1},
-	{dtype.Float32, 1, 252, 36, 248, 16, false, true, 12, 1},
+	{dtype.Float32, 3, 126, 46, 254, 1, true, false, 40, 1},
+	{dtype.Float32, 1, 252, 36, 248, 16, false, true, 40, 1},
 	{dtype.Float32, 1, 381, 37, 62, 1, false, false, 1, 1},
-	{dtype.Float64, 1, 256, 40, 64, 1, true, true, 12, 1},
+	{dtype.Float64, 1, 256, 40, 64, 1, true, true, 40, 1},
 	{dtype.Float32, 7, 30, 131, 31, 4, false, false, 1, 1},
 	{dtype.Float32, 1, 256, 3, 200, 1, false, false, 0, 1},
 	{dtype.Float64, 1, 126, 38, 254, 1, false, false, 1, 1},
 	{dtype.Int8, 1, 64, 132, 64, 1, false, true, 1, 1},
 	{dtype.Float16, 1, 64, 136, 64, 1, false, false, 0, 1},
-	{dtype.BFloat16, 2, 65, 60, 31, 1, true, true, 12, 1},
+	{dtype.BFloat16, 2, 65, 60, 31, 1, true, true, 40, 1},
 	// Tiles over pieces of k.
 	{dtype.Float32, 2, 30, 1201, 32, 8, false, false, 1, 2},
-	{dtype.Float32, 1, 31, 390, 32, 8, false, false, 1, 2},
+	{dtype.Float32, 1, 31, 1390, 32, 8, false, false, 1, 2},
 	{dtype.Float16, 1, 9, 33000, 10, 1, true, false, 1, 2},
 	// No tiles.
 	{dtype.Float32, 1, 1, 1, 2, 8, false, false, 0, 1},
@@ -187,14 +187,75 @@ func interpret(t *testing.T, p *plan.Plan, target *kernel.Target, in [][]byte) [
 	return slots[len(in)]
 }
 
+var largeGPU = kernel.Target{GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Float64: true}
+
+func interpreter(t *testing.T) func(*plan.Plan, [][]byte) []byte {
+	return func(p *plan.Plan, in [][]byte) []byte { return interpret(t, p, &largeGPU, in) }
+}
+
 func TestGPUMatMulInterpreted(t *testing.T) {
-	target := kernel.Target{GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Float64: true}
 	for _, c := range gpuCases {
-		t.Run(c.String(), func(t *testing.T) {
-			c.check(t, target, func(p *plan.Plan, in [][]byte) []byte {
-				return interpret(t, p, &target, in)
-			})
-		})
+		t.Run(c.String(), func(t *testing.T) { c.check(t, largeGPU, interpreter(t)) })
+	}
+}
+
+func TestGPUMatMulByEveryTile(t *testing.T) {
+	for tile := range plan.EachRegisterTile {
+		for _, c := range []gpuCase{
+			{dtype.Float32, 1, 130, 68, 36, 1, false, false, 1, 1},
+			{dtype.Float32, 2, 35, 5, 133, 1, true, true, 40, 1},
+		} {
+			t.Run(tile+"/"+c.String(), func(t *testing.T) { c.check(t, largeGPU, interpreter(t)) })
+		}
+	}
+}
+
+// The weights are constant, so putting them in order is no part of a run.
+func TestGPUConvolutionCopiesItsImageOnlyIfChannelsAreNotVectors(t *testing.T) {
+	const height, width, out, window = 11, 10, 24, 3
+	for _, v := range []struct{ channels, stride, before, after, launches int }{
+		{8, 1, 1, 1, 1}, {4, 2, 0, 1, 1}, {4, 2, 2, 0, 1}, {12, 3, 4, 3, 1}, {3, 1, 1, 1, 2},
+	} {
+		places := func(n int) int { return (n+v.before+v.after-window)/v.stride + 1 }
+		rows, columns := places(height), places(width)
+		c := gpuCase{dtype: dtype.Float32, batch: 1, m: 2 * rows * columns, k: window * window * v.channels, n: out}
+		x := graph.NewParam(0, c.dtype, []int{2, height, width, v.channels})
+		w := graph.NewParam(1, c.dtype, []int{1, out, v.channels, window * window})
+		y := x.Pad(1, v.before, v.after, 0).Pad(2, v.before, v.after, 0).
+			Windows(1, 0, rows, v.stride, window, 1).Windows(3, 0, columns, v.stride, window, 1).
+			Transpose(0, 1, 3, 2, 4, 5).Reshape(1, c.m, c.k).MatMul(w.Transpose(0, 3, 2, 1).Reshape(1, c.k, out))
+		g := graph.New([]*graph.Node{x, w}, []*graph.Node{y})
+		g.Fixed = 1
+		target := largeGPU
+		target.Units = 1
+		p, err := plan.Build(g, &target, plan.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if always := slices.DeleteFunc(slices.Clone(p.Steps), func(s plan.Step) bool { return s.Once }); len(always) != v.launches || len(p.Steps) != v.launches+1 {
+			t.Errorf("%+v: want one more launch the first time:\n%v", v, p)
+		}
+
+		r := rand.New(rand.NewPCG(3, 4))
+		image, weights, want := make([]float64, x.Size()), make([]float64, w.Size()), make([]float64, y.Size())
+		for _, xs := range [][]float64{image, weights} {
+			for i := range xs {
+				xs[i] = float64(r.IntN(7) - 3)
+			}
+		}
+		for at := range want {
+			for k := range c.k {
+				place, tap, channel := at/out, k/v.channels, k%v.channels
+				i, j := place/columns%rows*v.stride+tap/window-v.before, place%columns*v.stride+tap%window-v.before
+				if i >= 0 && i < height && j >= 0 && j < width {
+					pixel := (place/(rows*columns)*height+i)*width + j
+					want[at] += image[pixel*v.channels+channel] * weights[(at%out*v.channels+channel)*window*window+tap]
+				}
+			}
+		}
+		if !bytes.Equal(interpreter(t)(p, [][]byte{c.encode(image), c.encode(weights)}), c.encode(want)) {
+			t.Errorf("%+v is wrong:\n%v", v, p)
+		}
 	}
 }
 
@@ -217,7 +278,7 @@ func TestGPUMatMulCooperative(t *testing.T) {
 		}
 		cases := []gpuCase{
 			{half, 1, 256, 136, 256, 1, false, false, 0, 1},
-			{half, 2, 123, 67, 126, 1, true, true, 12, 1},
+			{half, 2, 123, 67, 126, 1, true, true, 40, 1},
 			{half, 1, 188, 36, 180, 16, false, true, 1, 1},
 			{half, 30, 15, 131, 16, 4, true, false, 1, 1},
 			{half, 2, 14, 2401, 16, 8, false, false, 1, 2},

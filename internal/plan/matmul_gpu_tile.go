@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"slices"
-
 	"github.com/axle/axle/internal/kernel"
 )
 
@@ -13,12 +11,13 @@ type gpuTile struct {
 	depth  int
 	own    [2]int // the results of one lane or, with cooperative matrices, of one subgroup
 	stages int    // copies in shared memory; with two, a step needs one barrier instead of two
+	slices int    // sets of lanes that each take a part of every step, and add their sums at the end
 }
 
 // tiling is a way to multiply the copies: in the lanes' registers, or by cooperative matrices.
 type tiling interface {
-	// tiles lists those to choose from: by size, largest first, and for each size the likeliest first.
-	tiles() [][]gpuTile
+	// sizes lists the tiles to choose from.
+	sizes() []tileSize
 
 	// layout says how many lanes a tile takes, how the copies lie, and what other shared memory it needs.
 	layout(t gpuTile) (lanes int, copies [2]panel, otherBytes int)
@@ -54,95 +53,18 @@ func (p panel) offset(outer, k int) int {
 }
 
 const (
-	shortestTiledPiece = 256
-	longestTiledPiece  = 1 << 15 // keeps sums accurate, and a lane far below any cap on iterations
-	fewestSteps        = 8       // along k, in a piece
-	crowdedLane        = 32      // sums
-	mostSumBytes       = 512     // for a lane; no GPU has the registers for more
-	tileBand           = 8       // rows of tiles that are started together, to share the cache
-	unrolledEpilogue   = 8       // the greatest cost that is written out for each of a lane's results
+	tileBand         = 8  // rows of tiles that are started together, to share the cache
+	gatheredSums     = 32 // of a lane, that are finished together
+	unrolledEpilogue = 32 // the greatest cost that is written out for each of a lane's results
 )
 
-func (g *gpuProduct) tileCount(t gpuTile) int {
-	return g.batch * ceilDiv(g.factors[0].extent, t.sides[0]) * ceilDiv(g.factors[1].extent, t.sides[1])
-}
-
-// tiledLaunches cuts k, and returns launches that give the same bits. There are none if no tile fits the target.
-func (p *planner) tiledLaunches(g *gpuProduct) []launch {
-	for _, how := range p.tilings(g) {
-		var chosen []gpuTile
-		for _, size := range how.tiles() {
-			size = slices.DeleteFunc(slices.Clone(size), func(t gpuTile) bool { return !p.fits(g, how, t) })
-			if len(size) == 0 {
-				continue
-			}
-			chosen = size
-			if p.fills(g, size[0]) {
-				break
-			}
-		}
-		if chosen == nil {
-			continue
-		}
-		g.cut(p.tiledPieces(g, how, chosen[0]))
-		if !p.tunes(2 * g.size() * g.k) {
-			chosen = chosen[:1]
-		}
-		launches := make([]launch, len(chosen))
-		for i, t := range chosen {
-			launches[i] = p.tiledLaunch(g, how, t)
-		}
-		return launches
+// sharedLen is the length of the array that holds the copies, and after them the slices' sums.
+func (t gpuTile) sharedLen(copies [2]panel) int {
+	n := t.stages * (copies[0].Len + copies[1].Len)
+	if t.slices > 1 {
+		n = max(n, t.slices*t.sides[0]*t.sides[1])
 	}
-	return nil
-}
-
-func (p *planner) tilings(g *gpuProduct) (list []tiling) {
-	var best kernel.MatrixShape
-	for _, s := range p.target.Matrices {
-		if s.Type == g.mm.stage.node.DType && usable(s, p.target.Subgroup) && s.M*s.N*s.K > best.M*best.N*best.K {
-			best = s
-		}
-	}
-	if best.M > 0 {
-		list = append(list, cooperative{g, best, p.target.Subgroup})
-	}
-	return append(list, registers{g.mm.sumType})
-}
-
-func (p *planner) fits(g *gpuProduct, how tiling, t gpuTile) bool {
-	lanes, copies, bytes := how.layout(t)
-	for side, c := range copies {
-		bytes += t.stages * c.Type.Bytes(c.Len)
-		if t.sides[side]*t.depth < lanes*c.Vec || max(t.sides[side], t.depth) > lanes*c.shortestRun {
-			return false
-		}
-	}
-	sums := g.mm.sumType.Bytes(t.sides[0] * t.sides[1] / lanes)
-	return lanes <= p.target.MaxLanes && bytes <= p.target.SharedBytes && sums <= mostSumBytes
-}
-
-// fills reports whether a tile is mostly inside the product, and leaves few of the device's units idle.
-func (p *planner) fills(g *gpuProduct, t gpuTile) bool {
-	count, m, n := g.tileCount(t), g.factors[0].extent, g.factors[1].extent
-	// Pieces count too, as long as their sums take less memory traffic than the factors.
-	pieces := max(min(g.k/shortestTiledPiece, (m+n)*g.k/(2*m*n)), 1)
-	return 8*g.size() >= 5*count*t.sides[0]*t.sides[1] && 4*count*pieces >= 3*p.target.Units
-}
-
-func (p *planner) tiledPieces(g *gpuProduct, how tiling, t gpuTile) int {
-	lanes, _, _ := how.layout(t)
-	pieces, count := ceilDiv(g.k, longestTiledPiece), g.tileCount(t)
-	// A unit has room for two groups whose lanes keep many sums, and for more where they keep few.
-	// Few sums also cost little to store, so there a piece need only be some steps long.
-	room, shortest := p.target.Units*max(2, lanesToFill/lanes), min(fewestSteps*t.depth, shortestTiledPiece)
-	if t.sides[0]*t.sides[1] > crowdedLane*lanes {
-		room, shortest = 2*p.target.Units, shortestTiledPiece
-	}
-	if 8*count >= 3*room {
-		return pieces
-	}
-	return max(pieces, min(g.k/shortest, room/count))
+	return n
 }
 
 // tiled is a kernel being written.
@@ -151,7 +73,7 @@ type tiled struct {
 	gpuTile
 	product *gpuProduct
 	copies  [2]panel
-	shared  [2]kernel.MemID
+	shared  kernel.MemID
 
 	piece  kernel.Value
 	batch  *index
@@ -162,10 +84,9 @@ func (p *planner) tiledLaunch(g *gpuProduct, how tiling, shape gpuTile) launch {
 	lanes, copies, _ := how.layout(shape)
 	e := p.productEmitter(g, "matmul", lanes)
 	t := &tiled{emitter: e, gpuTile: shape, product: g, copies: copies}
-	for side, c := range copies {
-		c.Len *= t.stages
-		t.shared[side] = e.b.Declare(c.Mem)
-	}
+	array := copies[0].Mem
+	array.Len = shape.sharedLen(copies)
+	t.shared = e.b.Declare(array)
 
 	down, across := ceilDiv(g.factors[0].extent, t.sides[0]), ceilDiv(g.factors[1].extent, t.sides[1])
 	rest, id := e.divide(e.groupID(), down*across)
@@ -179,7 +100,7 @@ func (p *planner) tiledLaunch(g *gpuProduct, how tiling, shape gpuTile) launch {
 	t.corner = [2]kernel.Value{e.mul(row, e.fixed(t.sides[0])), e.mul(column, e.fixed(t.sides[1]))}
 
 	how.emit(t)
-	return e.close(g.pieces*g.tileCount(shape), 2*g.size()*g.k)
+	return e.close(g.pieces*g.tileCount(shape, g.factors[0].extent), 2*g.size()*g.k)
 }
 
 // walk calls multiply for each step along k, with where each factor's copy starts. The next step's
@@ -191,7 +112,8 @@ func (t *tiled) walk(multiply func(at [2]kernel.Value, last bool)) {
 	_, short := t.splitBits(t.sub(start, end), t.depth)
 	first := t.sub(start, short)
 	starts := func(stage kernel.Value) [2]kernel.Value {
-		return [2]kernel.Value{t.mul(stage, t.fixed(t.copies[0].Len)), t.mul(stage, t.fixed(t.copies[1].Len))}
+		left := t.mul(stage, t.fixed(t.copies[0].Len+t.copies[1].Len))
+		return [2]kernel.Value{left, t.add(left, t.fixed(t.copies[0].Len))}
 	}
 	at := starts(t.fixed(0))
 	t.fetch(first, start)(at)
@@ -246,11 +168,11 @@ func (t *tiled) fetch(k, lowest kernel.Value) (stash func(at [2]kernel.Value)) {
 			stores = append(stores, func(at [2]kernel.Value) {
 				base := t.add(at[side], t.place(side, outer, inner))
 				if step == 1 && run == c.Vec {
-					t.b.StoreVec(t.shared[side], t.add(base, t.fixed(fixed)), kernel.None, values...)
+					t.b.StoreVec(t.shared, t.add(base, t.fixed(fixed)), kernel.None, values...)
 					return
 				}
 				for i, v := range values {
-					t.b.Store(t.shared[side], t.add(base, t.fixed(fixed+i*step)), kernel.None, v)
+					t.b.Store(t.shared, t.add(base, t.fixed(fixed+i*step)), kernel.None, v)
 				}
 			})
 		}
@@ -272,7 +194,7 @@ func (t *tiled) place(side int, outer, k kernel.Value) kernel.Value {
 func (t *tiled) read(side int, outer kernel.Value, outers int, k kernel.Value, ks int, lowest kernel.Value) (values []kernel.Value) {
 	g, b := t.product, t.b
 	f, width := g.factors[side], gcd(ks, g.k)
-	for _, edge := range t.edges(t.add(t.corner[side], outer), outers, f.extent) {
+	for _, edge := range g.edges(t.emitter, side, t.add(t.corner[side], outer), outers) {
 		for i := 0; i < ks; i += width {
 			from, before := t.add(k, t.fixed(i)), kernel.None
 			if lowest != kernel.None {
@@ -299,15 +221,19 @@ type share struct {
 	grid, apart, block [2]int
 }
 
+// row is how far a lane's i'th row lies below its first.
+func (s share) row(i int) int { return i/s.block[0]*s.apart[0] + i%s.block[0] }
+
 // finish ends the kernel. It calls sums once for each of the lane's rows and each block along it, in order.
 // A costly epilogue is written once, in a loop over a copy of them.
 func (t *tiled) finish(s share, sums func(row, block int) []kernel.Value) {
 	g, b := t.product, t.b
 	piece, rows, width := t.variable(t.piece, g.pieces, false), s.grid[0]*s.block[0], s.block[1]
-	put := func(down, across kernel.Value, values []kernel.Value) {
-		row := t.edgeAt(t.add(t.add(t.corner[0], s.first[0]), down), g.factors[0].extent, 1)
-		columns := t.edges(t.add(t.add(t.corner[1], s.first[1]), across), width, g.factors[1].extent)
-		g.put(t.emitter, piece, t.batch, row, columns, values)
+	var r results
+	gather := func(down, across kernel.Value, values []kernel.Value) {
+		row := g.edgeAt(t.emitter, 0, t.add(t.add(t.corner[0], s.first[0]), down), 1)
+		columns := g.edges(t.emitter, 1, t.add(t.add(t.corner[1], s.first[1]), across), width)
+		g.gather(t.emitter, &r, piece, t.batch, row, columns, values)
 	}
 	rolled := g.pieces == 1 && g.mm.cost-g.mm.stage.cost > unrolledEpilogue && rows*s.grid[1] > 2
 	var kept kernel.MemID
@@ -318,7 +244,11 @@ func (t *tiled) finish(s share, sums func(row, block int) []kernel.Value) {
 		for j := range s.grid[1] {
 			values := sums(i, j)
 			if !rolled {
-				put(t.fixed(i/s.block[0]*s.apart[0]+i%s.block[0]), t.fixed(j*s.apart[1]), values)
+				gather(t.fixed(s.row(i)), t.fixed(j*s.apart[1]), values)
+				if done := i*s.grid[1] + j + 1; done*width%gatheredSums == 0 || done == rows*s.grid[1] {
+					g.put(t.emitter, r)
+					r = results{}
+				}
 				continue
 			}
 			for place, v := range values {
@@ -336,6 +266,7 @@ func (t *tiled) finish(s share, sums func(row, block int) []kernel.Value) {
 		}
 		i, j := t.splitBits(run, s.grid[1])
 		far, near := t.splitBits(i, s.block[0])
-		put(t.add(t.mul(far, t.fixed(s.apart[0])), near), t.mul(j, t.fixed(s.apart[1])), values)
+		gather(t.add(t.mul(far, t.fixed(s.apart[0])), near), t.mul(j, t.fixed(s.apart[1])), values)
+		g.put(t.emitter, r)
 	})
 }

@@ -43,5 +43,8 @@ func (p *planner) operandStages(g *graph.Graph, wanted map[*graph.Node]demand) m
 			stored[unshaped([]*graph.Node{n})[0]] = true
 		}
 	}
+	if p.target.GPU && p.team == nil {
+		operandStagesGPU(g, wanted, fixed, stored)
+	}
 	return stored
 }
