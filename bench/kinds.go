@@ -22,8 +22,7 @@ var kinds = map[string]axle.Func{
 	"column_sum": func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Sum(0)) },
 	"softmax":    func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Softmax(-1)) },
 	"layer_norm": func(in ...*axle.Tensor) []*axle.Tensor {
-		centred := in[0].Sub(in[0].Mean(-1).Unsqueeze(-1))
-		return one(centred.Mul(centred.Square().Mean(-1).Unsqueeze(-1).Add(1e-5).Rsqrt()).Mul(in[1]).Add(in[2]))
+		return one(nn.LayerNorm(in[0], in[1], in[2], 1e-5))
 	},
 	"transpose": func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].Transpose(1, 0)) },
 	"matmul":    func(in ...*axle.Tensor) []*axle.Tensor { return one(in[0].MatMul(in[1])) },
