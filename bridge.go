@@ -19,6 +19,7 @@ func init() {
 	}
 	bridge.Fail = func(op string, err error) any { return &Tensor{err: describe(op, "", err)} }
 	bridge.Describe = func(op string, err error) error { return describe(op, "", err) }
+	bridge.JoinScope = func(results, operands any) { joinScope(results.([]*Tensor), operands.([]*Tensor)) }
 	bridge.Compose = func(op string, f, in any) any { return compose(op, f.(Func), in.([]*Tensor)) }
 	bridge.DerivedAs = func(op string, value, surrogate any) any {
 		return apply(op, []*Tensor{value.(*Tensor), surrogate.(*Tensor)}, func(in []*node) (*node, error) { return in[0].DerivedAs(in[1]), nil })

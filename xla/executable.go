@@ -118,10 +118,9 @@ func (e *Executable) Run(ctx context.Context, in ...*axle.Tensor) (out []*axle.T
 		if err := e.check(in); err != nil {
 			return err
 		}
-		out = bridge.Compose(op, axle.Func(func(in ...*axle.Tensor) (out []*axle.Tensor) {
-			out, err = e.launch(ctx, op, in)
-			return out
-		}), in).([]*axle.Tensor)
+		if out, err = e.launch(ctx, op, in); err == nil {
+			bridge.JoinScope(out, in)
+		}
 		return err
 	})
 	return out, err
@@ -151,12 +150,12 @@ func (e *Executable) check(in []*axle.Tensor) error {
 	return nil
 }
 
-// launch runs inside bridge.Compose, which closes what it derives from in.
 func (e *Executable) launch(ctx context.Context, op string, in []*axle.Tensor) ([]*axle.Tensor, error) {
 	handles := make([]*lazy.Handle, len(in))
 	for i, t := range in {
 		if dt := e.module.Params[i].DType; dt.IsPacked() {
 			t = t.Cast(axle.DType(pjrt.Stored(dt)))
+			defer t.Close()
 		}
 		var err error
 		if _, handles[i], err = bridge.Handle(t); err != nil {

@@ -21,6 +21,9 @@ var (
 	// Describe gives err the form of axle's errors: the op, and the file and line of its caller.
 	Describe func(op string, err error) error
 
+	// JoinScope makes some []*axle.Tensor join the youngest scope among others, as the results of an op do.
+	JoinScope func(results, operands any)
+
 	// Compose runs an axle.Func on []*axle.Tensor as if it were one op: the handles that it
 	// derives from them are closed, but for its results, which join the scope of its inputs.
 	Compose func(op string, f, in any) (out any)

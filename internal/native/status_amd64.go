@@ -9,7 +9,13 @@ import "unsafe"
 // and on the heap, whatever the arguments point to.
 func Status(call *[5]uintptr) int32 { return cgocall(spreadAddress, unsafe.Pointer(call)) }
 
+// Unary is Status for a function of one argument that returns an integer or a pointer. It overwrites call.
+func Unary(call *[2]uintptr) uintptr {
+	cgocall(replaceAddress, unsafe.Pointer(call))
+	return call[0]
+}
+
 //go:linkname cgocall runtime.cgocall
 func cgocall(fn uintptr, arg unsafe.Pointer) int32
 
-var spreadAddress uintptr // set in assembly
+var spreadAddress, replaceAddress uintptr // set in assembly

@@ -13,9 +13,15 @@ type function[Args any] struct {
 // entries names the slots that axle calls.
 var entries = map[int]string{}
 
+// invocation is the memory that one call needs.
+type invocation[Args any] struct {
+	frame[Args]
+	native [2]uintptr
+}
+
 func entry[Args any](slot int, name string) function[Args] {
 	entries[slot] = name
-	return function[Args]{slot, name, &sync.Pool{New: func() any { return new(frame[Args]) }}}
+	return function[Args]{slot, name, &sync.Pool{New: func() any { return new(invocation[Args]) }}}
 }
 
 // The entries that axle calls.

@@ -96,9 +96,10 @@ func (f function[Args]) in(p *plugin) bool {
 
 // invoke returns the arguments as the function left them, and what it returned.
 func (f function[Args]) invoke(p *plugin, args Args) (Args, handle) {
-	call := f.frames.Get().(*frame[Args]).fill(p, args)
-	status := handle(native.Call(p.functions[f.slot], uintptr(unsafe.Pointer(call))))
-	args, *call = call.args, frame[Args]{}
+	call := f.frames.Get().(*invocation[Args])
+	call.native = [2]uintptr{p.functions[f.slot], uintptr(unsafe.Pointer(call.fill(p, args)))}
+	status := handle(native.Unary(&call.native))
+	args, call.frame = call.args, frame[Args]{}
 	f.frames.Put(call)
 	return args, status
 }

@@ -1,6 +1,7 @@
 package pjrt
 
 import (
+	"slices"
 	"context"
 	"sync/atomic"
 	"time"
@@ -30,9 +31,18 @@ func (d *Device) pending(event handle) bool {
 
 // Wait returns when the buffers hold their results, or with the error of the work that was to fill one.
 func (d *Device) Wait(ctx context.Context, tensors []driver.Buffer) error {
+	if d.allReady(tensors) {
+		return nil
+	}
 	bufs := d.borrow(tensors, 0)
 	defer d.drop(bufs...)
 	return d.wait(ctx, bufs)
+}
+
+func (d *Device) allReady(tensors []driver.Buffer) bool {
+	d.memory.Lock()
+	defer d.memory.Unlock()
+	return !slices.ContainsFunc(tensors, func(t driver.Buffer) bool { return !t.(*tensor).buffer.ready.Load() })
 }
 
 func (d *Device) wait(ctx context.Context, bufs []*buffer) error {

@@ -85,7 +85,7 @@ func (b *batch) add(c vk.CommandBuffer, t timer) {
 
 func newQueue(dev *vk.Device, tables *arena, counters *driver.Counters) (q *queue, err error) {
 	q = &queue{dev: dev, counters: counters, tables: tables, hazards: hazards{epoch: 1}, timers: timers{dev: dev}}
-	q.timeline = timeline{dev: dev, probe: q.probe, feed: q.feed, spin: hardware(dev.PhysicalDevice), probed: time.Now()}
+	q.timeline = timeline{dev: dev, probe: q.probe, feed: q.feed, spin: spinTime(dev.PhysicalDevice), probed: time.Now()}
 	for i := range q.batches {
 		if q.batches[i].tables, err = tables.alloc(8 * tableWords); err != nil {
 			return nil, err

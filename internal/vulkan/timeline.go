@@ -17,9 +17,6 @@ import (
 )
 
 const (
-	// spinTime is how long a waiter polls before it sleeps. Waking from sleep costs several times as much
-	// as a small launch, and is a few percent of a wait this long.
-	spinTime = 2 * time.Millisecond
 	// yieldTime is how often a polling waiter lets other goroutines have its thread.
 	yieldTime = 50 * time.Microsecond
 	// sleepTime bounds one sleep in the driver, and so how late a cancellation is seen.
@@ -28,13 +25,24 @@ const (
 	probeTime = time.Second
 )
 
+// spinTime is how long a waiter polls before it sleeps. Waking from sleep takes up to half a millisecond.
+func spinTime(p *vk.PhysicalDevice) time.Duration {
+	switch {
+	case discrete(p):
+		return 25 * time.Millisecond
+	case hardware(p): // which shares its power with the core that polls
+		return 2 * time.Millisecond
+	}
+	return 0 // a software driver needs the core
+}
+
 // timeline follows the number of batches that the device has finished. Of all the goroutines that wait,
 // one watches the device and the rest wait for its news, so they take one thread between them.
 type timeline struct {
 	dev   *vk.Device
 	probe func() error
 	feed  func() // submits a batch that was held back, if its time has come
-	spin  bool   // false for a software driver, which needs the core
+	spin  time.Duration
 
 	done atomic.Uint64
 	lost atomic.Pointer[error]
@@ -185,7 +193,7 @@ func (t *timeline) watch(ctx context.Context, serial uint64) {
 		case news:
 			t.wake(false)
 			t.feed()
-		case !t.spin || waited > spinTime:
+		case waited >= t.spin:
 			// Others may be waiting for earlier batches than this one.
 			t.fail(t.dev.AwaitTimeline(t.done.Load()+1, sleepTime))
 			if time.Since(t.probed) > probeTime {
