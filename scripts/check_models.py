@@ -222,7 +222,9 @@ def compare_on(axle: str, device: str, path: Path, inputs: Arrays) -> Arrays:
     given = {name: f"{name} from axle" for name in joints}
     for node in model.graph.node:
         node.input[:] = [given.get(name, name) for name in node.input]
-    model.graph.input.extend(onnx.helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, None) for x in given.values())
+    model.graph.input.extend(
+        onnx.helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, None) for x in given.values()
+    )
     session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
     wanted = session.run(None, inputs | {given[name]: got[name] for name in joints})
     errors = {}

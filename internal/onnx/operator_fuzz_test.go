@@ -79,7 +79,7 @@ func runEitherWay(ctx context.Context, d *axle.Device, path string, inputs []byt
 	for field := range fields(inputs) {
 		s := new(parser).tensor(field.bytes)
 		s.checkSize()
-		v := &value{dtype: dtypeOf(s.element), shape: s.shape, data: append([]byte{}, s.elements()...)}
+		v := s.onHost(s.elements())
 		if !onHost {
 			v = tensorValue(f.scope.Track(axle.FromBytes(d, v.dtype, v.data, sizeOf(v.shape))).Reshape(v.shape...))
 		}

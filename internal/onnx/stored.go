@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/axle/axle"
 	"github.com/axle/axle/internal/dtype"
 )
 
@@ -129,4 +130,13 @@ func (s *stored) elements() (data []byte) {
 		}
 	}
 	return data
+}
+
+// onHost copies the tensor's elements, with each Bool 0 or 1 as a device would have it.
+func (s *stored) onHost(data []byte) *value {
+	v := &value{dtype: dtypeOf(s.element), shape: s.shape, data: append([]byte{}, data...)}
+	for i := 0; i < len(data) && v.dtype == axle.Bool; i++ {
+		v.data[i] = min(data[i], 1)
+	}
+	return v
 }

@@ -32,14 +32,13 @@ func (p *Program) loadWeights(f *File) {
 			continue
 		}
 		from, data := f.data(s)
-		v := &value{dtype: dtypeOf(s.element), shape: s.shape, fixed: true}
-		if s.value = v; sizeOf(s.shape) <= mostOnHost {
-			v.data = append([]byte{}, data...)
-			for i := 0; i < len(data) && v.dtype == axle.Bool; i++ {
-				v.data[i] = min(data[i], 1) // as the device would have it
-			}
+		if sizeOf(s.shape) <= mostOnHost {
+			s.value = s.onHost(data)
+			s.value.fixed = true
 			continue
 		}
+		v := &value{dtype: dtypeOf(s.element), shape: s.shape, fixed: true}
+		s.value = v
 		v.tensor = p.scope.Track(axle.FromBytes(p.device, v.dtype, data, s.shape...))
 		check(v.tensor.Err())
 		from.Evict(data)

@@ -251,12 +251,16 @@ for name, more in {
     "coupled": "input_forget = 1",
     "hard": 'activations = ["HardSigmoid", "LeakyRelu", "Softsign"], activation_alpha = [0.1, 0.3], activation_beta = [0.4]',
 }.items():
-    node(f"layer_lstm_{name}", f"LSTM <hidden_size = 2, {more}>", positive(4, 1, 3), positive(1, 8, 3), positive(1, 8, 2))
+    node(
+        f"layer_lstm_{name}", f"LSTM <hidden_size = 2, {more}>", positive(4, 1, 3), positive(1, 8, 3), positive(1, 8, 2)
+    )
 
 REGIONS = f32([[0.5, 1, 13, 9], [3, 3, 3.5, 17], [-6, -2, 4, 30]])
 for mode in "avg", "max":
     for opset in 10, 16:
-        op = f'RoiAlign <mode = "{mode}", output_height = 3, output_width = 2, spatial_scale = 0.5, sampling_ratio = %d>'
+        op = (
+            f'RoiAlign <mode = "{mode}", output_height = 3, output_width = 2, spatial_scale = 0.5, sampling_ratio = %d>'
+        )
         node(f"layer_regions_{mode}_{opset}", op % 2, IMAGE, REGIONS, i64([1, 0, 1]), opset=opset, given=3)
         node(f"layer_regions_{mode}_{opset}_adaptive", op % 0, IMAGE, REGIONS, i64([1, 0, 1]), opset=opset)
 
