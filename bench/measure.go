@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/model"
@@ -51,6 +52,10 @@ type runner struct {
 	kept   []*axle.Tensor // the outputs of the last batch that are not carried
 	last   []*axle.Tensor // the outputs of the last call
 
+	// copies are equal inputs for each call of a batch after the first. A GPU may run axle's calls side by side,
+	// and they must not find each other's reads in its cache.
+	copies [][]*axle.Tensor
+
 	hostIn, hostOut [][]byte // in place of inputs, if the workload is on the host
 }
 
@@ -64,7 +69,12 @@ func start(ctx context.Context, dev *axle.Device, w *Workload) (*runner, error) 
 	} else {
 		r.inputs, err = w.tensors(dev)
 	}
-	if err := errors.Join(err, axle.Eval(ctx, r.inputs...)); err != nil {
+	err = errors.Join(err, axle.Eval(ctx, r.inputs...))
+	for err == nil && w.Bytes > 0 && len(r.copies) < w.Calls-1 {
+		inputs, failure := w.tensors(dev)
+		r.copies, err = append(r.copies, inputs), errors.Join(failure, axle.Eval(ctx, inputs...))
+	}
+	if err != nil {
 		return nil, errors.Join(err, r.close())
 	}
 	return r, nil
@@ -91,10 +101,13 @@ func newRunner(ctx context.Context, dev *axle.Device, w *Workload) (r *runner, e
 func (r *runner) batch(ctx context.Context, calls int) error {
 	err := r.release()
 	carried := r.inputs[:r.w.Carry]
-	for range calls {
-		if r.w.Host {
+	for call := range calls {
+		switch {
+		case r.w.Host:
 			err = errors.Join(err, r.callFromHost())
-		} else {
+		case call > 0 && len(r.copies) > 0:
+			r.last = r.f(r.copies[call-1]...)
+		default:
 			r.last = r.f(r.inputs...)
 		}
 		err = errors.Join(err, closeAll(carried))
@@ -123,7 +136,8 @@ func (r *runner) callFromHost() error {
 
 // peak returns the most bytes that are live during one call, with its inputs and weights.
 func (r *runner) peak(ctx context.Context) (int64, error) {
-	err := r.release()
+	err := errors.Join(r.release(), closeAll(slices.Concat(r.copies...)))
+	r.copies = nil
 	r.dev.Trim()
 	r.dev.ResetStats()
 	err = errors.Join(err, r.batch(ctx, 1))
@@ -140,5 +154,5 @@ func (r *runner) close() (err error) {
 	if r.model != nil {
 		err = r.model.Close()
 	}
-	return errors.Join(err, closeAll(r.inputs), r.release())
+	return errors.Join(err, closeAll(r.inputs), closeAll(slices.Concat(r.copies...)), r.release())
 }
