@@ -14,6 +14,7 @@ const (
 	mostPieces    = 1 << 12
 	leastPerRow   = 8 // with fewer, a lane spends its time on joining and has too few loads in flight
 	walkUnroll    = 4
+	columnRun     = 128 // adjacent elements that a group reads from interleaved rows
 	widestGroup   = 1024
 
 	// Up to this many positions, a launch takes little more than its latency, however loosely the kernel fits.
@@ -36,8 +37,9 @@ func (p *planner) arrangeRows(s space, perLane, perRow int) gpuRows {
 	if padded := max(ceilPow2(s.length), looseLength); s.rows()*padded <= looseSpace && padded <= walkUnroll*min(widestGroup, p.target.MaxLanes) {
 		r := gpuRows{along: padded / walkUnroll, beside: 1, width: 1, padded: padded}
 		if r.lanes = max(lanes, r.along); s.inner > 1 {
-			r.along = min(r.along, lanes/8)
-			r.lanes, r.beside = lanes, lanes/r.along
+			r.lanes = p.columnLanes(s)
+			r.along = min(r.along, r.lanes/8)
+			r.beside = r.lanes / r.along
 		}
 		return r
 	}
@@ -56,13 +58,22 @@ func (p *planner) arrangeRows(s space, perLane, perRow int) gpuRows {
 	if s.rows()*s.length >= perLane*lanesToFill*p.target.Units*walkUnroll {
 		r.width = gcd(min(perLane, 4), s.inner)
 	}
-	r.beside = min(ceilPow2(s.inner/r.width), 32)
+	r.beside = min(ceilPow2(s.inner/r.width), max(32, min(columnRun/r.width, lanes)))
 	if s.rows()*s.length <= 1<<20 {
-		r.beside = min(r.beside, 8)
+		r.lanes, r.beside = p.columnLanes(s), min(r.beside, 8)
 	}
-	r.along = min(lanes/r.beside, ceilPow2(s.length/walkUnroll))
-	r.beside = lanes / r.along
+	r.along = min(r.lanes/r.beside, ceilPow2(s.length/walkUnroll))
+	r.beside = r.lanes / r.along
 	return r
+}
+
+// columnLanes is the size of a group for a small space of interleaved rows. If they are long, the time
+// is that of one lane's walk, so as many lanes share it as can.
+func (p *planner) columnLanes(s space) int {
+	if s.length > 4*looseLength {
+		return min(widestGroup, p.target.MaxLanes)
+	}
+	return min(gpuLanes, p.target.MaxLanes)
 }
 
 func (p *planner) piecesGPU(s space) int {
@@ -72,7 +83,7 @@ func (p *planner) piecesGPU(s space) int {
 	if walk > 4*shortestPiece {
 		busy := s.rows() * r.along
 		if s.inner > 1 {
-			busy /= r.width
+			busy /= max(r.width, 2) // single elements need more lanes to keep as many bytes in flight
 		}
 		pieces = max(pieces, min(walk/shortestPiece, 4*lanesToFill*p.target.Units/busy))
 	}
@@ -142,7 +153,10 @@ func (p *planner) rowsGPU(j rowJob) {
 		lay.walk = func(step func([]visit), _ func()) { step(held) }
 	} else {
 		unroll := min(walkUnroll, ceilPow2(bulkyCost/(2*j.cost+2)))
-		if r.width == 1 && !across && j.cost <= repeatedCost {
+		if r.width == 1 && j.cost <= repeatedCost {
+			unroll *= 2
+		}
+		if across && j.cost <= cheapCost {
 			unroll *= 2
 		}
 		start, end := e.stretch(piece, roundUp(ceilDiv(steps, j.pieces), r.along), steps)

@@ -72,7 +72,7 @@ func (p *planner) sweepGPU(g *group, s sweep, body func(*emitter, []run)) (*emit
 		each = 1
 	}
 	repeats, vectors := 1, s.size/each
-	if each > 1 && g.cost >= longChain && g.cost <= repeatedCost { // more loads are in flight while other lanes compute
+	if each > 1 && g.cost <= repeatedCost { // which keeps loads in flight while other lanes start up or compute
 		repeats = 2
 	}
 
