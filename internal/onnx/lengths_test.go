@@ -1,12 +1,146 @@
 package onnx_test
 
 import (
+	"math"
 	"testing"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/kernel"
+	"github.com/axle/axle/internal/plan"
 	"github.com/axle/axle/model"
+	"github.com/axle/axle/nn"
 )
+
+const lengths = 128
+
+func encoder(t *testing.T, m *model.Model) axle.Func {
+	return func(in ...*axle.Tensor) []*axle.Tensor {
+		out, err := m.Run(t.Context(), map[string]*axle.Tensor{"input_ids": in[0], "attention_mask": in[1], "token_type_ids": in[2]})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return []*axle.Tensor{out["last_hidden_state"]}
+	}
+}
+
+func tokens(d *axle.Device, length int) []*axle.Tensor {
+	return []*axle.Tensor{axle.Full(d, axle.Int64, 1, 1, length), axle.Full(d, axle.Int64, 1, 1, length), axle.Full(d, axle.Int64, 1, 1, length)}
+}
+
+// decoder is one layer of GPT-2, as a function of a token's features and the cached keys and values.
+func decoder(t *testing.T, d *axle.Device) axle.Func {
+	const features, heads = 768, 12
+	var weights []*axle.Tensor
+	for _, shape := range [][]int{{features}, {features, 3 * features}, {features, features}, {features, 4 * features}, {4 * features, features}} {
+		weights = append(weights, axle.FromSlice(d, make([]float32, graph.Size(shape)), shape...))
+	}
+	if err := axle.Eval(t.Context(), weights...); err != nil {
+		t.Fatal(err)
+	}
+	normal := func(x *axle.Tensor) *axle.Tensor { return nn.LayerNorm(x, weights[0], weights[0], 1e-5) }
+	return func(in ...*axle.Tensor) []*axle.Tensor {
+		x, all := in[0], normal(in[0]).MatMul(weights[1]).Reshape(3, heads, 1, features/heads)
+		k, v := axle.Concat(2, in[1], all.Slice(0, 1, 2)), axle.Concat(2, in[2], all.Slice(0, 2, 3))
+		x = x.Add(nn.Attention(all.Slice(0, 0, 1), k, v, nn.AttentionOptions{Causal: true}).Reshape(1, features).MatMul(weights[2]))
+		return []*axle.Tensor{x.Add(nn.GELU(normal(x).MatMul(weights[3])).MatMul(weights[4])), k, v}
+	}
+}
+
+func cached(d *axle.Device, length int) []*axle.Tensor {
+	past := axle.Full(d, axle.Float32, 0, 1, 12, length, 64)
+	return []*axle.Tensor{axle.Full(d, axle.Float32, 0, 1, 768), past, past}
+}
+
+// atEachLength returns the graphs that a device would be given to compile.
+func atEachLength(t *testing.T, d *axle.Device, f axle.Func, inputs func(*axle.Device, int) []*axle.Tensor) (graphs []*graph.Graph) {
+	for length := range lengths {
+		traced, err := bridge.Trace("test", f, inputs(d, length+1))
+		if err != nil {
+			t.Fatal(err)
+		}
+		g := *traced.Graph
+		g.Fixed = len(traced.Captured())
+		lowered, _ := g.Lower()
+		graphs = append(graphs, lowered)
+		traced.Close()
+	}
+	return graphs
+}
+
+// countKernels returns how many the graphs need together, and how many the least demanding one needs.
+func countKernels(t *testing.T, graphs []*graph.Graph, target *kernel.Target) (all, fewest int) {
+	options, keys, together := plan.Options{Memo: plan.NewMemo()}, map[*kernel.Kernel]kernel.Key{}, map[kernel.Key]bool{}
+	fewest = math.MaxInt
+	for _, g := range graphs {
+		p, err := plan.Build(g, target, options)
+		if err != nil {
+			t.Fatal(err)
+		}
+		own := map[kernel.Key]bool{}
+		for _, s := range p.Steps {
+			if s.Kernel == nil {
+				continue
+			}
+			if _, known := keys[s.Kernel]; !known {
+				keys[s.Kernel] = s.Kernel.Key()
+			}
+			own[keys[s.Kernel]], together[keys[s.Kernel]] = true, true
+		}
+		fewest = min(fewest, len(own))
+	}
+	return len(together), fewest
+}
+
+func expectFewKernels(t *testing.T, graphs []*graph.Graph) {
+	check := func(t *testing.T, all, fewest int) {
+		if t.Logf("%d kernels for all lengths, and at least %d for each", all, fewest); all == 0 || all > 3*fewest {
+			t.Error("want at most three times as many")
+		}
+	}
+	for _, spec := range []string{"cpu", "vulkan"} {
+		t.Run(spec, func(t *testing.T) {
+			d, fewest := devicetest.Open(t, spec), 0
+			err := bridge.Device(d).Use(func(drv driver.Device) error {
+				_, fewest = countKernels(t, graphs, drv.(driver.Planned).Target())
+				for _, g := range graphs {
+					program, err := drv.Compile(g)
+					if err != nil {
+						return err
+					}
+					program.Release()
+				}
+				return nil
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			check(t, int(d.Stats().Compiles), fewest)
+		})
+	}
+	for name, target := range map[string]*kernel.Target{
+		"planned for AVX-512": {MaxLanes: 16, Subgroup: 16, VectorBytes: 64, Registers: 32, SharedBytes: 8 << 20, FusedFMA: true},
+		"planned for an H100": {GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Units: 132, FusedFMA: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			all, fewest := countKernels(t, graphs, target)
+			check(t, all, fewest)
+		})
+	}
+}
+
+func TestSequenceLengthsShareKernels(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	expectFewKernels(t, atEachLength(t, d, encoder(t, loadMiniLM(t, d, miniLMFloat)), tokens))
+}
+
+func TestCacheLengthsShareKernels(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	expectFewKernels(t, atEachLength(t, d, decoder(t, d), cached))
+}
 
 func runTokens(t testing.TB, d *axle.Device, m *model.Model, batch, length int) {
 	scope := axle.NewScope()
@@ -25,22 +159,15 @@ func runTokens(t testing.TB, d *axle.Device, m *model.Model, batch, length int) 
 	}
 }
 
-// Short sequences get schedules of their own, so it is the longer half that must find its kernels compiled.
-func TestSequenceLengthsShareKernelsAndWeights(t *testing.T) {
-	d := devicetest.Open(t, "cpu", axle.WithCacheDir(""))
+func TestSequenceLengthsShareWeights(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
 	m := loadMiniLM(t, d, miniLMFloat)
-	upTo := func(first, last int) axle.Stats {
-		for length := first; length <= last; length++ {
-			runTokens(t, d, m, 1, length)
-		}
-		return d.Stats()
+	runTokens(t, d, m, 1, lengths)
+	one := d.Stats()
+	for length := 1; length < lengths; length++ {
+		runTokens(t, d, m, 1, length)
 	}
-	one, half, all := upTo(128, 128), upTo(1, 64), upTo(65, 127)
-	t.Logf("kernels: %d for length 128, %d with 1 to 64 too, %d for all", one.Compiles, half.Compiles, all.Compiles)
-	if all.Compiles-half.Compiles > one.Compiles {
-		t.Error("63 more lengths compiled more kernels than the first did")
-	}
-	if all.BytesLive > 2*one.BytesLive {
-		t.Errorf("one length holds %d bytes, and all hold %d", one.BytesLive, all.BytesLive)
+	if all := d.Stats(); all.BytesLive > 2*one.BytesLive || all.Compiles > 3*one.Compiles {
+		t.Errorf("one length holds %d bytes and %d kernels, and all hold %d and %d", one.BytesLive, one.Compiles, all.BytesLive, all.Compiles)
 	}
 }
