@@ -127,8 +127,7 @@ func (c *cpuMatmul) launch() {
 	}
 	e := c.newEmitter("matmul")
 	b := e.b
-	rest, rowBlock := e.divide(e.groupID(), ceilDiv(c.rows.extent, c.block.rows))
-	rest, columnBlock := e.divide(rest, ceilDiv(c.columns.extent, c.block.columns))
+	rest, rowBlock, columnBlock := c.placeBlock(e)
 	batchID, piece := e.divide(rest, pieces)
 	s := site{batch: e.variable(batchID, c.batch, false)}
 	s.top, s.bottom = e.stretch(rowBlock, c.block.rows, c.rows.extent)

@@ -1,5 +1,7 @@
 package plan
 
+import "github.com/axle/axle/internal/kernel"
+
 // traffic says how a product's columns reach its groups, which decides where it is best cut.
 type traffic uint8
 
@@ -32,6 +34,28 @@ func (c *cpuMatmul) blocks() int {
 }
 
 func (c *cpuMatmul) pieces() int { return ceilDiv(c.k, c.piece) }
+
+// columnsFirst reports whether neighbouring groups go along the columns. A thread takes neighbours, so it then has whole
+// rows: it reads only its share of the larger operand, and often the share that it wrote in the launch before.
+func (c *cpuMatmul) columnsFirst() bool {
+	return c.block.rows >= c.rows.extent || 2*c.rows.extent >= c.columns.extent
+}
+
+// placeBlock takes a group's block from its number, and returns what is left of that.
+func (c *cpuMatmul) placeBlock(e *emitter) (rest, row, column kernel.Value) {
+	rows, columns := ceilDiv(c.rows.extent, c.block.rows), ceilDiv(c.columns.extent, c.block.columns)
+	perRow, perColumn := 1, rows
+	if c.columnsFirst() {
+		perRow, perColumn = columns, 1
+	}
+	rest, block := e.divide(e.groupID(), rows*columns)
+	along := func(per, count int) kernel.Value {
+		steps, _ := e.divideAt(len(e.params), block, per)
+		_, place := e.divide(steps, count)
+		return place
+	}
+	return rest, along(perRow, rows), along(perColumn, columns)
+}
 
 // chooseBlocks starts from the largest block and cuts it down, or k, until there are enough groups.
 func (c *cpuMatmul) chooseBlocks() {

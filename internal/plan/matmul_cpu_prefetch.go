@@ -31,7 +31,7 @@ func (c *cpuMatmul) lookAhead(e *emitter, s site, t strip, column kernel.Value, 
 func (c *cpuMatmul) aheadInPanels(e *emitter, s site, t strip, column kernel.Value, panels *packing) func(k kernel.Value, place int) {
 	b, fetch, line := e.b, c.vectorSide(e, s, panels), cacheLine/c.tileType.Size()
 	next := 0 // after the last stretch comes the first one of the next group
-	if c.block.rows >= c.rows.extent {
+	if c.columnsFirst() {
 		next = c.block.columns / c.tile.columns * panels.columnStride
 	}
 	distance := b.Select(e.less(s.to, e.size(c.k)), s.step, e.sub(e.size(next), s.from))
