@@ -64,7 +64,8 @@ type Estimator interface{ Estimate() time.Duration }
 
 // Provider is a Replay that can find memory for small temporaries more cheaply than the pool.
 type Provider interface {
-	// Provide is called at most once, before any run. If it returns true, every run is given nil for those slots.
+	// Provide is called at most once, before any run. If it returns true, every run is given nil for those slots,
+	// and need not find in them what an earlier run left.
 	Provide(slots []int) bool
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -322,4 +323,49 @@ func TestKernelsCompileInParallel(t *testing.T) {
 		}
 	}
 	r.load(planOf(nil, adding(1, 1, 0), adding(2, 1, 1)))
+}
+
+// providing is a ledger whose replays note which slots they are asked to provide.
+type providing struct {
+	*ledger
+	asked []int
+}
+
+type providingReplay struct {
+	Replay
+	owner *providing
+}
+
+func (p *providing) Prepare(steps []plan.Step, code []Code, sizes []int) (Replay, error) {
+	r, err := p.ledger.Prepare(steps, code, sizes)
+	return providingReplay{r, p}, err
+}
+
+func (r providingReplay) Provide(slots []int) bool {
+	r.owner.asked = append(r.owner.asked, slots...)
+	return true
+}
+
+func TestOnlySmallPassingTemporariesAreLeftToTheBackend(t *testing.T) {
+	for name, c := range map[string]struct {
+		cfg     Config
+		temp    plan.Slot
+		control int
+		want    []int
+	}{
+		"small":     {temp: plan.Slot{Bytes: 8}, want: []int{2, 3}},
+		"kept":      {temp: plan.Slot{Bytes: 8, Kept: true}, want: []int{2}},
+		"large":     {temp: plan.Slot{Bytes: mostProvided}},
+		"in slices": {temp: plan.Slot{Bytes: 8}, control: 3},
+		"limited":   {temp: plan.Slot{Bytes: 8}, cfg: Config{MemoryLimit: 1 << 30}},
+		"guarded":   {temp: plan.Slot{Bytes: 8}, cfg: Config{Guard: true}},
+	} {
+		b, p := &providing{ledger: new(ledger)}, planOf([]plan.Slot{{Bytes: 1}, c.temp}, adding(1, 2, 3), adding(1, 1, 2))
+		p.Control = c.control
+		d := NewPlanned(b, c.cfg)
+		_, err := d.Load(p)
+		if err := errors.Join(err, d.Close()); err != nil || !slices.Equal(b.asked, c.want) {
+			t.Errorf("%s: slots %v and error %v, want %v", name, b.asked, err, c.want)
+		}
+	}
 }

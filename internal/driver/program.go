@@ -105,13 +105,13 @@ const (
 
 func (p *program) offerTemps(pass *pass) {
 	provider, ok := pass.replay.(Provider)
-	if !ok || p.device.pool.strict {
+	if !ok || p.device.pool.strict || p.control != 0 { // work in slices keeps its state in them from one run to the next
 		return
 	}
 	var kept, passing []int
 	bytes := 0
 	for _, slot := range pass.temps {
-		if s := p.slots[slot]; s.Kept || slot == p.control {
+		if s := p.slots[slot]; s.Kept {
 			kept = append(kept, slot)
 		} else {
 			passing, bytes = append(passing, slot), bytes+s.Bytes

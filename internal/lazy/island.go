@@ -40,17 +40,13 @@ type visit struct {
 	*Device
 	island  *island
 	garbage []releaser
-	room    [5]releaser // for that, which also fills out the cache lines
+	_       [24]byte // fills the cache line, which another core's might share
 }
 
 // releaser is something to give back once the lock is dropped.
 type releaser interface{ release() }
 
-var visits = sync.Pool{New: func() any {
-	v := new(visit)
-	v.garbage = v.room[:0]
-	return v
-}}
+var visits = sync.Pool{New: func() any { return &visit{garbage: make([]releaser, 0, 8)} }}
 
 // visit locks one island that holds all the handles. The caller leaves.
 func (d *Device) visit(handles ...*Handle) *visit {

@@ -33,7 +33,7 @@ func (q *queue) join(s *segment, slots []driver.Block) {
 		}
 	}
 	for ; number-first < uint64(len(q.gangs)); number++ {
-		if g := &q.gangs[number-first]; g.segment == s && g.size < s.replay.most {
+		if g := &q.gangs[number-first]; g.segment == s && g.size < s.replay.most && s.small() {
 			break
 		}
 	}
@@ -74,7 +74,7 @@ func (g *gang) add(slots []driver.Block, serial uint64) {
 func (q *queue) flush() {
 	for i := range q.gangs {
 		g := &q.gangs[i]
-		if rec := q.recordingOf(g); rec != nil {
+		if rec := q.recordingOf(g, len(q.gangs) > 1); rec != nil {
 			rec.enqueue(q, g)
 		} else {
 			q.launchInline(g, nil)

@@ -20,6 +20,8 @@ const (
 	fullBatch = 200 * time.Microsecond
 	// firstBatch is the same while the device is short of work.
 	firstBatch = 30 * time.Microsecond
+	// longBatch is the same while it has as much again to do. Each submission leaves it idle for some microseconds.
+	longBatch = 4 * time.Millisecond
 	// busy is the number of submitted batches that keep the device fed. With that many unfinished,
 	// a waiter leaves the open batch open until one is done, and the work of other goroutines joins it.
 	busy = 2
@@ -142,9 +144,20 @@ func (q *queue) submitIfDue() {
 		return
 	}
 	urgent := b.cost >= firstBatch || q.wanted.Load() && q.entering.Load() == 0
-	if b.cost >= fullBatch || b.staged >= chunkBytes || urgent && !q.fed() {
+	if b.staged >= chunkBytes || b.cost >= fullBatch && b.cost >= q.backlog() || urgent && !q.fed() {
 		q.submit()
 	}
+}
+
+// backlog is the estimated time of the batches that the device has not begun, up to longBatch.
+func (q *queue) backlog() (total time.Duration) {
+	if q.fed() {
+		q.timeline.poll()
+	}
+	for serial := q.timeline.done.Load() + 2; serial <= q.submitted; serial++ {
+		total += q.batches[serial%depth].cost
+	}
+	return min(total, longBatch)
 }
 
 func (q *queue) fed() bool { return q.submitted-q.timeline.done.Load() >= busy }

@@ -33,9 +33,10 @@ type ring struct {
 }
 
 // recordingOf returns an idle recording for g, or nil if g is better recorded into the batch.
-func (q *queue) recordingOf(g *gang) *recording {
+// That is so for long launches among others: the host has the time, and each command buffer costs the device a little.
+func (q *queue) recordingOf(g *gang, amongOthers bool) *recording {
 	s := g.segment
-	if g.size > largestRecorded {
+	if g.size > largestRecorded || amongOthers && s.long() {
 		return nil
 	}
 	r := &s.rings[g.size-1]

@@ -133,6 +133,12 @@ type use struct {
 // overhead is the part of the cost that a gang pays only once.
 func (s *segment) overhead() time.Duration { return time.Duration(len(s.tasks)) * launchTime }
 
+// small reports whether the launches leave so much of the device idle that a gang gains by it.
+func (s *segment) small() bool { return s.cost <= 4*s.overhead() }
+
+// long reports whether the launches take far longer to run than to record.
+func (s *segment) long() bool { return s.cost >= 20*s.overhead() }
+
 func (r *replay) segments(tasks []task) (list []segment) {
 	places := make(map[int]int) // of slots in the last segment's uses
 	for _, t := range tasks {
