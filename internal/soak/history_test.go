@@ -57,6 +57,7 @@ func (h *history) thirds(name string) (medians [3]int64) {
 
 // problems compares the last third with the second, since the caches fill in the first.
 func (h *history) problems(judgeLevels bool) (problems []string) {
+	var filling []string
 	for _, g := range h.gauges {
 		medians, most := h.thirds(g.name), slices.Max(h.values[g.name])
 		switch {
@@ -64,7 +65,12 @@ func (h *history) problems(judgeLevels bool) (problems []string) {
 			problems = append(problems, fmt.Sprintf("%s reached %d, past its bound of %d", g.name, most, g.bound))
 		case g.bound == 0 && judgeLevels && medians[2] > medians[1]+medians[1]/50+g.slack:
 			problems = append(problems, fmt.Sprintf("%s did not level off: its medians are %v", g.name, medians))
+		case g.bound > 0 && medians[1] < medians[2] && most == g.bound:
+			filling = append(filling, g.name)
 		}
+	}
+	if len(problems) > 0 && len(filling) > 0 {
+		problems = append(problems, "the run may be too short for this machine, since these filled late: "+strings.Join(filling, ", "))
 	}
 	return problems
 }
@@ -95,7 +101,8 @@ func TestOnlyGrowthThatGoesOnIsAProblem(t *testing.T) {
 			{name: "overflows", value: i, bound: 28},
 		})
 	}
-	if got := h.problems(true); len(got) != 2 || !strings.HasPrefix(got[0], "leaks") || !strings.HasPrefix(got[1], "overflows") {
+	if got := h.problems(true); len(got) != 3 || !strings.HasSuffix(got[2], ": bounded") ||
+		!strings.HasPrefix(got[0], "leaks") || !strings.HasPrefix(got[1], "overflows") {
 		t.Errorf("got %q", got)
 	}
 }
