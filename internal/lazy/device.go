@@ -8,6 +8,7 @@ package lazy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -80,7 +81,11 @@ func (d *Device) Use(f func(driver.Device) error) error {
 		return errDeviceClosed
 	}
 	defer door.Leave()
-	return f(d.driver)
+	err := f(d.driver)
+	if err != nil && errors.Is(err, fault.ErrDeviceLost) {
+		d.dismissDoubts(err)
+	}
+	return err
 }
 
 // untilClosed calls f with a context that also ends when Close begins, for work that Close could wait for forever.

@@ -175,8 +175,27 @@ func (v *visit) decide(doubt *doubt, h hearing) {
 		if verdict == &innocent && h.values[h.flags[c.flag]] != 0 {
 			verdict = new(error(&IndexError{c.site}))
 		}
+	}
+	v.conclude(doubt, verdict)
+}
+
+func (v *visit) conclude(doubt *doubt, verdict *error) {
+	for _, c := range doubt.checks {
 		v.dropStorage(c.flag)
 	}
 	doubt.checks, doubt.parents = nil, nil
 	doubt.verdict.Store(verdict)
+}
+
+// dismissDoubts gives every doubt the verdict err, and frees the flags, which a lost device will never tell.
+func (d *Device) dismissDoubts(err error) {
+	v, l := d.visit(), &d.doubts
+	defer v.leave()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, doubt := range l.all {
+		v.conclude(doubt, &err)
+	}
+	l.all = nil
+	l.count.Store(0)
 }
