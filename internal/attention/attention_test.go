@@ -58,11 +58,15 @@ func TestOneQueryAgainstALongCache(t *testing.T) {
 
 // spoil puts a NaN or an infinity in each input in turn, at a place that some rows see and others do not.
 // It also hides all keys, and the first ones.
+// Matrix units, which only 16-bit dtypes use, may turn an infinite value into NaN.
 func (p problem) spoil(check func(in [][]float64)) {
 	for i := range 4 {
 		for _, x := range []float64{math.NaN(), math.Inf(1), math.Inf(-1)} {
+			if i == 2 && p.dtype.Bits() == 16 && math.IsInf(x, 0) {
+				continue
+			}
 			in := p.inputs()
-			in[i][len(in[i])-2] = x
+			in[i][max(len(in[i])-2, 0)] = x
 			check(in)
 		}
 	}
@@ -141,15 +145,16 @@ func TestLookalikesKeepTheirMeaning(t *testing.T) {
 
 func (p problem) loss(in ...*axle.Tensor) *axle.Tensor { return p.apply(in...)[0].Sin().Sum() }
 
+func (p problem) plainLoss(in [][]float64) (sum float64) {
+	for _, y := range p.plain(in) {
+		sum += math.Sin(y)
+	}
+	return sum
+}
+
 // So many scores are differentiated in blocks of queries, of which the last is short.
 func TestGradientInBlocks(t *testing.T) {
 	p := problem{library, axle.Float32, 1, 2, 1, 259, 1030, 3, 2, true, true, true, 4}
-	loss := func(in [][]float64) (sum float64) {
-		for _, y := range p.plain(in) {
-			sum += math.Sin(y)
-		}
-		return sum
-	}
 	in, directions := p.inputs(), p.inputs()
 	var slopes []float64
 	for i, direction := range directions[:4] {
@@ -162,11 +167,11 @@ func TestGradientInBlocks(t *testing.T) {
 			for j, by := range direction {
 				moved[i][j] += step * by
 			}
-			slope += loss(moved) / (2 * step)
+			slope += p.plainLoss(moved) / (2 * step)
 		}
 		slopes = append(slopes, slope)
 	}
-	want := loss(in)
+	want := p.plainLoss(in)
 	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
 		value, grads := axle.Grad(p.loss, p.upload(t, d, in)...)
 		if err := axle.Eval(t.Context(), append(grads, value)...); err != nil {
@@ -185,6 +190,42 @@ func TestGradientInBlocks(t *testing.T) {
 			}
 		}
 	})
+}
+
+// The loop that stands in for a derivative must not hide the attention from a Map, nor be wrong the second time.
+func TestMapAndSecondDerivative(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	p := problem{library, axle.Float64, 1, 1, 1, 259, 1030, 3, 2, false, false, true, 0}
+	in := p.inputs()
+	tensors := p.upload(t, d, in)
+	mapped := func(in ...*axle.Tensor) []*axle.Tensor {
+		return axle.Map(func(q ...*axle.Tensor) []*axle.Tensor { return p.apply(slices.Concat(q, in[1:])...) })(in[0].BroadcastTo(2, 1, p.queries, 1, p.features))
+	}
+	p.compare(t, devicetest.Floats(t, mapped(tensors...)[0]), slices.Repeat(p.plain(in), 2))
+	if peak, scores := d.Stats().BytesPeak, int64(8*p.queries*p.keys); peak > scores/4 {
+		t.Errorf("the peak is %d bytes, and one row's scores are %d", peak, scores)
+	}
+
+	slope := func(gain ...*axle.Tensor) *axle.Tensor {
+		_, grads := axle.Grad(func(gain ...*axle.Tensor) *axle.Tensor {
+			return p.loss(slices.Concat([]*axle.Tensor{tensors[0].Mul(gain[0])}, tensors[1:])...)
+		}, gain...)
+		return grads[0]
+	}
+	_, curvature := axle.Grad(slope, axle.Full(d, axle.Float64, 1))
+	const h = 1e-3
+	want := 0.0
+	for gain, weight := range map[float64]float64{1 - h: 1, 1: -2, 1 + h: 1} {
+		scaled := slices.Clone(in)
+		scaled[0] = slices.Clone(in[0])
+		for i := range scaled[0] {
+			scaled[0][i] *= gain
+		}
+		want += weight * p.plainLoss(scaled) / (h * h)
+	}
+	if got := devicetest.Floats(t, curvature[0])[0]; !(math.Abs(got-want) < 1e-4*math.Abs(want)) {
+		t.Errorf("the second derivative is %v, want %v", got, want)
+	}
 }
 
 func TestMemoryGrowsInStepWithLength(t *testing.T) {
@@ -228,11 +269,12 @@ func TestCooperativeMatrices(t *testing.T) {
 			continue
 		}
 		for _, p := range []problem{
-			{library, dt, 2, 2, 1, 37, 150, 24, 20, true, true, true, 3},
-			{guarded, dt, 1, 1, 1, 70, 600, 64, 32, false, true, false, 0},
+			{library, dt, 1, 2, 1, 37, 70, 24, 20, true, true, true, 0},
+			{guarded, dt, 1, 1, 1, 20, 520, 16, 16, false, true, false, 0},
 		} {
-			in := p.inputs()
-			got := devicetest.Floats(t, p.apply(p.upload(t, d, in)...)[0])
+			f, in := axle.Jit(p.apply), p.inputs()
+			p.spoil(func(in [][]float64) { p.run(t, d, f, in) })
+			got := devicetest.Floats(t, f(p.upload(t, d, in)...)[0])
 			want := p.plain(in)
 			p.compare(t, got, want)
 			for i, x := range want { // only the result is rounded

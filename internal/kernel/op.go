@@ -30,6 +30,10 @@ const (
 	Trunc
 	Round // ties to even
 
+	// These two are a GPU's own, on Float32, for work whose results are rounded to 16 bits.
+	RoughMax  // where one argument is NaN, either
+	RoughExp2 // 2^x, within 3 + 2|x| ulp
+
 	And // And, Or, Xor and Not take integers or Bool
 	Or
 	Xor
@@ -147,7 +151,7 @@ var opNames = [opCount]string{
 	Nop: "nop", Const: "const", Param: "param", Group: "group", Lane: "lane",
 	Add: "add", Sub: "sub", Mul: "mul", Div: "div", Rem: "rem", MulHi: "mulhi", Fma: "fma",
 	Min: "min", Max: "max", Neg: "neg", Abs: "abs", Sqrt: "sqrt",
-	Floor: "floor", Ceil: "ceil", Trunc: "trunc", Round: "round",
+	Floor: "floor", Ceil: "ceil", Trunc: "trunc", Round: "round", RoughMax: "roughmax", RoughExp2: "roughexp2",
 	And: "and", Or: "or", Xor: "xor", Not: "not", Shl: "shl", Shr: "shr",
 	Eq: "eq", Ne: "ne", Lt: "lt", Le: "le", Select: "select",
 	Convert: "convert", Bitcast: "bitcast", Narrow: "narrow",

@@ -37,9 +37,9 @@ func (a *attention) key() string {
 	return key + a.scores.Key()
 }
 
-// MostAttentionFeatures is the longest query or value with which the planner fuses attention. With longer ones,
-// the products take so much of the time that their own kernels are faster.
-const MostAttentionFeatures = 256
+// MostAttentionFeatures is the longest query or value with which the planner fuses attention for any target.
+// A GPU's tiles have no room for the sums of longer ones. The other kernels take twice as many.
+const MostAttentionFeatures = 128
 
 // FewScores is the most that one head may have if storing them is to be no burden.
 const FewScores = 1 << 18
@@ -60,7 +60,11 @@ func (a *attention) suits(t *kernel.Target) bool {
 	if !t.GPU && t.VectorBytes == 0 && !a.decodes() && a.rows*a.keys <= FewScores {
 		return false // an interpreter is faster with the long vectors of the separate ops
 	}
-	return max(a.features, a.columns) <= MostAttentionFeatures && (a.keys >= fewestAttendedKeys || a.batch*max(a.rows, fewestAttendedKeys) < manyRows)
+	most := MostAttentionFeatures
+	if !t.GPU || a.decodes() {
+		most *= 2
+	}
+	return max(a.features, a.columns) <= most && (a.keys >= fewestAttendedKeys || a.batch*max(a.rows, fewestAttendedKeys) < manyRows)
 }
 
 // decodes reports whether a few rows meet many keys, as when a model adds a token to its cache.
@@ -162,7 +166,10 @@ func (a *attending) shiftFor(e *emitter, peak kernel.Value) kernel.Value {
 
 // weigh returns what a score, or an earlier peak, counts for in the row's total, and in its sums of values.
 func (a *attending) weigh(e *emitter, score, shift kernel.Value) (inTotal, inSums kernel.Value) {
-	w := e.b.Op(kernel.Decay, e.sub(score, shift))
+	return a.counted(e, e.b.Op(kernel.Decay, e.sub(score, shift)))
+}
+
+func (a *attending) counted(e *emitter, w kernel.Value) (inTotal, inSums kernel.Value) {
 	if a.nanIsZero {
 		return w, e.b.Op(kernel.Max, w, e.literal(a.sumType, 0))
 	}
@@ -253,9 +260,9 @@ func (e *emitter) orZero(guard, x kernel.Value) kernel.Value {
 }
 
 // highest is shuffleJoin for the greatest x, which is not NaN.
-func (e *emitter) highest(x kernel.Value, lo, hi int) kernel.Value {
+func (e *emitter) highest(greater kernel.Op, x kernel.Value, lo, hi int) kernel.Value {
 	for bit := lo; bit < hi; bit *= 2 {
-		x = e.b.Op(kernel.Max, x, e.b.ShuffleXor(x, bit))
+		x = e.b.Op(greater, x, e.b.ShuffleXor(x, bit))
 	}
 	return x
 }

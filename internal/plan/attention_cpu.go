@@ -278,7 +278,7 @@ func (c *cpuAttention) softmax(strip, from, keys kernel.Value) {
 			b.Set(highest, b.Op(kernel.Max, score, b.Get(highest)))
 		})
 		c.setVector(c.fades, c.ownVector(i), before)
-		c.setVector(c.peaksOf, c.ownVector(row), c.highest(b.Get(highest), 1, c.lanes))
+		c.setVector(c.peaksOf, c.ownVector(row), c.highest(kernel.Max, b.Get(highest), 1, c.lanes))
 	})
 	c.eachRow(strip, func(i, row kernel.Value, _ *index) {
 		shift := c.shiftFor(e, c.getVector(c.peaksOf, c.ownVector(row)))

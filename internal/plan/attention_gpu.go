@@ -21,8 +21,11 @@ func (t attentionTile) width() int  { return t.across * t.ownKeys }
 
 // attentionProducts is a way to multiply what lies in shared memory: in the lanes' registers, or by cooperative matrices.
 type attentionProducts interface {
-	// ownKey is where in the tile the lane's j'th key lies.
-	ownKey(j int) kernel.Value
+	// ownKey is where in the tile the lane's j'th key lies: so far from its first.
+	ownKey(j int) (first kernel.Value, offset int)
+
+	// softmaxOps gives a maximum and weights that are as exact as the products need.
+	softmaxOps() (greater kernel.Op, weigh weigher)
 
 	// dots starts the first product. step adds the features from first on, and results gives the lane's, row by row.
 	dots() (step func(first int), results func() []kernel.Value)
@@ -82,7 +85,7 @@ func (a *attending) launchGPU() {
 	g.vec = gpuAccess / g.copyType.Size()
 	for _, t := range tiles {
 		g.fit(t)
-		if count := ceilDiv(a.rows, g.height()); a.batch*count >= 2*a.planner.target.Units && 4*a.rows >= 3*count*g.height() {
+		if count := ceilDiv(a.rows, g.height()); a.batch*count >= 2*a.planner.target.Units && 4*a.rows >= 3*count*g.height() && 4*a.keys >= 3*roundUp(a.keys, g.width()) {
 			break
 		}
 	}
@@ -261,13 +264,18 @@ func (g *gpuAttention) keyAt(from, offset kernel.Value) edge {
 	return g.clampedTo(g.add(from, offset), g.at.to, g.keys)
 }
 
+func (g *gpuAttention) ownKey(from kernel.Value, j int) edge {
+	first, offset := g.products.ownKey(j)
+	return g.keyAt(g.add(from, first), g.fixed(offset))
+}
+
 // matters reports, to the whole group, whether any of its rows may see a key of the tile, or a value there is not finite.
 func (g *gpuAttention) matters(from kernel.Value) kernel.Value {
 	b := g.b
 	found := b.Var(b.Bits(dtype.Bool, 0))
 	note := func(x kernel.Value) { b.Set(found, b.Op(kernel.Or, b.Get(found), x)) }
 	for j := range g.ownKeys {
-		key := g.keyAt(from, g.products.ownKey(j))
+		key := g.ownKey(from, j)
 		for _, row := range g.own {
 			note(g.seenAt(g.emitter, g.at.batch, row.at[0], key.at[0], kernel.None))
 		}
@@ -294,16 +302,26 @@ func (g *gpuAttention) matters(from kernel.Value) kernel.Value {
 
 // softmax turns the lane's products into weights, and fades its sums to match.
 func (g *gpuAttention) softmax(from kernel.Value, dots []kernel.Value) (weights []kernel.Value) {
-	e, columns := g.emitter, g.wide/g.across
-	keys := make([]edge, g.ownKeys)
-	for j := range keys {
-		keys[j] = g.keyAt(from, g.products.ownKey(j))
+	b, e, columns := g.b, g.emitter, g.wide/g.across
+	scores := make([]kernel.Value, len(dots))
+	for j := range g.ownKeys {
+		key := g.ownKey(from, j)
+		for i, row := range g.own {
+			scores[i*g.ownKeys+j] = b.Var(g.scoreAt(e, g.at.batch, row.at[0], key.at[0], kernel.None, dots[i*g.ownKeys+j]))
+		}
 	}
-	for i, row := range g.own {
-		sums := running{g.peak[i], g.total[i], g.weighted[i*columns:][:columns]}
-		weights = append(weights, g.advance(e, sums, g.at.batch, row, keys, dots[i*g.ownKeys:], func(peak kernel.Value) kernel.Value {
-			return g.highest(peak, g.apart, g.apart*g.across)
-		})...)
+	b.If(g.less(g.at.to, g.add(from, g.fixed(g.width()))), func() {
+		keys := g.sub(g.at.to, from)
+		for at, score := range scores {
+			first, offset := g.products.ownKey(at % g.ownKeys)
+			b.Set(score, b.Select(g.less(g.fixed(offset), g.sub(keys, first)), b.Get(score), g.lowest(e)))
+		}
+	})
+	greater, weigh := g.products.softmaxOps()
+	for i := range g.own {
+		r, own := running{g.peak[i], g.total[i], g.weighted[i*columns:][:columns]}, g.getAll(scores[i*g.ownKeys:][:g.ownKeys])
+		peak := g.highest(greater, r.peakWith(e, greater, own), g.apart, g.apart*g.across)
+		weights = append(weights, g.advance(e, r, peak, own, weigh)...)
 	}
 	return weights
 }
@@ -314,22 +332,25 @@ type running struct {
 	sums        []kernel.Value
 }
 
-// advance returns the weights of a row's keys, and brings all but their values into r. join finds the peak among the lanes that share one.
-func (a *attending) advance(e *emitter, r running, batch *index, row edge, keys []edge, dots []kernel.Value, join func(kernel.Value) kernel.Value) (weights []kernel.Value) {
-	b := e.b
-	before, scores := b.Get(r.peak), make([]kernel.Value, len(keys))
-	peak := before
-	for j, key := range keys {
-		scores[j] = b.Select(key.exists, a.scoreAt(e, batch, row.at[0], key.at[0], kernel.None, dots[j]), a.lowest(e))
-		peak = b.Op(kernel.Max, scores[j], peak)
-	}
-	shift := a.raise(e, r, join(peak))
-	total := e.literal(a.sumType, 0)
+func (r running) peakWith(e *emitter, greater kernel.Op, scores []kernel.Value) kernel.Value {
+	peak := e.b.Get(r.peak)
 	for _, score := range scores {
-		inTotal, inSums := a.weigh(e, score, shift)
+		peak = e.b.Op(greater, score, peak)
+	}
+	return peak
+}
+
+// weigher is attending.weigh, or what stands in for it.
+type weigher func(e *emitter, score, shift kernel.Value) (inTotal, inSums kernel.Value)
+
+// advance returns the weights of a row's next scores, and brings all but their values into r.
+func (a *attending) advance(e *emitter, r running, peak kernel.Value, scores []kernel.Value, weigh weigher) (weights []kernel.Value) {
+	shift, total := a.raise(e, r, peak), e.literal(a.sumType, 0)
+	for _, score := range scores {
+		inTotal, inSums := weigh(e, score, shift)
 		total, weights = e.add(total, inTotal), append(weights, inSums)
 	}
-	b.Set(r.total, e.add(b.Get(r.total), total))
+	e.b.Set(r.total, e.add(e.b.Get(r.total), total))
 	return weights
 }
 

@@ -1,16 +1,18 @@
 package plan
 
 import (
+	"math"
+
 	"github.com/axle/axle/internal/dtype"
-	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/kernel"
 )
 
 // matrixShape returns the cooperative product that suits the attention, or zero. All three factors must be of its
-// 16-bit type, if only before they were widened, and each lane's part of a sum must be one vector of those.
+// 16-bit type, and each lane's part of a sum must be one vector of those.
 func (a *attending) matrixShape() kernel.MatrixShape {
-	half := heldIn(a.stage.node.In[0])
-	if heldIn(a.stage.node.In[1]) != half || heldIn(a.stage.node.In[2]) != half {
+	in := a.stage.node.In
+	half := in[0].DType
+	if in[1].DType != half || in[2].DType != half {
 		return kernel.MatrixShape{}
 	}
 	target := a.planner.target
@@ -20,14 +22,6 @@ func (a *attending) matrixShape() kernel.MatrixShape {
 		}
 	}
 	return kernel.MatrixShape{}
-}
-
-// heldIn is the narrowest dtype that is known to hold n's values.
-func heldIn(n *graph.Node) dtype.T {
-	for isView(n) || n.Op == graph.Cast && n.DType == dtype.Float32 && n.In[0].DType.IsHalf() {
-		n = n.In[0]
-	}
-	return n.DType
 }
 
 // cooperativeTiles lists the tiles to choose from, tallest first. A subgroup has a matrix's worth of lines.
@@ -63,16 +57,26 @@ type inMatrices struct {
 	top     kernel.Value // the subgroup's first line
 }
 
-// weightGain moves weights, which are at most 1, to the top of Float16's range, so that small ones keep their digits.
-const weightGain = 1 << 15
-
 func (g *gpuAttention) inMatrices() inMatrices {
 	mem := g.b.Declare(kernel.Mem{Space: kernel.Shared, Type: dtype.Float32, Len: g.passageLength(), Vec: sumsInVector})
 	return inMatrices{g, copied{mem, g.matrix.N + sumsInVector}, g.b.Op(kernel.And, g.line, g.fixed(-g.matrix.M))}
 }
 
-func (g inMatrices) ownKey(j int) kernel.Value {
-	return g.add(g.mul(g.place, g.fixed(g.vec)), g.fixed(j/g.vec*g.matrix.N+j%g.vec))
+func (g inMatrices) ownKey(j int) (first kernel.Value, offset int) {
+	return g.mul(g.place, g.fixed(g.vec)), j/g.vec*g.matrix.N + j%g.vec
+}
+
+// softmaxOps uses the device's own, since beside matrix units the softmax would take most of the time.
+// For Float16 it scales the weights, and so their total, to the top of the range, where small ones keep their digits.
+func (g inMatrices) softmaxOps() (kernel.Op, weigher) {
+	gain := 0.0
+	if g.copyType == dtype.Float16 {
+		gain = 15
+	}
+	return kernel.RoughMax, func(e *emitter, score, shift kernel.Value) (inTotal, inSums kernel.Value) {
+		power := e.multiplyAdd(e.sub(score, shift), e.b.Float(dtype.Float32, math.Log2E), e.b.Float(dtype.Float32, gain))
+		return g.counted(e, e.b.Op(kernel.RoughExp2, power))
+	}
 }
 
 func (g inMatrices) zeros(n int) []kernel.Value {
@@ -133,13 +137,6 @@ func (g inMatrices) dots() (step func(first int), results func() []kernel.Value)
 	}, func() []kernel.Value { return g.share(sums) }
 }
 
-func (g inMatrices) gain() float64 {
-	if g.copyType == dtype.Float16 {
-		return weightGain
-	}
-	return 1
-}
-
 func (g inMatrices) storeWeights(first int, weights []kernel.Value) {
 	b, pitch := g.b, g.weights.pitch
 	kept := uint64(0xffff0000) // the bits that the 16-bit type has room for
@@ -150,9 +147,6 @@ func (g inMatrices) storeWeights(first int, weights []kernel.Value) {
 		for k := 0; k < g.span; k += g.matrix.K {
 			parts := make([][]kernel.Value, g.weightParts())
 			for _, w := range weights[i*g.ownKeys+(first+k)/g.across:][:g.vec] {
-				if g.gain() != 1 {
-					w = g.mul(w, b.Float(dtype.Float32, g.gain()))
-				}
 				if len(parts) > 1 {
 					high := b.Bitcast(dtype.Float32, b.Op(kernel.And, b.Bitcast(dtype.Uint32, w), b.Bits(dtype.Uint32, kept)))
 					parts[1], w = append(parts[1], g.sub(w, high)), high
@@ -176,7 +170,7 @@ func (g inMatrices) addValues() (step, done func()) {
 	}
 	return step, func() {
 		for i, x := range g.share(sums) {
-			g.b.Set(g.weighted[i], g.multiplyAdd(x, g.b.Float(dtype.Float32, 1/g.gain()), g.b.Get(g.weighted[i])))
+			g.b.Set(g.weighted[i], g.add(x, g.b.Get(g.weighted[i])))
 		}
 	}
 }

@@ -24,7 +24,7 @@ type decodingGPU struct {
 func (a *attending) launchDecodingGPU() {
 	target := a.planner.target
 	d := &decodingGPU{attending: a, height: ceilDiv(a.rows, ceilDiv(a.rows, fewRows)), together: 4}
-	d.vec = gpuAccess / max(heldIn(a.stage.node.In[1]).Size(), 2)
+	d.vec = gpuAccess / a.stage.node.In[1].DType.Size()
 	d.across = min(ceilPow2(ceilDiv(max(a.features, a.columns), max(d.vec, 8))), target.Subgroup)
 	d.lines = min(gpuLanes, target.MaxLanes) / d.across
 	if a.software() {
@@ -66,15 +66,16 @@ func (d *decodingGPU) emit() {
 			keys[j], values[j] = d.share(d.key, d.features, edge{at: at[j].at}), d.share(d.valueAt, d.columns, at[j])
 		}
 		for i, row := range rows {
-			dots := make([]kernel.Value, d.together)
+			scores := make([]kernel.Value, d.together)
 			for j, key := range keys {
 				dot := d.literal(d.sumType, 0)
 				for f, x := range key {
 					dot = d.multiplyAdd(queries[i][f], x, dot)
 				}
-				dots[j] = d.shuffleJoin(graph.Sum, dot, 1, d.across)
+				score := d.scoreAt(e, d.at.batch, row.at[0], at[j].at[0], kernel.None, d.shuffleJoin(graph.Sum, dot, 1, d.across))
+				scores[j] = b.Select(at[j].exists, score, d.lowest(e))
 			}
-			for j, weight := range d.advance(e, sums[i], d.at.batch, row, at, dots, func(peak kernel.Value) kernel.Value { return peak }) {
+			for j, weight := range d.advance(e, sums[i], sums[i].peakWith(e, kernel.Max, scores), scores, d.weigh) {
 				for c, sum := range sums[i].sums {
 					b.Set(sum, d.multiplyAdd(weight, values[j][c], b.Get(sum)))
 				}

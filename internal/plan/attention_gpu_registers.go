@@ -12,19 +12,19 @@ func (g *gpuAttention) registerTiles() []attentionTile {
 		return []attentionTile{{16, 4, 2, 4, 8, 32, 32}, {16, 4, 2, 2, 8, 32, 32}}
 	case g.columns <= 32:
 		return []attentionTile{{16, 4, 2, 4, 8, 32, 32}, {16, 8, 2, 2, 4, 32, 32}}
-	case g.columns <= 128 || g.planner.target.Subgroup < 32:
-		return []attentionTile{{16, 8, 2, 4, 8, 32, 32}, {16, 8, 2, 2, 8, 32, 32}}
 	}
-	return []attentionTile{{8, 16, 2, 4, 8, 32, 16}}
+	return []attentionTile{{16, 8, 2, 4, 8, 32, 32}, {16, 8, 2, 2, 4, 32, 32}}
 }
 
 // inRegisters multiplies by adding one term after another to each lane's sums.
 type inRegisters struct{ *gpuAttention }
 
-func (g inRegisters) ownKey(j int) kernel.Value { return g.add(g.place, g.fixed(j*g.across)) }
+func (g inRegisters) ownKey(j int) (first kernel.Value, offset int) { return g.place, j * g.across }
+
+func (g inRegisters) softmaxOps() (kernel.Op, weigher) { return kernel.Max, g.weigh }
 
 // eachVector calls body for each vector's worth of so many terms, with its place as a part that varies and a fixed one.
-// Unrolled much further, the kernel would not fit the cache of instructions.
+// Unrolled in full, the kernel of a large head would not fit the cache of instructions.
 func (g inRegisters) eachVector(terms int, body func(k kernel.Value, offset int)) {
 	stride := min(terms, 2*g.vec)
 	if g.software() {

@@ -104,8 +104,10 @@ const (
 	glslSAbs        = 5
 	glslFloor       = 8
 	glslCeil        = 9
+	glslExp2        = 29
 	glslSqrt        = 31
 	glslInverseSqrt = 32
+	glslFMax        = 40
 	glslFma         = 50
 )
 
