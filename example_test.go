@@ -1,6 +1,7 @@
 package axle_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 
@@ -78,4 +79,22 @@ func ExampleTensor_Take() {
 	table := axle.Arange(dev, axle.Float32, 6).Reshape(3, 2)
 	fmt.Println(table.Take(axle.FromSlice(dev, []int32{-1, 0}), 0))
 	// Output: float32[2 2] [[4 5] [0 1]]
+}
+
+func ExampleDevice_Profile() {
+	dev, err := axle.Open("cpu")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer dev.Close()
+
+	ctx, x := context.Background(), axle.FromSlice(dev, make([]float32, 1000))
+	profile, err := dev.Profile(ctx, func() error { return axle.Eval(ctx, x.Mul(2).Tanh()) })
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, k := range profile.Kernels { // k.Name and k.Time say what it was and how long it took
+		fmt.Println(k.Launches, "launch on", k.Bytes, "bytes")
+	}
+	// Output: 1 launch on 8000 bytes
 }

@@ -140,7 +140,8 @@ func (p *pool) take(bytes int, upload bool) (*buffer, error) {
 // but an idle one lets an upload overlap the work before it, and lets the small calls of a crowd run side by side.
 func (p *pool) pick(list []*buffer, upload bool) int {
 	const forUploads, forCrowds, largestForCrowds = 2, 128, 1 << 20
-	newest, worthHaving := len(list)-1, 0
+	var worthHaving int
+	newest := len(list) - 1
 	switch {
 	case newest < 0 || p.queuer == nil || p.strict || list[newest].block == nil || !p.queuer.Busy(list[newest].block):
 		return newest

@@ -18,7 +18,7 @@ func (m *Mutex) contend() {
 	const tries, longestPause = 48, 512
 	// Looking less and less often leaves the holder its cache line.
 	for try, pause := 0, 16; try < tries; try, pause = try+1, min(2*pause, longestPause) {
-		for range pause { //nolint:revive // the loop is the delay
+		for range pause { // the loop is the delay
 		}
 		if m.TryLock() {
 			return

@@ -54,37 +54,6 @@ type queue struct {
 	batches [depth]batch
 }
 
-// batch is the work of one submission.
-type batch struct {
-	serial       uint64
-	cost         time.Duration
-	staged       int // bytes
-	tablesWanted int // words, if all its gangs are recorded into it
-
-	commands []vk.CommandBuffer // what to submit: buffers of its own, and recordings between them
-	timers   []timer            // theirs
-	own      []ownBuffer
-	ownUsed  int
-	inline   vk.CommandBuffer // the one of its own that is being recorded, or zero
-
-	tables     *span
-	tablesUsed int // words
-
-	reads []readBack
-	after []func() // to call once it is done, with the queue locked
-}
-
-type ownBuffer struct {
-	commands vk.CommandBuffer
-	timer    timer
-}
-
-func (b *batch) add(c vk.CommandBuffer, t timer) {
-	if b.commands = append(b.commands, c); t != (timer{}) {
-		b.timers = append(b.timers, t)
-	}
-}
-
 func newQueue(dev *vk.Device, tables *arena, counters *driver.Counters) (q *queue, err error) {
 	q = &queue{dev: dev, counters: counters, tables: tables, hazards: hazards{epoch: 1}, timers: timers{dev: dev}}
 	q.timeline = timeline{dev: dev, probe: q.probe, feed: q.feed, spin: spinTime(dev.PhysicalDevice), probed: time.Now()}
@@ -186,42 +155,6 @@ func (q *queue) start() {
 	q.open = b
 }
 
-// inline returns a command buffer that is recording at the end of the open batch, or zero if the device is lost.
-func (q *queue) inline() vk.CommandBuffer {
-	b := q.open
-	if b.inline != 0 || q.timeline.err() != nil {
-		return b.inline
-	}
-	if b.ownUsed == len(b.own) {
-		c, err := q.dev.NewCommandBuffer()
-		if q.timeline.fail(err); err != nil {
-			return 0
-		}
-		t, err := q.timers.take()
-		if q.timeline.fail(err); err != nil {
-			return 0
-		}
-		b.own = append(b.own, ownBuffer{c, t})
-	}
-	own := b.own[b.ownUsed]
-	if err := q.dev.Begin(own.commands, true); err != nil {
-		q.timeline.fail(err)
-		return 0
-	}
-	q.timers.start(own.commands, own.timer)
-	b.add(own.commands, own.timer)
-	b.inline, b.ownUsed = own.commands, b.ownUsed+1
-	return b.inline
-}
-
-func (q *queue) endInline() {
-	if b := q.open; b.inline != 0 {
-		q.timers.stop(b.inline, b.own[b.ownUsed-1].timer)
-		q.timeline.fail(q.dev.End(b.inline))
-		b.inline = 0
-	}
-}
-
 // submit sends the open batch to the device. If that fails, the device is lost and the batch stays open.
 // Earlier batches are retired only then, while the device has something to do.
 func (q *queue) submit() {
@@ -256,14 +189,6 @@ func (q *queue) retire(serial uint64) {
 		}
 		b.finish()
 	}
-}
-
-func (b *batch) finish() {
-	for _, f := range b.after {
-		f()
-	}
-	clear(b.after)
-	b.after = b.after[:0]
 }
 
 // last is the serial of the newest batch. The queue is locked.
@@ -305,8 +230,7 @@ func (q *queue) sleep(ctx context.Context, serial uint64) error {
 	return err
 }
 
-// demand notes that somebody will wait for a batch, which may still be open. The queue has been entered or is locked,
-// and the caller then calls leave.
+// demand notes that somebody will wait for a batch, which may still be open, and returns it. The caller then leaves the queue.
 func (q *queue) demand(serial uint64) uint64 {
 	if serial > q.submitted && !q.wanted.Load() {
 		q.wanted.Store(true)
@@ -314,6 +238,7 @@ func (q *queue) demand(serial uint64) uint64 {
 	return serial
 }
 
+// feed submits a batch that was held back, if its time has come.
 func (q *queue) feed() {
 	if q.wanted.Load() {
 		q.mu.Lock()

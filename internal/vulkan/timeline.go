@@ -41,7 +41,7 @@ func spinTime(p *vk.PhysicalDevice) time.Duration {
 type timeline struct {
 	dev   *vk.Device
 	probe func() error
-	feed  func() // submits a batch that was held back, if its time has come
+	feed  func()
 	spin  time.Duration
 
 	done atomic.Uint64
