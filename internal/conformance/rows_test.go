@@ -32,7 +32,7 @@ func TestSoftmaxOfLongRows(t *testing.T) {
 	onDevices(t, func(t *testing.T, d *axle.Device) {
 		for _, n := range []int{8201, 32_771} {
 			verify(t, d, fmt.Sprint(n), func(p *program) {
-				x := p.input(axle.Float32, []int{8, n}, func(i int) any {
+				x := p.input(axle.Float32, []int{9, n}, func(i int) any {
 					row, column := i/n, float64(i%n)
 					switch {
 					case row == 0:
@@ -41,7 +41,7 @@ func TestSoftmaxOfLongRows(t *testing.T) {
 						return -300 - column/1000
 					case row == 2, row == 3 && i%n < n-700:
 						return -inf
-					case row > 3 && i%n == n/2:
+					case row > 3 && row < 8 && i%n == n/2:
 						return []float64{inf, math.NaN(), 200, 1e30}[row-4]
 					}
 					return p.rng.Float64() * 8

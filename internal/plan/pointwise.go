@@ -62,7 +62,7 @@ func (g *group) turn() (first turn, nodes []*graph.Node) {
 func (p *planner) scheduleTurned(g *group, t turn, nodes []*graph.Node) bool {
 	room := func(side int) bool { return side*(side+1)*8*len(nodes) <= p.target.SharedBytes }
 	side := 32
-	if min(t.rows, t.columns) >= 64 && g.cost <= cheapMaskCost && room(64) {
+	if g.size > looseSpace && min(t.rows, t.columns) >= 64 && g.cost <= cheapMaskCost && room(64) {
 		side = 64
 	}
 	lanes := min(gpuLanes, p.target.MaxLanes)

@@ -15,6 +15,7 @@ const (
 	leastPerRow   = 8 // with fewer, a lane spends its time on joining and has too few loads in flight
 	walkUnroll    = 4
 	columnRun     = 128 // adjacent elements that a group reads from interleaved rows
+	fewLongRows   = 8
 	widestGroup   = 1024
 
 	// Up to this many positions, a launch takes little more than its latency, however loosely the kernel fits.
@@ -93,6 +94,14 @@ func (p *planner) piecesGPU(s space) int {
 func (p *planner) rowsGPU(j rowJob) {
 	s := j.space
 	r := p.arrangeRows(s, j.perLane(), max(1, min(leastPerRow, heldCost/(4*j.cost+1))))
+	// A few long rows leave the device idle anyway, so one loop serves all lengths. One pass has nothing to hold.
+	onePass := len(j.passes()) == 1
+	looped := s.inner == 1 && s.outer <= fewLongRows && (r.padded == 0 || onePass && s.length > looseLength)
+	if lanes := min(widestGroup, p.target.MaxLanes); looped {
+		if r = (gpuRows{lanes: lanes, along: lanes, beside: 1, width: 1}); s.length%j.perLane() == 0 {
+			r.width = j.perLane()
+		}
+	}
 	e := p.newEmitter(j.group, "reduce", r.lanes)
 	across := s.inner > 1
 	rowWidth, stepWidth := 1, r.width
@@ -121,11 +130,11 @@ func (p *planner) rowsGPU(j rowJob) {
 		for i := range out {
 			v := e.add(first, e.fixed(i*r.along))
 			out[i].across = across
-			whole := i < sure
-			if !whole {
+			guarded := i >= sure
+			if guarded {
 				out[i].guard = e.less(v, end)
 			}
-			for _, step := range e.vector(e.variable(v, steps, !whole), stepWidth) {
+			for _, step := range e.vector(e.variable(v, steps, guarded), stepWidth) {
 				for _, row := range own {
 					out[i].at = append(out[i].at, e.alongRow(s, row, step))
 				}
@@ -141,7 +150,7 @@ func (p *planner) rowsGPU(j rowJob) {
 	count := ceilDiv(max(steps, r.padded), r.along)
 	class := max(ceilPow2(count)/8, 1) // four counts in each octave keep the kernels few
 	count = roundUp(count, class)
-	if j.pieces == 1 && count*r.width <= heldElements && (count == 1 || count*r.width*j.cost <= heldCost) {
+	if !looped && j.pieces == 1 && count*r.width <= heldElements && (count == 1 || count*r.width*j.cost <= heldCost) {
 		// With no loop, later passes find the values of earlier ones still in registers.
 		sure := count - class
 		if r.padded > 0 {
@@ -152,29 +161,13 @@ func (p *planner) rowsGPU(j rowJob) {
 		held := visits(along, e.size(steps), count, sure)
 		lay.walk = func(step func([]visit), _ func()) { step(held) }
 	} else {
-		unroll := min(walkUnroll, ceilPow2(bulkyCost/(2*j.cost+2)))
-		if r.width == 1 && j.cost <= repeatedCost {
-			unroll *= 2
+		j.streamed = !across && j.pieces == 1 && !onePass
+		loop := rowLoop{gpuRows: r, job: j, e: e, visits: visits, lane: along, row: own[0]}
+		loop.start, loop.end = e.stretch(piece, roundUp(ceilDiv(steps, j.pieces), r.along), steps)
+		if j.streamed && !looped && s.length >= headElements*r.along && headElements*j.cost <= heldCost {
+			loop.holdHead()
 		}
-		if across && j.cost <= cheapCost {
-			unroll *= 2
-		}
-		start, end := e.stretch(piece, roundUp(ceilDiv(steps, j.pieces), r.along), steps)
-		stride, backward := r.along*unroll, true
-		_, left := e.splitBits(e.sub(end, start), stride)
-		whole := e.b.Op(kernel.Max, e.sub(end, left), start) // the last pieces may start past the end
-		j.streamed = !across && j.pieces == 1 && !j.second
-		lay.walk = func(step func([]visit), settle func()) {
-			// Each pass starts where the last one ended, since that is what the caches still hold.
-			backward = !backward && j.streamed
-			e.blockedFor(start, whole, stride, func(i kernel.Value) {
-				if backward {
-					i = e.sub(e.sub(whole, e.fixed(stride)), i)
-				}
-				step(visits(e.add(i, along), end, unroll, unroll))
-			}, settle)
-			e.b.For(whole, end, e.fixed(stride), func(i kernel.Value) { step(visits(e.add(i, along), end, unroll, 0)) })
-		}
+		lay.walk = loop.walk
 	}
 	j.emit(e, lay)
 	e.finish(bands*j.pieces, j.flops())

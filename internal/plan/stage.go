@@ -196,7 +196,7 @@ func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 			p.analyse(s, n.Op == graph.Param && n.Index >= len(g.Params)-g.Fixed)
 			p.stages = append(p.stages, s)
 			p.stageOf[n] = s
-			b = burden{loads: 1, afterProduct: k == product, afterReduction: k == reduction}
+			b = burden{loads: 1, afterProduct: k == product, afterReduction: k == reduction || k == pointwise && b.afterReduction}
 		}
 		burdens[n] = b
 	}
