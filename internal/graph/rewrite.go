@@ -3,7 +3,12 @@ package graph
 // Walk calls visit on every node that roots depend on, once each and inputs first.
 // It does not look past a node for which leaf, which may be nil, reports true.
 func Walk(roots []*Node, leaf func(*Node) bool, visit func(n *Node, isLeaf bool)) {
-	seen := make(map[*Node]struct{})
+	walk(roots, 0, leaf, visit)
+}
+
+// walk is Walk, given about how many nodes there are.
+func walk(roots []*Node, count int, leaf func(*Node) bool, visit func(n *Node, isLeaf bool)) {
+	seen := make(map[*Node]struct{}, count)
 	var from func(n *Node)
 	from = func(n *Node) {
 		if _, ok := seen[n]; ok {
@@ -83,8 +88,8 @@ func (g *Graph) Rewrite(f func(old, n *Node) *Node) *Graph {
 }
 
 func (g *Graph) withOutputs(outputs []*Node) *Graph {
-	out := New(g.Params, outputs)
-	out.Fixed = g.Fixed
+	out := &Graph{Params: g.Params, Nodes: make([]*Node, 0, len(g.Nodes)), Outputs: outputs, Fixed: g.Fixed}
+	walk(outputs, len(g.Nodes), nil, func(n *Node, _ bool) { out.Nodes = append(out.Nodes, n) })
 	return out
 }
 
