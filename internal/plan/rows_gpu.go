@@ -164,7 +164,7 @@ func (p *planner) rowsGPU(j rowJob) {
 		j.streamed = !across && j.pieces == 1 && !onePass
 		loop := rowLoop{gpuRows: r, job: j, e: e, visits: visits, lane: along, row: own[0]}
 		loop.start, loop.end = e.stretch(piece, roundUp(ceilDiv(steps, j.pieces), r.along), steps)
-		if j.streamed && !looped && s.length >= headElements*r.along && headElements*j.cost <= heldCost {
+		if j.streamed && !looped && steps >= headElements*r.along && j.cost <= bulkyCost {
 			loop.holdHead()
 		}
 		lay.walk = loop.walk

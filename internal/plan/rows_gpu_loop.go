@@ -3,7 +3,7 @@ package plan
 import "github.com/axle/axle/internal/kernel"
 
 const (
-	headElements = 16 // of a row too long to hold, that a lane keeps in registers all the same
+	headElements = 4  // of a row too long to hold, that a lane takes before its loop. More would leave room for fewer groups
 	gpuLine      = 32 // elements
 )
 
@@ -22,7 +22,7 @@ type rowLoop struct {
 
 // holdHead takes the row's first steps out of the loop, so that they are read only once.
 func (l *rowLoop) holdHead() {
-	count := headElements / l.width
+	count := ceilDiv(headElements, l.width)
 	l.head, l.start = l.visits(l.lane, l.end, count, count), l.e.fixed(count*l.along)
 }
 

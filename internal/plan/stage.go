@@ -57,7 +57,7 @@ func (s *stage) domain() int {
 }
 
 const (
-	cheapCost      = 4       // may be repeated if it reads a single buffer, or is a scalar
+	cheapCost      = 4       // may be repeated if it reads a single buffer besides scalars, or is one
 	cheapMaskCost  = 16      // may be repeated if it reads none
 	smallBroadcast = 1 << 14 // up to this size, repeating any expression costs less than a launch
 	inlineParts    = 4       // a Concat of more is not worth choosing among for each element
@@ -142,6 +142,7 @@ func (p *planner) demands(g *graph.Graph, outputs map[*graph.Node]bool) map[*gra
 // burden is what computing a node takes, down to the nearest stages.
 type burden struct {
 	cost, loads    int
+	scalars        int // those of the loads that are the same for every element
 	afterProduct   bool
 	afterReduction bool
 }
@@ -153,7 +154,7 @@ func (b burden) cheap(n *graph.Node, d demand) bool {
 	if b.afterProduct && d.multiplied {
 		return false // better the end of one product than the start of the next
 	}
-	return b.cost <= cheapCost && (b.loads <= 1 || n.Size() == 1) || b.cost <= cheapMaskCost && b.loads == 0
+	return b.cost <= cheapCost && (b.loads-b.scalars <= 1 || n.Size() == 1) || b.cost <= cheapMaskCost && b.loads == 0
 }
 
 // scatters reports whether n is a Transpose whose neighbouring elements lie apart, so that reading it many times
@@ -180,7 +181,9 @@ func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 		for i, in := range n.In {
 			if !n.Op.Elementwise() || slices.Index(n.In, in) == i {
 				of := burdens[in]
-				b = burden{b.cost + of.cost, b.loads + of.loads, b.afterProduct || of.afterProduct, b.afterReduction || of.afterReduction && in.Size() == n.Size()}
+				b.cost, b.loads, b.scalars = b.cost+of.cost, b.loads+of.loads, b.scalars+of.scalars
+				b.afterProduct = b.afterProduct || of.afterProduct
+				b.afterReduction = b.afterReduction || of.afterReduction && in.Size() == n.Size()
 			}
 		}
 		d, k := wanted[n], kindOf(n)
@@ -197,6 +200,9 @@ func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 			p.stages = append(p.stages, s)
 			p.stageOf[n] = s
 			b = burden{loads: 1, afterProduct: k == product, afterReduction: k == reduction || k == pointwise && b.afterReduction}
+			if n.Size() == 1 {
+				b.scalars = 1
+			}
 		}
 		burdens[n] = b
 	}
