@@ -35,6 +35,24 @@ const (
 // String returns the name that NumPy uses, such as "float32".
 func (dt DType) String() string { return dtype.T(dt).String() }
 
+// MarshalText gives the name, so that JSON shows a [DeviceInfo] or a model's inputs legibly. The zero DType has an empty one.
+func (dt DType) MarshalText() ([]byte, error) {
+	if dt == 0 {
+		return nil, nil
+	}
+	return []byte(dt.String()), checkDType(dt)
+}
+
+// UnmarshalText undoes MarshalText. An unknown name is ErrDType.
+func (dt *DType) UnmarshalText(name []byte) error {
+	named := dtype.Named(string(name))
+	if !named.Valid() && len(name) > 0 {
+		return describe("UnmarshalText", "", dtypeError("no dtype is named %q", name))
+	}
+	*dt = DType(named)
+	return nil
+}
+
 // Bits is the stored width of an element. A Bool takes 8.
 func (dt DType) Bits() int { return dtype.T(dt).Bits() }
 

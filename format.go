@@ -31,7 +31,7 @@ func (t *Tensor) String() string {
 		}
 		return x, nil
 	})
-	defer closeAll([]*Tensor{head})
+	defer Close(head)
 	data := make([]byte, shown*head.dtype.Size()+8)
 	if _, err := head.ReadAt(data[:len(data)-8], 0); err != nil {
 		return err.Error()

@@ -11,38 +11,58 @@ import (
 //
 // Whatever else f uses, it captures. The gradient for an argument that is not a float carries ErrDType.
 func Grad(f func(in ...*Tensor) *Tensor, at ...*Tensor) (value *Tensor, grads []*Tensor) {
-	fail := func(d *Device, err error) (*Tensor, []*Tensor) {
-		out := failAll(1+len(at), d, describe("Grad", "", err))
-		return out[0], out[1:]
+	var listed Func
+	if f != nil {
+		listed = func(in ...*Tensor) []*Tensor { return []*Tensor{f(in...)} }
+	}
+	results, grads := differentiate("Grad", listed, at)
+	return results[0], grads
+}
+
+// GradAux is [Grad] for a function with several results. It returns them all, and the gradients of the first.
+// The others carry out what f computes on the way, such as a batch's statistics or a network's predictions.
+func GradAux(f Func, at ...*Tensor) (results, grads []*Tensor) {
+	return differentiate("GradAux", f, at)
+}
+
+func differentiate(op string, f Func, at []*Tensor) (results, grads []*Tensor) {
+	var r traced
+	fail := func(err error) (_, _ []*Tensor) {
+		err = describe(op, "", err)
+		return failAll(max(r.results, 1), r.device, err), failAll(len(at), r.device, err)
 	}
 	if f == nil {
-		return fail(nil, errNilFunc)
+		return fail(errNilFunc)
 	}
-	r, err := traceOn("Grad", func(in ...*Tensor) []*Tensor { return []*Tensor{f(in...)} }, at)
+	r, err := traceOn(op, f, at)
 	if err != nil {
-		return fail(r.device, err)
+		return fail(err)
 	}
 	defer r.Close()
 
-	y := r.Graph.Outputs[0]
-	switch {
+	count := r.results
+	if count == 0 {
+		return fail(shapeError("the function returns nothing"))
+	}
+	switch y := r.Graph.Outputs[0]; {
 	case len(y.Shape) > 0:
-		return fail(r.device, shapeError("the function returns %s, not a scalar; Sum it", y.Type()))
+		return fail(shapeError("the function returns %s, not a scalar; Sum it", y.Type()))
 	case !y.DType.IsFloat():
-		return fail(r.device, dtypeError("the function returns %v, not a float", y.DType))
+		return fail(dtypeError("the function returns %v, not a float", y.DType))
 	}
 	outputs, err := r.Graph.Gradients(len(at))
 	if err != nil {
-		return fail(r.device, err)
+		return fail(err)
 	}
 	g := graph.New(r.Graph.Params, outputs)
 	r.results = len(outputs)
-	out := r.derive("Grad", at, func(in []*node) []*node { return g.Inline(slices.Concat(in, r.Captured())) })
+	out := r.derive(op, at, func(in []*node) []*node { return g.Inline(slices.Concat(in, r.Captured())) })
+	results, grads = slices.Clip(out[:count]), out[count:]
 	for i, t := range at {
 		if !t.dtype.IsFloat() {
-			_ = out[1+i].Close()
-			out[1+i] = &Tensor{device: r.device, err: describe("Grad", "", dtypeError("argument %d is %v, which has no gradient", i, t.dtype))}
+			_ = grads[i].Close()
+			grads[i] = &Tensor{device: r.device, err: describe(op, "", dtypeError("argument %d is %v, which has no gradient", i, t.dtype))}
 		}
 	}
-	return out[0], out[1:]
+	return results, grads
 }

@@ -87,7 +87,7 @@ func readable[T Element](op string, t *Tensor, size int) error {
 	case t.dtype.IsPacked():
 		err = dtypeError("no Go type matches %v; Cast it, or read its bytes with ReadAt", t.dtype)
 	case t.dtype != dt:
-		err = dtypeError("the Go type is for %v; use the one for %v, or Cast", dt, t.dtype)
+		err = dtypeError("it cannot be read as %v; ask for %v, or Cast it first", dt, t.dtype)
 	case size >= 0 && size != t.Size():
 		err = shapeError("it has %d elements, and there is room for exactly %d", t.Size(), size)
 	default:

@@ -3,6 +3,7 @@ package axle
 import (
 	"slices"
 
+	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/graph"
 )
 
@@ -98,7 +99,7 @@ func (t *Tensor) Squeeze(axis int) *Tensor {
 }
 
 // Slice keeps [start, end) along axis. As in NumPy, a negative bound counts from the end,
-// and bounds are clamped to the axis.
+// and bounds are clamped to the axis, so an end of math.MaxInt keeps all the rest.
 func (t *Tensor) Slice(axis, start, end int) *Tensor {
 	return t.onAxis("Slice", axis, func(x *node, axis int) (*node, error) {
 		clamp := func(bound int) int {
@@ -108,6 +109,19 @@ func (t *Tensor) Slice(axis, start, end int) *Tensor {
 			return min(max(bound, 0), x.Shape[axis])
 		}
 		return x.Slice(axis, clamp(start), max(clamp(start), clamp(end))), nil
+	})
+}
+
+// Index keeps one position along axis, and drops that axis: NumPy's t[:, i] is t.Index(1, i).
+// A negative i counts from the end. For a position that is in a tensor, use [Tensor.Take].
+func (t *Tensor) Index(axis, i int) *Tensor {
+	return t.onAxis("Index", axis, func(x *node, axis int) (*node, error) {
+		size := x.Shape[axis]
+		if i < -size || i >= size {
+			return nil, fault.New(ErrIndex, "axis %d has size %d, and so no position %d", axis, size, i)
+		}
+		at := (i + size) % size
+		return x.Slice(axis, at, at+1).Reshape(slices.Concat(x.Shape[:axis], x.Shape[axis+1:])...), nil
 	})
 }
 

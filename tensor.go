@@ -70,7 +70,7 @@ func (t *Tensor) Device() *Device {
 }
 
 // Err returns the error that the tensor carries, or ErrClosed if it or its device is closed.
-// It evaluates nothing, so it knows of no ErrIndex or ErrOutOfMemory.
+// It evaluates nothing, so it knows of no ErrOutOfMemory, nor of an index in a tensor that is out of range.
 func (t *Tensor) Err() error {
 	err := t.failure()
 	if err == nil {
@@ -97,6 +97,13 @@ func (t *Tensor) Close() error {
 	return nil
 }
 
+// Close closes each of the tensors, any of which may be nil.
+func Close(ts ...*Tensor) {
+	for _, t := range ts {
+		_ = t.Close()
+	}
+}
+
 // To copies t to another device when the result is first needed, and t's device must stay open until then.
 // On t's own device it is another handle to t.
 func (t *Tensor) To(d *Device) *Tensor {
@@ -108,12 +115,6 @@ func (t *Tensor) To(d *Device) *Tensor {
 		out.moveTo(t.scope.Load())
 	}
 	return out
-}
-
-func closeAll(ts []*Tensor) {
-	for _, t := range ts {
-		_ = t.Close()
-	}
 }
 
 // failAll returns n results that carry err.

@@ -1,11 +1,14 @@
 package mcmc
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/axle/axle"
 )
 
 // Result holds the draws of a run, on the host. It is safe for concurrent use.
@@ -117,6 +120,24 @@ func (r *Result) Shape(name string) []int { return slices.Clone(r.variable(name)
 // It is nil if there is no such variable or chain.
 func (r *Result) Values(name string, chain int) []float64 {
 	return ofChain(r.variable(name).values, chain)
+}
+
+// Tensor puts a variable's draws on d, one chain's after another: [Chains*Draws shape...], of the run's Options.DType.
+// It is the way to predictions, and to anything else that is computed from each draw. The caller closes it.
+func (r *Result) Tensor(d *axle.Device, name string) *axle.Tensor {
+	v := r.variable(name)
+	if v.values == nil {
+		return failed("Tensor", fmt.Errorf("there is no variable %q; there are %q", name, r.Names()))
+	}
+	values, shape := slices.Concat(v.values...), append([]int{r.Chains * r.Draws}, v.shape...)
+	if r.options.DType == axle.Float64 {
+		return axle.FromSlice(d, values, shape...)
+	}
+	narrow := make([]float32, len(values)) // on the host, since d may have no Float64
+	for i, x := range values {
+		narrow[i] = float32(x)
+	}
+	return axle.FromSlice(d, narrow, shape...)
 }
 
 // Series returns a copy of each chain's draws of one element, named as in the summary: "mu", "z[1]" or "m[1,2]".

@@ -260,6 +260,19 @@ func TestSeedsAndRecords(t *testing.T) {
 	}
 }
 
+func TestDrawsAsATensor(t *testing.T) {
+	t.Parallel()
+	d := device(t)
+	for _, dt := range []axle.DType{axle.Float64, axle.Float32} {
+		r := sample(t, d, model(standardNormal, mcmc.Param{Name: "x", Shape: []int{2}}), mcmc.Options{Chains: 2, Warmup: -1, Draws: 3, DType: dt})
+		x := r.Tensor(d, "x")
+		if x.DType() != dt || !slices.Equal(x.Shape(), []int{6, 2}) || !slices.Equal(devicetest.Floats(t, x), append(r.Values("x", 0), r.Values("x", 1)...)) {
+			t.Errorf("got %v from %v and %v", x, r.Values("x", 0), r.Values("x", 1))
+		}
+		devicetest.Refused(t, r.Tensor(d, "x[1]"), nil, `"x[1]"`, `["x"]`)
+	}
+}
+
 func TestInitialValues(t *testing.T) {
 	t.Parallel()
 	d := device(t)

@@ -117,16 +117,10 @@ func (m *Model) run(ctx context.Context, named map[string]*axle.Tensor) ([]*axle
 		err = axle.Eval(ctx, moved...)
 	}
 	if err != nil {
-		closeAll(out)
+		axle.Close(out...)
 		return nil, err
 	}
 	return out, nil
-}
-
-func closeAll(ts []*axle.Tensor) {
-	for _, t := range ts {
-		t.Close()
-	}
 }
 
 // Close waits for the runs in flight and frees the model. Closing again does nothing.

@@ -164,7 +164,7 @@ func (e *xlaEngine) run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor,
 		err = axle.Eval(ctx, out...)
 	}
 	if err != nil {
-		closeAll(out)
+		axle.Close(out...)
 		return nil, err
 	}
 	return out, nil

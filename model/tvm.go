@@ -226,7 +226,7 @@ func (e *tvmEngine) run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor,
 	out := bridge.Compose("Run", axle.Func(func(...*axle.Tensor) []*axle.Tensor { return e.tensors(result) }), in).([]*axle.Tensor)
 	for i, t := range out {
 		if err := t.Err(); err != nil {
-			closeAll(out)
+			axle.Close(out...)
 			return nil, fmt.Errorf("output %d: %w", i, err)
 		}
 	}

@@ -7,6 +7,14 @@ import (
 	"github.com/axle/axle/internal/composite"
 )
 
+// InitConv returns the parameters of a [Conv] layer: He's uniform weights, [out in window...], which suit Relu,
+// and a zero bias. With several groups, in is the input channels of one.
+func InitConv(key *axle.Tensor, dt axle.DType, in, out int, window ...int) (w, b *axle.Tensor) {
+	op := composite.Begin("nn.InitConv", &key)
+	op.Require(len(window) > 0, axle.ErrShape, "there is no window; give its size along each spatial axis")
+	return initial(op, key, dt, append([]int{out, in}, window...), in*product(window), out)
+}
+
 // Conv correlates x, [batch in spatial...], with w, [out in/groups window...], and adds b, which is [out] or nil.
 // The result is [batch out places...]. There may be any number of spatial axes, and padding is zeros.
 // Each of the groups, usually 1, joins its share of the input channels to its share of the output.

@@ -15,7 +15,7 @@
 //		return adam.Step(state, grads)
 //	})
 //
-// Close the old state after each step, and the device updates it in place.
+// Give the old state to [axle.Close] after each step, and the device updates it in place.
 //
 // Results have their inputs' dtype, but Float16 and BFloat16 are computed in Float32 and rounded once. A small
 // update to a 16-bit parameter rounds to nothing, so keep parameters in Float32 and Cast them inside the loss.

@@ -34,9 +34,7 @@ func Example() {
 	})
 	for range 100 {
 		next := step(state...)
-		for _, t := range state {
-			t.Close()
-		}
+		axle.Close(state...) // which lets the step overwrite it
 		state = next
 	}
 	fmt.Println(axle.Read[int64](model(state).ArgMax(-1)))

@@ -12,9 +12,14 @@ import (
 // InitLinear returns the parameters of a [Linear] layer: Glorot's uniform weights, and a zero bias.
 func InitLinear(key *axle.Tensor, dt axle.DType, in, out int) (w, b *axle.Tensor) {
 	op := composite.Begin("nn.InitLinear", &key)
+	return initial(op, key, dt, []int{in, out}, in+out, out)
+}
+
+// initial ends op with uniform weights of variance 2/fan, and a zero bias.
+func initial(op *composite.Op, key *axle.Tensor, dt axle.DType, shape []int, fan, out int) (w, b *axle.Tensor) {
 	op.Require(dt.IsFloat(), axle.ErrDType, "%v is not a float dtype", dt)
-	limit := math.Sqrt(6 / float64(max(in+out, 1)))
-	w = random.Uniform(key, wide(dt), in, out).Sub(0.5).Mul(2 * limit).Cast(dt)
+	limit := math.Sqrt(6 / float64(max(fan, 1)))
+	w = random.Uniform(key, wide(dt), shape...).Sub(0.5).Mul(2 * limit).Cast(dt)
 	params := op.EndAll([]*axle.Tensor{w, op.Own(axle.Full(key.Device(), dt, 0, out))})
 	return params[0], params[1]
 }

@@ -185,18 +185,12 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 	}
 }
 
-func closeAll(tensors ...*axle.Tensor) {
-	for _, x := range tensors {
-		x.Close()
-	}
-}
-
 func TestLayersHoldNoMemory(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	for name, layer := range layers {
 		_, tensors := inputs(d, axle.Float32, layer.shapes)
 		y := layer.apply(tensors...)
-		closeAll(tensors...)
+		axle.Close(tensors...)
 		devicetest.Floats(t, y)
 		if y.Close(); d.Stats().BuffersLive != 0 {
 			t.Fatalf("%s left %d buffers", name, d.Stats().BuffersLive)
@@ -237,6 +231,19 @@ func TestInitLinear(t *testing.T) {
 	near(t, "range and variance", axle.Stack(0, w.Min(), w.Max(), w.Square().Mean().Mul(30)), []float64{-0.1, 0.1, 30 * 2.0 / 600}, 2e-3)
 	if near(t, "bias", b, make([]float64, 200), 0); !slices.Equal(w.Shape(), []int{400, 200}) {
 		t.Errorf("w is %v", w.Shape())
+	}
+}
+
+func TestInitConv(t *testing.T) {
+	key := random.Key(devicetest.Open(t, "cpu"), 1)
+	w, b := nn.InitConv(key, axle.Float32, 100, 150, 2, 3)
+	near(t, "range and variance", axle.Stack(0, w.Min(), w.Max(), w.Square().Mean().Mul(30)), []float64{-0.1, 0.1, 30 * 2.0 / 600}, 2e-3)
+	if near(t, "bias", b, make([]float64, 150), 0); !slices.Equal(w.Shape(), []int{150, 100, 2, 3}) {
+		t.Errorf("w is %v", w.Shape())
+	}
+	for _, window := range [][]int{nil, {3, -1}} {
+		w, _ = nn.InitConv(key, axle.Float32, 1, 1, window...)
+		devicetest.Refused(t, w, axle.ErrShape)
 	}
 }
 

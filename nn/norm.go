@@ -42,6 +42,7 @@ func Moments(x *axle.Tensor) (mean, variance *axle.Tensor) {
 // BatchNorm standardises each channel of x, [batch channels ...], by the given mean and variance, then multiplies by
 // gain and adds bias, either of which may be nil. All four are [channels]. In training, pass the [Moments] of x,
 // and keep their running averages for inference.
+// [axle.GradAux] brings them out of a loss.
 func BatchNorm(x, mean, variance, gain, bias *axle.Tensor, epsilon float64) *axle.Tensor {
 	op := composite.Begin("nn.BatchNorm", &x)
 	y := widen(op, "x", x)

@@ -82,12 +82,12 @@ func TestOptimizersHoldNoMemory(t *testing.T) {
 		state := o.Init(params...)
 		for range 3 {
 			next := o.Step(state, params)
-			closeAll(state...)
+			axle.Close(state...)
 			if state = next; axle.Eval(t.Context(), state...) != nil {
 				t.Fatal(name, axle.Eval(t.Context(), state...))
 			}
 		}
-		if closeAll(append(params, state...)...); d.Stats().BuffersLive != 0 {
+		if axle.Close(append(params, state...)...); d.Stats().BuffersLive != 0 {
 			t.Fatalf("%s left %d buffers", name, d.Stats().BuffersLive)
 		}
 	}

@@ -393,7 +393,7 @@ func TestImageLayersHoldNoMemoryAndTakeEmptyBatches(t *testing.T) {
 				if devicetest.Floats(t, y); y.Dim(0) != batch || y.DType() != dt {
 					t.Errorf("%s of %d %v images is %v%v", name, batch, dt, y.DType(), y.Shape())
 				}
-				if closeAll(append(v, y)...); d.Stats().BuffersLive != 0 {
+				if axle.Close(append(v, y)...); d.Stats().BuffersLive != 0 {
 					t.Fatalf("%s leaves %d buffers", name, d.Stats().BuffersLive)
 				}
 			}

@@ -118,7 +118,7 @@ func train(data digits.Set, key *axle.Tensor, epochs int, progress io.Writer) (m
 			number := axle.Full(key.Device(), axle.Int64, epoch*batches+i)
 			in := append([]*axle.Tensor{number, order.Slice(0, i*digits.Batch, (i+1)*digits.Batch)}, state...)
 			out := step(in...)
-			closeAll(append(in, loss)...) // which lets the step overwrite the old state
+			axle.Close(append(in, loss)...) // which lets the step overwrite the old state
 			loss, state = out[0], out[1:]
 		}
 		// The steps are only queued, so this read is where the epoch is waited for.
@@ -126,7 +126,7 @@ func train(data digits.Set, key *axle.Tensor, epochs int, progress io.Writer) (m
 		if err != nil {
 			return nil, err
 		}
-		closeAll(order, loss)
+		axle.Close(order, loss)
 		bar.Describe(fmt.Sprintf("loss %.4f", value))
 		_ = bar.Add(1) // training need not stop if the bar cannot be drawn
 	}
@@ -136,12 +136,6 @@ func train(data digits.Set, key *axle.Tensor, epochs int, progress io.Writer) (m
 		weights[name] = state[i]
 	}
 	return weights, nil
-}
-
-func closeAll(tensors ...*axle.Tensor) {
-	for _, t := range tensors {
-		t.Close()
-	}
 }
 
 // score counts the images that the weights in a file get right.

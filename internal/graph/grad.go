@@ -8,11 +8,12 @@ import (
 	"github.com/axle/axle/internal/fault"
 )
 
-// Gradients returns the graph's one output, a float scalar, and then its derivatives with respect to the first count Params.
+// Gradients returns the graph's outputs, and then the derivatives of the first, a float scalar, with respect to the first count Params.
 func (g *Graph) Gradients(count int) ([]*Node, error) {
-	y := g.saveCarries().Outputs[0]
+	outputs := g.saveCarries().Outputs
+	y := outputs[0]
 	grads, err := pullBack([]*Node{y}, []*Node{y.Number(1)}, g.Params[:count])
-	return append([]*Node{y}, orZeros(grads, g.Params)...), err
+	return slices.Concat(outputs, orZeros(grads, g.Params)), err
 }
 
 func orZeros(grads, like []*Node) []*Node {

@@ -121,7 +121,7 @@ func (v *visit) settle(n *graph.Node, data *storage, doubt *doubt) {
 
 var (
 	errTensorClosed = fault.New(fault.ErrClosed, "the tensor is closed")
-	errEscaped      = fault.New(fault.ErrTraced, "the tensor was made inside a transform that has returned; return it from the function instead")
+	errEscaped      = fault.New(fault.ErrTraced, "the tensor was made inside a transform that has returned; return it from the function instead (for Grad, use GradAux)")
 	errTraced       = fault.New(fault.ErrTraced, "the tensor is a placeholder inside a transform and has no value; return it from the function and read the result")
 )
 
