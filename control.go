@@ -91,7 +91,6 @@ func While(cond func(carry []*Tensor) *Tensor, body func(carry []*Tensor) []*Ten
 	}
 	defer r.Close()
 
-	r.scope = younger(r.scope, test.scope)
 	return r.derive(op, init, func(in []*node) []*node {
 		var checks graph.Checks
 		// The state is the answer of cond, the carry, and the code of the checks so far.
@@ -115,7 +114,7 @@ func While(cond func(carry []*Tensor) *Tensor, body func(carry []*Tensor) []*Ten
 			return checks.Raise(out[:len(in)], out[len(in)])
 		}
 		return out
-	})
+	}, test)
 }
 
 // Cond returns ifTrue(in...) if the Bool scalar pred is true, and ifFalse(in...) if not. It traces both,
@@ -141,7 +140,6 @@ func Cond(pred *Tensor, ifTrue, ifFalse Func, in ...*Tensor) []*Tensor {
 		return failAll(yes.results, yes.device, err)
 	}
 
-	yes.scope = younger(yes.scope, no.scope)
 	return yes.derive(op, all, func(in []*node) []*node {
 		var checks graph.Checks
 		checked := yes.Graph.HasChecks() || no.Graph.HasChecks()
@@ -160,7 +158,7 @@ func Cond(pred *Tensor, ifTrue, ifFalse Func, in ...*Tensor) []*Tensor {
 			return checks.Raise(out[:yes.results], out[yes.results])
 		}
 		return out
-	})
+	}, no)
 }
 
 // Map returns a function that applies f to each row of its arguments, whose first axes have one size,

@@ -105,9 +105,9 @@ func countResults(f Func, failed []*Tensor) (count int) {
 	return len(f(failed...))
 }
 
-// derive makes r.results tensors of the nodes that f makes from those of in.
-// They join the youngest scope among in and what the function captured.
-func (r traced) derive(op string, in []*Tensor, f func(in []*node) []*node) []*Tensor {
+// derive makes r.results tensors of the nodes that f makes from those of in, and from what r and the others captured.
+// They join the youngest scope among all those.
+func (r traced) derive(op string, in []*Tensor, f func(in []*node) []*node, others ...traced) []*Tensor {
 	out := make([]*Tensor, r.results)
 	for i := range out {
 		out[i] = &Tensor{device: r.device}
@@ -115,7 +115,11 @@ func (r traced) derive(op string, in []*Tensor, f func(in []*node) []*node) []*T
 	if len(out) == 0 {
 		return nil
 	}
-	err := r.device.lazy.Build(handlesOf(in), handlesOf(out), func(in []*node) ([]*node, error) {
+	scope, functions := younger(youngestScope(in), r.scope), make([]*lazy.Function, len(others))
+	for i, other := range others {
+		scope, functions[i] = younger(scope, other.scope), other.Function
+	}
+	err := r.Build(handlesOf(in), handlesOf(out), func(in []*node) ([]*node, error) {
 		nodes := f(in)
 		for i, n := range nodes {
 			if err := checkShape(n.Shape); err != nil {
@@ -124,11 +128,10 @@ func (r traced) derive(op string, in []*Tensor, f func(in []*node) []*node) []*T
 			out[i].dtype, out[i].shape = n.DType, n.Shape
 		}
 		return nodes, nil
-	})
+	}, functions...)
 	if err != nil {
 		return failAll(len(out), r.device, describe(op, "", err))
 	}
-	scope := younger(youngestScope(in), r.scope)
 	for _, t := range out {
 		t.moveTo(scope)
 	}

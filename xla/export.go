@@ -54,7 +54,7 @@ func readCaptured(d *lazy.Device, f *lazy.Function) ([][]byte, error) {
 		handles[i] = new(lazy.Handle)
 		defer d.Drop(handles[i])
 	}
-	if err := d.Build(nil, handles, func([]*graph.Node) ([]*graph.Node, error) { return f.Captured(), nil }); err != nil {
+	if err := f.Build(nil, handles, func([]*graph.Node) ([]*graph.Node, error) { return f.Captured(), nil }); err != nil {
 		return nil, err
 	}
 	data := make([][]byte, len(handles))

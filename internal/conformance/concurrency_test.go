@@ -236,3 +236,44 @@ func TestPromise6ConcurrentLendingClosingAndCancelling(t *testing.T) {
 		collectUntil(t, d, 0)
 	})
 }
+
+// Each goroutine has an argument of its own, so they meet only in what their functions capture.
+func TestPromise6ConcurrentTransformsCaptureOneTensor(t *testing.T) {
+	type tensors = []*axle.Tensor
+	same := func(in ...*axle.Tensor) tensors { return in }
+	transforms := map[string]func(x, three *axle.Tensor) *axle.Tensor{ // each makes 3 of an x that is 1
+		"Grad": func(x, three *axle.Tensor) *axle.Tensor {
+			return gradient(x, func(x *axle.Tensor) *axle.Tensor { return x.Mul(three) })
+		},
+		"Scan": func(x, three *axle.Tensor) *axle.Tensor {
+			final, _ := axle.Scan(1, func(c tensors) (_, _ tensors) { return list(c[0].Mul(three)), nil }, x)
+			return final[0]
+		},
+		"Map": func(x, three *axle.Tensor) *axle.Tensor {
+			return axle.Map(func(in ...*axle.Tensor) tensors { return list(in[0].Mul(three)) })(x.Reshape(1))[0]
+		},
+		"While's test": func(x, three *axle.Tensor) *axle.Tensor {
+			return axle.While(func(c tensors) *axle.Tensor { return c[0].Less(three) }, func(c tensors) tensors { return list(c[0].Add(1)) }, x)[0]
+		},
+		"Cond's second branch": func(x, three *axle.Tensor) *axle.Tensor {
+			return axle.Cond(x.Less(0), same, func(in ...*axle.Tensor) tensors { return list(in[0].Mul(three)) }, x)[0]
+		},
+	}
+	onOwnDevices(t, func(t *testing.T, d *axle.Device) {
+		for name, transform := range transforms {
+			t.Run(name, func(t *testing.T) {
+				three := axle.FromSlice(d, []float32{3}).Reshape()
+				atOnce(8, func(int) {
+					for range 4 {
+						scope := axle.NewScope()
+						expect[float32](t, transform(scope.Track(axle.FromSlice(d, []float32{1})).Reshape(), three), 3)
+						if err := scope.Close(); err != nil {
+							t.Error(err)
+						}
+					}
+				})
+				closeAll(t, three)
+			})
+		}
+	})
+}

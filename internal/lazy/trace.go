@@ -122,8 +122,20 @@ func weightless(n *graph.Node, depth int) bool {
 	return !slices.ContainsFunc(n.In, func(in *graph.Node) bool { return !weightless(in, min(depth, weightlessDepth-1)) })
 }
 
-// Captured returns the nodes behind the Params that follow the placeholders, for use in Build.
+// Captured returns the nodes behind the Params that follow the placeholders. Only in f's Build may anything be made of them.
 func (f *Function) Captured() []*graph.Node { return f.captured }
+
+// Build is Device.Build for nodes that are also made of what f and the others have captured.
+func (f *Function) Build(in, out []*Handle, build func(in []*graph.Node) ([]*graph.Node, error), others ...*Function) error {
+	v := f.device.visit(in...)
+	defer v.leave()
+	for _, g := range append(others, f) {
+		if len(g.captured) > 0 {
+			v.join(g.island)
+		}
+	}
+	return v.build(in, out, build)
+}
 
 // Retain adds a reference, which Close drops.
 func (f *Function) Retain() { f.refs.Add(1) }
