@@ -15,13 +15,11 @@ import (
 const (
 	// depth is the number of batches that may be unfinished. It bounds queued work.
 	depth = 8
-	// fullBatch is the estimated time at which a batch is submitted though nobody waits for it:
-	// enough to hide the cost of a submission.
-	fullBatch = 200 * time.Microsecond
-	// firstBatch is the same while the device is short of work.
-	firstBatch = 30 * time.Microsecond
-	// longBatch is the same while it has as much again to do. Each submission leaves it idle for some microseconds.
-	longBatch = 4 * time.Millisecond
+	// A batch is submitted, though nobody waits for it, once its estimated time is that of the work that is still to begin,
+	// within these bounds. So the device never waits for a batch to fill, and has few submissions when the host is far ahead.
+	// Each costs both of them some microseconds.
+	shortestBatch = 30 * time.Microsecond
+	longestBatch  = 4 * time.Millisecond
 	// busy is the number of submitted batches that keep the device fed. With that many unfinished,
 	// a waiter leaves the open batch open until one is done, and the work of other goroutines joins it.
 	busy = 2
@@ -112,13 +110,12 @@ func (q *queue) submitIfDue() {
 	if b == nil {
 		return
 	}
-	urgent := b.cost >= firstBatch || q.wanted.Load() && q.entering.Load() == 0
-	if b.staged >= chunkBytes || b.cost >= fullBatch && b.cost >= q.backlog() || urgent && !q.fed() {
+	if b.staged >= chunkBytes || b.cost >= shortestBatch && b.cost >= q.backlog() || q.wanted.Load() && q.entering.Load() == 0 && !q.fed() {
 		q.submit()
 	}
 }
 
-// backlog is the estimated time of the batches that the device has not begun, up to longBatch.
+// backlog is the estimated time of the batches that the device has not begun, up to longestBatch.
 func (q *queue) backlog() (total time.Duration) {
 	if q.fed() {
 		q.timeline.poll()
@@ -126,7 +123,7 @@ func (q *queue) backlog() (total time.Duration) {
 	for serial := q.timeline.done.Load() + 2; serial <= q.submitted; serial++ {
 		total += q.batches[serial%depth].cost
 	}
-	return min(total, longBatch)
+	return min(total, longestBatch)
 }
 
 func (q *queue) fed() bool { return q.submitted-q.timeline.done.Load() >= busy }
