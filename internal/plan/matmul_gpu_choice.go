@@ -18,8 +18,8 @@ type tileSize struct {
 // What estimate assumes of a unit, by the cycle.
 const (
 	unitMultiplyAdds = 128
-	unitBytes        = 12   // to or from memory
-	waveCycles       = 1000 // to start and end the resident groups
+	unitBytes        = 12  // to or from memory
+	waveCycles       = 400 // to start and end the resident groups, for each slice
 	launchCycles     = 5500
 )
 
@@ -125,7 +125,7 @@ func (p *planner) estimate(g *gpuProduct, size tileSize, rows, pieces int) float
 	sumBytes, area := g.mm.sumType.Size(), t.sides[0]*t.sides[1]
 	work := float64(area*roundUp(length, t.depth)) / unitMultiplyAdds
 	cycles := float64(groups)*(work*size.busy+float64(area*sumBytes)/unitBytes) +
-		float64(ceilDiv(groups, size.resident))*(work*size.waiting+waveCycles)
+		float64(ceilDiv(groups, size.resident))*(work*size.waiting+float64(waveCycles*t.slices))
 	if pieces > 1 {
 		cycles += launchCycles + float64((pieces+1)*g.batch*rows*g.factors[1].extent*sumBytes)/float64(unitBytes*p.target.Units)
 	}

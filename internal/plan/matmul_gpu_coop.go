@@ -20,6 +20,7 @@ const halvesInVector, sumsInVector = 8, 4
 // cooperativeSizes counts matrices, not elements.
 var cooperativeSizes = []tileSize{
 	{[]gpuTile{{[2]int{8, 8}, 4, [2]int{4, 4}, 1, 1}, {[2]int{8, 8}, 2, [2]int{4, 4}, 2, 1}}, 2, 0.14, 0.08},
+	{[]gpuTile{{[2]int{4, 8}, 4, [2]int{2, 4}, 1, 1}}, 3, 0.2, 0.15},
 	{[]gpuTile{{[2]int{4, 4}, 4, [2]int{2, 2}, 1, 1}, {[2]int{4, 4}, 2, [2]int{2, 2}, 2, 1}}, 4, 0.25, 0.3},
 	{[]gpuTile{{[2]int{2, 2}, 4, [2]int{1, 1}, 1, 1}}, 8, 0.55, 1.2},
 }

@@ -55,7 +55,8 @@ func (p panel) offset(outer, k int) int {
 const (
 	tileBand         = 8  // rows of tiles that are started together, to share the cache
 	gatheredSums     = 32 // of a lane, that are finished together
-	unrolledEpilogue = 32 // the greatest cost that is written out for each of a lane's results
+	rolledSums       = 16 // the same, under a costly epilogue
+	unrolledEpilogue = 8  // the greatest cost that is written out for each of a lane's results
 )
 
 // sharedLen is the length of the array that holds the copies, and after them the slices' sums.
@@ -225,48 +226,43 @@ type share struct {
 func (s share) row(i int) int { return i/s.block[0]*s.apart[0] + i%s.block[0] }
 
 // finish ends the kernel. It calls sums once for each of the lane's rows and each block along it, in order.
-// A costly epilogue is written once, in a loop over a copy of them.
 func (t *tiled) finish(s share, sums func(row, block int) []kernel.Value) {
 	g, b := t.product, t.b
-	piece, rows, width := t.variable(t.piece, g.pieces, false), s.grid[0]*s.block[0], s.block[1]
-	var r results
-	gather := func(down, across kernel.Value, values []kernel.Value) {
-		row := g.edgeAt(t.emitter, 0, t.add(t.add(t.corner[0], s.first[0]), down), 1)
-		columns := g.edges(t.emitter, 1, t.add(t.add(t.corner[1], s.first[1]), across), width)
-		g.gather(t.emitter, &r, piece, t.batch, row, columns, values)
-	}
-	rolled := g.pieces == 1 && g.mm.cost-g.mm.stage.cost > unrolledEpilogue && rows*s.grid[1] > 2
-	var kept kernel.MemID
-	if rolled {
-		kept = b.Declare(kernel.Mem{Space: kernel.Local, Type: g.mm.sumType, Len: rows * s.grid[1] * width})
-	}
-	for i := range rows {
-		for j := range s.grid[1] {
-			values := sums(i, j)
-			if !rolled {
-				gather(t.fixed(s.row(i)), t.fixed(j*s.apart[1]), values)
-				if done := i*s.grid[1] + j + 1; done*width%gatheredSums == 0 || done == rows*s.grid[1] {
-					g.put(t.emitter, r)
-					r = results{}
-				}
-				continue
-			}
-			for place, v := range values {
-				b.Store(kept, t.fixed((i*s.grid[1]+j)*width+place), kernel.None, v)
-			}
+	piece, blocks, width := t.variable(t.piece, g.pieces, false), s.grid[0]*s.block[0]*s.grid[1], s.block[1]
+	// put finishes count blocks from number first on.
+	put := func(first kernel.Value, count int, sums func(i int) []kernel.Value) {
+		var r results
+		firstRow, firstBlock := t.splitBits(first, s.grid[1])
+		far, near := t.splitBits(firstRow, s.block[0])
+		top := t.add(t.add(t.corner[0], s.first[0]), t.add(t.mul(far, t.fixed(s.apart[0])), near))
+		left := t.add(t.add(t.corner[1], s.first[1]), t.mul(firstBlock, t.fixed(s.apart[1])))
+		for i := range count {
+			row := g.edgeAt(t.emitter, 0, t.add(top, t.fixed(s.row(i/s.grid[1]))), 1)
+			columns := g.edges(t.emitter, 1, t.add(left, t.fixed(i%s.grid[1]*s.apart[1])), width)
+			g.gather(t.emitter, &r, piece, t.batch, row, columns, sums(i))
 		}
+		g.put(t.emitter, r)
 	}
-	if !rolled {
+	count := min(rolledSums/width, blocks)
+	if g.pieces > 1 || g.mm.cost-g.mm.stage.cost <= unrolledEpilogue || count == blocks {
+		count = min(gatheredSums/width, blocks)
+		for first := 0; first < blocks; first += count {
+			put(t.fixed(first), count, func(i int) []kernel.Value { return sums((first+i)/s.grid[1], (first+i)%s.grid[1]) })
+		}
 		return
 	}
-	b.For(t.fixed(0), t.size(rows*s.grid[1]), t.fixed(1), func(run kernel.Value) {
-		values := make([]kernel.Value, width)
-		for place := range values {
-			values[place] = b.Load(kept, t.add(t.mul(run, t.fixed(width)), t.fixed(place)), kernel.None)
+
+	// A costly epilogue is written for a few sums, and the others move up in turn, which keeps them in registers.
+	var queue []kernel.Value
+	for i := range blocks {
+		for _, sum := range sums(i/s.grid[1], i%s.grid[1]) {
+			queue = append(queue, b.Var(sum))
 		}
-		i, j := t.splitBits(run, s.grid[1])
-		far, near := t.splitBits(i, s.block[0])
-		gather(t.add(t.mul(far, t.fixed(s.apart[0])), near), t.mul(j, t.fixed(s.apart[1])), values)
-		g.put(t.emitter, r)
+	}
+	b.For(t.fixed(0), t.size(blocks/count), t.fixed(1), func(turn kernel.Value) {
+		put(t.mul(turn, t.fixed(count)), count, func(i int) []kernel.Value { return t.getAll(queue[i*width:][:width]) })
+		for i, sum := range t.getAll(queue[count*width:]) {
+			b.Set(queue[i], sum)
+		}
 	})
 }
