@@ -27,6 +27,7 @@ const (
 	longestTiledPiece = 1 << 15 // keeps sums accurate, and a lane far below any cap on iterations
 	mostGroupsOfCut   = 6       // for each unit; more pieces than make so many gain nothing
 	mostSumBytes      = 512     // for a lane; no GPU has the registers for more
+	bulkyPieces       = 1.05    // what pieces must gain if their sums add over a fifth to the product's memory
 	mostTunedTiles    = 4
 	tunedMargin       = 1.25 // a tile with an estimate this far behind is still worth timing
 )
@@ -127,7 +128,11 @@ func (p *planner) estimate(g *gpuProduct, size tileSize, rows, pieces int) float
 	cycles := float64(groups)*(work*size.busy+float64(area*sumBytes)/unitBytes) +
 		float64(ceilDiv(groups, size.resident))*(work*size.waiting+float64(waveCycles*t.slices))
 	if pieces > 1 {
-		cycles += launchCycles + float64((pieces+1)*g.batch*rows*g.factors[1].extent*sumBytes)/float64(unitBytes*p.target.Units)
+		columns := g.factors[1].extent
+		cycles += launchCycles + float64((pieces+1)*g.batch*rows*columns*sumBytes)/float64(unitBytes*p.target.Units)
+		if 5*pieces*rows*columns > (rows+columns)*g.k+rows*columns {
+			cycles *= bulkyPieces
+		}
 	}
 	return cycles
 }

@@ -77,7 +77,7 @@ func (c cooperative) emit(t *tiled) {
 	for i := range sums {
 		sums[i] = b.MatrixZero(shape)
 	}
-	t.walk(func(at [2]kernel.Value, _ bool) {
+	t.walk(func(at [2]kernel.Value, _ bool) (rest []func()) {
 		for k := 0; k < t.depth; k += shape.K {
 			var term [2][]kernel.Value
 			for side, p := range t.copies {
@@ -88,9 +88,15 @@ func (c cooperative) emit(t *tiled) {
 				}
 			}
 			for i, sum := range sums {
-				b.MatrixMulAdd(sum, term[0][i/s.grid[1]], term[1][i%s.grid[1]])
+				add := func() { b.MatrixMulAdd(sum, term[0][i/s.grid[1]], term[1][i%s.grid[1]]) }
+				if k+shape.K < t.depth {
+					add()
+				} else {
+					rest = append(rest, add)
+				}
 			}
 		}
+		return rest
 	})
 
 	// Which lane holds which element is the driver's secret, so each sum passes through shared memory.

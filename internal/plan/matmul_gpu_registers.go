@@ -86,15 +86,16 @@ func (r registers) emit(t *tiled) {
 			t.addOuterProduct(sums, term)
 		}
 	}
-	t.walk(func(at [2]kernel.Value, last bool) {
+	t.walk(func(at [2]kernel.Value, last bool) []func() {
 		if !last {
 			for k := 0; k < depth; k += vec {
 				terms(at, firstK, k)
 			}
-			return
+			return nil
 		}
 		// It runs once, so it is not worth the time to compile it unrolled.
 		b.For(t.fixed(0), t.fixed(depth), t.fixed(vec), func(k kernel.Value) { terms(at, t.add(firstK, k), 0) })
+		return nil
 	})
 	own := func(row, block int) []kernel.Value {
 		return t.getAll(sums[row*t.own[1]+block*vec:][:vec])

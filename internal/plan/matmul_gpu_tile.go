@@ -107,7 +107,14 @@ func (p *planner) tiledLaunch(g *gpuProduct, how tiling, shape gpuTile) launch {
 // walk calls multiply for each step along k, with where each factor's copy starts. The next step's
 // loads are in flight meanwhile. Only the first step can be short, and it is filled with zeros at the front,
 // so the loop needs no guard and the order of the terms does not depend on the depth.
-func (t *tiled) walk(multiply func(at [2]kernel.Value, last bool)) {
+//
+// multiply may return the end of its work, if that reads the copies no more, to be done while they are replaced.
+func (t *tiled) walk(multiply func(at [2]kernel.Value, last bool) (rest []func())) {
+	do := func(work []func()) {
+		for _, f := range work {
+			f()
+		}
+	}
 	b, depth := t.b, t.fixed(t.depth)
 	start, end := t.product.span(t.emitter, t.piece, 1)
 	_, short := t.splitBits(t.sub(start, end), t.depth)
@@ -123,25 +130,27 @@ func (t *tiled) walk(multiply func(at [2]kernel.Value, last bool)) {
 		b.Barrier()
 		b.For(t.add(first, depth), end, depth, func(k kernel.Value) {
 			stash := t.fetch(k, kernel.None)
-			multiply(at, false)
+			rest := multiply(at, false)
 			b.Barrier()
 			stash(at)
+			do(rest[:len(rest)/2])
 			b.Barrier()
+			do(rest[len(rest)/2:])
 		})
-		multiply(at, true)
+		do(multiply(at, true))
 		return
 	}
 	stage := b.Var(t.fixed(0))
 	b.For(t.add(first, depth), end, depth, func(k kernel.Value) {
 		stash, now := t.fetch(k, kernel.None), b.Get(stage)
 		b.Barrier() // after the loads, or drivers put those off to save registers
-		multiply(starts(now), false)
+		do(multiply(starts(now), false))
 		next := b.Op(kernel.Xor, now, t.fixed(1))
 		b.Set(stage, next)
 		stash(starts(next))
 	})
 	b.Barrier()
-	multiply(starts(b.Get(stage)), true)
+	do(multiply(starts(b.Get(stage)), true))
 }
 
 // fetch loads the lane's share of the step that starts at k, with zeros before lowest unless that is None.
