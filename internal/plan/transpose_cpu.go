@@ -16,6 +16,7 @@ func (p *planner) scheduleTurnedCPU(g *group, t turn, nodes []*graph.Node) bool 
 	}
 	const height, width = 128, 64
 	e := p.newEmitter(g, "transpose", p.cpuLanes(g, t.columns))
+	e.streams = t.columns%32 == 0 // then a tile writes only whole lines
 	b, lanes := e.b, e.b.Lanes()
 	across, down := ceilDiv(t.columns, width), ceilDiv(t.rows, height)
 	rest, tileColumn := e.divide(e.groupID(), across)
