@@ -99,6 +99,27 @@ func TestQuantisedConvolutionWeightsStayNarrow(t *testing.T) {
 	})
 }
 
+func TestQuantisedLeftOperandStaysNarrow(t *testing.T) {
+	const m, k, n = 150, 128, 20
+	onCompilers(t, func(t *testing.T, d *axle.Device) {
+		weight, input := func(i int) int { return level(i, 256) }, func(i int) int { return level(i, 5) - 2 }
+		w, x := stored(t, d, axle.Uint8, weight, m, k).Cast(axle.Float32).Mul(4), stored(t, d, axle.Float32, input, k, n)
+		f := axle.Jit(func(in ...*axle.Tensor) []*axle.Tensor { return list(w.MatMul(in[0])) })
+		before := d.Stats().BytesLive
+		y := f(x)[0]
+		expect(t, y, tabulate(m*n, func(at int) (sum float32) {
+			for i := range k {
+				sum += float32(4 * weight(at/n*k+i) * input(i*n+at%n))
+			}
+			return sum
+		})...)
+		closeAll(t, y)
+		if kept := d.Stats().BytesLive - before; kept > m*k/8 {
+			t.Errorf("%d more bytes are kept for %d weights", kept, m*k)
+		}
+	})
+}
+
 // A CPU sums stretches of these in float32, which must stop short of where that rounds.
 func TestProductsOfBytesAreExact(t *testing.T) {
 	const m, k, n = 7, 1100, 9

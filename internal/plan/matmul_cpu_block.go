@@ -75,8 +75,8 @@ func (c *cpuMatmul) chooseBlocks() {
 		c.piece = roundUp(ceilDiv(c.k, cuts.k), kUnit)
 		// With few rows, fetching the columns takes most of the time.
 		work := max(b.rows, 8) * b.columns * c.piece
-		switch long := c.piece >= 2*shortestK; {
-		case c.blocks()*c.pieces() >= groupsToAim || work <= 2*leastGroup:
+		switch groups, long := c.blocks()*c.pieces(), c.piece >= 2*shortestK; {
+		case groups >= groupsToAim || work <= 2*leastGroup:
 			return
 		case long && c.piece >= 16*max(m, n), c.traffic == across && c.piece >= max(128*min(m, 8), 32*m, 2*kUnit):
 			cuts.k *= 2
@@ -84,11 +84,11 @@ func (c *cpuMatmul) chooseBlocks() {
 			cuts.rows *= 2
 		case b.columns >= 2*t.columns:
 			cuts.columns *= 2
-		case c.traffic == fromPanels && b.rows >= 8*t.rows:
+		case c.traffic == fromPanels && b.rows >= 12*t.rows:
 			cuts.rows *= 2
-		case long && c.k > 8*n:
+		case long && c.k > 4*n:
 			cuts.k *= 2
-		case b.rows >= 4*t.rows && (c.traffic == fromPanels || 4*c.blocks() < groupsToAim):
+		case b.rows >= 4*t.rows && (c.traffic == fromPanels && groups < 16 || 4*groups < groupsToAim):
 			cuts.rows *= 2
 		default:
 			return

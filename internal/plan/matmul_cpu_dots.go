@@ -21,8 +21,11 @@ func (c *cpuMatmul) dotTile() {
 		c.lanes = c.p.joinedLanes(c.group, c.k)
 	}
 	height, width := min(c.rows.extent, c.registers()/8), min(c.columns.extent, 4)
+	if height == 1 && c.compiled && c.columns.stored && c.columns.extent > longestVaried { // more streams draw more from memory
+		width = 8
+	}
 	c.tile, c.traffic = tile{rows: height, shortRows: max(height-1, 1), columns: width}, alongK
-	c.capacity = extents{rows: roundUp(mostRowsForDots, height), columns: 16 * width, k: 4 * settleEvery * c.lanes}
+	c.capacity = extents{rows: roundUp(mostRowsForDots, height), columns: 16 * width, k: 8 * settleEvery * c.lanes}
 	if !c.rows.alongK && !c.rows.windowed && c.columns.extent > fewRows {
 		c.rows = c.packRows(c.rows)
 	}

@@ -43,6 +43,7 @@ func (c *cpuMatmul) packRows(f factor) factor {
 	if pk.turned {
 		rows = roundUp(rows, c.lanes)
 	}
+	f.once = f.once && c.elementBytes(f) == c.tileType.Size() // a narrow constant is widened for each run, and not kept
 	c.packAhead(pk, f, rows*pitch)
 	f.stored = true
 	f.at = func(e *emitter, batch, i, k *index, guard kernel.Value) kernel.Value {

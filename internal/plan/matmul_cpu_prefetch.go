@@ -4,7 +4,7 @@ import "github.com/axle/axle/internal/kernel"
 
 const (
 	cacheLine   = 64
-	streamAhead = 512 // bytes along a row that is read in place. The next rows may share its cache sets
+	streamAhead = 256 // bytes along a row that is read in place. The next rows may share its cache sets
 )
 
 // lookAhead has a tile ask for part of the columns that come next, so that memory is read while the tiles compute.
@@ -34,7 +34,7 @@ func (c *cpuMatmul) aheadInPanels(e *emitter, s site, t strip, column kernel.Val
 	if c.columnsFirst() {
 		next = c.block.columns / c.tile.columns * panels.columnStride
 	}
-	distance := b.Select(e.less(s.to, e.size(c.k)), s.step, e.sub(e.size(next), s.from))
+	distance := b.Select(e.less(s.to, s.end), s.step, e.add(e.size(next), e.sub(s.start, s.from)))
 	wanted := e.less(t.number, e.fixed(ceilDiv(c.unroll()*c.tile.columns, line)))
 	offset := b.Select(wanted, e.add(e.mul(distance, e.fixed(c.tile.columns)), e.mul(t.number, e.fixed(line))), e.fixed(0))
 	return func(k kernel.Value, place int) {
