@@ -9,6 +9,7 @@ import (
 const (
 	exactInFloat32 = 1 << 24
 	longestExact   = 256 // stretch; enough products of two differences of bytes stay below that
+	spanDepth      = 4
 )
 
 // multiplyAsFloats moves the tiles of a product of small integers to Float32, which has a fused multiply-add.
@@ -16,7 +17,7 @@ const (
 func (c *cpuMatmul) multiplyAsFloats() {
 	in := c.stage.node.In
 	if !c.compiled || c.sumType != dtype.Int32 || c.rows.extent == 1 || c.rows.windowed || c.padded != nil ||
-		spanOf(in[0], 4).largest()*spanOf(in[1], 4).largest()*longestExact > exactInFloat32 {
+		spanOf(in[0], spanDepth).largest()*spanOf(in[1], spanDepth).largest()*longestExact > exactInFloat32 {
 		return
 	}
 	c.tileType = dtype.Float32

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 	"sync"
 
@@ -93,7 +94,7 @@ func (s *scheduled) on(buffers []*buffer) *scheduled {
 	return &scheduled{launches, buffers}
 }
 
-// describe encodes a group's expressions, down to the types of the stages that it reads, and lists its buffers.
+// describe encodes a group's expressions, down to the outlines of the stages that it reads, and lists its buffers.
 func (p *planner) describe(g *group) (key string, buffers []*buffer) {
 	text, ids := make([]byte, 0, 512), make(map[*graph.Node]int, 32)
 	var visit func(n *graph.Node)
@@ -103,7 +104,7 @@ func (p *planner) describe(g *group) (key string, buffers []*buffer) {
 		}
 		s := p.stageOf[n]
 		if s != nil && s.group != g {
-			text = n.AppendType(append(text, 0))
+			text = appendOutline(append(text, 0), n)
 		} else {
 			for _, in := range n.In {
 				visit(in)
@@ -128,6 +129,20 @@ func (p *planner) describe(g *group) (key string, buffers []*buffer) {
 		visit(s.node)
 	}
 	return string(text), buffers
+}
+
+// appendOutline encodes all that a schedule may know of another group's stage: its type, its value if it is
+// a constant, and the bounds of an integer.
+func appendOutline(text []byte, n *graph.Node) []byte {
+	text = append(n.AppendType(text), bit(isConst(n)))
+	if isConst(n) {
+		return binary.AppendUvarint(text, n.Bits)
+	}
+	if n.DType.IsInt() {
+		s := spanOf(n, spanDepth)
+		return binary.AppendUvarint(binary.AppendUvarint(text, math.Float64bits(s.low)), math.Float64bits(s.high))
+	}
+	return text
 }
 
 func bit(set bool) byte {

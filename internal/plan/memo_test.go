@@ -12,6 +12,18 @@ import (
 // The graphs differ in one small thing each, which a memo must not overlook.
 func TestAMemoChangesNoPlan(t *testing.T) {
 	exp := func(x *graph.Node) *graph.Node { return x.Apply(graph.Exp) }
+	squareOfStored := func(dt dtype.T) func(x, _ *graph.Node) []*graph.Node {
+		return func(x, _ *graph.Node) []*graph.Node {
+			x = x.Cast(dt).Cast(dtype.Int32)
+			return nodes(x, x.MatMul(x))
+		}
+	}
+	padByStored := func(v float64) func(x, _ *graph.Node) []*graph.Node {
+		return func(x, _ *graph.Node) []*graph.Node {
+			border := x.Slice(0, 0, 1).Number(v)
+			return nodes(border, graph.Join(0, border, x))
+		}
+	}
 	functions := []func(x, y *graph.Node) []*graph.Node{
 		func(x, y *graph.Node) []*graph.Node { return nodes(x.Sub(y)) },
 		func(x, y *graph.Node) []*graph.Node { return nodes(y.Sub(x)) },
@@ -28,6 +40,8 @@ func TestAMemoChangesNoPlan(t *testing.T) {
 		func(x, y *graph.Node) []*graph.Node { return nodes(x.MatMul(y).MatMul(y).MatMul(y).MatMul(x)) },
 		func(x, y *graph.Node) []*graph.Node { return nodes(x.MatMul(y).MatMul(y.SwapLast())) },
 		func(x, y *graph.Node) []*graph.Node { return nodes(graph.Join(1, x, y, y, x, y, x)) },
+		squareOfStored(dtype.Int8), squareOfStored(dtype.Int16), // a CPU multiplies only the first as floats
+		padByStored(0), padByStored(3),
 	}
 	for _, target := range []*kernel.Target{cpuTarget, gpuTarget} {
 		memo := NewMemo()
