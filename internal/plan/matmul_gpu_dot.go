@@ -2,6 +2,7 @@ package plan
 
 import (
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/kernel"
 )
 
@@ -19,8 +20,9 @@ type dotLayout struct {
 const (
 	dotBlock     = 4
 	dotMostAlong = 32
-	dotShortest  = 8  // terms for a lane that make another lane worth while
-	dotInFlight  = 32 // elements of one factor that a lane asks for at once
+	dotShortest  = 8       // terms for a lane that make another lane worth while
+	deepProduct  = 1 << 11 // weights for each unit, from which reading them takes longer than starting to
+	dotInFlight  = 32      // elements of one factor that a lane asks for at once
 )
 
 func (p *planner) arrangeDot(g *gpuProduct) dotLayout {
@@ -49,6 +51,9 @@ func (p *planner) arrangeDot(g *gpuProduct) dotLayout {
 		wanted = max(wanted, dotMostAlong)
 	}
 	d.along = min(ceilPow2(min(wanted, g.k/dotShortest)), dotMostAlong, d.lanes)
+	if !d.alongFirst && !g.joins {
+		p.deepenDot(&d)
+	}
 	walk := ceilDiv(g.k, d.along)
 	pieces := ceilDiv(walk, longestWalk)
 	if walk > 4*shortestPiece {
@@ -60,6 +65,23 @@ func (p *planner) arrangeDot(g *gpuProduct) dotLayout {
 		d.unroll = min(d.unroll, ceilPow2(ceilDiv(walk, d.width)))
 	}
 	return d
+}
+
+// deepenDot suits a few rows by a layer's weights, where the columns are too few to keep memory busy. Each group
+// takes a narrow band of them, and has so many lanes along k that all its loads are in flight at once.
+func (p *planner) deepenDot(d *dotLayout) {
+	columns, units := d.factors[1].extent, p.target.Units
+	if d.batch > 1 || d.nominal(0) > thinSide || columns%dotBlock != 0 || d.k*columns < deepProduct*units || d.k > longestWalk*2 {
+		return
+	}
+	bands := ceilDiv(d.nominal(0), dotBlock) * columns / dotBlock
+	beside := min(max(ceilPow2(bands/units), 2), d.lanes/dotMostAlong)
+	if bands/beside < units/2 || bands*dotMostAlong >= 2*lanesToFill*units {
+		return
+	}
+	d.block, d.width = [2]int{min(d.nominal(0), dotBlock), dotBlock}, 1
+	d.lanes = min(max(beside*ceilPow2(d.k/dotShortest), d.lanes), widestGroup, p.target.MaxLanes)
+	d.along = d.lanes / beside
 }
 
 func (d dotLayout) blocks(side int) int { return ceilDiv(d.factors[side].extent, d.block[side]) }
@@ -89,27 +111,37 @@ func (p *planner) dotLaunch(g *gpuProduct) launch {
 		g.edges(e, 1, e.mul(blockColumn, e.fixed(d.block[1])), d.block[1]),
 	}
 
-	sums := d.accumulate(e, piece, turn, batch, sides)
+	sums := e.getAll(d.accumulate(e, piece, turn, batch, sides))
+	// A block's lanes add up their sums within each subgroup, and then the first adds up the subgroups'.
+	span, subgroup := apart*d.along, p.target.Subgroup
+	for i, sum := range sums {
+		sums[i] = e.shuffleJoin(graph.Sum, sum, apart, min(span, subgroup))
+	}
+	far := max(apart, subgroup)
+	kept := min(apart, subgroup) // lanes of a subgroup that hold different sums
 	var shared kernel.MemID
-	if d.along > 1 {
-		shared = b.Declare(kernel.Mem{Space: kernel.Shared, Type: g.mm.sumType, Len: d.lanes * len(sums)})
+	slot := func(i int) kernel.Value {
+		which, lane := e.splitBits(e.lane(), subgroup)
+		return e.add(e.add(e.mul(which, e.fixed(kept)), lane), e.fixed(i*d.lanes/subgroup*kept))
+	}
+	if span > far {
+		shared = b.Declare(kernel.Mem{Space: kernel.Shared, Type: g.mm.sumType, Len: d.lanes / subgroup * kept * len(sums)})
+		_, lane := e.splitBits(e.lane(), subgroup)
 		for i, sum := range sums {
-			b.Store(shared, e.add(e.lane(), e.fixed(i*d.lanes)), kernel.None, b.Get(sum))
+			b.Store(shared, slot(i), e.less(lane, e.fixed(kept)), sum)
 		}
 		b.Barrier()
 	}
 	b.If(e.both(e.less(id, count), b.Op(kernel.Eq, turn, e.fixed(0))), func() {
-		if d.along > 1 {
-			b.For(e.fixed(apart), e.fixed(apart*d.along), e.fixed(apart), func(other kernel.Value) {
-				for i, sum := range sums {
-					b.Set(sum, e.add(b.Get(sum), b.Load(shared, e.add(e.add(e.lane(), other), e.fixed(i*d.lanes)), kernel.None)))
-				}
-			})
+		for other := far; other < span; other += far {
+			for i := range sums {
+				sums[i] = e.add(sums[i], b.Load(shared, e.add(slot(i), e.fixed(other/subgroup*kept)), kernel.None))
+			}
 		}
 		var r results
 		for i := range d.block[0] {
 			row := g.edgeAt(e, 0, e.add(firstRow, e.fixed(i)), 1)
-			g.gather(e, &r, e.variable(piece, g.pieces, false), batch, row, sides[1], e.getAll(sums[i*d.block[1]:][:d.block[1]]))
+			g.gather(e, &r, e.variable(piece, g.pieces, false), batch, row, sides[1], sums[i*d.block[1]:][:d.block[1]])
 		}
 		g.put(e, r)
 	})

@@ -50,6 +50,8 @@ var gpuCases = []gpuCase{
 	{dtype.Float32, 1, 31, 1390, 32, 8, false, false, 1, 2},
 	{dtype.Float16, 1, 9, 33000, 10, 1, true, false, 1, 2},
 	// No tiles.
+	{dtype.Float32, 1, 1, 1001, 72, 16, false, false, 1, 1},
+	{dtype.Float16, 1, 6, 700, 48, 8, false, false, 0, 1},
 	{dtype.Float32, 1, 1, 1, 2, 8, false, false, 0, 1},
 	{dtype.Float32, 1, 33, 65, 17, 8, false, false, 1, 1},
 	{dtype.Float32, 1, 32, 64, 10, 8, true, true, 1, 1},
