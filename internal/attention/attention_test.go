@@ -173,6 +173,9 @@ func TestGradientInBlocks(t *testing.T) {
 	}
 	want := p.plainLoss(in)
 	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
+		if strings.HasPrefix(d.Info().Spec, "vulkan") && !d.Info().GPU {
+			t.Skip("a software driver takes seconds to compile the ordinary products that this is made of")
+		}
 		value, grads := axle.Grad(p.loss, p.upload(t, d, in)...)
 		if err := axle.Eval(t.Context(), append(grads, value)...); err != nil {
 			t.Fatal(err)

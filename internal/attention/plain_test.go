@@ -16,7 +16,7 @@ type form int
 const (
 	library  form = iota // this package's
 	softmax              // as a model is exported: a row that sees no key is NaN
-	guarded              // as PyTorch exports it: weights that are NaN become zero
+	guarded              // as PyTorch exports it: q and k are scaled, and weights that are NaN become zero
 	longhand             // with its own Max, Exp and Sum
 )
 
@@ -107,7 +107,11 @@ func (p problem) apply(in ...*axle.Tensor) []*axle.Tensor {
 	forEachHead := func(x *axle.Tensor) *axle.Tensor {
 		return x.Unsqueeze(2).BroadcastTo(p.batch, p.shared, p.heads/p.shared, p.keys, x.Dim(3)).Reshape(p.batch, p.heads, p.keys, -1)
 	}
-	scores := q.MatMul(forEachHead(k).Transpose(0, 1, 3, 2)).Cast(wide).Mul(scale)
+	k, rest := forEachHead(k).Transpose(0, 1, 3, 2), scale
+	if p.form == guarded {
+		q, k, rest = q.Mul(0.5), k.Mul(0.5), scale*4
+	}
+	scores := q.MatMul(k).Cast(wide).Mul(rest)
 	if p.biased {
 		scores = scores.Add(bias)
 	}

@@ -202,7 +202,7 @@ func (a *attending) ownColumns(e *emitter, place kernel.Value, across, vec int, 
 	return runs, sums
 }
 
-// walk takes the group's keys a tile at a time. The next step's loads are in flight during each step.
+// walk takes the group's keys a tile at a time. Within one, the next step's loads are in flight during each step.
 func (g *gpuAttention) walk(rows kernel.Value) {
 	b, padded := g.b, roundUp(g.features, g.depth)
 	_, _, keyPitch, _ := g.pitches()
@@ -217,15 +217,13 @@ func (g *gpuAttention) walk(rows kernel.Value) {
 		}
 		return append(vectors, g.fetch(queries, g.height(), first, g.depth, g.queries)...)
 	}
-	ahead := g.carry(fetchFeatures(g.at.from, 0))
 	if g.resident {
 		g.stash(g.fetch(queries, g.height(), 0, padded, g.queries))
 	}
 
 	b.For(g.at.from, g.at.to, g.fixed(g.width()), func(from kernel.Value) {
-		nextTile := func() { ahead.set(fetchFeatures(g.add(from, g.fixed(g.width())), 0)) }
 		take := func() {
-			next := ahead.get()
+			next := fetchFeatures(from, 0)
 			step, dots := g.products.dots()
 			for first := 0; first < padded; first += g.depth {
 				b.Barrier()
@@ -244,8 +242,6 @@ func (g *gpuAttention) walk(rows kernel.Value) {
 				g.stash(next)
 				if g.products.storeWeights(first, weights); first+g.span < g.width() {
 					next = g.fetchValues(from, first+g.span, g.span)
-				} else {
-					nextTile()
 				}
 				b.Barrier()
 				add()
@@ -255,7 +251,7 @@ func (g *gpuAttention) walk(rows kernel.Value) {
 		if g.seen == nil {
 			take()
 		} else {
-			b.IfElse(g.matters(from), take, nextTile)
+			b.If(g.matters(from), take)
 		}
 	})
 }

@@ -30,7 +30,8 @@ func (g *gpuAttention) cooperativeTiles() []attentionTile {
 	if g.software() {
 		return []attentionTile{{2 * m, across, m, 1, 2 * halvesInVector, 16, m}}
 	}
-	return []attentionTile{{4 * m, across, m, 1, 4 * halvesInVector, 64, 32}, {2 * m, across, m, 1, 4 * halvesInVector, 64, 32}}
+	const keys = 4 * halvesInVector
+	return []attentionTile{{4 * m, across, m, 2, keys, 64, 32}, {4 * m, across, m, 1, keys, 64, 32}, {2 * m, across, m, 1, keys, 64, 32}}
 }
 
 // weightParts is the number of 16-bit terms that a weight is the sum of. Where the program keeps weights in

@@ -1,10 +1,6 @@
 package plan
 
-import (
-	"slices"
-
-	"github.com/axle/axle/internal/kernel"
-)
+import "github.com/axle/axle/internal/kernel"
 
 // clampedTo is position v among n, or the last before end.
 func (e *emitter) clampedTo(v, end kernel.Value, n int) edge {
@@ -82,38 +78,4 @@ func (g *gpuAttention) stash(vectors []staged) {
 	for _, v := range vectors {
 		g.b.StoreVec(v.to, v.at, v.guard, v.elements...)
 	}
-}
-
-// carried is staged vectors whose elements are variables, so that they can pass to a loop's next turn.
-type carried struct {
-	b       *kernel.Builder
-	vectors []staged
-}
-
-func (g *gpuAttention) carry(vectors []staged) carried {
-	for _, v := range vectors {
-		for i, x := range v.elements {
-			v.elements[i] = g.b.Var(x)
-		}
-	}
-	return carried{g.b, vectors}
-}
-
-func (c carried) set(vectors []staged) {
-	for i, v := range vectors {
-		for j, x := range v.elements {
-			c.b.Set(c.vectors[i].elements[j], x)
-		}
-	}
-}
-
-func (c carried) get() []staged {
-	vectors := slices.Clone(c.vectors)
-	for i, v := range c.vectors {
-		vectors[i].elements = nil
-		for _, x := range v.elements {
-			vectors[i].elements = append(vectors[i].elements, c.b.Get(x))
-		}
-	}
-	return vectors
 }

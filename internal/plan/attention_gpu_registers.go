@@ -2,18 +2,19 @@ package plan
 
 import "github.com/axle/axle/internal/kernel"
 
-// registerTiles lists the tiles to choose from, tallest first. Neighbouring lanes are on different lines,
-// so that pairs of lanes read one address of either factor, which makes a wide load from shared memory faster.
+// registerTiles lists the tiles to try. The last is for work too small to fill the device, where few steps matter most.
+// Neighbouring lanes are on different lines, so that pairs of lanes read one address of either factor,
+// which makes a wide load from shared memory faster.
 func (g *gpuAttention) registerTiles() []attentionTile {
 	switch {
 	case g.software():
 		return []attentionTile{{16, g.planner.target.Subgroup, 1, 1, 2, 32, 32}}
 	case g.columns <= 16:
-		return []attentionTile{{16, 4, 2, 4, 8, 32, 32}, {16, 4, 2, 2, 8, 32, 32}}
+		return []attentionTile{{16, 4, 2, 2, 8, 32, 32}}
 	case g.columns <= 32:
-		return []attentionTile{{16, 4, 2, 4, 8, 32, 32}, {16, 8, 2, 2, 4, 32, 32}}
+		return []attentionTile{{16, 8, 2, 4, 4, 32, 32}, {16, 8, 2, 2, 4, 32, 32}, {16, 8, 2, 2, 8, 32, 64}}
 	}
-	return []attentionTile{{16, 8, 2, 4, 8, 32, 32}, {16, 8, 2, 2, 4, 32, 32}}
+	return []attentionTile{{16, 8, 2, 4, 8, 32, 32}, {16, 8, 2, 2, 4, 32, 32}, {16, 8, 2, 2, 8, 32, 32}}
 }
 
 // inRegisters multiplies by adding one term after another to each lane's sums.
@@ -29,6 +30,8 @@ func (g inRegisters) eachVector(terms int, body func(k kernel.Value, offset int)
 	stride := min(terms, 2*g.vec)
 	if g.software() {
 		stride = g.vec
+	} else if g.sumType.Bytes(g.features+g.columns) <= 512 {
+		stride = terms
 	}
 	g.b.For(g.fixed(0), g.fixed(terms), g.fixed(stride), func(k kernel.Value) {
 		for offset := 0; offset < stride; offset += g.vec {

@@ -93,7 +93,7 @@ func (p *planner) readsRuns(m *match) bool {
 	batch, key := p.variable(kernel.None, m.batch, false), p.variable(kernel.None, m.keys, false)
 	feature, column := p.variable(kernel.None, m.features, false), p.variable(kernel.None, m.columns, false)
 	inRun := func(n *graph.Node, at, along *index) bool {
-		for ; isView(n) || n.Op == graph.Cast; n = n.In[0] {
+		for n = scaledFirst(n); isView(n) || n.Op == graph.Cast; n = n.In[0] {
 			at = p.operandAt(n, 0, at)
 		}
 		by, even := at.stride(along)
