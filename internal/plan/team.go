@@ -27,6 +27,8 @@ type team struct {
 	sizes  map[arenaKey]int // of the arenas, from a first draft of the kernel
 	shared int              // bytes taken
 	free   []*buffer
+	taken  []*cell      // in order, which is the same in the draft
+	spread map[int]bool // which of those are inLanes
 
 	places  map[placeKey]*index
 	padded  map[*index]int
@@ -164,12 +166,8 @@ func buildTeam(g *graph.Graph, rows teamRows, t *kernel.Target) *Plan {
 	if t.MaxIterations > 0 && draft.charge > float64(t.MaxIterations/4) {
 		return nil
 	}
-	final := &team{teamShape: shape, sizes: make(map[arenaKey]int), sliced: draft.work > float64(draft.allowance())}
-	total := 0
-	for key, a := range draft.arenas {
-		final.sizes[key], total = a.used, total+a.used
-	}
-	final.wide = final.wide || total >= narrowIndexLimit/rows.count
+	final := &team{teamShape: shape, sliced: draft.work > float64(draft.allowance())}
+	final.wide = final.layOut(draft) >= narrowIndexLimit/rows.count || final.wide
 	return final.write(g)
 }
 
@@ -266,6 +264,8 @@ func (t *team) write(g *graph.Graph) *Plan {
 
 // fenced reports whether a row's lanes are threads, which need barriers.
 func (t *team) fenced() bool { return t.target.GPU && t.lanes > 1 }
+
+func (t *team) oneSubgroup() bool { return t.fenced() && t.lanes <= t.target.Subgroup }
 
 func (t *team) barrier() {
 	if t.fenced() && t.touched {

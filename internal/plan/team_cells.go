@@ -23,6 +23,8 @@ type cell struct {
 	turned   int     // if not zero, edge is a matrix of that many columns, stored transposed
 
 	value kernel.Value // in a register; good until the block ends
+
+	crossed bool // some lane touches an element other than the one with its own number
 }
 
 type arenaKey struct {
@@ -30,8 +32,22 @@ type arenaKey struct {
 	dtype dtype.T
 }
 
-// inVariables is the space of scalars of which each lane has its own copy, and which so need no barrier.
-const inVariables = kernel.Table + 1
+// Cells in these spaces are the kernel's variables, and so need no barrier.
+const (
+	inVariables = kernel.Table + 1 + iota // scalars, of which each lane has a copy
+	inLanes                               // short vectors, of which each lane has an element
+)
+
+// span is the number of elements in each variable of a space, or zero if it is memory.
+func (t *team) span(space kernel.Space) int {
+	switch space {
+	case inVariables:
+		return 1
+	case inLanes:
+		return t.lanes
+	}
+	return 0
+}
 
 // arena holds the cells of one space and type side by side.
 type arena struct {
@@ -45,6 +61,7 @@ type arena struct {
 const (
 	largestLocal  = 64       // elements of a cell that one lane keeps to itself
 	largestShared = 16 << 10 // bytes of a cell that a GPU's group does
+	mostInLanes   = 24       // cells; more would leave too few registers
 	cpuShared     = 1 << 20
 	joinBytes     = 8 << 10 // of shared memory, left for reductions
 )
@@ -69,7 +86,7 @@ func (t *team) arenaKeys() []arenaKey {
 
 func (t *team) declareVariables() {
 	for _, key := range t.arenaKeys() {
-		for a := t.arena(key); key.space == inVariables && len(a.variables) < t.sizes[key]; {
+		for a := t.arena(key); t.span(key.space) > 0 && len(a.variables)*t.span(key.space) < t.sizes[key]; {
 			a.variables = append(a.variables, t.e.b.Var(t.e.literal(key.dtype, 0)))
 		}
 	}
@@ -79,7 +96,7 @@ func (t *team) declareVariables() {
 func (t *team) spaceFor(dt dtype.T, size int) (kernel.Space, int) {
 	bytes := size * max(dt.Wide().Size(), 4)
 	switch {
-	case size == 1 && (t.lanes == 1 || t.fenced() && t.lanes <= t.target.Subgroup):
+	case size == 1 && (t.lanes == 1 || t.oneSubgroup()):
 		return inVariables, 1
 	case t.lanes == 1 && size <= largestLocal:
 		return kernel.Local, size
@@ -103,18 +120,44 @@ func (t *team) take(dt dtype.T, size int) *buffer {
 		return buf
 	}
 	space, room := t.spaceFor(dt, size)
-	a := t.arena(arenaKey{space, dt.Wide()})
 	if space == kernel.Shared {
 		t.shared += room * max(dt.Wide().Size(), 4)
-		if !t.target.GPU && room > 1 {
-			a.used = ceilDiv(a.used, t.lanes) * t.lanes
-		}
+	}
+	if t.spread[len(t.taken)] {
+		space, room = inLanes, t.lanes
+	}
+	a := t.arena(arenaKey{space, dt.Wide()})
+	if space == kernel.Shared && !t.target.GPU && room > 1 {
+		a.used = ceilDiv(a.used, t.lanes) * t.lanes
 	}
 	if space == inVariables && a.used == len(a.variables) { // only in a draft
 		a.variables = append(a.variables, t.e.b.Var(t.e.literal(a.dtype, 0)))
 	}
 	a.used += room
-	return &buffer{dtype: dt, size: size, cell: &cell{arena: a, offset: a.used - room, room: room}}
+	c := &cell{arena: a, offset: a.used - room, room: room}
+	t.taken = append(t.taken, c)
+	return &buffer{dtype: dt, size: size, cell: c}
+}
+
+// layOut sizes the arenas after a draft, and moves to the lanes the short vectors that no lane reached across.
+func (t *team) layOut(draft *team) (elements int) {
+	t.sizes, t.spread = make(map[arenaKey]int), make(map[int]bool)
+	for key, a := range draft.arenas {
+		t.sizes[key] = a.used
+	}
+	for i, c := range draft.taken {
+		if key := c.arena.arenaKey; t.oneSubgroup() && key.space == kernel.Shared && c.room <= t.lanes && !c.crossed && len(t.spread) < mostInLanes {
+			t.spread[i] = true
+			t.sizes[arenaKey{inLanes, key.dtype}] += t.lanes
+			if t.sizes[key] -= c.room; t.sizes[key] == 0 {
+				delete(t.sizes, key)
+			}
+		}
+	}
+	for _, size := range t.sizes {
+		elements += size
+	}
+	return elements
 }
 
 // bindEdges makes the buffers of the whole launch's inputs and outputs, and one row's view of each.
@@ -193,6 +236,7 @@ func (a *algebra) stored(buf *buffer, ix *index) *index {
 // locate returns the array and place of an element, and what remains of its guard.
 func (t *team) locate(buf *buffer, ix *index, guard kernel.Value, writing bool) (kernel.MemID, kernel.Value, kernel.Value) {
 	e, c := t.e, buf.cell
+	c.crossed = c.crossed || t.padded[ix] != t.lanes
 	if reach := t.padded[ix]; reach > 0 && reach <= c.room && (!writing || ix.hi+1 == buf.size) {
 		guard = kernel.None
 	} else if buf.size == 1 && !writing {
@@ -240,6 +284,14 @@ func (t *team) fetchScalars(g *group) {
 	}
 }
 
+// variable returns the one that holds a cell, if any does.
+func (t *team) variable(c *cell) kernel.Value {
+	if c.arena == nil || t.span(c.arena.space) == 0 {
+		return kernel.None
+	}
+	return c.arena.variables[c.offset/t.span(c.arena.space)]
+}
+
 func (t *team) load(buf *buffer, ix *index, guard kernel.Value) kernel.Value {
 	if x, ok := t.scalars[spot{buf, ix.offset}]; ok && len(ix.terms) == 0 {
 		return x
@@ -247,8 +299,8 @@ func (t *team) load(buf *buffer, ix *index, guard kernel.Value) kernel.Value {
 	switch c := buf.cell; {
 	case c.arena == nil && c.edge == nil:
 		return c.value
-	case c.arena != nil && c.arena.space == inVariables:
-		return t.e.b.Get(c.arena.variables[c.offset])
+	case t.variable(c) != kernel.None:
+		return t.e.b.Get(t.variable(c))
 	}
 	return t.e.b.Load(t.locate(buf, ix, guard, false))
 }
@@ -259,11 +311,16 @@ func (t *team) store(buf *buffer, ix *index, guard, x kernel.Value) {
 		c.value = x
 		return
 	}
-	if x = t.e.round(buf.dtype, x); c.arena != nil && c.arena.space == inVariables {
-		if guard != kernel.None && t.lanes > 1 { // only the first lane has the value
+	x = t.e.round(buf.dtype, x)
+	if v := t.variable(c); v != kernel.None {
+		switch {
+		case guard == kernel.None || t.lanes == 1:
+		case c.arena.space == inVariables: // only the first lane has the value
 			x = t.e.acrossLanes(x, t.e.b.First)
+		case ix.hi+1 < buf.size:
+			x = t.e.b.Select(guard, x, t.e.b.Get(v))
 		}
-		t.e.b.Set(c.arena.variables[c.offset], x)
+		t.e.b.Set(v, x)
 		return
 	}
 	if t.owes {
@@ -277,10 +334,7 @@ func (t *team) store(buf *buffer, ix *index, guard, x kernel.Value) {
 func (t *team) exchange(save bool) {
 	for _, key := range t.arenaKeys() {
 		a, size := t.arena(key), t.sizes[key]
-		piece := size
-		if key.space == inVariables {
-			piece = 1
-		}
+		piece := cmp.Or(t.span(key.space), size)
 		for at := 0; at < size && key.space != kernel.Global; at += piece {
 			kept := &buffer{dtype: key.dtype, size: piece, cell: &cell{arena: a, offset: at, room: piece}}
 			saved := &buffer{dtype: key.dtype, size: piece, cell: &cell{edge: a.backing, stride: size, offset: at, room: piece}}

@@ -13,6 +13,7 @@ type total struct {
 	identity kernel.Value
 	recent   [][]kernel.Value // variables, by row and way
 	settled  []kernel.Value   // variables, by row; only a float sum has them
+	settles  bool             // they are in use
 }
 
 func newTotal(e *emitter, n *graph.Node, rows, ways int) *total {
@@ -41,6 +42,7 @@ func (t *total) take(v visit, place int, x kernel.Value) {
 // settle moves the recent terms of a float sum into a second level.
 func (t *total) settle() {
 	for row, sum := range t.settled {
+		t.settles = true
 		t.e.b.Set(sum, t.value(row))
 		for _, recent := range t.recent[row] {
 			t.e.b.Set(recent, t.identity)
@@ -54,7 +56,7 @@ func (t *total) value(row int) kernel.Value {
 	for _, recent := range t.recent[row][1:] {
 		v = t.e.accumulate(t.op, v, b.Get(recent))
 	}
-	if t.settled != nil {
+	if t.settles {
 		v = t.e.add(b.Get(t.settled[row]), v)
 	}
 	return v
