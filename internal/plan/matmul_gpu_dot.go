@@ -111,41 +111,48 @@ func (p *planner) dotLaunch(g *gpuProduct) launch {
 		g.edges(e, 1, e.mul(blockColumn, e.fixed(d.block[1])), d.block[1]),
 	}
 
-	sums := e.getAll(d.accumulate(e, piece, turn, batch, sides))
-	// A block's lanes add up their sums within each subgroup, and then the first adds up the subgroups'.
-	span, subgroup := apart*d.along, p.target.Subgroup
-	for i, sum := range sums {
-		sums[i] = e.shuffleJoin(graph.Sum, sum, apart, min(span, subgroup))
-	}
-	far := max(apart, subgroup)
-	kept := min(apart, subgroup) // lanes of a subgroup that hold different sums
-	var shared kernel.MemID
-	slot := func(i int) kernel.Value {
-		which, lane := e.splitBits(e.lane(), subgroup)
-		return e.add(e.add(e.mul(which, e.fixed(kept)), lane), e.fixed(i*d.lanes/subgroup*kept))
-	}
-	if span > far {
-		shared = b.Declare(kernel.Mem{Space: kernel.Shared, Type: g.mm.sumType, Len: d.lanes / subgroup * kept * len(sums)})
-		_, lane := e.splitBits(e.lane(), subgroup)
-		for i, sum := range sums {
-			b.Store(shared, slot(i), e.less(lane, e.fixed(kept)), sum)
-		}
-		b.Barrier()
-	}
+	sums := d.accumulate(e, piece, turn, batch, sides)
+	addOthers := d.join(e, sums, apart)
 	b.If(e.both(e.less(id, count), b.Op(kernel.Eq, turn, e.fixed(0))), func() {
-		for other := far; other < span; other += far {
-			for i := range sums {
-				sums[i] = e.add(sums[i], b.Load(shared, e.add(slot(i), e.fixed(other/subgroup*kept)), kernel.None))
-			}
-		}
+		addOthers()
 		var r results
 		for i := range d.block[0] {
 			row := g.edgeAt(e, 0, e.add(firstRow, e.fixed(i)), 1)
-			g.gather(e, &r, e.variable(piece, g.pieces, false), batch, row, sides[1], sums[i*d.block[1]:][:d.block[1]])
+			g.gather(e, &r, e.variable(piece, g.pieces, false), batch, row, sides[1], e.getAll(sums[i*d.block[1]:][:d.block[1]]))
 		}
 		g.put(e, r)
 	})
 	return e.close(ceilDiv(total, perGroup), 2*g.size()*g.k)
+}
+
+// join adds up, within each subgroup, the sums of a block's lanes, which are so far apart.
+// It returns what the first of them does to add those of the other subgroups.
+func (d dotLayout) join(e *emitter, sums []kernel.Value, apart int) (addOthers func()) {
+	b, span, subgroup := e.b, apart*d.along, e.p.target.Subgroup
+	for _, sum := range sums {
+		b.Set(sum, e.shuffleJoin(graph.Sum, b.Get(sum), apart, min(span, subgroup)))
+	}
+	far := max(apart, subgroup)
+	if span <= far {
+		return func() {}
+	}
+	kept := min(apart, subgroup) // lanes of a subgroup that hold different sums
+	each := d.lanes / subgroup * kept
+	shared := b.Declare(kernel.Mem{Space: kernel.Shared, Type: d.mm.sumType, Len: each * len(sums)})
+	which, lane := e.splitBits(e.lane(), subgroup)
+	own := e.add(e.mul(which, e.fixed(kept)), lane)
+	for i, sum := range sums {
+		b.Store(shared, e.add(own, e.fixed(i*each)), e.less(lane, e.fixed(kept)), b.Get(sum))
+	}
+	b.Barrier()
+	return func() {
+		step := e.fixed(far / subgroup * kept)
+		b.For(step, e.fixed(span/subgroup*kept), step, func(other kernel.Value) {
+			for i, sum := range sums {
+				b.Set(sum, e.add(b.Get(sum), b.Load(shared, e.add(e.add(own, other), e.fixed(i*each)), kernel.None)))
+			}
+		})
+	}
 }
 
 // accumulate returns variables with the lane's part of its block's sums.
