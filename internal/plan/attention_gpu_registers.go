@@ -25,12 +25,12 @@ func (g inRegisters) ownKey(j int) (first kernel.Value, offset int) { return g.p
 func (g inRegisters) softmaxOps() (kernel.Op, weigher) { return kernel.Max, g.weigh }
 
 // eachVector calls body for each vector's worth of so many terms, with its place as a part that varies and a fixed one.
-// Unrolled in full, the kernel of a large head would not fit the cache of instructions.
+// Unrolled in full, the kernel of any but a small head would not fit the cache of instructions.
 func (g inRegisters) eachVector(terms int, body func(k kernel.Value, offset int)) {
 	stride := min(terms, 2*g.vec)
 	if g.software() {
 		stride = g.vec
-	} else if g.sumType.Bytes(g.features+g.columns) <= 512 {
+	} else if g.sumType.Bytes(g.features+g.columns) <= 256 {
 		stride = terms
 	}
 	g.b.For(g.fixed(0), g.fixed(terms), g.fixed(stride), func(k kernel.Value) {
