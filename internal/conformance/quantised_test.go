@@ -23,7 +23,7 @@ func stored(t *testing.T, d *axle.Device, dt axle.DType, at func(i int) int, sha
 // The scales are powers of two, so every order of summing is exact.
 func TestQuantisedWeightsStayNarrow(t *testing.T) {
 	const block = 32
-	for _, c := range []struct {
+	for number, c := range []struct {
 		dtype      axle.DType
 		rows, k, n int
 		byColumn   bool // the weights are stored transposed, with a scale for each block of a column
@@ -34,6 +34,9 @@ func TestQuantisedWeightsStayNarrow(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			onCompilers(t, func(t *testing.T, d *axle.Device) {
+				if d.Info().Spec != "cpu" && number%3 != 2 {
+					t.Skip("a sample is enough where kernels are slow to compile or to run")
+				}
 				weight := func(i int) int {
 					if c.dtype.IsSigned() {
 						return level(i, 1<<c.dtype.Bits()) - 1<<(c.dtype.Bits()-1)

@@ -81,7 +81,7 @@ func (p *planner) survey(f *factor, mm *matmul, n *graph.Node) {
 	f.stored = f.stored && !f.divided
 	f.windowed = p.isWindowed(n)
 	f.once = f.once && f.bulk != nil
-	if !f.divided || f.windowed || p.target.VectorBytes == 0 && !(p.target.GPU && f.once) {
+	if !f.divided || f.windowed || p.target.VectorBytes == 0 && (!p.target.GPU || !f.once) {
 		return
 	}
 
