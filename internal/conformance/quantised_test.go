@@ -84,7 +84,9 @@ func TestQuantisedConvolutionWeightsStayNarrow(t *testing.T) {
 		weight, scale, input := func(i int) int { return level(i, 256) - 128 }, func(i int) int { return 1 << level(i, 3) }, func(i int) int { return level(i, 5) - 2 }
 		w := stored(t, d, axle.Int8, weight, out, in, taps).Cast(axle.Float32).Mul(stored(t, d, axle.Float32, scale, out, 1, 1))
 		x := stored(t, d, axle.Float32, input, 1, in, length)
-		f := axle.Jit(func(in ...*axle.Tensor) []*axle.Tensor { return list(nn.Conv(in[0], w, nil, 1, nn.Sliding{Pad: []int{1}})) })
+		f := axle.Jit(func(in ...*axle.Tensor) []*axle.Tensor {
+			return list(nn.Conv(in[0], w, nil, 1, nn.Sliding{Pad: []int{1}}))
+		})
 		before := d.Stats().BytesLive
 		y := f(x)[0]
 		expect(t, y, tabulate(out*length, func(at int) (sum float32) {
