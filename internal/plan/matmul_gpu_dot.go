@@ -81,6 +81,11 @@ func (p *planner) deepenDot(d *dotLayout) {
 	}
 	d.block, d.width = [2]int{min(d.nominal(0), dotBlock), dotBlock}, 1
 	d.lanes = min(max(beside*ceilPow2(d.k/dotShortest), d.lanes), widestGroup, p.target.MaxLanes)
+	// Each subgroup passes its blocks through shared memory.
+	each := min(beside, p.target.Subgroup) * d.mm.sumType.Bytes(d.block[0]*d.block[1])
+	for d.lanes/p.target.Subgroup*each > p.target.SharedBytes {
+		d.lanes /= 2
+	}
 	d.along = d.lanes / beside
 }
 

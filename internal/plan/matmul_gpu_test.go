@@ -9,7 +9,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/axle/axle/internal/cpu/portable"
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/graph"
@@ -174,17 +173,7 @@ func interpret(t *testing.T, p *plan.Plan, target *kernel.Target, in [][]byte) [
 		slots = append(slots, bytes.Repeat([]byte{0xff}, s.Bytes))
 	}
 	for _, s := range p.Steps {
-		var buffers [][]byte
-		for _, slot := range s.Buffers {
-			buffers = append(buffers, slots[slot])
-		}
-		code, err := portable.Compile(mathlib.Lower(s.Kernel, target), target)
-		if err == nil {
-			err = code.Run(0, s.Groups, buffers, s.Params)
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
+		runStep(t, s, slots, target)
 	}
 	return slots[len(in)]
 }

@@ -102,6 +102,9 @@ func (p *planner) rowsGPU(j rowJob) {
 			r.width = j.perLane()
 		}
 	}
+	for r.along > 1 && r.lanes*j.joinedBytes(r) > p.target.SharedBytes {
+		r.lanes, r.along = r.lanes/2, r.along/2
+	}
 	e := p.newEmitter(j.group, "reduce", r.lanes)
 	across := s.inner > 1
 	rowWidth, stepWidth := 1, r.width
@@ -171,6 +174,20 @@ func (p *planner) rowsGPU(j rowJob) {
 	}
 	j.emit(e, lay)
 	e.finish(bands*j.pieces, j.flops())
+}
+
+// joinedBytes is the shared memory that joiner takes for each lane: an array for each type of reduction.
+func (j rowJob) joinedBytes(r gpuRows) (bytes int) {
+	counted := make(map[dtype.T]bool)
+	for _, s := range j.stages {
+		if dt := s.node.DType.Wide(); s.kind == reduction && !counted[dt] {
+			counted[dt], bytes = true, bytes+max(dt.Size(), 4)
+		}
+	}
+	if j.space.inner > 1 {
+		bytes *= r.width
+	}
+	return bytes
 }
 
 // joiner reduces over a row's lanes: by shuffles within a subgroup, and between them through shared memory.

@@ -1,0 +1,139 @@
+package plan_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/axle/axle/internal/cpu/portable"
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/kernel"
+	"github.com/axle/axle/internal/kernel/mathlib"
+	"github.com/axle/axle/internal/plan"
+)
+
+var models = flag.Int("models", 70, "the number of random models for each target")
+
+// Many schedules are chosen only for hardware that a test machine may lack. The fewer a GPU's units,
+// the smaller the work that gets the schedules of large work.
+func TestRandomModelsOnOtherTargets(t *testing.T) {
+	for i, target := range []kernel.Target{
+		{GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Units: 132},
+		{GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Units: 1},
+		{GPU: true, MaxLanes: 256, Subgroup: 64, SharedBytes: 32 << 10, Units: 2},
+		{GPU: true, MaxLanes: 128, Subgroup: 16, SharedBytes: 16 << 10, Units: 1},
+		{GPU: true, MaxLanes: 1024, Subgroup: 8, SharedBytes: 32 << 10, Units: 4},
+		{MaxLanes: 16, Subgroup: 16, VectorBytes: 64, Registers: 32, SharedBytes: 8 << 20},
+		{MaxLanes: 4, Subgroup: 4, VectorBytes: 16, Registers: 32, SharedBytes: 8 << 20},
+	} {
+		target.Float64, target.ExactDivide = true, true
+		memo := plan.NewMemo()
+		for seed := range *models {
+			t.Run(fmt.Sprint(i, "/", seed), func(t *testing.T) {
+				m := randomModel(rand.New(rand.NewPCG(uint64(i), uint64(seed))), 1<<(10+seed%7))
+				p, err := plan.Build(m.graph(), &target, plan.Options{Memo: memo})
+				if err != nil {
+					t.Fatal(err)
+				}
+				m.check(t, p, &target)
+			})
+		}
+	}
+}
+
+// check runs p twice, the second time without its Once steps and with its outputs in the place of their donors.
+func (m *model) check(t *testing.T, p *plan.Plan, target *kernel.Target) {
+	slots := make([][]byte, len(p.Slots))
+	for _, again := range []bool{false, true} {
+		for i, s := range p.Slots {
+			switch {
+			case i < p.Inputs:
+				slots[i] = gpuCase{dtype: m.dtype}.encode(m.params[i].values)
+			case again && s.Donor >= 0:
+				slots[i] = slots[s.Donor]
+			case !again || !s.Kept:
+				slots[i] = bytes.Repeat([]byte{0xff}, s.Bytes)
+			}
+		}
+		for _, s := range p.Steps {
+			if !again || !s.Once {
+				runStep(t, s, slots, target)
+			}
+		}
+		if err := m.compare(slots[p.Inputs:]); err != nil {
+			t.Fatalf("%v, by\n%v", err, p)
+		}
+	}
+}
+
+func (m *model) compare(results [][]byte) error {
+	for i, out := range m.outputs {
+		for j, want := range out.values {
+			var bits [8]byte
+			copy(bits[:m.dtype.Size()], results[i][j*m.dtype.Size():])
+			got, slack := m.dtype.Float(binary.LittleEndian.Uint64(bits[:])), 0.0
+			if want != math.Round(want) { // a softmax
+				slack = 4e-6 * want
+			}
+			if !(math.Abs(got-want) <= slack) {
+				return fmt.Errorf("element %d of output %d is %v, want %v", j, i, got, want)
+			}
+		}
+	}
+	return nil
+}
+
+// runStep uses the interpreter, which checks the bounds and the alignment of every access.
+func runStep(t *testing.T, s plan.Step, slots [][]byte, target *kernel.Target) {
+	var buffers [][]byte
+	for _, slot := range s.Buffers {
+		buffers = append(buffers, slots[slot])
+	}
+	if s.Kernel == nil {
+		copy(buffers[0], buffers[1])
+		return
+	}
+	checkFits(t, s, target)
+	code, err := portable.Compile(mathlib.Lower(s.Kernel, target), target)
+	if err == nil {
+		err = code.Run(0, s.Groups, buffers, s.Params)
+	}
+	if err != nil {
+		t.Fatalf("%s: %v", s.Label, err)
+	}
+}
+
+func checkFits(t *testing.T, s plan.Step, target *kernel.Target) {
+	shared := 0
+	for _, m := range s.Kernel.Mems {
+		if m.Space == kernel.Shared {
+			shared += m.Type.Bytes(m.Len)
+		}
+	}
+	if shared > target.SharedBytes || s.Kernel.Lanes > target.MaxLanes {
+		t.Errorf("%s has %d lanes and %d shared bytes", s.Label, s.Kernel.Lanes, shared)
+	}
+}
+
+func TestWideGroupsFitSharedMemory(t *testing.T) {
+	target := &kernel.Target{GPU: true, MaxLanes: 1024, Subgroup: 8, SharedBytes: 32 << 10, Units: 4, Float64: true}
+	x, w := graph.NewParam(0, dtype.Float32, []int{4, 4100}), graph.NewParam(1, dtype.Float32, []int{4100, 200})
+	y := graph.NewParam(2, dtype.Float64, []int{8, 8192, 8})
+	for _, outputs := range [][]*graph.Node{
+		{x.MatMul(w)},
+		{y.Reduce(graph.Max, 1), y.Cast(dtype.Int32).Reduce(graph.Sum, 1), y.Cast(dtype.Int64).Reduce(graph.Max, 1)},
+	} {
+		p, err := plan.Build(graph.New([]*graph.Node{x, w, y}, outputs), target, plan.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, s := range p.Steps {
+			checkFits(t, s, target)
+		}
+	}
+}
