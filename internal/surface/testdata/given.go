@@ -4,6 +4,7 @@ package manual
 import (
 	"context"
 	"errors"
+	"expvar"
 	"fmt"
 	"log"
 	"os"
