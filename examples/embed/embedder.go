@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/gomlx/go-huggingface/tokenizers/hftokenizer"
 
@@ -13,6 +14,9 @@ import (
 const (
 	batchSize  = 32
 	mostTokens = 256 // what the model was meant for
+
+	// Only so much of a sentence is read, since the tokenizer's time grows with the square of it and cannot be cancelled.
+	mostTextBytes = 16 * mostTokens
 )
 
 type embedder struct {
@@ -55,15 +59,18 @@ func (e *embedder) embedBatch(ctx context.Context, sentences []string) (*axle.Te
 	}
 	// The mean of a sentence's tokens points the same way as their sum.
 	sum := out["last_hidden_state"].Mul(mask.Cast(axle.Float32).Unsqueeze(-1)).Sum(1)
-	unit := scope.Keep(sum.Mul(sum.Square().Sum(1).Rsqrt().Unsqueeze(-1)))
-	return unit, axle.Eval(ctx, unit)
+	unit := sum.Mul(sum.Square().Sum(1).Rsqrt().Unsqueeze(-1))
+	if err := axle.Eval(ctx, unit); err != nil { // unlike Read, Eval gives up when ctx ends
+		return nil, err
+	}
+	return scope.Keep(unit), nil
 }
 
 // tokens pads the rows with zeros to a multiple of 16, since each new length is traced again.
 func (e *embedder) tokens(sentences []string) *axle.Tensor {
 	rows, width := make([][]int, len(sentences)), 0
 	for i, s := range sentences {
-		row := e.tokenizer.Encode(s)
+		row := e.tokenizer.Encode(strings.ToValidUTF8(s[:min(len(s), mostTextBytes)], ""))
 		if len(row) > mostTokens {
 			row = append(row[:mostTokens-1], row[len(row)-1])
 		}

@@ -1,6 +1,14 @@
-// Embed finds the sentences nearest in meaning to a query, with the ONNX model Xenova/all-MiniLM-L6-v2.
+// Embed finds the sentences nearest in meaning to a query, or serves their embeddings over HTTP,
+// with the ONNX model Xenova/all-MiniLM-L6-v2.
 //
 //	go run -C examples/embed . [--device cpu] [--model FOLDER] [--quantised] [--file sentences.txt] [QUERY...]
+//	go run -C examples/embed . --serve [--listen localhost:8080] [--timeout 30s]
+//	curl localhost:8080/embed -d '{"texts": ["How do I bake bread?"]}'
+//	curl localhost:8080/debug/vars
+//
+// The service answers {"embeddings": [[...]]}, a vector of unit length for each text, or {"error": "..."}.
+// Only a text's first 256 tokens and 4 KiB count. /debug/vars has the device's Stats. Nothing asks who is calling,
+// so on a network put a proxy in front.
 //
 // It downloads the model (90 MB, or 23 MB quantised) on first use, unless it is given a folder with the
 // repository's tokenizer.json and onnx/model.onnx. It is a module of its own so that axle does not depend on a tokenizer.
@@ -9,15 +17,15 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/hub"
@@ -25,21 +33,16 @@ import (
 
 const repository = "Xenova/all-MiniLM-L6-v2"
 
-var samples = []string{
-	"The cat is asleep on the warm kitchen floor.",
-	"Central banks raised interest rates again this quarter.",
-	"Knead the dough for ten minutes, then let it rise.",
-	"The striker scored twice in the second half.",
-	"Heavy rain and strong winds are expected tomorrow.",
-	"A segmentation fault crashed the program at start-up.",
-	"The telescope photographed a galaxy billions of light years away.",
-	"Our train to Zürich was delayed by an hour.",
-}
-
 type options struct {
-	device, folder, file, query string
-	quantised                   bool
-	top                         uint
+	device, folder string
+	quantised      bool
+
+	file, query string
+	top         uint
+
+	serve   bool
+	listen  string
+	timeout time.Duration
 }
 
 func main() {
@@ -49,12 +52,19 @@ func main() {
 	flag.StringVar(&o.file, "file", "", "search the lines of this `file`, not the sample sentences")
 	flag.BoolVar(&o.quantised, "quantised", false, "use the model with 8-bit weights")
 	flag.UintVar(&o.top, "top", 3, "how many sentences to show")
+	flag.BoolVar(&o.serve, "serve", false, "serve embeddings over HTTP until interrupted")
+	flag.StringVar(&o.listen, "listen", "localhost:8080", "the service's `address`")
+	flag.DurationVar(&o.timeout, "timeout", 30*time.Second, "how long the service may spend on a request")
 	flag.Parse()
+	if o.serve && (flag.NArg() > 0 || o.file != "" || o.listen == "" || o.timeout <= 0) {
+		fmt.Fprintln(os.Stderr, "--serve takes no query or --file, and needs an address and a timeout above zero")
+		os.Exit(2)
+	}
 	o.query = cmp.Or(strings.Join(flag.Args(), " "), "How do I bake bread?")
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, o, os.Stdout, os.Stderr)
-	if stop(); err != nil {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the program at once
+	if err := run(ctx, o, os.Stdout, os.Stderr); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -84,42 +94,8 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	vectors, err := e.embed(ctx, append([]string{o.query}, sentences...))
-	if err != nil {
-		return err
+	if o.serve {
+		return serve(ctx, newService(e, o.timeout), o.listen, stdout)
 	}
-	scores, err := axle.Read[float32](vectors.Slice(0, 1, len(sentences)+1).MatMul(vectors.Slice(0, 0, 1).Squeeze(0)))
-	if err != nil {
-		return err
-	}
-
-	order := make([]int, len(sentences))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(scores[j], scores[i]) })
-	fmt.Fprintf(stdout, "%q, on %s:\n", o.query, dev)
-	for _, i := range order[:min(o.top, uint(len(order)))] {
-		fmt.Fprintf(stdout, "%6.3f  %s\n", scores[i], sentences[i])
-	}
-	return nil
-}
-
-func readSentences(path string) (sentences []string, err error) {
-	if path == "" {
-		return samples, nil
-	}
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimSpace(line); line != "" {
-			sentences = append(sentences, line)
-		}
-	}
-	if len(sentences) == 0 {
-		return nil, errors.New(path + " has no sentences")
-	}
-	return sentences, nil
+	return search(ctx, e, o.query, sentences, o.top, stdout)
 }

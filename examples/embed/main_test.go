@@ -36,15 +36,25 @@ func TestSearchFindsTheSentenceOnTheSameSubject(t *testing.T) {
 	}
 }
 
-func TestTokensAreThoseOfBERT(t *testing.T) {
+func load(t *testing.T) *embedder {
 	folder := download(t)
 	e, err := newEmbedder(devicetest.Open(t, "cpu"), filepath.Join(folder, "tokenizer.json"), filepath.Join(folder, "onnx/model.onnx"))
 	if err != nil {
 		t.Fatal(err)
 	}
+	return e
+}
+
+func TestTokensAreThoseOfBERT(t *testing.T) {
+	e := load(t)
 	// [CLS] hello , world ! [SEP]
 	want := append([]int64{101, 7592, 1010, 2088, 999, 102}, make([]int64, 10)...)
 	if got := devicetest.Read[int64](t, e.tokens([]string{"Héllo, World!"})); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	// Nothing past the limit is read, not even the rest of a letter.
+	want = append([]int64{101, 7592, 102}, make([]int64, 13)...)
+	if got := devicetest.Read[int64](t, e.tokens([]string{strings.Repeat(" ", mostTextBytes-6) + "helloé, world"})); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
