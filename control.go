@@ -8,9 +8,9 @@ import (
 	"github.com/axle/axle/internal/graph"
 )
 
-// Scan runs body steps times on the device, passing each call the next that the last returned, and init
-// to the first. It returns the last next, and each out stacked along a new first axis.
-// next has the dtypes and shapes of init. Grad works through it, in time linear in steps.
+// Scan runs body steps times on the device. The first step's carry is init, and each step gives the next carry,
+// of the same dtypes and shapes, and any outputs. Scan returns the final carry, and each output's values stacked
+// along a new first axis. Grad works through it, in time linear in steps.
 func Scan(steps int, body func(carry []*Tensor) (next, out []*Tensor), init ...*Tensor) (final, stacked []*Tensor) {
 	if body == nil {
 		return failAll(len(init), nil, describe("Scan", "", errNilFunc)), nil

@@ -24,7 +24,7 @@
 // # Transforms
 //
 // [Grad] differentiates a function and [Jit] compiles one, so that calling it again costs microseconds.
-// They compose in any order.
+// [Scan], [While], [Cond] and [Map] keep loops and branches on the device. They compose in any order.
 //
 // # Memory
 //

@@ -65,7 +65,7 @@ func (dt DType) IsInt() bool { return dtype.T(dt).IsInt() }
 // IsSigned reports whether dt is a signed integer type.
 func (dt DType) IsSigned() bool { return dtype.T(dt).IsSigned() }
 
-// F16 is an element of a Float16 tensor.
+// F16 is an element of a Float16 tensor. float16.Fromfloat32 makes one, or Cast a Float32 tensor.
 type F16 = float16.Float16
 
 // BF16 is an element of a BFloat16 tensor: the upper half of a float32's bits.

@@ -97,6 +97,7 @@ func readable[T Element](op string, t *Tensor, size int) error {
 }
 
 // Read computes t and returns its elements in row-major order. It reports the first error of the chain of ops behind t.
+// T must match the dtype. It cannot be cancelled; for that, [Eval] t first.
 func Read[T Element](t *Tensor) ([]T, error) {
 	if err := readable[T]("Read", t, -1); err != nil {
 		return nil, err

@@ -115,7 +115,9 @@ func testTimeouts(t *testing.T, e *embedder) {
 		}
 	}
 	long := slices.Repeat(samples[:1], mostTexts)
-	expectLate(long...) // which leaves whatever is kept for this shape
+	if _, err := s.rows(t.Context(), long[:batchSize]); err != nil { // which leaves whatever is kept for this shape
+		t.Fatal(err)
+	}
 	before := devicetest.BuffersLive(t, e.dev)
 	expectLate(long...)
 	if after := devicetest.BuffersLive(t, e.dev); after != before {

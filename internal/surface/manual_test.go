@@ -16,12 +16,12 @@ import (
 )
 
 var (
-	goBlock  = regexp.MustCompile("(?ms)^```go\n(.*?)^```$")
-	anyBlock = regexp.MustCompile("(?ms)^```.*?^```$")
-	link     = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
-	heading  = regexp.MustCompile(`(?m)^#+ (.*)$`)
-	notSlug  = regexp.MustCompile(`[^\pL\pN _-]`)
-	mention  = regexp.MustCompile("`\\*?([a-z]+)\\.([A-Z]\\w*)")
+	goBlock = regexp.MustCompile("(?ms)^```go\n(.*?)^```$")
+	anyCode = regexp.MustCompile("(?ms)^```.*?^```$|`[^`\n]+`")
+	link    = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	heading = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notSlug = regexp.MustCompile(`[^\pL\pN _-]`)
+	mention = regexp.MustCompile("`\\*?([a-z]+)\\.([A-Z]\\w*)")
 )
 
 func read(t *testing.T, path string) string {
@@ -130,7 +130,7 @@ func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 		if name := filepath.Base(path); name != "README.md" && name != "onnx-operators.md" && !strings.Contains(all[root+"/README.md"], "docs/"+name) {
 			t.Errorf("the README does not list %s", name)
 		}
-		for _, m := range link.FindAllStringSubmatch(anyBlock.ReplaceAllString(text, ""), -1) {
+		for _, m := range link.FindAllStringSubmatch(anyCode.ReplaceAllString(text, ""), -1) {
 			target := path
 			if m[1] != "" {
 				target = filepath.Join(filepath.Dir(path), m[1])

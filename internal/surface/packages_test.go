@@ -43,7 +43,7 @@ func (p listed) public() bool {
 }
 
 var list = sync.OnceValues(func() (all []listed, err error) {
-	text, err := exec.Command("go", "list", "-C", root, "-deps", "-export", "-json", "./...").Output()
+	text, err := exec.Command("go", "list", "-C", root, "-deps", "-export", "-json", "./...", "expvar").Output()
 	for d := json.NewDecoder(bytes.NewReader(text)); err == nil && d.More(); {
 		all = append(all, listed{})
 		err = d.Decode(&all[len(all)-1])
@@ -51,7 +51,7 @@ var list = sync.OnceValues(func() (all []listed, err error) {
 	return all, err
 })
 
-// packages lists the module's packages and all that they import.
+// packages lists the module's packages and all that they or the manual import.
 func packages(t *testing.T) []listed {
 	t.Helper()
 	if _, err := exec.LookPath("go"); err != nil {

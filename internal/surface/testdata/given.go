@@ -7,6 +7,7 @@ import (
 	"expvar"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"slices"
 	"time"
@@ -30,7 +31,7 @@ var (
 	dev *axle.Device
 
 	t, x, y, w, weights, gain, bias, images, labels, key, keys, cache, position *axle.Tensor
-	ids, mask, tokens, mu, rates                                                *axle.Tensor
+	ids, mask, tokens, mu, rates, q, k, v                                       *axle.Tensor
 
 	request   []float32
 	data      []float64
