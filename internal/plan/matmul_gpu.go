@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/kernel"
 )
@@ -8,8 +10,8 @@ import (
 // gpuProduct is one launch's share of a matmul. Where results are too few to fill the device, or sums
 // too long, k is cut into pieces, and a second product, of ones by the pieces' sums, adds those up.
 //
-// The order of a sum follows from the kind of kernel and from the pieces, and both from the shape
-// and the target alone. Tuning picks only among tiles of one kind, which all keep that order.
+// The order of a sum follows from the kind of kernel, its slices and the pieces, and those from the shape
+// and the target alone. Tuning picks only among tiles of one kind and without slices, which all keep that order.
 type gpuProduct struct {
 	mm       *matmul
 	batch, k int
@@ -22,8 +24,8 @@ type gpuProduct struct {
 }
 
 const (
-	thinSide     = 8 // with a side no longer than this, a tile would be mostly empty
-	sequenceRows = 128
+	thinSide     = 8       // with a side no longer than this, a tile would be mostly empty
+	sequenceRows = 128     // up to so many rows fall into classes
 	smallProduct = 1 << 15 // multiply-adds for each unit; below this, the wait for each tile costs more than sharing it saves
 	pieceUnit    = 64      // divides the length of a piece, so that it is whole vectors and mostly whole steps
 )
@@ -40,10 +42,43 @@ func (p *planner) matmulGPU(mm *matmul) {
 		mm = &tall
 		left, right = p.factors(mm)
 	}
-	// Where the layout is unclear, it is taken to be row-major.
-	left.alongK = left.extent == 1 || mm.k > 1 && (left.alongK || !left.alongExtent)
-	right.alongK = right.extent == 1 || mm.k > 1 && right.alongK && !right.alongExtent
-	p.launchProduct(&gpuProduct{mm: mm, batch: mm.batch, k: mm.k, factors: [2]factor{left, right}, bytes: mm.stage.node.DType.Size()})
+	g := &gpuProduct{mm: mm, batch: mm.batch, k: mm.k, factors: [2]factor{left, right}, bytes: mm.stage.node.DType.Size()}
+	for side := range g.factors {
+		g.factors[side].alongK = p.readsAlongK(g, side)
+	}
+	p.launchProduct(g)
+}
+
+// readsAlongK reports which way a factor is better read. Where that is unclear, it is taken to be row-major.
+func (p *planner) readsAlongK(g *gpuProduct, side int) bool {
+	f := g.factors[side]
+	switch {
+	case f.extent == 1 || g.k == 1:
+		return f.extent == 1
+	case f.alongK != f.alongExtent:
+		return f.alongK
+	case !f.alongK && p.loadsPairs(g, f, side == 1) && !p.loadsPairs(g, f, side == 0):
+		return side == 1 // transposed windows, as in the gradient of a convolution's weights
+	}
+	return side == 0
+}
+
+// loadsPairs reports whether two of a factor's elements that are adjacent, along k or its extent, are loaded together.
+func (p *planner) loadsPairs(g *gpuProduct, f factor, alongK bool) bool {
+	e := p.productEmitter(g, "trial", 1)
+	along, across := f.extent, g.k
+	if alongK {
+		along, across = across, along
+	}
+	if along%2 != 0 {
+		return false
+	}
+	i, k := e.vector(e.variable(e.lane(), along/2, false), 2)[0], e.variable(e.lane(), across, false)
+	if alongK {
+		i, k = k, i
+	}
+	f.at(e, e.variable(e.lane(), g.batch, false), i, k, kernel.None)
+	return slices.ContainsFunc(e.b.Finish().Body, func(in kernel.Instr) bool { return in.Op == kernel.LoadVec })
 }
 
 func (g *gpuProduct) size() int { return g.batch * g.factors[0].extent * g.factors[1].extent }

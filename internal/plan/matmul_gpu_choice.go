@@ -18,7 +18,7 @@ type tileSize struct {
 // What estimate assumes of a unit, by the cycle.
 const (
 	unitMultiplyAdds = 128
-	unitBytes        = 12  // to or from memory
+	unitBytes        = 16  // to or from memory
 	waveCycles       = 400 // to start and end the resident groups, for each slice
 	launchCycles     = 5500
 )
@@ -125,8 +125,9 @@ func (p *planner) estimate(g *gpuProduct, size tileSize, rows, pieces int) float
 	groups := ceilDiv(pieces*g.tileCount(t, rows), p.target.Units)
 	sumBytes, area := g.mm.sumType.Size(), t.sides[0]*t.sides[1]
 	work := float64(area*roundUp(length, t.depth)) / unitMultiplyAdds
-	cycles := float64(groups)*(work*size.busy+float64(area*sumBytes)/unitBytes) +
-		float64(ceilDiv(groups, size.resident))*(work*size.waiting+float64(waveCycles*t.slices))
+	stores := float64(area*sumBytes) / unitBytes
+	cycles := float64(groups)*(work*size.busy+stores) +
+		float64(ceilDiv(groups, size.resident))*(work*size.waiting+stores/2+float64(waveCycles*t.slices))
 	if pieces > 1 {
 		columns := g.factors[1].extent
 		cycles += launchCycles + float64((pieces+1)*g.batch*rows*columns*sumBytes)/float64(unitBytes*p.target.Units)

@@ -7,23 +7,14 @@ import (
 	"github.com/axle/axle/internal/kernel"
 )
 
-// surrounded returns the one part of n that is not its border, if n is a Concat that surrounds it with a constant.
+// surrounded returns what n pads and one of its borders, if n is a pad whose borders are alike.
 func surrounded(n *graph.Node) (inner part, border *graph.Node, ok bool) {
-	if n.Op != graph.Concat || len(n.In) > 3 {
+	if !isPad(n) {
 		return part{}, nil, false
 	}
 	parts, _ := partsOf(n)
-	for _, p := range parts {
-		switch {
-		case p.node.Op != graph.Const && inner.node == nil:
-			inner = p
-		case p.node.Op == graph.Const && (border == nil || border.Bits == p.node.Bits):
-			border = p.node
-		default:
-			return part{}, nil, false
-		}
-	}
-	return inner, border, inner.node != nil
+	inner, border = parts[slices.Index(n.In, insideOf(n))], n.In[slices.IndexFunc(n.In, isConst)]
+	return inner, border, !slices.ContainsFunc(n.In, func(in *graph.Node) bool { return isConst(in) && in.Bits != border.Bits })
 }
 
 // pad emits element ix of n, which is inner within a border.
