@@ -111,9 +111,14 @@ func (m *model) side(most int) int {
 }
 
 func (m *model) param(shape ...int) known {
-	x := tabulated(graph.NewParam(len(m.params), m.dtype, shape), func(int) float64 { return float64(m.IntN(7) - 3) })
+	x := tabulated(graph.NewParam(len(m.params), m.storage(), shape), func(int) float64 { return float64(m.IntN(7) - 3) })
 	m.params = append(m.params, x)
-	return x
+	return known{x.Cast(m.dtype), x.values}
+}
+
+// storage is a dtype that holds small numbers.
+func (m *model) storage() dtype.T {
+	return []dtype.T{m.dtype, m.dtype, m.dtype, dtype.Int8, dtype.Int8, dtype.Float16, dtype.BFloat16}[m.IntN(7)]
 }
 
 func randomModel(r *rand.Rand, most int) *model {
@@ -130,6 +135,9 @@ func randomModel(r *rand.Rand, most int) *model {
 	}
 	if m.dtype.IsFloat() && r.IntN(3) == 0 {
 		x = x.small().softmax(m.pick(0, 1, 2, 2))
+	} else if dt := m.storage(); dt != m.dtype {
+		x = x.small()
+		x.Node = x.Cast(dt)
 	}
 	m.outputs = append(m.outputs, x)
 	return m

@@ -53,7 +53,7 @@ func (m *model) check(t *testing.T, p *plan.Plan, target *kernel.Target) {
 		for i, s := range p.Slots {
 			switch {
 			case i < p.Inputs:
-				slots[i] = gpuCase{dtype: m.dtype}.encode(m.params[i].values)
+				slots[i] = gpuCase{dtype: m.params[i].DType}.encode(m.params[i].values)
 			case again && s.Donor >= 0:
 				slots[i] = slots[s.Donor]
 			case !again || !s.Kept:
@@ -75,8 +75,8 @@ func (m *model) compare(results [][]byte) error {
 	for i, out := range m.outputs {
 		for j, want := range out.values {
 			var bits [8]byte
-			copy(bits[:m.dtype.Size()], results[i][j*m.dtype.Size():])
-			got, slack := m.dtype.Float(binary.LittleEndian.Uint64(bits[:])), 0.0
+			copy(bits[:out.DType.Size()], results[i][j*out.DType.Size():])
+			got, slack := out.DType.Float(binary.LittleEndian.Uint64(bits[:])), 0.0
 			if want != math.Round(want) { // a softmax
 				slack = 4e-6 * want
 			}
