@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/parallel"
 )
 
 // prepareResult traces the model's functions once, to learn their results and report their faults before any work.
@@ -60,15 +61,13 @@ func (s *sampler) reserve() {
 // They are parts of one allocation, since many would set off the collector again and again.
 func makeRoom[T any](chains [][]T, each int) {
 	all := make([]T, len(chains)*each)
-	inParallel(len(chains), func() func(int) {
-		return func(chain int) {
-			clear(all[chain*each:][:each])
-			chains[chain] = all[chain*each:][:0:each]
-		}
+	parallel.Each(len(chains), func(chain int) {
+		clear(all[chain*each:][:each])
+		chains[chain] = all[chain*each:][:0:each]
 	})
 }
 
-func (s *sampler) eachChain(f func(chain int)) { inParallel(s.Chains, func() func(int) { return f }) }
+func (s *sampler) eachChain(f func(chain int)) { parallel.Each(s.Chains, f) }
 
 // collect starts to move the last block's count draws to the result.
 func (s *sampler) collect(ctx context.Context, count int) error {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/axle/axle/internal/parallel"
 )
 
 // variances takes chains of n draws, and returns the mean of their variances, the estimate of
@@ -34,9 +36,7 @@ func (r *Result) NestedRHat(groups int) ([]float64, error) {
 	}
 	columns := r.columns()
 	nested := make([]float64, len(columns))
-	inParallel(len(columns), func() func(int) {
-		return func(i int) { nested[i] = nestedRHat(columns[i], groups, r.Chains/groups, r.Draws) }
-	})
+	parallel.Each(len(columns), func(i int) { nested[i] = nestedRHat(columns[i], groups, r.Chains/groups, r.Draws) })
 	return nested, nil
 }
 

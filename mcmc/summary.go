@@ -2,10 +2,9 @@ package mcmc
 
 import (
 	"math"
-	"runtime"
 	"slices"
-	"sync"
-	"sync/atomic"
+
+	"github.com/axle/axle/internal/parallel"
 )
 
 // Stat summarises the draws of one element of a variable, over all chains. The diagnostics are those of
@@ -34,7 +33,7 @@ func (r *Result) Summary() []Stat {
 		columns := r.columns()
 		r.summary = make([]Stat, len(columns))
 		scores := normalScores(r.Chains * (r.Draws / 2) * 2)
-		inParallel(len(columns), func() func(int) {
+		parallel.Workers(len(columns), func() func(int) {
 			s := &summariser{chains: r.Chains, draws: r.Draws, ranker: ranker{scores: scores}}
 			return func(i int) { r.summary[i] = s.summarise(columns[i]) }
 		})
@@ -49,21 +48,6 @@ func Summarize(name string, chains [][]float64) Stat {
 		r.Draws = len(slices.MinFunc(chains, func(x, y []float64) int { return len(x) - len(y) }))
 	}
 	return r.Summary()[0]
-}
-
-// inParallel does jobs 0 to n-1. Each goroutine calls newWorker once, and so has memory of its own.
-func inParallel(n int, newWorker func() func(job int)) {
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(n, runtime.GOMAXPROCS(0)) {
-		workers.Go(func() {
-			work := newWorker()
-			for job := int(next.Add(1)) - 1; job < n; job = int(next.Add(1)) - 1 {
-				work(job)
-			}
-		})
-	}
-	workers.Wait()
 }
 
 // summariser keeps its memory from one column to the next.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/axle/axle/internal/kernel"
 	"github.com/axle/axle/internal/kernel/mathlib"
 	"github.com/axle/axle/internal/lru"
+	"github.com/axle/axle/internal/parallel"
 	"github.com/axle/axle/internal/plan"
 )
 
@@ -66,7 +66,7 @@ func (kc *kernelCache) acquire(steps []plan.Step) ([]*compiled, error) {
 			fresh = append(fresh, i)
 		}
 	}
-	inParallel(fresh, func(i int) { kc.compile(all[i], steps[i].Kernel) })
+	parallel.Each(len(fresh), func(j int) { kc.compile(all[fresh[j]], steps[fresh[j]].Kernel) })
 
 	var err error
 	for i, c := range all {
@@ -122,19 +122,4 @@ func (kc *kernelCache) compile(c *compiled, k *kernel.Kernel) {
 		kc.backend.Counters().Compiles.Add(1)
 		c.code, c.err = kc.backend.Compile(mathlib.Lower(k, kc.backend.Target()))
 	})
-}
-
-func inParallel(items []int, do func(item int)) {
-	var next atomic.Int64
-	work := func() {
-		for i := next.Add(1); i <= int64(len(items)); i = next.Add(1) {
-			do(items[i-1])
-		}
-	}
-	var wg sync.WaitGroup
-	for range min(len(items), runtime.GOMAXPROCS(0)) - 1 {
-		wg.Go(work)
-	}
-	work()
-	wg.Wait()
 }

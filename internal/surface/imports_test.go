@@ -9,8 +9,8 @@ import (
 // layers lists folders from the bottom up. A package may import only from lower layers, and from its own folder.
 var layers = [][]string{
 	{
-		"internal/dtype", "internal/expect", "internal/fault", "internal/lease", "internal/lru",
-		"internal/mapped", "internal/need", "internal/plaintext",
+		"internal/dtype", "internal/expect", "internal/fault", "internal/lease", "internal/lru", "internal/mapped",
+		"internal/need", "internal/parallel", "internal/percore", "internal/plaintext", "internal/spin",
 	},
 	{"internal/atomicfile"},
 	{"internal/diskcache", "internal/hub", "internal/native", "internal/tensorfile", "internal/tvmfile"},
@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"internal/bridge"},
 	{"."},
 	{"internal/composite", "internal/resample", "internal/devicetest"},
-	{"random", "dlpack", "tensorio", "qnn", "xla"},
+	{"internal/attention", "random", "dlpack", "tensorio", "qnn", "xla"},
 	{"nn", "dist", "mcmc", "tvm"},
 	{"internal/onnx"},
 	{"model"},
@@ -57,7 +57,7 @@ func TestImportsPointOneWay(t *testing.T) {
 }
 
 func TestLayersAndSamplersUsePublicOpsOnly(t *testing.T) {
-	allowed := []string{"atomicfile", "bridge", "composite", "fault", "plaintext", "resample"}
+	allowed := []string{"atomicfile", "attention", "bridge", "composite", "fault", "parallel", "plaintext", "resample"}
 	for _, p := range packages(t) {
 		if !slices.Contains([]string{"random", "nn", "dist", "mcmc"}, p.folder()) {
 			continue

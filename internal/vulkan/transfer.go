@@ -5,10 +5,10 @@ import (
 	"context"
 	"runtime"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/parallel"
 	"github.com/axle/axle/internal/vulkan/vk"
 )
 
@@ -221,11 +221,8 @@ func copyInParallel(dst, src []byte) {
 		return
 	}
 	parts := min(len(src)/minPart, runtime.GOMAXPROCS(0))
-	var wg sync.WaitGroup
-	for i := 1; i < parts; i++ {
+	parallel.Each(parts, func(i int) {
 		from, to := i*len(src)/parts, (i+1)*len(src)/parts
-		wg.Go(func() { copy(dst[from:], src[from:to]) })
-	}
-	copy(dst, src[:len(src)/parts])
-	wg.Wait()
+		copy(dst[from:], src[from:to])
+	})
 }
