@@ -7,6 +7,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/fault"
@@ -92,7 +93,7 @@ func ToTensor(d *axle.Device, a *Array) *axle.Tensor {
 		return nil
 	})
 	if err != nil {
-		return bridge.Fail("dlpack.ToTensor", err).(*axle.Tensor)
+		return composite.Fail("dlpack.ToTensor", err)
 	}
 	return t
 }

@@ -67,8 +67,6 @@ func makeRoom[T any](chains [][]T, each int) {
 	})
 }
 
-func (s *sampler) eachChain(f func(chain int)) { parallel.Each(s.Chains, f) }
-
 // collect starts to move the last block's count draws to the result.
 func (s *sampler) collect(ctx context.Context, count int) error {
 	all := append(s.report(s.draws), s.records.Reshape(s.records.Shape()...))
@@ -87,7 +85,7 @@ func (s *sampler) collect(ctx context.Context, count int) error {
 		}
 		reads.Wait()
 		if s.unread = cmp.Or(failures...); s.unread == nil {
-			s.eachChain(func(chain int) { s.sort(chain, count) })
+			parallel.Each(s.Chains, func(chain int) { s.sort(chain, count) })
 			s.result.Draws += count
 		}
 	})

@@ -2,7 +2,7 @@ package mcmc
 
 import (
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/fault"
 )
 
@@ -10,7 +10,7 @@ func shapeError(format string, args ...any) error { return fault.New(axle.ErrSha
 func dtypeError(format string, args ...any) error { return fault.New(axle.ErrDType, format, args...) }
 
 // failed returns a tensor that carries err.
-func failed(op string, err error) *axle.Tensor { return bridge.Fail("mcmc."+op, err).(*axle.Tensor) }
+func failed(op string, err error) *axle.Tensor { return composite.Fail("mcmc."+op, err) }
 
 func errNoDType(spec string, dt axle.DType) error {
 	return fault.New(axle.ErrUnsupported, "%s has no %v; set Options.DType to axle.Float32", spec, dt)

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/composite"
 )
 
 type (
@@ -43,7 +43,7 @@ func Leapfrog(logp func(q *axle.Tensor) *axle.Tensor, q, p, invMass *axle.Tensor
 		t := failed("Leapfrog", err)
 		return Trajectory{Q: t, P: t, Grad: t, LogP: t}
 	}
-	out := compose("Leapfrog", tensors{q, p}, func(in ...tensor) tensors {
+	out := composite.Call("mcmc.Leapfrog", tensors{q, p}, func(in ...tensor) tensors {
 		_, grad := gradient(logp, in[0])
 		_, path := axle.Scan(steps, func(c tensors) (next, out tensors) {
 			p := c[1].Add(c[2].Mul(eps / 2))
@@ -60,18 +60,13 @@ func Leapfrog(logp func(q *axle.Tensor) *axle.Tensor, q, p, invMass *axle.Tensor
 // KineticEnergy returns the sum of invMass p²/2 over the axes that invMass has, so that it takes
 // one momentum or the rows of a Trajectory. If invMass is nil or a scalar, it sums over the last axis.
 func KineticEnergy(p, invMass *axle.Tensor) *axle.Tensor {
-	return compose("KineticEnergy", tensors{p}, func(in ...tensor) tensors {
+	return composite.Call("mcmc.KineticEnergy", tensors{p}, func(in ...tensor) tensors {
 		var axes []int
 		for axis := range min(max(invMass.Rank(), 1), p.Rank()) {
 			axes = append(axes, -1-axis)
 		}
 		return tensors{velocity(in[0], invMass).Mul(in[0]).Sum(axes...).Mul(0.5)}
 	})[0]
-}
-
-// compose runs f as if it were one op, so that it leaves no handles behind.
-func compose(op string, in tensors, f axle.Func) tensors {
-	return bridge.Compose("mcmc."+op, f, in).(tensors)
 }
 
 func velocity(p, invMass tensor) tensor {

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/native"
@@ -28,11 +28,10 @@ func (g *Graph) Run(ctx context.Context, d *axle.Device, in ...*axle.Tensor) ([]
 	}
 	scope := axle.NewScope()
 	defer scope.Close()
-	run := func(in ...*axle.Tensor) (out []*axle.Tensor) {
+	out := composite.Call("Run", in, func(in ...*axle.Tensor) (out []*axle.Tensor) {
 		out, err = g.run(ctx, scope, d, in)
 		return out
-	}
-	out := bridge.Compose("Run", axle.Func(run), in).([]*axle.Tensor)
+	})
 	return out, g.failed(err)
 }
 

@@ -15,7 +15,7 @@ var (
 	// lazy.Device.Adopt, say. If fill fails, the tensor carries that error.
 	NewTensor func(op string, device any, fill func(*lazy.Device, *lazy.Handle) error) any
 
-	// Fail returns an *axle.Tensor that carries err, described as an error of op.
+	// Fail is composite.Fail, without its types.
 	Fail func(op string, err error) any
 
 	// Describe gives err the form of axle's errors: the op, and the file and line of its caller.
@@ -24,8 +24,7 @@ var (
 	// JoinScope makes some []*axle.Tensor join the youngest scope among others, as the results of an op do.
 	JoinScope func(results, operands any)
 
-	// Compose runs an axle.Func on []*axle.Tensor as if it were one op: the handles that it
-	// derives from them are closed, but for its results, which join the scope of its inputs.
+	// Compose is composite.Call, without its types.
 	Compose func(op string, f, in any) (out any)
 
 	// DerivedAs returns the *axle.Tensor value, with the derivative of surrogate: the same thing computed another way.

@@ -17,7 +17,15 @@ import (
 	"github.com/axle/axle/internal/fault"
 )
 
-// Op is one call of such a function.
+// Call runs f as one op: the handles that it derives from in are closed, but for its results, which join in's scope.
+func Call(name string, in []*axle.Tensor, f axle.Func) []*axle.Tensor {
+	return bridge.Compose(name, f, in).([]*axle.Tensor)
+}
+
+// Fail returns a tensor that carries err, as an error of the named op.
+func Fail(name string, err error) *axle.Tensor { return bridge.Fail(name, err).(*axle.Tensor) }
+
+// Op is one call of a function that checks its arguments, or makes tensors from no operand.
 type Op struct {
 	name     string
 	scope    *axle.Scope
@@ -37,7 +45,7 @@ func Begin(name string, operands ...**axle.Tensor) *Op {
 // Use returns the op's own handle to a caller's tensor. It, and all that is derived from it, closes at End.
 func (op *Op) Use(t *axle.Tensor) *axle.Tensor {
 	op.operands = append(op.operands, t)
-	alias := op.compose(func(in ...*axle.Tensor) []*axle.Tensor { return in }, t)[0]
+	alias := Call(op.name, []*axle.Tensor{t}, func(in ...*axle.Tensor) []*axle.Tensor { return in })[0]
 	if op.failed == nil && alias.Err() != nil {
 		op.failed = alias
 	}
@@ -54,7 +62,7 @@ func (op *Op) Require(ok bool, kind error, format string, args ...any) bool {
 		if kind != nil {
 			err = fault.New(kind, "%w", err)
 		}
-		op.failed = bridge.Fail(op.name, err).(*axle.Tensor)
+		op.failed = Fail(op.name, err)
 	}
 	return op.failed == nil
 }
@@ -71,10 +79,5 @@ func (op *Op) EndAll(results []*axle.Tensor) []*axle.Tensor {
 		}
 		return results
 	}
-	return op.compose(func(...*axle.Tensor) []*axle.Tensor { return results }, op.operands...)
-}
-
-// compose moves f's results to the scope that an op on in would join.
-func (op *Op) compose(f axle.Func, in ...*axle.Tensor) []*axle.Tensor {
-	return bridge.Compose(op.name, f, in).([]*axle.Tensor)
+	return Call(op.name, op.operands, func(...*axle.Tensor) []*axle.Tensor { return results })
 }

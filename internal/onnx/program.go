@@ -9,6 +9,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/fault"
 )
 
@@ -61,8 +62,7 @@ func (p *Program) Run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor, e
 		}
 		p.dynamic.Store(true)
 	}
-	walk := axle.Func(func(in ...*axle.Tensor) []*axle.Tensor { return p.walk(ctx, false, in) })
-	return sound(bridge.Compose("ONNX", walk, in).([]*axle.Tensor))
+	return sound(composite.Call("ONNX", in, func(in ...*axle.Tensor) []*axle.Tensor { return p.walk(ctx, false, in) }))
 }
 
 func sound(out []*axle.Tensor) ([]*axle.Tensor, error) {
@@ -92,7 +92,7 @@ func (p *Program) walk(ctx context.Context, traced bool, in []*axle.Tensor) (out
 			}
 		}
 	}); err != nil {
-		return []*axle.Tensor{bridge.Fail("ONNX", failure{err}).(*axle.Tensor)}
+		return []*axle.Tensor{composite.Fail("ONNX", failure{err})}
 	}
 	return out
 }
