@@ -13,6 +13,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/xla"
 )
 
@@ -26,30 +27,18 @@ func open(t *testing.T, spec string) *axle.Device {
 	return devicetest.Open(t, spec)
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func expectError(t *testing.T, err, kind error, says ...string) {
 	t.Helper()
-	if err == nil || kind != nil && !errors.Is(err, kind) || !strings.HasPrefix(err.Error(), "axle: ") {
-		t.Errorf("got %v; want an error of kind %v", err, kind)
-		return
-	}
-	for _, words := range says {
-		if !strings.Contains(err.Error(), words) {
-			t.Errorf("%q does not say %q", err, words)
-		}
+	expect.Error(t, err, kind, says...)
+	if err != nil && !strings.HasPrefix(err.Error(), "axle: ") {
+		t.Errorf("%q does not begin as axle's errors do", err)
 	}
 }
 
 func writeFile(t *testing.T, data []byte) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "model.bin")
-	check(t, os.WriteFile(path, data, 0o600))
+	expect.OK(t, os.WriteFile(path, data, 0o600))
 	return path
 }
 
@@ -69,7 +58,7 @@ func TestTensorsOnAnyDevice(t *testing.T) {
 	host, first, second := open(t, "cpu"), open(t, "xla:cpu"), open(t, "xla:cpu:1")
 	for d, engine := range map[*axle.Device]string{host: "xla:cpu", second: "xla:cpu:1"} {
 		m, err := Load(d, scalePath)
-		check(t, err)
+		expect.OK(t, err)
 		if got := m.Info().Engine; got != engine {
 			t.Errorf("loaded on %v, the engine is %s", d, got)
 		}
@@ -79,8 +68,8 @@ func TestTensorsOnAnyDevice(t *testing.T) {
 		scope.Track(in["arg0"])
 		scope.Track(in["arg1"])
 		out, err := m.Run(t.Context(), in)
-		check(t, err)
-		check(t, errors.Join(m.Close(), m.Close(), in["arg0"].Err()))
+		expect.OK(t, err)
+		expect.OK(t, errors.Join(m.Close(), m.Close(), in["arg0"].Err()))
 		expectScaled(t, out, d)
 		_, err = m.Run(t.Context(), in)
 		expectError(t, err, axle.ErrClosed, "scale.mlir")
@@ -95,7 +84,7 @@ func TestTensorsOnAnyDevice(t *testing.T) {
 func TestInputsAreChecked(t *testing.T) {
 	d := open(t, "xla:cpu")
 	m, err := Load(d, scalePath)
-	check(t, err)
+	expect.OK(t, err)
 	defer m.Close()
 	x, scale := scaleInputs(d, d)["arg0"], scaleInputs(d, d)["arg1"]
 	for _, c := range []struct {
@@ -169,11 +158,11 @@ func TestBadFiles(t *testing.T) {
 
 func TestSavedExecutableIsNative(t *testing.T) {
 	text, err := os.ReadFile(scalePath)
-	check(t, err)
+	expect.OK(t, err)
 	e, err := xla.Compile(open(t, "xla:cpu"), text)
-	check(t, err)
+	expect.OK(t, err)
 	saved, err := e.Serialize()
-	check(t, err)
+	expect.OK(t, err)
 	path, d := writeFile(t, saved), open(t, "cpu")
 
 	_, err = Load(d, path)
@@ -184,10 +173,10 @@ func TestSavedExecutableIsNative(t *testing.T) {
 		t.Errorf("got %+v, %v", info, err)
 	}
 	m, err := Load(d, path, AllowNative())
-	check(t, err)
+	expect.OK(t, err)
 	defer m.Close()
 	out, err := m.Run(t.Context(), scaleInputs(d, d))
-	check(t, err)
+	expect.OK(t, err)
 	expectScaled(t, out, d)
 }
 
@@ -195,7 +184,7 @@ func TestConcurrentRunsAndClose(t *testing.T) {
 	open(t, "xla:cpu")
 	d := open(t, "cpu")
 	m, err := Load(d, scalePath)
-	check(t, err)
+	expect.OK(t, err)
 	in := scaleInputs(d, d)
 	var wg sync.WaitGroup
 	for g := range 100 {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/qnntest"
 	"github.com/axle/axle/qnn"
 )
@@ -44,21 +45,21 @@ func TestClosingAParentClosesItsChildren(t *testing.T) {
 	if err := errors.Join(g.Close(), g.Close(), execute(twin)); err != nil || !g.Closed() || twin.Closed() {
 		t.Fatal(err)
 	}
-	refused(t, execute(g), axle.ErrClosed, "the graph is closed")
+	expect.Error(t, execute(g), axle.ErrClosed, "the graph is closed")
 	if err := errors.Join(c.Close(), c.Close(), execute(keptGraph)); err != nil || !twin.Closed() || kept.Closed() {
 		t.Fatal(err)
 	}
 	wantAlive(t, [3]int64{1, 1, 1})
-	refused(t, execute(twin), axle.ErrClosed, "the context is closed")
+	expect.Error(t, execute(twin), axle.ErrClosed, "the context is closed")
 	if err := errors.Join(rt.Close(), rt.Close(), kept.Close(), keptGraph.Close()); err != nil {
 		t.Fatal(err)
 	}
-	refused(t, execute(keptGraph), axle.ErrClosed, "the runtime is closed")
+	expect.Error(t, execute(keptGraph), axle.ErrClosed, "the runtime is closed")
 	_, err := kept.Graph("")
-	refused(t, err, axle.ErrClosed)
+	expect.Error(t, err, axle.ErrClosed)
 	_, err = rt.LoadFile(qnntest.Path(t, "tiny.bin"))
-	refused(t, err, axle.ErrClosed)
-	refused(t, execute(new(qnn.Graph)), axle.ErrClosed)
+	expect.Error(t, err, axle.ErrClosed)
+	expect.Error(t, execute(new(qnn.Graph)), axle.ErrClosed)
 	wantAlive(t, [3]int64{})
 	open(t)
 	if s := qnn.ReadStats(); s.Runtimes.Created != before.Runtimes.Created+1 || s.Contexts.Created != before.Contexts.Created+2 || s.Graphs.Created != before.Graphs.Created+3 {
@@ -118,7 +119,7 @@ func TestConcurrentExecutionWhileClosingInAnyOrder(t *testing.T) {
 						err = loadAndRun(t.Context(), d, rt, qnntest.Path(t, "tiny.bin"))
 					}
 					if err != nil {
-						refused(t, err, axle.ErrClosed)
+						expect.Error(t, err, axle.ErrClosed)
 						return
 					}
 					started()
@@ -198,7 +199,7 @@ func TestConcurrentCallsWaitOnlyForTheirOwnGraph(t *testing.T) {
 	brief, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
 	defer cancel()
 	_, err := twin.Execute(brief, pattern(g, 0), nil)
-	refused(t, err, context.DeadlineExceeded)
+	expect.Error(t, err, context.DeadlineExceeded)
 	if _, err := other.Execute(t.Context(), pattern(other, 0), nil); err != nil {
 		t.Error(err)
 	}

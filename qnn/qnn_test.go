@@ -4,18 +4,17 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"errors"
 	"math"
 	"os"
 	"path/filepath"
 	"reflect"
 	"runtime"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/qnntest"
 	"github.com/axle/axle/qnn"
 )
@@ -28,20 +27,6 @@ func must[T any](value T, err error) func(testing.TB) T {
 			t.Fatal(err)
 		}
 		return value
-	}
-}
-
-// refused checks that err is of a kind, unless that is nil, and has all the words.
-func refused(t *testing.T, err, kind error, words ...string) {
-	t.Helper()
-	if err == nil || kind != nil && !errors.Is(err, kind) {
-		t.Errorf("got %v; want an error of kind %v, with %q", err, kind, words)
-		return
-	}
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Errorf("the error lacks %q: %v", word, err)
-		}
 	}
 }
 
@@ -208,9 +193,9 @@ func TestGraphsByName(t *testing.T) {
 		runSample(t, d, must(c.Graph(info.Name))(t), map[string]string{"x": "mlp", "image": "conv"}[info.Inputs[0].Name])
 	}
 	_, err := c.Graph("")
-	refused(t, err, nil, append(names, "2 graphs")...)
+	expect.Error(t, err, nil, append(names, "2 graphs")...)
 	_, err = c.Graph("absent")
-	refused(t, err, nil, append(names, `no graph "absent"`)...)
+	expect.Error(t, err, nil, append(names, `no graph "absent"`)...)
 }
 
 func TestLoadKeepsNoReferenceToItsBytes(t *testing.T) {
@@ -248,7 +233,7 @@ func TestWrongArgumentsAreNamedAndCounted(t *testing.T) {
 		{errorOf(g.Run(ctx, d, closed)), axle.ErrClosed, "closed"},
 	}
 	for _, c := range cases {
-		refused(t, c.err, c.kind, c.words)
+		expect.Error(t, c.err, c.kind, c.words)
 	}
 	failed := qnn.ReadStats()
 	if failed.Errors != before.Errors+int64(len(cases)) || failed.Executions != before.Executions {
@@ -258,7 +243,7 @@ func TestWrongArgumentsAreNamedAndCounted(t *testing.T) {
 	if s := qnn.ReadStats(); s.Executions != failed.Executions+1 || s.Errors != failed.Errors || s.LastTime <= 0 || s.TotalTime != failed.TotalTime+s.LastTime {
 		t.Errorf("the counters went from %+v to %+v", failed, s)
 	}
-	refused(t, errorOf(g.Run(ctx, nil, x)), nil, `output "y"`, "device")
+	expect.Error(t, errorOf(g.Run(ctx, nil, x)), nil, `output "y"`, "device")
 }
 
 func TestRunLeavesOnlyItsOutputsAndTheyJoinTheScope(t *testing.T) {
@@ -272,7 +257,7 @@ func TestRunLeavesOnlyItsOutputsAndTheyJoinTheScope(t *testing.T) {
 	}
 	qnntest.Match(t, "mlp", map[string]*axle.Tensor{"y": y})
 	scope.Close()
-	refused(t, axle.Eval(t.Context(), y), axle.ErrClosed)
+	expect.Error(t, axle.Eval(t.Context(), y), axle.ErrClosed)
 	if a, b := d.Stats().BuffersLive, other.Stats().BuffersLive; a != 0 || b != 0 {
 		t.Errorf("%d and %d buffers are left", a, b)
 	}

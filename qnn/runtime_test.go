@@ -15,6 +15,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/qnntest"
 	"github.com/axle/axle/qnn"
 )
@@ -40,9 +41,9 @@ func TestBackendWithNoDevice(t *testing.T) {
 		t.Errorf("%+v", info)
 	}
 	_, err := rt.LoadFile(qnntest.Path(t, "mlp.bin"))
-	refused(t, err, axle.ErrUnsupported, "contextCreateFromBinary", "1000", "QNN_COMMON_ERROR_NOT_SUPPORTED", "for back end htp")
+	expect.Error(t, err, axle.ErrUnsupported, "contextCreateFromBinary", "1000", "QNN_COMMON_ERROR_NOT_SUPPORTED", "for back end htp")
 	_, err = qnn.Open(ir, qnn.WithPerformance(qnn.Burst))
-	refused(t, err, axle.ErrUnsupported, "only HTP")
+	expect.Error(t, err, axle.ErrUnsupported, "only HTP")
 }
 
 func TestPerformanceModes(t *testing.T) {
@@ -52,7 +53,7 @@ func TestPerformanceModes(t *testing.T) {
 		runSample(t, d, g, "tiny")
 	}
 	_, err := qnn.Open(qnn.WithPerformance("fast"))
-	refused(t, err, nil, `"fast"`, "burst")
+	expect.Error(t, err, nil, `"fast"`, "burst")
 }
 
 func TestLogGoesToSlogAtTheChosenLevel(t *testing.T) {
@@ -64,7 +65,7 @@ func TestLogGoesToSlogAtTheChosenLevel(t *testing.T) {
 	}
 	load(t, runtimes[0], "tiny")
 	_, err := runtimes[0].Load(fromTheFuture(t))
-	refused(t, err, nil, "contextCreateFromBinary")
+	expect.Error(t, err, nil, "contextCreateFromBinary")
 	for level, text := range logs {
 		for _, other := range []slog.Level{slog.LevelError, slog.LevelWarn, slog.LevelInfo, slog.LevelDebug} {
 			if got := strings.Contains(text.String(), "level="+other.String()); got != (other >= level) {
@@ -102,7 +103,7 @@ func TestErrorsCarryCodeNameAndCure(t *testing.T) {
 	if !ok || e.Code != 5000 || e.Name != "QNN_CONTEXT_ERROR_INVALID_ARGUMENT" || e.Function != "contextCreateFromBinary" {
 		t.Fatalf("%#v", err)
 	}
-	refused(t, err, nil, "5000", e.Name, "newer SDK or for another chip", "newer context binary on old SDK", "from SDK v2.99", rt.Info().BuildID)
+	expect.Error(t, err, nil, "5000", e.Name, "newer SDK or for another chip", "newer context binary on old SDK", "from SDK v2.99", rt.Info().BuildID)
 }
 
 func TestBadFiles(t *testing.T) {
@@ -116,11 +117,11 @@ func TestBadFiles(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err := rt.Load(data)
-		refused(t, err, nil, words...)
+		expect.Error(t, err, nil, words...)
 		_, err = rt.LoadFile(path)
-		refused(t, err, nil, append(words, path)...)
+		expect.Error(t, err, nil, append(words, path)...)
 		_, err = qnn.Inspect(path)
-		refused(t, err, nil, append(words, path)...)
+		expect.Error(t, err, nil, append(words, path)...)
 	}
 	try(nil, "is empty")
 	for size := 1; size < len(whole); size += 1 + size/8 {
@@ -132,9 +133,9 @@ func TestBadFiles(t *testing.T) {
 	try(bytes.Repeat([]byte{0xff}, 8192), "not a whole context binary")
 
 	_, err := rt.LoadFile(filepath.Join(folder, "absent.bin"))
-	refused(t, err, fs.ErrNotExist, "absent.bin")
+	expect.Error(t, err, fs.ErrNotExist, "absent.bin")
 	_, err = rt.LoadFile(folder)
-	refused(t, err, nil, "it is a directory")
+	expect.Error(t, err, nil, "it is a directory")
 	if after := qnn.ReadStats().Contexts; after != before {
 		t.Errorf("the count of contexts went from %+v to %+v", before, after)
 	}
@@ -143,10 +144,10 @@ func TestBadFiles(t *testing.T) {
 func TestMissingLibrary(t *testing.T) {
 	empty := t.TempDir()
 	_, err := qnn.Open(qnn.WithBackend(filepath.Join(empty, "libQnnHtp.so")))
-	refused(t, err, axle.ErrUnavailable, "QNN back end")
+	expect.Error(t, err, axle.ErrUnavailable, "QNN back end")
 	t.Setenv("QNN_SDK_ROOT", empty)
 	_, err = qnn.Open(qnn.WithBackend("cpu"))
-	refused(t, err, axle.ErrUnavailable, "QnnCpu")
+	expect.Error(t, err, axle.ErrUnavailable, "QnnCpu")
 }
 
 // link makes folder hold the named libraries of the installed SDK.
@@ -163,14 +164,14 @@ func link(t *testing.T, info qnn.RuntimeInfo, folder string, names ...string) {
 func TestLibrariesGivenAndFound(t *testing.T) {
 	info, root := open(t).Info(), t.TempDir()
 	_, err := qnn.Open(qnn.WithBackend(info.SystemLibrary))
-	refused(t, err, axle.ErrUnavailable, "does not export QnnInterface_getProviders")
+	expect.Error(t, err, axle.ErrUnavailable, "does not export QnnInterface_getProviders")
 	_, err = qnn.Open(qnn.WithSystemLibrary(root))
-	refused(t, err, axle.ErrUnavailable, "system library", root, "pip install onnxruntime-qnn")
+	expect.Error(t, err, axle.ErrUnavailable, "system library", root, "pip install onnxruntime-qnn")
 
 	t.Setenv("QNN_SDK_ROOT", root)
 	folder := filepath.Join(root, "lib", "x86_64-linux-clang")
 	_, err = qnn.Open(qnn.WithBackend("cpu"))
-	refused(t, err, axle.ErrUnavailable, folder, "QNN_SDK_ROOT")
+	expect.Error(t, err, axle.ErrUnavailable, folder, "QNN_SDK_ROOT")
 	if got := open(t, qnn.WithBackend(info.Library)).Info(); got != info {
 		t.Errorf("the system library was not found beside the back end: %+v", got)
 	}
@@ -188,7 +189,7 @@ func TestMissingLibcxx(t *testing.T) {
 	const variable = "AXLE_TEST_QNN_FOLDER"
 	if folder := os.Getenv(variable); folder != "" {
 		_, err := qnn.Open(qnn.WithBackend(folder))
-		refused(t, err, axle.ErrUnavailable, "install Debian's libc++1")
+		expect.Error(t, err, axle.ErrUnavailable, "install Debian's libc++1")
 		return
 	}
 	folder := t.TempDir()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/xla"
 )
 
@@ -18,7 +19,7 @@ func TestRunsDoNotLeak(t *testing.T) {
 		scope := axle.NewScope()
 		defer scope.Close()
 		out := run(t, e, scope.Track(square(d)), scope.Track(axle.FromSlice(d, []int32{int32(i)})).Reshape())
-		expect(t, out[1], int32(-i))
+		expectElements(t, out[1], int32(-i))
 	})
 }
 
@@ -30,17 +31,17 @@ func TestLoadsDoNotLeak(t *testing.T) {
 		%%y = stablehlo.add %%x, %%c : tensor<%[1]dxi32>
 		return %%y : tensor<%[1]dxi32> }`, n, strings.Repeat("02000000", n-1))
 	saved, err := compile(t, open(t, "xla:cpu"), text).Serialize()
-	check(t, err)
+	expect.OK(t, err)
 	devicetest.StaysFlat(t, 200, 16<<20, func(i int) {
 		// Options of its own give each device a client of its own.
 		d, err := axle.Open("xla:cpu", axle.WithCacheDir(""), axle.WithPluginOptions(map[string]any{"cycle": i}))
-		check(t, err)
+		expect.OK(t, err)
 		defer d.Close()
 		e, err := xla.Deserialize(d, saved)
 		if i%4 == 0 {
 			e, err = xla.Compile(d, []byte(text))
 		}
-		check(t, err)
+		expect.OK(t, err)
 		defer e.Close()
 		y, err := axle.Read[int32](run(t, e, axle.FromSlice(d, make([]int32, n)))[0])
 		if err != nil || y[0] != 2 || y[n-1] != 1 {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/xla"
 )
 
@@ -41,28 +42,21 @@ func open(t *testing.T, name string, opts ...axle.Option) *axle.Device {
 	return devicetest.Open(t, name, append(opts, axle.WithCacheDir(""))...)
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func compile(t *testing.T, d *axle.Device, text string) *xla.Executable {
 	t.Helper()
 	e, err := xla.Compile(d, []byte(text))
-	check(t, err)
+	expect.OK(t, err)
 	return e
 }
 
 func run(t *testing.T, e *xla.Executable, in ...*axle.Tensor) []*axle.Tensor {
 	t.Helper()
 	out, err := e.Run(t.Context(), in...)
-	check(t, err)
+	expect.OK(t, err)
 	return out
 }
 
-func expect[T interface {
+func expectElements[T interface {
 	axle.Element
 	comparable
 }](t *testing.T, x *axle.Tensor, want ...T) {
@@ -74,8 +68,9 @@ func expect[T interface {
 
 func expectError(t *testing.T, err, kind error, says string) {
 	t.Helper()
-	if err == nil || kind != nil && !errors.Is(err, kind) || !strings.Contains(err.Error(), says) || len(err.Error()) > 2000 {
-		t.Errorf("got %v; want an error of kind %v that says %q", err, kind, says)
+	expect.Error(t, err, kind, says)
+	if err != nil && len(err.Error()) > 2000 {
+		t.Errorf("the error has %d bytes", len(err.Error()))
 	}
 }
 
@@ -91,13 +86,13 @@ func TestRun(t *testing.T) {
 	scope := axle.NewScope()
 	for _, x := range []*axle.Tensor{scope.Track(square(d)), scope.Track(axle.FromSlice(d, []float32{1, 2, 3, 4})).Reshape(2, 2)} {
 		out := run(t, e, x, scope.Track(scalar(d, 10)))
-		expect[float32](t, out[0].Mul(2), 22, 24, 26, 28)
-		expect[int32](t, out[1], -10)
-		expect[float32](t, x, 1, 2, 3, 4)
+		expectElements[float32](t, out[0].Mul(2), 22, 24, 26, 28)
+		expectElements[int32](t, out[1], -10)
+		expectElements[float32](t, x, 1, 2, 3, 4)
 
 		k := out[1]
 		d.ResetStats()
-		expect[float32](t, run(t, e, x, k)[0], -9, -8, -7, -6)
+		expectElements[float32](t, run(t, e, x, k)[0], -9, -8, -7, -6)
 		if n := d.Stats().Launches; n != 1 {
 			t.Errorf("%d launches in a second run on the same tensor", n)
 		}
@@ -128,9 +123,9 @@ func TestEveryDTypeCrossesAModule(t *testing.T) {
 	for i, y := range run(t, e, in...) {
 		want := axle.FromSlice(host, []int8{1, -2, -1, 0, 1}[:in[i].Size()]).Cast(in[i].DType())
 		got, err := axle.Fetch(t.Context(), y)
-		check(t, err)
+		expect.OK(t, err)
 		raw, err := axle.Fetch(t.Context(), want)
-		check(t, err)
+		expect.OK(t, err)
 		if y.DType() != want.DType() || !bytes.Equal(got[0], raw[0]) {
 			t.Errorf("got %v, want %v", y, want)
 		}
@@ -207,14 +202,14 @@ func TestCompileErrors(t *testing.T) {
 
 func TestSerialize(t *testing.T) {
 	saved, err := compile(t, open(t, spec()), affine).Serialize()
-	check(t, err)
+	expect.OK(t, err)
 	d := open(t, cmp.Or(map[string]string{"xla:cpu": "xla:cpu:1"}[spec()], spec()))
 	e, err := xla.Deserialize(d, saved)
-	check(t, err)
+	expect.OK(t, err)
 	if n := d.Stats().Compiles; n != 0 {
 		t.Errorf("%d compilations", n)
 	}
-	expect[float32](t, run(t, e, square(d), scalar(d, 1))[0], 2, 3, 4, 5)
+	expectElements[float32](t, run(t, e, square(d), scalar(d, 1))[0], 2, 3, 4, 5)
 
 	flipped := slices.Clone(saved)
 	flipped[len(flipped)/2] ^= 1
@@ -232,20 +227,20 @@ func TestClose(t *testing.T) {
 	e, other := compile(t, d, affine), compile(t, d, affine)
 	x, k := square(d), scalar(d, 1)
 	out := run(t, e, x, k)
-	check(t, errors.Join(e.Close(), e.Close()))
-	expect[float32](t, out[0], 2, 3, 4, 5)
+	expect.OK(t, errors.Join(e.Close(), e.Close()))
+	expectElements[float32](t, out[0], 2, 3, 4, 5)
 	_, err := e.Run(t.Context(), x, k)
 	expectError(t, err, axle.ErrClosed, "executable is closed")
 	_, err = e.Serialize()
 	expectError(t, err, axle.ErrClosed, "executable is closed")
 
 	run(t, other, x, k)
-	check(t, d.Close())
+	expect.OK(t, d.Close())
 	_, err = other.Run(t.Context(), x, k)
 	expectError(t, err, axle.ErrClosed, "device is closed")
 	_, err = xla.Compile(d, []byte(affine))
 	expectError(t, err, axle.ErrClosed, "device is closed")
-	check(t, other.Close())
+	expect.OK(t, other.Close())
 }
 
 func TestConcurrentRunsAndClose(t *testing.T) {
@@ -280,7 +275,7 @@ func TestConcurrentRunsAndClose(t *testing.T) {
 
 func TestNilDereferenceStillPanics(t *testing.T) {
 	d := open(t, spec())
-	expect[int32](t, run(t, compile(t, d, affine), square(d), scalar(d, 1))[1], -1)
+	expectElements[int32](t, run(t, compile(t, d, affine), square(d), scalar(d, 1))[1], -1)
 	defer func() {
 		if _, ok := recover().(runtime.Error); !ok {
 			t.Error("no run-time error")
@@ -293,9 +288,9 @@ func TestNilDereferenceStillPanics(t *testing.T) {
 func TestCopyBetweenDevices(t *testing.T) {
 	first, second, host := open(t, "xla:cpu"), open(t, "xla:cpu:1"), open(t, "cpu")
 	nibbles := axle.FromBytes(first, axle.Int4, []byte{0x8f, 0x07}, 3).To(second)
-	expect[int8](t, nibbles.Cast(axle.Int8), -1, -8, 7)
+	expectElements[int8](t, nibbles.Cast(axle.Int8), -1, -8, 7)
 	moved := square(first).Mul(2).To(second)
-	expect[float32](t, moved.Add(1).To(host), 3, 5, 7, 9)
+	expectElements[float32](t, moved.Add(1).To(host), 3, 5, 7, 9)
 	if a, b := first.Stats(), second.Stats(); a.Downloads != 0 || b.Uploads != 0 {
 		t.Errorf("the copies went through Go: %+v, %+v", a, b)
 	}
@@ -312,15 +307,15 @@ func TestExport(t *testing.T) {
 	}
 	x, indices := axle.FromSlice(host, []float64{0.25, 3}), axle.FromSlice(host, []int64{2, 1})
 	text, err := xla.Export(f, x, indices)
-	check(t, err)
+	expect.OK(t, err)
 	out := run(t, compile(t, d, string(text)), x.To(d), indices.To(d))
 	got, err := axle.Read[float64](axle.Concat(0, out[0].Reshape(1), out[1]))
-	check(t, err)
+	expect.OK(t, err)
 	want := []float64{math.Sin(1) + math.Sin(-6), 4 * math.Cos(1), 5}
 	if !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a-b) < 1e-14 }) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	expect[int64](t, out[2], 2, 1)
+	expectElements[int64](t, out[2], 2, 1)
 
 	_, err = xla.Export(f, x, x)
 	expectError(t, err, axle.ErrDType, "Take")

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/need"
 )
 
@@ -60,16 +61,7 @@ func Floats(t testing.TB, x *axle.Tensor) []float64 {
 // Refused checks that a tensor carries an error of the given kind, if not nil, whose text has all the words.
 func Refused(t testing.TB, x *axle.Tensor, kind error, words ...string) {
 	t.Helper()
-	err := x.Err()
-	if err == nil || kind != nil && !errors.Is(err, kind) {
-		t.Errorf("got %v; want an error of kind %v, with %q", err, kind, words)
-		return
-	}
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Errorf("the error lacks %q: %v", word, err)
-		}
-	}
+	expect.Error(t, x.Err(), kind, words...)
 }
 
 // BuffersLive counts a device's buffers after a read, since the flags of index checks are kept until there is one.

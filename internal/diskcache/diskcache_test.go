@@ -10,15 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/faulttest"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestEntryBelongsToItsDeviceAndDriver(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
@@ -37,7 +31,7 @@ func TestDamageIsAMiss(t *testing.T) {
 	c := Open(t.TempDir(), "gpu", "1")
 	for _, size := range []int64{0, 10, 35, 100, 2 * MaxBytes} {
 		c.Put("x", []byte("data"))
-		must(t, os.Truncate(c.path("x"), size))
+		expect.OK(t, os.Truncate(c.path("x"), size))
 		if _, ok := c.Get("x"); ok {
 			t.Errorf("a file cut to %d bytes is a hit", size)
 		}
@@ -53,10 +47,10 @@ func TestPruningTakesTheOldestOfItsOwnFiles(t *testing.T) {
 	c := Open(t.TempDir(), "gpu", "1")
 	c.limit = 300
 	foreign := filepath.Join(c.dir, "notes")
-	must(t, os.WriteFile(foreign, make([]byte, 1000), 0o600))
+	expect.OK(t, os.WriteFile(foreign, make([]byte, 1000), 0o600))
 	for i, name := range []string{"used", "old"} {
 		c.Put(name, make([]byte, 100))
-		must(t, os.Chtimes(c.path(name), time.Time{}, time.Unix(int64(1e9+i), 0)))
+		expect.OK(t, os.Chtimes(c.path(name), time.Time{}, time.Unix(int64(1e9+i), 0)))
 	}
 	c.Get("used")
 	c.Put("new", make([]byte, 100))
@@ -66,14 +60,14 @@ func TestPruningTakesTheOldestOfItsOwnFiles(t *testing.T) {
 		}
 	}
 	_, err := os.Stat(foreign)
-	must(t, err)
+	expect.OK(t, err)
 }
 
 func TestNumberOfFilesIsBounded(t *testing.T) {
 	c := Open(t.TempDir(), "gpu", "1")
 	for i := range MaxFiles + 5 {
 		old := c.path(strconv.Itoa(i))
-		must(t, errors.Join(os.WriteFile(old, nil, 0o600), os.Chtimes(old, time.Time{}, time.Unix(1e9, 0))))
+		expect.OK(t, errors.Join(os.WriteFile(old, nil, 0o600), os.Chtimes(old, time.Time{}, time.Unix(1e9, 0))))
 	}
 	c.Put("new", nil)
 	files, err := os.ReadDir(c.dir)

@@ -12,6 +12,7 @@ import (
 	"github.com/axle/axle/internal/cpu"
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/graph"
 )
@@ -148,7 +149,7 @@ func TestABugWithOrWithoutTheLockCostsOneResult(t *testing.T) {
 	d, c := open(t)
 	c.Device = &panicking{Device: c.Device, armed: true}
 	x := []*Handle{new(Handle)}
-	must(t, d.Build(nil, x, func([]*graph.Node) ([]*graph.Node, error) { return []*graph.Node{graph.Range(dtype.Int32, 2)}, nil }))
+	expect.OK(t, d.Build(nil, x, func([]*graph.Node) ([]*graph.Node, error) { return []*graph.Node{graph.Range(dtype.Int32, 2)}, nil }))
 	for _, err := range []error{
 		d.Wait(t.Context(), x),
 		d.Build(x, nil, func([]*graph.Node) ([]*graph.Node, error) { panic("a bug") }),
@@ -157,12 +158,5 @@ func TestABugWithOrWithoutTheLockCostsOneResult(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
-	must(t, d.Wait(t.Context(), x))
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.OK(t, d.Wait(t.Context(), x))
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/graph"
 )
 
@@ -16,7 +17,7 @@ func add(in []*graph.Node) ([]*graph.Node, error) {
 
 func byteOn(t *testing.T, d *Device, value byte) *Handle {
 	h := new(Handle)
-	must(t, d.Upload(h, dtype.Uint8, []int{1}, []byte{value}))
+	expect.OK(t, d.Upload(h, dtype.Uint8, []int{1}, []byte{value}))
 	return h
 }
 
@@ -63,9 +64,9 @@ func TestCallsOfOneFunctionShareNoLock(t *testing.T) {
 	d, c := open(t)
 	weight, param, sum := byteOn(t, d, 10), new(Handle), new(Handle)
 	trace := d.Begin([]*Handle{param}, []*graph.Node{{DType: dtype.Uint8, Shape: []int{1}}})
-	must(t, d.Build([]*Handle{param, weight}, []*Handle{sum}, add))
+	expect.OK(t, d.Build([]*Handle{param, weight}, []*Handle{sum}, add))
 	f, err := trace.Function([]*Handle{sum})
-	must(t, err)
+	expect.OK(t, err)
 	trace.End()
 	d.Drop(weight)
 
@@ -73,7 +74,7 @@ func TestCallsOfOneFunctionShareNoLock(t *testing.T) {
 	for i := range results {
 		x := byteOn(t, d, byte(i))
 		results[i] = new(Handle)
-		must(t, f.Call([]*Handle{x}, results[i:i+1]))
+		expect.OK(t, f.Call([]*Handle{x}, results[i:i+1]))
 		d.Drop(x)
 	}
 	if a, b := results[1].island.root(), results[2].island.root(); a == b || a == f.island.root() {

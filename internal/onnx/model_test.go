@@ -44,11 +44,7 @@ func apply(ctx context.Context, d *axle.Device, m *model.Model, x ...float32) ([
 
 func wantError(t *testing.T, err error, words ...string) {
 	t.Helper()
-	for _, w := range words {
-		if err == nil || !strings.Contains(err.Error(), w) {
-			t.Errorf("got %v; want an error with %q", err, w)
-		}
-	}
+	expect.Error(t, err, nil, words...)
 }
 
 const lfsPointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 90387606\n"

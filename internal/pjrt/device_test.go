@@ -16,6 +16,7 @@ import (
 
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/need"
@@ -44,33 +45,26 @@ func open(t *testing.T, index int, cfg driver.Config) *Device {
 	if errors.Is(err, fault.ErrUnavailable) {
 		need.Missing(t, "xla", err.Error())
 	}
-	check(t, err)
-	t.Cleanup(func() { check(t, d.Close()) })
+	expect.OK(t, err)
+	t.Cleanup(func() { expect.OK(t, d.Close()) })
 	return d.(*Device)
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func upload[T any](t *testing.T, d *Device, dt dtype.T, values []T, shape ...int) driver.Buffer {
 	t.Helper()
 	data, err := binary.Append(nil, binary.LittleEndian, values)
-	check(t, err)
+	expect.OK(t, err)
 	b, err := d.Upload(dt, shape, data)
-	check(t, err)
+	expect.OK(t, err)
 	return b
 }
 
 func download[T any](t *testing.T, d *Device, b driver.Buffer) []T {
 	t.Helper()
 	data, values := make([]byte, b.(*tensor).buffer.Bytes()), make([]T, graph.Size(b.(*tensor).buffer.Shape))
-	check(t, d.Download(t.Context(), []driver.Read{{Src: b, Dst: data}}))
+	expect.OK(t, d.Download(t.Context(), []driver.Read{{Src: b, Dst: data}}))
 	_, err := binary.Decode(data, binary.LittleEndian, values)
-	check(t, err)
+	expect.OK(t, err)
 	return values
 }
 
@@ -87,7 +81,7 @@ func launch(ctx context.Context, d *Device, g *graph.Graph, spare []bool, in ...
 func evaluate[T any](t *testing.T, d *Device, g *graph.Graph, in ...driver.Buffer) []T {
 	t.Helper()
 	out, err := launch(t.Context(), d, g, nil, in...)
-	check(t, err)
+	expect.OK(t, err)
 	defer d.Free(out[0])
 	return download[T](t, d, out[0])
 }
@@ -159,7 +153,7 @@ func TestDiskCache(t *testing.T) {
 	}
 	files, _ := filepath.Glob(filepath.Join(cfg.CacheDir, "*"))
 	for _, file := range files {
-		check(t, os.Truncate(file, 100))
+		expect.OK(t, os.Truncate(file, 100))
 	}
 	if n := compiles(); n != 1 {
 		t.Errorf("compiled %d times over a truncated cache", n)
@@ -173,9 +167,9 @@ func TestDonation(t *testing.T) {
 	d := open(t, 0, cfg)
 	g := unary(dtype.Float32, []int{n}, func(x *graph.Node) *graph.Node { return x.Add(x.Number(2)) })
 	address := func(b driver.Buffer) handle {
-		check(t, d.Wait(t.Context(), []driver.Buffer{b}))
+		expect.OK(t, d.Wait(t.Context(), []driver.Buffer{b}))
 		a, err := bufferOpaqueDeviceMemoryDataPointer.call(d.client.plugin, queryArgs{of: b.(*tensor).buffer.handle})
-		check(t, err)
+		expect.OK(t, err)
 		return a.result
 	}
 	x := upload(t, d, dtype.Float32, make([]float32, n), n)
@@ -185,7 +179,7 @@ func TestDonation(t *testing.T) {
 	before := address(x)
 	for range 3 {
 		out, err := launch(t.Context(), d, g, []bool{true}, x)
-		check(t, err)
+		expect.OK(t, err)
 		d.Free(x)
 		x = out[0]
 	}
@@ -199,7 +193,7 @@ func TestRangesAndCopies(t *testing.T) {
 	d := open(t, 0, config())
 	x := upload(t, d, dtype.Uint8, []byte("abcdefghijkl"), 3, 4)
 	reads := []driver.Read{{Src: x, Offset: 3, Dst: make([]byte, 5)}, {Src: x, Offset: 11, Dst: make([]byte, 1)}, {Src: x, Offset: 12}}
-	check(t, d.Download(t.Context(), reads))
+	expect.OK(t, d.Download(t.Context(), reads))
 	if got := string(reads[0].Dst) + string(reads[1].Dst); got != "defghl" || d.Stats(false).BytesDownloaded != 6 {
 		t.Errorf("read %q; %+v", got, d.Stats(false))
 	}
@@ -207,7 +201,7 @@ func TestRangesAndCopies(t *testing.T) {
 	// The path of plugins whose buffers have layouts of their own.
 	opaque := &Device{client: &client{plugin: d.client.plugin}}
 	part := make([]byte, 2)
-	check(t, opaque.Download(t.Context(), []driver.Read{{Src: x, Offset: 5, Dst: part}}))
+	expect.OK(t, opaque.Download(t.Context(), []driver.Read{{Src: x, Offset: 5, Dst: part}}))
 	equal(t, "by way of the whole buffer", part, []byte("fg"))
 
 	if len(d.client.devices) < 2 {
@@ -215,7 +209,7 @@ func TestRangesAndCopies(t *testing.T) {
 	}
 	second := open(t, 1, config())
 	y, direct, err := second.CopyFrom(d, x)
-	check(t, err)
+	expect.OK(t, err)
 	d.Free(x)
 	if s := second.Stats(false); !direct || s.Uploads != 0 || s.BytesLive != 12 {
 		t.Fatalf("direct: %v; %+v", direct, s)
@@ -265,10 +259,10 @@ func TestLoops(t *testing.T) {
 
 	// This would last for centuries.
 	p, err := d.Compile(collatz(1 << 60))
-	check(t, err)
+	expect.OK(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	_, _, err = p.(*program).variant(ctx, []*buffer{x.(*tensor).buffer}, nil)
-	check(t, err)
+	expect.OK(t, err)
 	time.AfterFunc(20*time.Millisecond, cancel)
 	if err := d.Launch(ctx, p, []driver.Buffer{x}, nil, make([]driver.Buffer, 1)); !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled launch gave %v", err)
@@ -310,11 +304,11 @@ func TestGatherAndScatter(t *testing.T) {
 		g := graph.New(p, []*graph.Node{p[0].Gather(p[1]), p[0].Cast(dtype.Float32).ScatterAdd(p[1], p[2].Cast(dtype.Float32)).Cast(dtype.Int32)})
 		for _, racing := range []bool{false, true} {
 			m, err := stablehlo.Emit(g, stablehlo.Options{RacingScatter: racing})
-			check(t, err)
+			expect.OK(t, err)
 			module, err := d.CompileModule([]byte(m.Text(stablehlo.Variant{})))
-			check(t, err)
+			expect.OK(t, err)
 			out := make([]driver.Buffer, 2)
-			check(t, d.Launch(t.Context(), module, in, nil, out))
+			expect.OK(t, d.Launch(t.Context(), module, in, nil, out))
 			equal(t, "gather", download[int32](t, d, out[0]), gathered)
 			equal(t, "scatter", download[int32](t, d, out[1]), sums)
 		}
@@ -324,7 +318,7 @@ func TestGatherAndScatter(t *testing.T) {
 func TestOpenErrors(t *testing.T) {
 	open(t, 0, config())
 	text := filepath.Join(t.TempDir(), "plugin.so")
-	check(t, os.WriteFile(text, []byte("not a library"), 0o600))
+	expect.OK(t, os.WriteFile(text, []byte("not a library"), 0o600))
 	for _, c := range []struct {
 		name, platform, path, want string
 		index                      int
