@@ -3,8 +3,6 @@ package nn_test
 import (
 	"errors"
 	"fmt"
-	"iter"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -13,94 +11,6 @@ import (
 	"github.com/axle/axle/internal/devicetest"
 	"github.com/axle/axle/nn"
 )
-
-// trial pairs a function with a plain loop.
-type trial struct {
-	shapes [][]int
-	apply  func(in ...*axle.Tensor) *axle.Tensor
-	plain  func(in [][]float64) []float64
-}
-
-// check compares float32 values, and the slope in a random direction for each input, with the plain loop's.
-func (c trial) check(t *testing.T, d *axle.Device, name string) {
-	t.Helper()
-	values, tensors := inputs(d, axle.Float32, c.shapes)
-	want := c.plain(values)
-	weights, w := inputs(d, axle.Float32, [][]int{{len(want)}})
-	y := c.apply(tensors...)
-	_, grads := axle.Grad(func(in ...*axle.Tensor) *axle.Tensor { return c.apply(in...).Reshape(-1).Mul(w[0]).Sum() }, tensors...)
-	if err := axle.Eval(t.Context(), append(grads, y)...); err != nil {
-		t.Fatalf("%s: %v", name, err)
-	}
-	near(t, name, y, want, 2e-5)
-	for i, input := range values {
-		const h = 1e-6
-		direction, slope, got, scale := sample(uint64(20+i), len(input)), 0.0, 0.0, 1.0
-		for _, step := range []float64{h, -h} {
-			moved := slices.Clone(values)
-			moved[i] = slices.Clone(input)
-			for j := range input {
-				moved[i][j] += step * direction[j]
-			}
-			for k, y := range c.plain(moved) {
-				slope += weights[0][k] * y / (2 * step)
-			}
-		}
-		for j, g := range devicetest.Floats(t, grads[i]) {
-			got, scale = got+g*direction[j], scale+math.Abs(g*direction[j])
-		}
-		if !(math.Abs(got-slope) <= 2e-5*scale) {
-			t.Errorf("%s: the slope for input %d is %v, want %v", name, i, got, slope)
-		}
-	}
-}
-
-// checkAll runs every trial on the CPU, and those named on each device. It also passes them misshapen and failed arguments.
-func checkAll(t *testing.T, trials map[string]trial, everywhere ...string) {
-	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
-		for name, c := range trials {
-			if d.Info().Spec == "cpu" || slices.Contains(everywhere, name) {
-				c.check(t, d, name)
-			}
-		}
-	})
-	d := devicetest.Open(t, "cpu")
-	for name, c := range trials {
-		_, tensors := inputs(d, axle.Float32, c.shapes)
-		for i := range tensors {
-			scope := axle.NewScope()
-			for _, wrong := range []*axle.Tensor{scope.Track(axle.Full(d, axle.Float32, 0)), scope.Track(tensors[i].Reshape(-7))} {
-				if c.apply(slices.Replace(slices.Clone(tensors), i, i+1, wrong)...).Err() == nil && i == 0 {
-					t.Errorf("%s took %v", name, wrong)
-				}
-			}
-			scope.Close()
-		}
-	}
-}
-
-// places yields every index of a shape, in order.
-func places(shape ...int) iter.Seq2[int, []int] {
-	return func(yield func(int, []int) bool) {
-		for flat := range count(shape) {
-			at, rest := make([]int, len(shape)), flat
-			for a, size := range slices.Backward(shape) {
-				at[a], rest = rest%size, rest/size
-			}
-			if !yield(flat, at) {
-				return
-			}
-		}
-	}
-}
-
-func count(shape []int) int {
-	n := 1
-	for _, size := range shape {
-		n *= size
-	}
-	return n
-}
 
 // geometry is a window's path over an image.
 type geometry struct {
@@ -239,13 +149,6 @@ func (g geometry) pool(apply func(*axle.Tensor, []int, nn.Sliding) *axle.Tensor,
 	}
 }
 
-func mean(values []float64) (m float64) {
-	for _, v := range values {
-		m += v / float64(len(values))
-	}
-	return m
-}
-
 func TestPools(t *testing.T) {
 	rng, trials := rand.New(rand.NewPCG(3, 4)), make(map[string]trial)
 	for i := range 9 {
@@ -300,79 +203,6 @@ func TestTransposesCancelBetweenConvolutions(t *testing.T) {
 	if more := launches(3) - launches(2); more > 3 {
 		t.Errorf("a layer takes %d launches; want one each to pad, to pack the weights and to multiply", more)
 	}
-}
-
-func TestResize(t *testing.T) {
-	const height, breadth = 5, 7
-	filters := map[nn.Interpolation]func(d float64) float64{
-		nn.ResizeNearest: func(d float64) float64 { return map[bool]float64{true: 1}[d > -0.5 && d <= 0.5] },
-		nn.ResizeLinear:  func(d float64) float64 { return max(0, 1-math.Abs(d)) },
-		nn.ResizeCubic: func(d float64) float64 {
-			if d = math.Abs(d); d > 1 {
-				return -0.75 * (d - 1) * math.Pow(min(d, 2)-2, 2)
-			}
-			return 1.25*d*d*d - 2.25*d*d + 1
-		},
-	}
-	trials := make(map[string]trial)
-	for how, filter := range filters {
-		trials[fmt.Sprint(how)] = trial{
-			[][]int{{2, height, breadth}},
-			func(v ...*axle.Tensor) *axle.Tensor { return nn.Resize(v[0], how, 11, 3) },
-			func(v [][]float64) []float64 {
-				y := make([]float64, 2*11*3)
-				for i, at := range places(2, 11, 3) {
-					row, column := (float64(at[1])+0.5)*height/11-0.5, (float64(at[2])+0.5)*breadth/3-0.5
-					for _, from := range places(height+4, breadth+4) {
-						r, c := from[0]-2, from[1]-2
-						y[i] += filter(float64(r)-row) * filter(float64(c)-column) * v[0][(at[0]*height+min(max(r, 0), height-1))*breadth+min(max(c, 0), breadth-1)]
-					}
-				}
-				return y
-			},
-		}
-	}
-	checkAll(t, trials, "1")
-}
-
-func TestNormalisations(t *testing.T) {
-	const batch, channels, pixels, epsilon = 2, 6, 5, 0.01
-	shapes := [][]int{{batch, channels, pixels}, {channels}, {channels}}
-	// among standardises each element among those with the same key.
-	among := func(key func(n, c int) int) func(v [][]float64) []float64 {
-		return func(v [][]float64) (y []float64) {
-			sets, squares := make(map[int][]float64), make(map[int][]float64)
-			for i, at := range places(shapes[0]...) {
-				k := key(at[0], at[1])
-				sets[k], squares[k] = append(sets[k], v[0][i]), append(squares[k], v[0][i]*v[0][i])
-			}
-			for i, at := range places(shapes[0]...) {
-				k := key(at[0], at[1])
-				m := mean(sets[k])
-				y = append(y, (v[0][i]-m)/math.Sqrt(mean(squares[k])-m*m+epsilon)*v[1][at[1]]+v[2][at[1]])
-			}
-			return y
-		}
-	}
-	checkAll(t, map[string]trial{
-		"batch": {shapes, func(v ...*axle.Tensor) *axle.Tensor {
-			m, variance := nn.Moments(v[0])
-			return nn.BatchNorm(v[0], m, variance, v[1], v[2], epsilon)
-		}, among(func(_, c int) int { return c })},
-		"group": {shapes, func(v ...*axle.Tensor) *axle.Tensor { return nn.GroupNorm(v[0], 2, v[1], v[2], epsilon) },
-			among(func(n, c int) int { return 2*n + c/3 })},
-		"instance": {shapes, func(v ...*axle.Tensor) *axle.Tensor { return nn.InstanceNorm(v[0], v[1], v[2], epsilon) },
-			among(func(n, c int) int { return n*channels + c })},
-		"rms": {[][]int{{3, pixels}, {pixels}}, func(v ...*axle.Tensor) *axle.Tensor { return nn.RMSNorm(v[0], v[1], epsilon) },
-			func(v [][]float64) (y []float64) {
-				for row := range slices.Chunk(v[0], pixels) {
-					for j, x := range row {
-						y = append(y, x*v[1][j]/math.Sqrt(dot(row, row)/pixels+epsilon))
-					}
-				}
-				return y
-			}},
-	}, "batch")
 }
 
 func TestImageLayersHoldNoMemoryAndTakeEmptyBatches(t *testing.T) {
