@@ -1,8 +1,8 @@
 package pjrt
 
 import (
-	"slices"
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
