@@ -33,7 +33,7 @@ def layer_norm(x: Any, gain: Any, bias: Any) -> list[Any]:
 def attention(q: Any, k: Any, v: Any, causal: bool) -> list[Any]:
     scores = q * q.shape[-1] ** -0.5 @ k.mT
     if causal:
-        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=np.bool_), scores, -np.inf)
     return [softmax(scores)[0] @ v]
 
 
