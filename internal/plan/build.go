@@ -169,3 +169,5 @@ func ceilDiv(n, d int) int { return (n + d - 1) / d }
 
 // ceilPow2 is the least power of two that is at least n.
 func ceilPow2(n int) int { return 1 << bits.Len(uint(max(n, 1)-1)) }
+
+func roundUp(n, to int) int { return ceilDiv(n, to) * to }

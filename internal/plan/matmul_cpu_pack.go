@@ -52,8 +52,6 @@ func (c *cpuMatmul) packRows(f factor) factor {
 	return f
 }
 
-func roundUp(n, to int) int { return ceilDiv(n, to) * to }
-
 const (
 	packGroup = 1 << 14 // elements
 	packRun   = 1 << 10 // that are read in a row
