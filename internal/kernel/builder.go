@@ -201,7 +201,7 @@ func (b *Builder) Store(m MemID, index, guard, x Value) {
 // LoadVec reads adjacent elements.
 func (b *Builder) LoadVec(m MemID, index, guard Value, width int) []Value {
 	t := b.k.Mems[m].Type.Wide()
-	vec := b.Emit(Instr{Op: LoadVec, Type: t, Imm: VecImm(m, width), Args: []Value{index, guard}})
+	vec := b.Emit(Instr{Op: LoadVec, Type: t, Imm: vecImm(m, width), Args: []Value{index, guard}})
 	xs := make([]Value, width)
 	for i := range xs {
 		xs[i] = b.Emit(Instr{Op: Extract, Type: t, Imm: uint64(i), Args: []Value{vec}})

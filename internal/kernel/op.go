@@ -85,7 +85,7 @@ const (
 
 	// The vector forms move 2, 4 or 8 adjacent elements, 32 bytes at most, at an index that is a
 	// multiple of their number. They are for GPU targets: on a CPU, the lanes are the vector.
-	LoadVec  // Args: index, guard. Imm: see VecImm. Only Extract may use the result
+	LoadVec  // Args: index, guard. Imm: see vecImm. Only Extract may use the result
 	Extract  // Args: a LoadVec. Imm: which element
 	StoreVec // Args: index, guard, values...
 
@@ -117,8 +117,8 @@ const (
 	opCount
 )
 
-// VecImm packs the Imm of a LoadVec.
-func VecImm(m MemID, width int) uint64 { return uint64(m) | uint64(width)<<32 }
+// vecImm packs the Imm of a LoadVec.
+func vecImm(m MemID, width int) uint64 { return uint64(m) | uint64(width)<<32 }
 
 // StreamImm is the Imm of a Store with a hint: it is one of many to adjacent elements,
 // which the caches will have lost before they are next read.

@@ -16,8 +16,8 @@ import (
 // Its push constants, from Push, hold the table's address and whatever is the same in every run
 // of a step, so a recorded command buffer can be replayed on other buffers by rewriting tables.
 
-// PushBytes is the size of the push constant range, the least that Vulkan guarantees.
-const PushBytes = 128
+// pushBytes is the size of the push constant range, the least that Vulkan guarantees.
+const pushBytes = 128
 
 // maxGroupsPerAxis is the least that Vulkan guarantees.
 const maxGroupsPerAxis = 65535
@@ -28,11 +28,11 @@ const (
 	pushTable  = 0
 	pushGroups = 1
 	pushFirst  = 2
-	pushParams = PushBytes/8 - pushFirst
+	pushParams = pushBytes/8 - pushFirst
 )
 
 // Push returns the push constants of a launch.
-func Push(table uint64, groups int, params []uint64) (words [PushBytes / 8]uint64) {
+func Push(table uint64, groups int, params []uint64) (words [pushBytes / 8]uint64) {
 	words[pushTable], words[pushGroups] = table, uint64(groups)
 	copy(words[pushFirst:], params)
 	return words

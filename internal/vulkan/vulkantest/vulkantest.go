@@ -39,7 +39,7 @@ func Strict() {
 // Checked is a test that Strict took full effect: it skips or fails, as need.Missing does, for each absent tool.
 func Checked(t *testing.T) {
 	t.Run("validation", func(t *testing.T) {
-		if !slices.Contains(Device(t).Features, "validation") {
+		if !slices.Contains(device(t).Features, "validation") {
 			need.Missing(t, "validation", "the Vulkan validation layers are not installed")
 		}
 	})
@@ -53,8 +53,8 @@ func Checked(t *testing.T) {
 	})
 }
 
-// Device describes a usable device, or ends the test as need.Missing does.
-func Device(t testing.TB) driver.Info {
+// device describes a usable device, or ends the test as need.Missing does.
+func device(t testing.TB) driver.Info {
 	t.Helper()
 	list := vulkan.List()
 	i := slices.IndexFunc(list, func(info driver.Info) bool { return info.Problem == nil })
