@@ -34,16 +34,16 @@ var gpuCases = []gpuCase{
 	// Tiles of each size, with whole and ragged edges.
 	{dtype.Float32, 1, 256, 32, 256, 1, false, false, 0, 1},
 	{dtype.Float32, 1, 1153, 21, 127, 1, true, true, 1, 1},
-	{dtype.Float32, 3, 126, 46, 254, 1, true, false, 40, 1},
-	{dtype.Float32, 1, 252, 36, 248, 16, false, true, 40, 1},
+	{dtype.Float32, 3, 126, 46, 254, 1, true, false, 12, 1},
+	{dtype.Float32, 1, 252, 36, 248, 16, false, true, 12, 1},
 	{dtype.Float32, 1, 381, 37, 62, 1, false, false, 1, 1},
-	{dtype.Float64, 1, 256, 40, 64, 1, true, true, 40, 1},
+	{dtype.Float64, 1, 256, 40, 64, 1, true, true, 12, 1},
 	{dtype.Float32, 7, 30, 131, 31, 4, false, false, 1, 1},
 	{dtype.Float32, 1, 256, 3, 200, 1, false, false, 0, 1},
 	{dtype.Float64, 1, 126, 38, 254, 1, false, false, 1, 1},
 	{dtype.Int8, 1, 64, 132, 64, 1, false, true, 1, 1},
 	{dtype.Float16, 1, 64, 136, 64, 1, false, false, 0, 1},
-	{dtype.BFloat16, 2, 65, 60, 31, 1, true, true, 40, 1},
+	{dtype.BFloat16, 2, 65, 60, 31, 1, true, true, 12, 1},
 	// Tiles over pieces of k.
 	{dtype.Float32, 2, 30, 1201, 32, 8, false, false, 1, 2},
 	{dtype.Float32, 1, 31, 1390, 32, 8, false, false, 1, 2},
@@ -190,12 +190,14 @@ func TestGPUMatMulInterpreted(t *testing.T) {
 	}
 }
 
+var tileCases = []gpuCase{
+	{dtype.Float32, 1, 130, 132, 36, 1, false, false, 1, 1},
+	{dtype.Float32, 2, 35, 5, 133, 1, true, true, 12, 1},
+}
+
 func TestGPUMatMulByEveryTile(t *testing.T) {
 	for tile := range plan.EachRegisterTile {
-		for _, c := range []gpuCase{
-			{dtype.Float32, 1, 130, 68, 36, 1, false, false, 1, 1},
-			{dtype.Float32, 2, 35, 5, 133, 1, true, true, 40, 1},
-		} {
+		for _, c := range tileCases {
 			t.Run(tile+"/"+c.String(), func(t *testing.T) { c.check(t, largeGPU, interpreter(t)) })
 		}
 	}
@@ -258,6 +260,16 @@ func TestGPUMatMulOnVulkan(t *testing.T) {
 	checkOnDevice(t, dev, target, gpuCases)
 }
 
+func TestGPUMatMulByEveryTileOnHardware(t *testing.T) {
+	dev := openPlanned(t)
+	if !dev.Info().GPU {
+		t.Skip("a software driver takes seconds to compile each")
+	}
+	for tile := range plan.EachRegisterTile {
+		t.Run(tile, func(t *testing.T) { checkOnDevice(t, dev, *dev.Target(), tileCases) })
+	}
+}
+
 func TestGPUMatMulCooperative(t *testing.T) {
 	dev := openPlanned(t)
 	if len(dev.Target().Matrices) == 0 {
@@ -269,7 +281,7 @@ func TestGPUMatMulCooperative(t *testing.T) {
 		}
 		cases := []gpuCase{
 			{half, 1, 256, 136, 256, 1, false, false, 0, 1},
-			{half, 2, 123, 67, 126, 1, true, true, 40, 1},
+			{half, 2, 123, 67, 126, 1, true, true, 12, 1},
 			{half, 1, 188, 36, 180, 16, false, true, 1, 1},
 			{half, 30, 15, 131, 16, 4, true, false, 1, 1},
 			{half, 2, 14, 2401, 16, 8, false, false, 1, 2},
