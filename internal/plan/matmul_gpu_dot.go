@@ -51,7 +51,10 @@ func (p *planner) arrangeDot(g *gpuProduct) dotLayout {
 		wanted = max(wanted, dotMostAlong)
 	}
 	d.along = min(ceilPow2(min(wanted, g.k/dotShortest)), dotMostAlong, d.lanes)
-	if !d.alongFirst && !g.joins {
+	switch {
+	case d.alongFirst && d.block[0] > 1: // blocks make the groups few
+		d.along = max(d.along, min(ceilPow2(min(wanted, g.k/dotShortest/d.width)), d.lanes))
+	case !d.alongFirst && !g.joins:
 		p.deepenDot(&d)
 	}
 	walk := ceilDiv(g.k, d.along)
@@ -80,7 +83,11 @@ func (p *planner) deepenDot(d *dotLayout) {
 		return
 	}
 	d.block, d.width = [2]int{min(d.nominal(0), dotBlock), dotBlock}, 1
-	d.lanes = min(max(beside*ceilPow2(d.k/dotShortest), d.lanes), widestGroup, p.target.MaxLanes)
+	widest := widestGroup
+	if d.block[0] > 1 {
+		widest /= 2 // leaves each lane the registers for a block and its loads
+	}
+	d.lanes = min(max(beside*ceilPow2(d.k/dotShortest), d.lanes), widest, p.target.MaxLanes)
 	// Each subgroup passes its blocks through shared memory.
 	each := min(beside, p.target.Subgroup) * d.mm.sumType.Bytes(d.block[0]*d.block[1])
 	for d.lanes/p.target.Subgroup*each > p.target.SharedBytes {

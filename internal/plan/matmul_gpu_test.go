@@ -58,6 +58,7 @@ var gpuCases = []gpuCase{
 	{dtype.Float32, 1, 1, 300, 280, 1, false, false, 1, 1},
 	{dtype.Float16, 1, 401, 2104, 1, 1, false, false, 0, 1},
 	{dtype.Float32, 1, 7, 130, 121, 1, false, true, 1, 1},
+	{dtype.Float32, 1, 5, 2100, 22, 2, false, true, 1, 1},
 	{dtype.Float64, 1, 200, 143, 3, 1, true, false, 1, 1},
 	{dtype.Float32, 1, 1, 300007, 1, 132, false, false, 1, 2},
 	{dtype.Float32, 2, 3, 50000, 2, 8, false, false, 0, 2},
