@@ -1,6 +1,7 @@
 package onnx_test
 
 import (
+	"fmt"
 	"math"
 	"testing"
 
@@ -27,8 +28,11 @@ func encoder(t *testing.T, m *model.Model) axle.Func {
 	}
 }
 
-func tokens(d *axle.Device, length int) []*axle.Tensor {
-	return []*axle.Tensor{axle.Full(d, axle.Int64, 1, 1, length), axle.Full(d, axle.Int64, 1, 1, length), axle.Full(d, axle.Int64, 1, 1, length)}
+func tokens(batch int) func(*axle.Device, int) []*axle.Tensor {
+	return func(d *axle.Device, length int) []*axle.Tensor {
+		ones := axle.Full(d, axle.Int64, 1, batch, length)
+		return []*axle.Tensor{ones, ones, ones}
+	}
 }
 
 // decoder is one layer of GPT-2, as a function of a token's features and the cached keys and values.
@@ -134,7 +138,10 @@ func expectFewKernels(t *testing.T, graphs []*graph.Graph) {
 
 func TestSequenceLengthsShareKernels(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
-	expectFewKernels(t, atEachLength(t, d, encoder(t, loadMiniLM(t, d, miniLMFloat)), tokens))
+	f := encoder(t, loadMiniLM(t, d, miniLMFloat))
+	for _, batch := range []int{1, 32} {
+		t.Run(fmt.Sprint("batch ", batch), func(t *testing.T) { expectFewKernels(t, atEachLength(t, d, f, tokens(batch))) })
+	}
 }
 
 func TestCacheLengthsShareKernels(t *testing.T) {

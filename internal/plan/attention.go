@@ -49,7 +49,7 @@ const (
 
 	// Many rows with fewer keys than this, and so with few scores to store, would leave the tiles mostly empty.
 	fewestAttendedKeys = 24
-	manyRows           = 1 << 12
+	manyRows           = 1 << 14
 
 	mostDecodingRows     = 8
 	longestAttendedPiece = 1 << 15 // keys; keeps sums accurate

@@ -83,9 +83,13 @@ func (a *attending) launchGPU() {
 		g.copyType, tiles = g.matrix.Type, g.cooperativeTiles()
 	}
 	g.vec = gpuAccess / g.copyType.Size()
+	rows, keys := a.rows, a.keys
+	if max(rows, keys) <= sequenceRows { // short sequences share a kernel
+		rows, keys = sequenceRows, sequenceRows
+	}
 	for _, t := range tiles {
 		g.fit(t)
-		if count := ceilDiv(a.rows, g.height()); a.batch*count >= 2*a.planner.target.Units && 4*a.rows >= 3*count*g.height() && 4*a.keys >= 3*roundUp(a.keys, g.width()) {
+		if count := ceilDiv(rows, g.height()); a.batch*count >= 2*a.planner.target.Units && 4*rows >= 3*count*g.height() && 4*keys >= 3*roundUp(keys, g.width()) {
 			break
 		}
 	}

@@ -26,6 +26,7 @@ type gpuProduct struct {
 const (
 	thinSide     = 8       // with a side no longer than this, a tile would be mostly empty
 	sequenceRows = 128     // up to so many rows fall into classes
+	batchRows    = 4096    // and up to so many into one more, if they meet constant weights
 	smallProduct = 1 << 15 // multiply-adds for each unit; below this, the wait for each tile costs more than sharing it saves
 	pieceUnit    = 64      // divides the length of a piece, so that it is whole vectors and mostly whole steps
 )
@@ -87,13 +88,22 @@ func (g *gpuProduct) size() int { return g.batch * g.factors[0].extent * g.facto
 // by a layer's weights, so they fall into classes whose lengths share kernels.
 func (g *gpuProduct) nominal(side int) int {
 	switch n := g.factors[side].extent; {
-	case side == 1 || g.batch > 1 || n == 1 || n > sequenceRows:
+	case side == 1 || g.batch > 1 || n == 1 || n > batchRows:
 		return n
 	case n <= thinSide:
 		return thinSide
+	case n <= sequenceRows:
+		return sequenceRows
+	case !g.ofLayer():
+		return n
+	case n <= batchRows/4:
+		return batchRows / 4
 	}
-	return sequenceRows
+	return batchRows
 }
+
+// ofLayer reports whether the product is of rows by constant weights.
+func (g *gpuProduct) ofLayer() bool { return g.factors[1].once && !g.factors[0].windowed }
 
 func (p *planner) small(g *gpuProduct) bool {
 	return g.batch*g.nominal(0)*g.nominal(1)*g.k <= smallProduct*p.target.Units

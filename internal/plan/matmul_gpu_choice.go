@@ -83,7 +83,7 @@ func (p *planner) fits(g *gpuProduct, how tiling, t gpuTile) bool {
 // chooseTile picks a size of tile, and whether to cut k. Those decide the kernels, so they suit the rows' whole class.
 func (p *planner) chooseTile(g *gpuProduct, sizes []tileSize) (best tileSize, bestCuts bool) {
 	many, few := g.nominal(0), g.nominal(0)
-	if many == sequenceRows && g.batch == 1 {
+	if g.batch == 1 && (many == sequenceRows || many == batchRows/4 && g.ofLayer()) {
 		few /= 4
 	}
 	least := math.Inf(1)

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/kernel"
@@ -95,8 +97,10 @@ func (p *planner) rowsGPU(j rowJob) {
 	s := j.space
 	r := p.arrangeRows(s, j.perLane(), max(1, min(leastPerRow, heldCost/(4*j.cost+1))))
 	// A few long rows leave the device idle anyway, so one loop serves all lengths. One pass has nothing to hold.
+	// So it is with index checks, whose lengths are those of a program's inputs.
 	onePass := len(j.passes()) == 1
-	looped := s.inner == 1 && s.outer <= fewLongRows && (r.padded == 0 || onePass && s.length > looseLength)
+	checks := s.outer == 1 && !slices.ContainsFunc(j.stages, func(s *stage) bool { return s.kind == reduction && s.node.DType != dtype.Bool })
+	looped := s.inner == 1 && s.outer <= fewLongRows && (r.padded == 0 || onePass && (checks || s.length > looseLength))
 	if lanes := min(widestGroup, p.target.MaxLanes); looped {
 		if r = (gpuRows{lanes: lanes, along: lanes, beside: 1, width: 1}); s.length%j.perLane() == 0 {
 			r.width = j.perLane()
