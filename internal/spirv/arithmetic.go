@@ -63,6 +63,9 @@ func (e *emitter) arithmetic(in *kernel.Instr) id {
 		}
 		return e.op(op, typ, args...)
 	}
+	if x := e.roundBySums(in, args[0]); x != 0 {
+		return x
+	}
 	if number, ok := extended[in.Op]; ok && from.IsFloat() {
 		return e.exact(e.op(opExtInst, typ, append([]id{e.glsl, number}, args...)...))
 	}

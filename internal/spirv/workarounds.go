@@ -1,6 +1,8 @@
 package spirv
 
 import (
+	"slices"
+
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/kernel"
 )
@@ -31,6 +33,35 @@ func (e *emitter) disguise(in *kernel.Instr, x id) id {
 		return e.exact(e.op(opFAdd, e.scalar(t), x, e.hide(t, e.constant(t, 1<<(t.Bits()-1)))))
 	}
 	return x
+}
+
+// roundBySums returns x made whole as the instruction says, or zero if the driver can be left to do that. On a processor
+// without AVX-512, lavapipe 22 rounds a float64 wrongly: it loses ties and signs of zero, and leaves alone what is over 2^24.
+func (e *emitter) roundBySums(in *kernel.Instr, x id) id {
+	const t = dtype.Float64
+	if !e.options.Lavapipe || in.Type != t || !slices.Contains([]kernel.Op{kernel.Round, kernel.Trunc, kernel.Floor, kernel.Ceil}, in.Op) {
+		return 0
+	}
+	float, bits := e.scalar(t), e.scalar(dtype.Uint64)
+	number := func(v float64) id { return e.constant(t, t.FromFloat(v)) }
+	add := func(x, y id) id { return e.exact(e.op(opFAdd, float, x, y)) }
+	sign := e.op(opBitwiseAnd, bits, e.op(opBitcast, bits, x), e.constant(dtype.Uint64, 1<<63))
+	flipped := func(y id, op opcode) id { return e.op(opBitcast, float, e.op(op, bits, e.op(opBitcast, bits, y), sign)) }
+
+	size := flipped(x, opBitwiseXor)
+	whole := e.op(opSelect, float, e.less(t, size, number(1<<52)), add(add(size, number(1<<52)), e.hide(t, number(-1<<52))), size)
+	stepIf := func(past id, step float64) id { return e.op(opSelect, float, past, add(whole, number(step)), whole) }
+	switch in.Op {
+	case kernel.Trunc:
+		whole = stepIf(e.less(t, size, whole), -1)
+	case kernel.Floor:
+		whole = flipped(whole, opBitwiseOr)
+		whole = stepIf(e.less(t, x, whole), -1)
+	case kernel.Ceil:
+		whole = flipped(whole, opBitwiseOr)
+		whole = stepIf(e.less(t, whole, x), 1)
+	}
+	return flipped(whole, opBitwiseOr)
 }
 
 // hide returns x in a form whose value the driver cannot know.
