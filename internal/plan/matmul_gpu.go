@@ -102,8 +102,8 @@ func (g *gpuProduct) nominal(side int) int {
 	return batchRows
 }
 
-// ofLayer reports whether the product is of rows by constant weights.
-func (g *gpuProduct) ofLayer() bool { return g.factors[1].once && !g.factors[0].windowed }
+// ofLayer reports whether the product is of plain rows, not a convolution's windows, by constant weights.
+func (g *gpuProduct) ofLayer() bool { return g.factors[1].once && !g.factors[0].divided }
 
 func (p *planner) small(g *gpuProduct) bool {
 	return g.batch*g.nominal(0)*g.nominal(1)*g.k <= smallProduct*p.target.Units

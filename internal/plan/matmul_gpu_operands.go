@@ -6,8 +6,11 @@ import (
 	"github.com/axle/axle/internal/graph"
 )
 
-// reorderedReuse is how many uses of each element repay putting an operand in order in every run.
-const reorderedReuse = 1024
+// So many uses of each element repay putting an operand in order.
+const (
+	reorderedReuse = 1024 // in every run
+	keptReuse      = 128  // once, at the cost of a second copy; weights that are used less are most of a network's memory
+)
 
 // operandStagesGPU is a GPU's part of operandStages.
 func operandStagesGPU(g *graph.Graph, wanted map[*graph.Node]demand, fixed, stored map[*graph.Node]bool) {
@@ -25,7 +28,7 @@ func operandStagesGPU(g *graph.Graph, wanted map[*graph.Node]demand, fixed, stor
 			}
 			source, reuse := unshaped(operand.In)[0], n.Shape[last-side]
 			// A view may be far larger than what it views.
-			if !isView(source) && (fixed[source] && reuse > thinSide || reuse >= reorderedReuse) {
+			if !isView(source) && (fixed[source] && reuse >= keptReuse || reuse >= reorderedReuse) {
 				stored[operand] = true
 			}
 		}
