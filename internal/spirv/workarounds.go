@@ -46,7 +46,9 @@ func (e *emitter) roundBySums(in *kernel.Instr, x id) id {
 	number := func(v float64) id { return e.constant(t, t.FromFloat(v)) }
 	add := func(x, y id) id { return e.exact(e.op(opFAdd, float, x, y)) }
 	sign := e.op(opBitwiseAnd, bits, e.op(opBitcast, bits, x), e.constant(dtype.Uint64, 1<<63))
-	flipped := func(y id, op opcode) id { return e.op(opBitcast, float, e.op(op, bits, e.op(opBitcast, bits, y), sign)) }
+	flipped := func(y id, op opcode) id {
+		return e.op(opBitcast, float, e.op(op, bits, e.op(opBitcast, bits, y), sign))
+	}
 
 	size := flipped(x, opBitwiseXor)
 	whole := e.op(opSelect, float, e.less(t, size, number(1<<52)), add(add(size, number(1<<52)), e.hide(t, number(-1<<52))), size)
