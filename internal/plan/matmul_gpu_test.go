@@ -204,11 +204,11 @@ func TestGPUMatMulByEveryTile(t *testing.T) {
 	}
 }
 
-// The weights are constant, so putting them in order is no part of a run.
+// The weights are constant, so putting them in order is no part of a run. It is done only if many positions use them.
 func TestGPUConvolutionCopiesItsImageOnlyIfChannelsAreNotVectors(t *testing.T) {
 	const height, width, out, window = 11, 10, 24, 3
-	for _, v := range []struct{ channels, stride, before, after, launches int }{
-		{8, 1, 1, 1, 1}, {4, 2, 0, 1, 1}, {4, 2, 2, 0, 1}, {12, 3, 4, 3, 1}, {3, 1, 1, 1, 2},
+	for _, v := range []struct{ channels, stride, before, after, launches, once int }{
+		{8, 1, 1, 1, 1, 1}, {4, 2, 0, 1, 1, 0}, {4, 2, 2, 0, 1, 0}, {12, 3, 4, 3, 1, 0}, {3, 1, 1, 1, 2, 1},
 	} {
 		places := func(n int) int { return (n+v.before+v.after-window)/v.stride + 1 }
 		rows, columns := places(height), places(width)
@@ -226,8 +226,8 @@ func TestGPUConvolutionCopiesItsImageOnlyIfChannelsAreNotVectors(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if always := slices.DeleteFunc(slices.Clone(p.Steps), func(s plan.Step) bool { return s.Once }); len(always) != v.launches || len(p.Steps) != v.launches+1 {
-			t.Errorf("%+v: want one more launch the first time:\n%v", v, p)
+		if always := slices.DeleteFunc(slices.Clone(p.Steps), func(s plan.Step) bool { return s.Once }); len(always) != v.launches || len(p.Steps) != v.launches+v.once {
+			t.Errorf("%+v: other launches:\n%v", v, p)
 		}
 
 		r := rand.New(rand.NewPCG(3, 4))
