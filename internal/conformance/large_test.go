@@ -90,6 +90,28 @@ func TestTensorOver2GiB(t *testing.T) {
 	})
 }
 
+// The scores are never stored, so no tensor here is large. Their bias repeats in a way that fits neither rows nor heads,
+// and can only be found from a score's place among all of them.
+func TestAttentionOver2To31Scores(t *testing.T) {
+	onLarge(t, func(t *testing.T, d *axle.Device) {
+		if info := d.Info(); info.Spec != "cpu" && !info.GPU || isXLA(info.Spec) {
+			t.Skip("needs a fast device that fuses attention")
+		}
+		const heads, n, period = 17, 12_000, 17
+		q := axle.FromSlice(d, make([]float32, heads*n*2), heads, n, 2)
+		v := axle.FromSlice(d, tabulate(heads*n, func(i int) float32 { return float32(i % n % period) }), heads, n, 1)
+		bias := axle.FromSlice(d, tabulate(period, func(i int) float32 { return -50 * float32(min(i, 1)) })).Add(floats(d, 0, 0).Reshape(2, 1))
+		scores := q.MatMul(q.Transpose(0, 2, 1)).Reshape(-1, 2, period).Add(bias).Reshape(heads, n, n)
+		got, err := axle.Read[float32](scores.Softmax(-1).MatMul(v).Round())
+		must(t, err)
+		for row, x := range got {
+			if want := float32((period - row*n%period) % period); x != want {
+				t.Fatalf("row %d is %v, want %v", row, x, want)
+			}
+		}
+	})
+}
+
 // Adding n terms in turn has an error of up to n roundoffs, and really loses 4% here.
 // Blocks of sqrt(n) terms, the least that may be called blocked, have at most 2 sqrt(n).
 func TestPromise4LongSumsAreBlocked(t *testing.T) {

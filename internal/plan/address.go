@@ -104,6 +104,7 @@ func (e *emitter) computeAt(place int, ix *index, width int) kernel.Value {
 	if v, ok := e.computed[ix]; ok && e.b.Visible(v) {
 		return v
 	}
+	e.group.reach = max(e.group.reach, ix.hi)
 	sum, constant := e.fixed(0), e.fixed(0)
 	if ix.offset != 0 {
 		sum = e.integer(ix.offset, roleOffset, place)

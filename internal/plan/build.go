@@ -135,6 +135,16 @@ func (g *group) allocate() {
 
 func (p *planner) schedule(g *group) {
 	g.allocate()
+	first := len(p.launches)
+	p.scheduleByKind(g)
+	// An index can be larger than any node: attention stores no scores, but a mask may need one's place among them all.
+	if s := g.stages[0]; p.team == nil && g.reach >= narrowIndexLimit && !g.wide() {
+		p.launches, s.extent = p.launches[:first], g.reach
+		p.scheduleByKind(g)
+	}
+}
+
+func (p *planner) scheduleByKind(g *group) {
 	switch g.kind {
 	case pointwise:
 		p.schedulePointwise(g)

@@ -45,6 +45,11 @@ type access struct {
 // narrowIndexLimit leaves room for the sums that simplifying an index can produce.
 const narrowIndexLimit = 1 << 30
 
+// wide reports whether the group's indices need 64 bits.
+func (g *group) wide() bool {
+	return slices.ContainsFunc(g.stages, func(s *stage) bool { return s.extent >= narrowIndexLimit })
+}
+
 func (p *planner) newEmitter(g *group, name string, lanes int) *emitter {
 	e := &emitter{
 		algebra: newAlgebra(), b: kernel.NewBuilder(name, lanes), p: p, group: g, intType: dtype.Int32,
@@ -52,7 +57,7 @@ func (p *planner) newEmitter(g *group, name string, lanes int) *emitter {
 		computed: make(map[*index]kernel.Value), divided: make(map[division][2]kernel.Value), vectors: make(map[access][]kernel.Value),
 		values: make(map[use]kernel.Value), bound: make(map[*stage]kernel.Value),
 	}
-	if slices.ContainsFunc(g.stages, func(s *stage) bool { return s.extent >= narrowIndexLimit }) {
+	if g.wide() {
 		e.intType = dtype.Int64
 	}
 	e.launch.Once = g.stages[0].once

@@ -14,6 +14,7 @@ type group struct {
 	size   int      // positions
 	space  space    // of its reductions
 	cost   int
+	reach  int // the largest index that its launches compute, once it is scheduled
 
 	reductions int
 	depth      int // greater than that of every group it reads
