@@ -2,7 +2,7 @@ package onnx_test
 
 import (
 	"fmt"
-	"math"
+	"slices"
 	"testing"
 
 	"github.com/axle/axle"
@@ -75,10 +75,9 @@ func atEachLength(t *testing.T, d *axle.Device, f axle.Func, inputs func(*axle.D
 	return graphs
 }
 
-// countKernels returns how many the graphs need together, and how many the least demanding one needs.
-func countKernels(t *testing.T, graphs []*graph.Graph, target *kernel.Target) (all, fewest int) {
+// countKernels returns how many the graphs need together, and how many each one needs.
+func countKernels(t *testing.T, graphs []*graph.Graph, target *kernel.Target) (all int, each []int) {
 	options, keys, together := plan.Options{Memo: plan.NewMemo()}, map[*kernel.Kernel]kernel.Key{}, map[kernel.Key]bool{}
-	fewest = math.MaxInt
 	for _, g := range graphs {
 		p, err := plan.Build(g, target, options)
 		if err != nil {
@@ -94,22 +93,28 @@ func countKernels(t *testing.T, graphs []*graph.Graph, target *kernel.Target) (a
 			}
 			own[keys[s.Kernel]], together[keys[s.Kernel]] = true, true
 		}
-		fewest = min(fewest, len(own))
+		each = append(each, len(own))
 	}
-	return len(together), fewest
+	return len(together), each
 }
 
-func expectFewKernels(t *testing.T, graphs []*graph.Graph) {
-	check := func(t *testing.T, all, fewest int) {
-		if t.Logf("%d kernels for all lengths, and at least %d for each", all, fewest); all == 0 || all > 3*fewest {
+// yardstick picks, from the counts of kernels at each length, the one that all lengths together are held against.
+type yardstick func(target *kernel.Target, each []int) int
+
+func anyLength(_ *kernel.Target, each []int) int { return slices.Min(each) }
+
+func expectFewKernels(t *testing.T, graphs []*graph.Graph, one yardstick) {
+	check := func(t *testing.T, target *kernel.Target, all int, each []int) {
+		if t.Logf("%d kernels for all lengths, against %d for one", all, one(target, each)); all == 0 || all > 3*one(target, each) {
 			t.Error("want at most three times as many")
 		}
 	}
 	for _, spec := range []string{"cpu", "vulkan"} {
 		t.Run(spec, func(t *testing.T) {
-			d, fewest := devicetest.Open(t, spec), 0
+			var target *kernel.Target
+			d := devicetest.Open(t, spec)
 			err := bridge.Device(d).Use(func(drv driver.Device) error {
-				_, fewest = countKernels(t, graphs, drv.(driver.Planned).Target())
+				target = drv.(driver.Planned).Target()
 				for _, g := range graphs {
 					program, err := drv.Compile(g)
 					if err != nil {
@@ -122,7 +127,8 @@ func expectFewKernels(t *testing.T, graphs []*graph.Graph) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			check(t, int(d.Stats().Compiles), fewest)
+			_, each := countKernels(t, graphs, target)
+			check(t, target, int(d.Stats().Compiles), each)
 		})
 	}
 	for name, target := range map[string]*kernel.Target{
@@ -130,8 +136,8 @@ func expectFewKernels(t *testing.T, graphs []*graph.Graph) {
 		"planned for an H100": {GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Units: 132, FusedFMA: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			all, fewest := countKernels(t, graphs, target)
-			check(t, all, fewest)
+			all, each := countKernels(t, graphs, target)
+			check(t, target, all, each)
 		})
 	}
 }
@@ -140,13 +146,25 @@ func TestSequenceLengthsShareKernels(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	f := encoder(t, loadMiniLM(t, d, miniLMFloat))
 	for _, batch := range []int{1, 32} {
-		t.Run(fmt.Sprint("batch ", batch), func(t *testing.T) { expectFewKernels(t, atEachLength(t, d, f, tokens(batch))) })
+		t.Run(fmt.Sprint("batch ", batch), func(t *testing.T) { expectFewKernels(t, atEachLength(t, d, f, tokens(batch)), anyLength) })
 	}
+}
+
+// On a GPU, some short lengths of this model need so few kernels that the bound holds only against the first and the last.
+func TestQuantisedSequenceLengthsShareKernels(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	graphs := atEachLength(t, d, encoder(t, loadMiniLM(t, d, miniLMQuantised)), tokens(1))
+	expectFewKernels(t, graphs, func(target *kernel.Target, each []int) int {
+		if target.GPU {
+			return min(each[0], each[lengths-1])
+		}
+		return anyLength(target, each)
+	})
 }
 
 func TestCacheLengthsShareKernels(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
-	expectFewKernels(t, atEachLength(t, d, decoder(t, d), cached))
+	expectFewKernels(t, atEachLength(t, d, decoder(t, d), cached), anyLength)
 }
 
 func runTokens(t testing.TB, d *axle.Device, m *model.Model, batch, length int) {

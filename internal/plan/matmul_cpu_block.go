@@ -69,6 +69,11 @@ func (c *cpuMatmul) chooseBlocks() {
 	if cuts.rows > 4 { // then the threads are likely to get as many each
 		cuts.rows = roundUp(cuts.rows, 8/gcd(8, c.batch*cuts.columns))
 	}
+	// Streamed columns are cut along k from this length on. Two or three rows are treated as four, and share their kernels.
+	streamedK := max(128*min(max(m, fewRows), 8), 32*m, 2*kUnit)
+	if m == 1 {
+		streamedK = max(128, 2*kUnit)
+	}
 	for {
 		b.rows = roundUp(ceilDiv(m, cuts.rows), gcd(t.rows, t.shortRows))
 		b.columns = roundUp(ceilDiv(n, cuts.columns), t.columns)
@@ -78,7 +83,7 @@ func (c *cpuMatmul) chooseBlocks() {
 		switch groups, long := c.blocks()*c.pieces(), c.piece >= 2*shortestK; {
 		case groups >= groupsToAim || work <= 2*leastGroup:
 			return
-		case long && c.piece >= 16*max(m, n), c.traffic == across && c.piece >= max(128*min(m, 8), 32*m, 2*kUnit):
+		case long && c.piece >= 16*max(m, n), c.traffic == across && c.piece >= streamedK:
 			cuts.k *= 2
 		case c.traffic == fromPanels && b.rows >= 16*t.rows && b.rows > b.columns:
 			cuts.rows *= 2

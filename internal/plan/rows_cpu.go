@@ -98,7 +98,7 @@ func (p *planner) lanesAlongRow(j rowJob) {
 	firstRow, endRow := e.stretch(bandID, band, s.rows())
 	e.b.For(firstRow, endRow, e.fixed(1), func(v kernel.Value) {
 		row := e.variable(v, s.rows(), false)
-		kept := keptRows{length: room}
+		kept := keptRows{length: room, passes: len(j.passes())}
 		walk := func(step func([]visit), settle func()) {
 			// A long row's second pass finds it in the cache, which leaves memory free to fetch the next.
 			if kept.pass++; s.length < cpuAhead && kept.pass == 1 || s.length >= cpuAhead && kept.pass == 2 {
@@ -158,7 +158,8 @@ func (e *emitter) joinLanes(op graph.Op, values []kernel.Value) []kernel.Value {
 // keptRows holds costly stages' values along the current rows, from the pass that first computes them.
 type keptRows struct {
 	length int // of each array
-	pass   int // the current one
+	passes int
+	pass   int // the current one, counted from 1
 	stages []keptStage
 }
 
@@ -178,7 +179,9 @@ func (k *keptRows) during(e *emitter, j rowJob, visits []visit, slots []kernel.V
 			}
 		}
 	}
-	step(visits)
+	if step(visits); k.pass == k.passes {
+		return
+	}
 	for _, s := range j.stages {
 		if s.kind != pointwise || s.cost < cpuKeptCost {
 			continue

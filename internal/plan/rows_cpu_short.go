@@ -31,7 +31,7 @@ func (p *planner) rowsTogether(j rowJob) {
 		for i := range together {
 			lay.rows = append(lay.rows, run{at: []*index{e.orLast(first, i, s.rows(), bottom)}})
 		}
-		kept := keptRows{length: together * cpuShortRow}
+		kept := keptRows{length: together * cpuShortRow, passes: len(j.passes())}
 		lay.walk = func(step func([]visit), _ func()) {
 			if kept.pass++; kept.pass == 1 {
 				defer e.prefetching(cpuAhead + together*s.length)()
