@@ -33,7 +33,7 @@ func crowd(perCore bool, ratio float64) *Workload {
 	w.Inputs = append(w.Inputs, floats(goroutines, digits.Pixels))
 	w.rows = func(ctx context.Context, c *Comparison) (_ []Row, err error) {
 		tensors, err := w.tensors(c.Device)
-		defer func() { err = errors.Join(err, closeAll(tensors)) }()
+		defer axle.Close(tensors...)
 		if err != nil {
 			return nil, err
 		}

@@ -98,8 +98,8 @@ func newRunner(ctx context.Context, dev *axle.Device, w *Workload) (r *runner, e
 }
 
 // batch makes some calls and waits for them.
-func (r *runner) batch(ctx context.Context, calls int) error {
-	err := r.release()
+func (r *runner) batch(ctx context.Context, calls int) (err error) {
+	r.release()
 	carried := r.inputs[:r.w.Carry]
 	for call := range calls {
 		switch {
@@ -110,17 +110,17 @@ func (r *runner) batch(ctx context.Context, calls int) error {
 		default:
 			r.last = r.f(r.inputs...)
 		}
-		err = errors.Join(err, closeAll(carried))
+		axle.Close(carried...)
 		copy(carried, r.last)
 		r.kept = append(r.kept, r.last[len(carried):]...)
 	}
 	return errors.Join(err, axle.Eval(ctx, append(r.kept, carried...)...))
 }
 
-func (r *runner) callFromHost() error {
+func (r *runner) callFromHost() (err error) {
 	inputs := r.w.upload(r.dev, r.hostIn)
 	r.last = r.f(inputs...)
-	err := closeAll(inputs)
+	axle.Close(inputs...)
 	for i, t := range r.last {
 		var failure error
 		if i < len(r.hostOut) {
@@ -136,23 +136,24 @@ func (r *runner) callFromHost() error {
 
 // peak returns the most bytes that are live during one call, with its inputs and weights.
 func (r *runner) peak(ctx context.Context) (int64, error) {
-	err := errors.Join(r.release(), closeAll(slices.Concat(r.copies...)))
+	r.release()
+	axle.Close(slices.Concat(r.copies...)...)
 	r.copies = nil
 	r.dev.Trim()
 	r.dev.ResetStats()
-	err = errors.Join(err, r.batch(ctx, 1))
+	err := r.batch(ctx, 1)
 	return r.dev.Stats().BytesPeak, err
 }
 
-func (r *runner) release() error {
-	err := closeAll(r.kept)
+func (r *runner) release() {
+	axle.Close(r.kept...)
 	r.kept = r.kept[:0]
-	return err
 }
 
 func (r *runner) close() (err error) {
 	if r.model != nil {
 		err = r.model.Close()
 	}
-	return errors.Join(err, closeAll(r.inputs), closeAll(slices.Concat(r.copies...)), r.release())
+	axle.Close(slices.Concat(slices.Concat(r.copies...), r.inputs, r.kept)...)
+	return err
 }

@@ -74,7 +74,7 @@ func measureGo[T float](dev *axle.Device, library goLibrary[T], w *Workload, m M
 	if err != nil {
 		return r, err
 	}
-	defer func() { err = errors.Join(err, closeAll(tensors)) }()
+	defer axle.Close(tensors...)
 	inputs := make([][]T, len(tensors))
 	for i, t := range tensors {
 		if inputs[i], err = axle.Read[T](t); err != nil {

@@ -127,6 +127,7 @@ func benchmarkRun(b *testing.B, g *qnn.Graph, model string) {
 	ctx := b.Context()
 	addedToQNN(b, func() error {
 		out, err := g.Run(ctx, dev, in...)
-		return errors.Join(err, axle.Eval(ctx, out...), closeAll(out))
+		defer axle.Close(out...)
+		return errors.Join(err, axle.Eval(ctx, out...))
 	})
 }

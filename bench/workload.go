@@ -93,7 +93,8 @@ func (w *Workload) hostInputs(dev *axle.Device) (host [][]byte, err error) {
 		data, failure := bytesOf(t)
 		host, err = append(host, data), errors.Join(err, failure)
 	}
-	return host, errors.Join(err, closeAll(ts))
+	axle.Close(ts...)
+	return host, err
 }
 
 // upload is the reverse of hostInputs.
@@ -103,11 +104,4 @@ func (w *Workload) upload(dev *axle.Device, host [][]byte) []*axle.Tensor {
 		ts[i] = axle.FromBytes(dev, dtypes[in.DType], host[i], in.Shape...)
 	}
 	return ts
-}
-
-func closeAll(ts []*axle.Tensor) (err error) {
-	for _, t := range ts {
-		err = errors.Join(err, t.Close())
-	}
-	return err
 }
