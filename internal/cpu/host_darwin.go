@@ -11,5 +11,3 @@ func processorName() string {
 	name, _ := unix.Sysctl("machdep.cpu.brand_string")
 	return name
 }
-
-func preferHugePages([]byte) {}

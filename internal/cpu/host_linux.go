@@ -60,10 +60,3 @@ var processorName = sync.OnceValue(func() string {
 	}
 	return ""
 })
-
-// preferHugePages spares a large tensor most of its page faults and TLB misses.
-func preferHugePages(pages []byte) {
-	if len(pages) >= 2<<20 {
-		_ = unix.Madvise(pages, unix.MADV_HUGEPAGE)
-	}
-}

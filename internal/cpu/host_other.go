@@ -2,6 +2,5 @@
 
 package cpu
 
-func hostMemory() int64      { return 0 }
-func processorName() string  { return "" }
-func preferHugePages([]byte) {}
+func hostMemory() int64     { return 0 }
+func processorName() string { return "" }

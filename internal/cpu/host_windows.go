@@ -26,5 +26,3 @@ func processorName() string {
 	name, _, _ := key.GetStringValue("ProcessorNameString")
 	return strings.TrimSpace(name)
 }
-
-func preferHugePages([]byte) {}

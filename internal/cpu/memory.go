@@ -47,7 +47,7 @@ func newRegion(bytes int) (*region, error) {
 	if err != nil {
 		return nil, refused(bytes, err)
 	}
-	preferHugePages(mapped)
+	pages.PreferHuge(mapped)
 	return &region{pages: mapped, users: 1}, nil
 }
 

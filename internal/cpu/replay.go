@@ -6,6 +6,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/axle/axle/internal/bulk"
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/plan"
 )
@@ -145,15 +146,13 @@ func (copier) Release() {}
 
 func (copier) run(t *task, _ *scratch, first, end int) error {
 	dst, src := t.buffers[0], t.buffers[1]
-	copy(dst[first*copyGroup:], src[first*copyGroup:min(end*copyGroup, len(src))])
-	return nil
+	return bulk.Copy(dst[first*copyGroup:], src[first*copyGroup:min(end*copyGroup, len(src))])
 }
 
 func (b *backend) copy(ctx context.Context, dst, src []byte) error {
 	src = src[:min(len(src), len(dst))]
 	if len(src) <= 16*copyGroup {
-		copy(dst, src)
-		return nil
+		return bulk.Copy(dst, src)
 	}
 	t := b.newTask(ctx)
 	defer b.putTask(t)

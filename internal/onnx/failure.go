@@ -32,6 +32,8 @@ func catch(f func()) (err error) {
 		case nil:
 		case failure:
 			err = r.error
+		case interface{ Addr() uintptr }: // a memory fault, under reading
+			err = errors.New("the file was cut short while it was being read")
 		case runtime.Error:
 			err = fmt.Errorf("%w (%w)", errMalformed, r)
 		default:

@@ -161,6 +161,15 @@ type (
 		done    handle
 		buffer  handle
 	}
+	blankArgs struct {
+		client  handle
+		dims    span[int]
+		element int32
+		_       uintptr // layout: none is row-major
+		device  handle
+		_       uintptr // memory: none is the device's own
+		buffer  handle
+	}
 	tiledLayout struct {
 		tiled        header
 		minorToMajor span[int]

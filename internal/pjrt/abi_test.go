@@ -64,6 +64,7 @@ func TestStructuresMatchTheHeader(t *testing.T) {
 		bufferOpaqueDeviceMemoryDataPointer.check("buffer", "device_memory_ptr"),
 		bufferIncreaseExternalReferenceCount.check("buffer"), bufferDecreaseExternalReferenceCount.check("buffer"),
 		bufferCopyRawToHost.check("buffer", "dst", "offset", "transfer_size", "event"),
+		clientCreateUninitializedBuffer.check("client", "shape_dims", "shape_element_type", "device", "buffer"),
 		layout[programArgs]("PJRT_Program", start, "code", "format"),
 		layout[executeOptions]("PJRT_ExecuteOptions", start, "non_donatable_input_indices"),
 		layout[tiledLayout]("PJRT_Buffer_MemoryLayout", start, "tiled", "tiled.minor_to_major"),

@@ -51,6 +51,7 @@ var makes = map[int][]string{
 	loadedExecutableGetExecutable.slot: {"executables"}, clientBufferFromHostBuffer.slot: {"buffers", "events"},
 	loadedExecutableExecute.slot: {"events"}, bufferCopyToDevice.slot: {"buffers"}, bufferReadyEvent.slot: {"events"},
 	bufferToHostBuffer.slot: {"events"}, bufferCopyRawToHost.slot: {"events"}, bufferIncreaseExternalReferenceCount.slot: {"references"},
+	clientCreateUninitializedBuffer.slot: {"buffers"},
 }
 
 func (s *Saboteur) call(slot int, args uintptr) uintptr {

@@ -60,4 +60,5 @@ var (
 	bufferOpaqueDeviceMemoryDataPointer  = entry[queryArgs](76, "Buffer_OpaqueDeviceMemoryDataPointer")
 	executableGetCompiledMemoryStats     = entry[compiledMemoryArgs](96, "Executable_GetCompiledMemoryStats")
 	bufferCopyRawToHost                  = entry[rangeArgs](100, "Buffer_CopyRawToHost")
+	clientCreateUninitializedBuffer      = entry[blankArgs](112, "Client_CreateUninitializedBuffer")
 )

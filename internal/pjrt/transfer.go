@@ -7,6 +7,8 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/axle/axle/internal/bulk"
+	"github.com/axle/axle/internal/cpu/pages"
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/graph"
@@ -30,7 +32,13 @@ func (d *Device) Upload(dt dtype.T, shape []int, data []byte) (driver.Buffer, er
 	return &tensor{b}, nil
 }
 
+// smallestFilled is the size from which an upload to the host's own memory repays the further calls of fill.
+const smallestFilled = 1 << 20
+
 func (d *Device) upload(t stablehlo.Type, data []byte) (*buffer, error) {
+	if d.onHost() && len(data) >= smallestFilled && clientCreateUninitializedBuffer.in(d.client.plugin) {
+		return d.fill(t, data)
+	}
 	if len(data) == 0 {
 		data = make([]byte, 1) // a null pointer is refused
 	}
@@ -47,6 +55,38 @@ func (d *Device) upload(t stablehlo.Type, data []byte) (*buffer, error) {
 		return nil, err
 	}
 	return d.adopt(a.buffer, t), nil
+}
+
+// fill is upload with a copy of our own. The plugin's takes one core, and a page fault for every small page of a large buffer.
+func (d *Device) fill(t stablehlo.Type, data []byte) (*buffer, error) {
+	a, err := clientCreateUninitializedBuffer.call(d.client.plugin, blankArgs{
+		client: d.client.handle, dims: spanOf(t.Shape), element: bufferTypes[t.DType], device: d.handle,
+	})
+	if err != nil {
+		return nil, err
+	}
+	b := d.adopt(a.buffer, t)
+	if err = d.ready(context.Background(), b); err == nil {
+		err = d.withBytes(b, func(memory []byte) error {
+			pages.PreferHuge(memory)
+			return bulk.CopyInParallel(memory, data)
+		})
+	}
+	if err != nil {
+		d.drop(b)
+		return nil, err
+	}
+	return b, nil
+}
+
+// withBytes lends use the memory of a buffer that is ready and on the host.
+func (d *Device) withBytes(b *buffer, use func([]byte) error) error {
+	address, err := d.expose(b)
+	if err != nil {
+		return err
+	}
+	defer d.conceal(b)
+	return use(unsafe.Slice((*byte)(native.Pointer(address)), b.Bytes()))
 }
 
 // Download fills every Dst.
@@ -89,12 +129,7 @@ func (d *Device) startRead(b *buffer, offset int, dst []byte) (handle, error) {
 		return 0, nil
 	case d.onHost():
 		// The plugin's own copy would go by way of another thread.
-		address, err := d.expose(b)
-		if err == nil {
-			copy(dst, unsafe.Slice((*byte)(native.Pointer(address)), b.Bytes())[offset:])
-			d.conceal(b)
-		}
-		return 0, err
+		return 0, d.withBytes(b, func(memory []byte) error { return bulk.CopyInParallel(dst, memory[offset:]) })
 	case len(dst) == b.Bytes():
 		order := graph.AllAxes(len(b.Shape))
 		slices.Reverse(order)

@@ -12,7 +12,7 @@ var layers = [][]string{
 		"internal/dtype", "internal/expect", "internal/fault", "internal/lease", "internal/lru", "internal/mapped",
 		"internal/need", "internal/parallel", "internal/percore", "internal/plaintext", "internal/spin",
 	},
-	{"internal/atomicfile"},
+	{"internal/atomicfile", "internal/bulk"},
 	{"internal/diskcache", "internal/hub", "internal/native", "internal/tensorfile", "internal/tvmfile"},
 	{"internal/graph", "internal/kernel"},
 	{"internal/plan", "internal/spirv", "internal/stablehlo"},

@@ -3,12 +3,11 @@ package vulkan
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"slices"
 	"time"
 
+	"github.com/axle/axle/internal/bulk"
 	"github.com/axle/axle/internal/driver"
-	"github.com/axle/axle/internal/parallel"
 	"github.com/axle/axle/internal/vulkan/vk"
 )
 
@@ -64,16 +63,17 @@ func (b *backend) unstage(s *span) {
 func (b *backend) Write(dst driver.Block, offset int, data []byte) error {
 	blk, q, ctx := dst.(*block), b.queue, context.Background()
 	if blk.buffer.Mapped != nil && !b.Busy(blk) {
-		copyInParallel(blk.bytes()[offset:], data)
-		return q.timeline.err()
+		return cmp.Or(bulk.CopyInParallel(blk.bytes()[offset:], data), q.timeline.err())
 	}
 	for chunk := range slices.Chunk(data, chunkBytes) {
 		staged, err := b.stage(ctx, len(chunk))
 		if err != nil {
 			return err
 		}
-		copyInParallel(staged.bytes(), chunk)
-		if err := q.enter(ctx, 0); err != nil {
+		if err = bulk.CopyInParallel(staged.bytes(), chunk); err == nil {
+			err = q.enter(ctx, 0)
+		}
+		if err != nil {
 			b.unstage(staged)
 			return err
 		}
@@ -162,7 +162,9 @@ func (b *backend) read(ctx context.Context, list []window) (err error) {
 		}
 		at := 0
 		for _, r := range w.reads {
-			copyInParallel(r.Dst, w.staged.bytes()[at:][:len(r.Dst)])
+			if err := bulk.CopyInParallel(r.Dst, w.staged.bytes()[at:][:len(r.Dst)]); err != nil {
+				return err
+			}
 			at += aligned(len(r.Dst))
 		}
 		b.unstage(w.staged)
@@ -211,18 +213,4 @@ func (q *queue) recordReads() {
 	}
 	clear(b.reads)
 	b.reads = b.reads[:0]
-}
-
-// copyInParallel copies all of src. One core moves a fraction of what the bus does.
-func copyInParallel(dst, src []byte) {
-	const minPart = 512 << 10
-	if len(src) < 2*minPart {
-		copy(dst, src)
-		return
-	}
-	parts := min(len(src)/minPart, runtime.GOMAXPROCS(0))
-	parallel.Each(parts, func(i int) {
-		from, to := i*len(src)/parts, (i+1)*len(src)/parts
-		copy(dst[from:], src[from:to])
-	})
 }

@@ -69,7 +69,7 @@ func prepareDevice(t testing.TB, spec string) Opener {
 			{"new kernels", w.improvise}, {"loops", w.loop}, {"cancellation", w.cancel},
 		}
 		if strings.HasPrefix(spec, "xla:") {
-			jobs = append(jobs, Job{"StableHLO", w.runModule})
+			jobs = append(jobs, Job{"StableHLO", w.runModule}, Job{"large transfer", w.transfer})
 		} else {
 			jobs = append(jobs, Job{"profile", w.profile})
 		}
@@ -256,6 +256,13 @@ func (w *deviceWork) exchange(ctx context.Context, random *rand.Rand) error {
 	row := random.IntN(rows - 1)
 	picked := r.own(dlpack.ToTensor(w.device, view)).Take(r.own(axle.FromSlice(w.device, []int32{int32(row)})), 0)
 	return verify(picked.Neg(), values[(row+1)*columns:][:columns], 0)
+}
+
+// transfer moves enough to be copied in parts.
+func (w *deviceWork) transfer(_ context.Context, random *rand.Rand) error {
+	r, values := newRequest(w.device, random), slices.Repeat(noise(random, 257), 1024+random.IntN(4))
+	defer r.end()
+	return verify(r.floats(values), values, 0)
 }
 
 // runModule takes a function through StableHLO and a saved executable.

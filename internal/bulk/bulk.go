@@ -1,0 +1,48 @@
+// Package bulk copies tensors' bytes between the host's buffers. The source may be a user's mapped file, which
+// another program can cut short at any time, so a memory fault is an error here and not the end of the process.
+package bulk
+
+import (
+	"errors"
+	"runtime"
+	"runtime/debug"
+	"sync/atomic"
+
+	"github.com/axle/axle/internal/parallel"
+)
+
+// ErrFault means that some of the memory was not there.
+var ErrFault = errors.New("memory went away while it was being copied, as it does when a mapped file is cut short")
+
+// Copy is the built-in copy.
+func Copy(dst, src []byte) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if recover() != nil {
+			err = ErrFault
+		}
+	}()
+	copy(dst, src)
+	return nil
+}
+
+// CopyInParallel is Copy on several cores, if there is enough to share. One core moves a fraction of what the bus does.
+func CopyInParallel(dst, src []byte) error {
+	const leastPart = 512 << 10
+	n := min(len(dst), len(src))
+	if n < 2*leastPart {
+		return Copy(dst, src)
+	}
+	var faulted atomic.Bool
+	parts := min(n/leastPart, runtime.GOMAXPROCS(0))
+	each := (n + parts - 1) / parts
+	parallel.Each(parts, func(i int) {
+		if from := i * each; Copy(dst[from:], src[from:min(from+each, n)]) != nil {
+			faulted.Store(true)
+		}
+	})
+	if faulted.Load() {
+		return ErrFault
+	}
+	return nil
+}
