@@ -125,9 +125,10 @@ func (t *Tensor) CumSum(axis int) *Tensor {
 }
 
 // belowPeak subtracts each row's greatest element, in at least 32 bits, so that its exponential cannot overflow.
+// A NaN may stay in its own place, so the caller must spread it by the row's sum.
 func belowPeak(x *node, axis int) *node {
 	x = x.Widen()
-	return x.Sub(x.Reduce(graph.Max, axis).Apply(graph.StopGrad).BroadcastTo(x.Shape...))
+	return x.Sub(x.Peak(axis).Apply(graph.StopGrad).BroadcastTo(x.Shape...))
 }
 
 // Softmax returns exp(t), scaled to sum to 1 along axis.

@@ -53,6 +53,37 @@ func TestSoftmaxOfLongRows(t *testing.T) {
 	})
 }
 
+// A CPU keeps the exponentials of such rows in one of the results, if that has their type, until the last pass.
+func TestLongRowsWithSeveralResults(t *testing.T) {
+	onDevices(t, func(t *testing.T, d *axle.Device) {
+		for _, dt := range []axle.DType{axle.Float32, axle.Float64, axle.BFloat16} {
+			verify(t, d, dt.String(), func(p *program) {
+				x := p.between(dt, -4, 4, 3, 4099)
+				x.each("Softmax LogSoftmax", 1)
+				x.do("Softmax", 1).do("Mul", x).do("Softmax", 1).out()
+			})
+		}
+	})
+}
+
+// Their maximum passes over a NaN, so only the sum can spread it.
+func TestANaNFillsItsRowOfASoftmax(t *testing.T) {
+	onDevices(t, func(t *testing.T, d *axle.Device) {
+		for _, n := range []int{2, 19, 300} {
+			verify(t, d, fmt.Sprint(n), func(p *program) {
+				x := p.input(axle.Float32, []int{n + 1, n}, func(i int) any {
+					if i/n == i%n {
+						return math.NaN()
+					}
+					return float64(i % 5)
+				})
+				x.each("Softmax LogSoftmax Max Min", 1)
+				x.each("Softmax Max", 0)
+			})
+		}
+	})
+}
+
 func TestCumSumsAlongRows(t *testing.T) {
 	onDevices(t, func(t *testing.T, d *axle.Device) {
 		for _, shape := range [][]int{{3, 16}, {9, 128}, {67, 531}} {

@@ -105,6 +105,16 @@ func (n *Node) Reduce(op Op, axes ...int) *Node {
 	return &Node{Op: op, DType: n.DType, Shape: shape, In: []*Node{n}, Axes: axes}
 }
 
+// Peak is a Max along axis that may pass over NaNs, which is quicker. It is for a shift whose user meets them anyway.
+func (n *Node) Peak(axis int) *Node {
+	peak := n.Reduce(Max, axis)
+	peak.Index = 1
+	return peak
+}
+
+// IsPeak reports whether n was made by Peak.
+func (n *Node) IsPeak() bool { return n.Op == Max && n.Index == 1 }
+
 // Identity is the element that leaves a reduction's result unchanged.
 func (op Op) Identity(dt dtype.T) uint64 {
 	switch op {

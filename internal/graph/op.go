@@ -77,7 +77,7 @@ const (
 	// the others numbers. These and MatMul accumulate the 16-bit floats in float32.
 	Sum
 	Prod
-	Max // a NaN wins
+	Max // a NaN wins, but see Node.Peak
 	Min
 	CumSum // inclusive, along Axis; from the far end if Index is 1
 	MatMul // [B... M K] x [B... K N], numbers

@@ -29,6 +29,7 @@ const (
 	Ceil
 	Trunc
 	Round // ties to even
+	Scale // a * 2^b for a whole b, rounded once; a zero or an infinity with a b of -Inf or Inf is unspecified. See Target.Scales
 
 	// These two are a GPU's own, on Float32, for work whose results are rounded to 16 bits.
 	RoughMax  // where one argument is NaN, either
@@ -151,7 +152,8 @@ var opNames = [opCount]string{
 	Nop: "nop", Const: "const", Param: "param", Group: "group", Lane: "lane",
 	Add: "add", Sub: "sub", Mul: "mul", Div: "div", Rem: "rem", MulHi: "mulhi", Fma: "fma",
 	Min: "min", Max: "max", Neg: "neg", Abs: "abs", Sqrt: "sqrt",
-	Floor: "floor", Ceil: "ceil", Trunc: "trunc", Round: "round", RoughMax: "roughmax", RoughExp2: "roughexp2",
+	Floor: "floor", Ceil: "ceil", Trunc: "trunc", Round: "round", Scale: "scale",
+	RoughMax: "roughmax", RoughExp2: "roughexp2",
 	And: "and", Or: "or", Xor: "xor", Not: "not", Shl: "shl", Shr: "shr",
 	Eq: "eq", Ne: "ne", Lt: "lt", Le: "le", Select: "select",
 	Convert: "convert", Bitcast: "bitcast", Narrow: "narrow",

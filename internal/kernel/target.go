@@ -25,6 +25,7 @@ type Target struct {
 	Float64     bool
 	FusedFMA    bool // Fma rounds once
 	ExactDivide bool // float Div and Sqrt are correctly rounded; if not, they are only as good as Vulkan demands
+	Scales      bool // there is a Scale
 	FlushesTiny bool // float32 subnormals may be read or written as zero
 
 	FlushesTiny64 bool // and float64 ones too

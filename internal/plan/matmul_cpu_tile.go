@@ -87,10 +87,10 @@ func (c *cpuMatmul) tileSide(e *emitter, f factor, first kernel.Value, n int) []
 	return side
 }
 
-// unroll is the number of steps in a round of the loop over k. Few registers make a step short,
-// and an interpreter has to copy its variables.
+// unroll is the number of steps in a round of the loop over k. Few registers or a single row make
+// a step short, and an interpreter has to copy its variables.
 func (c *cpuMatmul) unroll() int {
-	if c.registers() < 32 {
+	if c.registers() < 32 || c.tile.rows == 1 && c.traffic == across {
 		return 4
 	}
 	return 1

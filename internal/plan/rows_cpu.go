@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"slices"
-
 	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/kernel"
 )
@@ -18,10 +16,7 @@ const (
 	cpuManyRows      = 256
 	cpuCached        = 2 << 20 // bytes; a larger buffer is not in a core's own caches
 	cpuAhead         = 512     // elements; hardware prefetchers do poorly on short or masked runs
-	cpuUsualKept     = 1 << 15 // elements of a row for which costly values are kept between passes, unless it needs more
-	cpuKeptCost      = 12
 	cpuMostTaps      = 9
-	cpuMostKept      = 4
 	fewColumns       = 4 // an interpreter walks no more interleaved rows than this one by one
 )
 
@@ -94,11 +89,12 @@ func (p *planner) lanesAlongRow(j rowJob) {
 	if s.length > room && cpuLongestRow*j.widest()*cpuMostKept <= p.target.SharedBytes {
 		room = cpuLongestRow
 	}
+	spare := j.spareResult(e)
 	start, end := e.stretch(piece, length, s.length)
 	firstRow, endRow := e.stretch(bandID, band, s.rows())
 	e.b.For(firstRow, endRow, e.fixed(1), func(v kernel.Value) {
 		row := e.variable(v, s.rows(), false)
-		kept := keptRows{length: room, passes: len(j.passes())}
+		kept := keptRows{length: room, passes: len(j.passes()), spare: spare}
 		walk := func(step func([]visit), settle func()) {
 			// A long row's second pass finds it in the cache, which leaves memory free to fetch the next.
 			if kept.pass++; s.length < cpuAhead && kept.pass == 1 || s.length >= cpuAhead && kept.pass == 2 {
@@ -111,7 +107,7 @@ func (p *planner) lanesAlongRow(j rowJob) {
 					slots[i] = e.compute(r.at[0])
 				}
 				if kept.pass == 2 && s.length >= cpuAhead {
-					j.prefetchResults(e, visits)
+					j.prefetchResults(e, visits, spare)
 				}
 				if nominal <= lanes || s.length > room {
 					step(visits)
@@ -134,10 +130,11 @@ func (p *planner) lanesAlongRow(j rowJob) {
 	e.finish(ceilDiv(s.rows(), band)*j.pieces, j.flops())
 }
 
-// prefetchResults asks for the lines that a later pass will write at the visits' places, unless those bypass the caches.
-func (j rowJob) prefetchResults(e *emitter, visits []visit) {
+// prefetchResults asks for the lines that a later pass will write at the visits' places, unless those bypass the caches
+// or are the spare result's, which is being written already.
+func (j rowJob) prefetchResults(e *emitter, visits []visit, spare *buffer) {
 	for _, s := range j.stages {
-		if s.buf == nil || s.node.Size() != j.size || s.buf.bytes() <= cpuCached || e.streams && s.buf.bytes() >= smallestStreamed {
+		if s.buf == nil || s.buf == spare || s.node.Size() != j.size || s.buf.bytes() <= cpuCached || e.bypassesCaches(s.buf) {
 			continue
 		}
 		mem := e.mem(s.buf, s.buf.dtype)
@@ -153,52 +150,6 @@ func (e *emitter) joinLanes(op graph.Op, values []kernel.Value) []kernel.Value {
 		values[i] = e.acrossLanes(e.shuffleJoin(op, v, 1, e.b.Lanes()), e.b.First)
 	}
 	return values
-}
-
-// keptRows holds costly stages' values along the current rows, from the pass that first computes them.
-type keptRows struct {
-	length int // of each array
-	passes int
-	pass   int // the current one, counted from 1
-	stages []keptStage
-}
-
-type keptStage struct {
-	*stage
-	mem  kernel.MemID
-	pass int
-}
-
-// during takes a step in which costly stages are fetched if an earlier pass has kept them, and are kept
-// if it computes them. What no later pass fetches is dead code. slots are the visits' places in the arrays.
-func (k *keptRows) during(e *emitter, j rowJob, visits []visit, slots []kernel.Value, step func([]visit)) {
-	for _, s := range k.stages {
-		for i, v := range visits {
-			if s.pass < k.pass {
-				e.supply(s.node, v.at[0], v.guard, e.b.Load(s.mem, slots[i], kernel.None))
-			}
-		}
-	}
-	if step(visits); k.pass == k.passes {
-		return
-	}
-	for _, s := range j.stages {
-		if s.kind != pointwise || s.cost < cpuKeptCost {
-			continue
-		}
-		for i, v := range visits {
-			x, computed := e.values[use{s.node, v.at[0], needed(v.guard, v.at[0], j.size)}]
-			at := slices.IndexFunc(k.stages, func(other keptStage) bool { return other.stage == s })
-			if !computed || !e.b.Visible(x) || at < 0 && len(k.stages) == cpuMostKept || at >= 0 && k.stages[at].pass < k.pass {
-				continue
-			}
-			if at < 0 {
-				at = len(k.stages)
-				k.stages = append(k.stages, keptStage{s, e.b.Declare(kernel.Mem{Space: kernel.Shared, Type: e.b.Type(x), Len: k.length}), k.pass})
-			}
-			e.b.Store(k.stages[at].mem, slots[i], kernel.None, x)
-		}
-	}
 }
 
 // lanePerRow walks many rows in step, which is contiguous when they are interleaved.

@@ -11,6 +11,11 @@ const (
 // which would then be written partly past the caches and partly through them.
 func fillsLines(length int) bool { return length >= 1024 || length%32 == 0 }
 
+// bypassesCaches reports whether streamLargeResults would take a result that the kernel only writes.
+func (e *emitter) bypassesCaches(result *buffer) bool {
+	return e.streams && result.bytes() >= smallestStreamed
+}
+
 // streamLargeResults lets stores bypass the caches, which saves reading each line before it is overwritten.
 func (l *launch) streamLargeResults() {
 	k := l.Kernel

@@ -10,6 +10,7 @@ import (
 type total struct {
 	e        *emitter
 	op       graph.Op
+	skipsNaN bool
 	identity kernel.Value
 	recent   [][]kernel.Value // variables, by row and way
 	settled  []kernel.Value   // variables, by row; only a float sum has them
@@ -17,7 +18,7 @@ type total struct {
 }
 
 func newTotal(e *emitter, n *graph.Node, rows, ways int) *total {
-	t := &total{e: e, op: n.Op, identity: e.literal(n.DType, n.Op.Identity(n.DType)), recent: make([][]kernel.Value, rows)}
+	t := &total{e: e, op: n.Op, skipsNaN: n.IsPeak(), identity: e.literal(n.DType, n.Op.Identity(n.DType)), recent: make([][]kernel.Value, rows)}
 	for row := range t.recent {
 		for range ways {
 			t.recent[row] = append(t.recent[row], e.b.Var(t.identity))
@@ -36,7 +37,14 @@ func (t *total) take(v visit, place int, x kernel.Value) {
 		x = b.Select(counts, x, t.identity)
 	}
 	sum := t.recent[v.rowOf(place)][v.way]
-	b.Set(sum, t.e.accumulate(t.op, b.Get(sum), x))
+	switch cpu := !t.e.p.target.GPU; {
+	case cpu && t.skipsNaN:
+		b.Set(sum, b.Op(kernel.Max, x, b.Get(sum)))
+	case cpu && (t.op == graph.Max || t.op == graph.Min): // the test for NaN is of x, so the next step does not wait for it
+		b.Set(sum, t.e.accumulate(t.op, x, b.Get(sum)))
+	default:
+		b.Set(sum, t.e.accumulate(t.op, b.Get(sum), x))
+	}
 }
 
 // settle moves the recent terms of a float sum into a second level.

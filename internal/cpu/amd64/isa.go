@@ -35,6 +35,8 @@ func (isa ISA) Has(in m.Instr) bool {
 		return false
 	case m.Div:
 		return t.IsFloat()
+	case m.Scale:
+		return isa.AVX512
 	case m.Convert:
 		c, ok := conversionFor(t, in.From)
 		return ok && (isa.AVX512 || !c.avx512 || t.IsInt() && in.From.IsInt())
@@ -74,7 +76,7 @@ func (isa ISA) Operands(in m.Instr) (inMemory, shared uint8) {
 		inMemory = first | second | third
 	case m.Add, m.Mul, m.MulEven, m.And, m.Or, m.Xor:
 		inMemory = first | second
-	case m.Sub, m.Div, m.Min, m.Max:
+	case m.Sub, m.Div, m.Min, m.Max, m.Scale:
 		inMemory = second
 	case m.Select, m.AndNot:
 		inMemory = first

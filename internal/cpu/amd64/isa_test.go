@@ -208,7 +208,7 @@ func (v vectors) either(avx2, avx512 string) string {
 func (v vectors) arithmetic() {
 	d, x, y := v.d, v.x, v.y
 	for t, s := range map[dtype.T]string{f32: "ps", f64: "pd"} {
-		for o, mnemonic := range map[m.Op]string{m.Add: "vadd", m.Sub: "vsub", m.Mul: "vmul", m.Div: "vdiv", m.Min: "vmin", m.Max: "vmax"} {
+		for o, mnemonic := range map[m.Op]string{m.Add: "vadd", m.Sub: "vsub", m.Mul: "vmul", m.Div: "vdiv", m.Min: "vmin", m.Max: "vmax", m.Scale: "vscalef"} {
 			v.is(v.op(o, t, d, x, y), mnemonic+s+" D,X,Y")
 			v.is(at(v.op(o, t, d, x, inMemory), 0, 192), mnemonic+s+" D,X,[rbp+0xc0]")
 		}

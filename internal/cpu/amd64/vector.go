@@ -62,6 +62,8 @@ func (a *assembler) vectorOperation(in *m.Instr) {
 		a.shift(in, w)
 	case m.Fma:
 		a.fma(in, w)
+	case m.Scale:
+		a.vector(p66|x0F38|0x2c|w, bytes, dst, x.reg, y) // vscalef
 	case m.Sqrt:
 		a.vector(onFloats(floatOpcodes[in.Op], t), bytes, dst, 0, x)
 	case m.Round, m.Floor, m.Ceil, m.Trunc:

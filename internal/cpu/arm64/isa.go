@@ -35,6 +35,8 @@ func (ISA) Has(in m.Instr) bool {
 	switch in.Op {
 	case m.Gather, m.Scatter, m.Stream: // these cores notice a stream of stores by themselves
 		return false
+	case m.Scale:
+		return false
 	case m.Load, m.Store:
 		return in.Src[3] == m.None
 	case m.Div:

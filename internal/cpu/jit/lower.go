@@ -125,7 +125,7 @@ func (l *lowering) run(from, to kernel.Value) {
 
 var machineOps = [...]m.Op{
 	kernel.Add: m.Add, kernel.Sub: m.Sub, kernel.Mul: m.Mul, kernel.Div: m.Div, kernel.Min: m.Min, kernel.Max: m.Max,
-	kernel.And: m.And, kernel.Or: m.Or, kernel.Xor: m.Xor, kernel.Shl: m.Shl, kernel.Shr: m.Shr,
+	kernel.And: m.And, kernel.Or: m.Or, kernel.Xor: m.Xor, kernel.Shl: m.Shl, kernel.Shr: m.Shr, kernel.Scale: m.Scale,
 	kernel.Sqrt: m.Sqrt, kernel.Floor: m.Floor, kernel.Ceil: m.Ceil, kernel.Trunc: m.Trunc, kernel.Round: m.Round,
 }
 
@@ -154,7 +154,7 @@ func (l *lowering) evaluate(v kernel.Value, in *kernel.Instr) value {
 			return l.op(m.Sub, x, l.op(m.Mul, l.op(m.Div, x, y), y))
 		}
 		return l.op(m.Div, x, y)
-	case kernel.Add, kernel.Sub, kernel.Mul, kernel.Min, kernel.Max,
+	case kernel.Add, kernel.Sub, kernel.Mul, kernel.Min, kernel.Max, kernel.Scale,
 		kernel.And, kernel.Or, kernel.Xor, kernel.Shl, kernel.Shr:
 		return l.op(machineOps[in.Op], x, y)
 	case kernel.Sqrt, kernel.Floor, kernel.Ceil, kernel.Trunc, kernel.Round:

@@ -81,6 +81,7 @@ const (
 	FmaLane // the same, with lane 0 of Src[1] in every lane
 	Min
 	Max
+	Scale // floats: Src[0] * 2^Src[1]
 	Sqrt
 	Round // ties to even
 	Floor

@@ -1,6 +1,10 @@
 package mathlib
 
-import "math"
+import (
+	"math"
+
+	"github.com/axle/axle/internal/kernel"
+)
 
 // expCeiling limits x to just past where e^x overflows.
 func (e *emitter) expCeiling(x value) value {
@@ -39,14 +43,28 @@ func (e *emitter) scaleByPower(x, word value) value {
 // expReduced returns scale * e^x / 2^n, and n + offset as nearestMultiple does. The scale is a power of two.
 func (e *emitter) expReduced(x value, scale float64, offset int) (y, word value) {
 	n, word := e.nearestMultiple(x, math.Log2E, offset)
+	return e.expRest(x, n, scale), word
+}
+
+// expRest is scale * e^x / 2^n.
+func (e *emitter) expRest(x, n value, scale float64) value {
 	series := append([]float64{1, 1}, e.expm1Poly...)
 	for i := range series {
 		series[i] *= scale
 	}
-	return e.poly(e.subtractMultiple(x, n, e.ln2), series), word
+	return e.poly(e.subtractMultiple(x, n, e.ln2), series)
 }
 
-func (e *emitter) exp(x value) value { return e.scaleByPower(e.expReduced(e.expRange(x), 1, 2*e.bias)) }
+func (e *emitter) exp(x value) value {
+	if !e.target.Scales {
+		return e.scaleByPower(e.expReduced(e.expRange(x), 1, 2*e.bias))
+	}
+	// What would underflow to zero is zero before it is scaled, for the reason given at expFloor.
+	x = e.expCeiling(x)
+	n, _ := e.nearestMultiple(x, math.Log2E, 0)
+	vanishes := e.below(x, -float64(e.bias+e.fraction+1)*math.Ln2)
+	return e.b.Op(kernel.Scale, e.sel(vanishes, e.num(0), e.expRest(x, n, 1)), n)
+}
 
 // decay is e^x for an x that is not positive. Then one power of two spans the results, if it is lifted
 // past the subnormals and the series is lowered as much. At the floor that power is zero.

@@ -31,6 +31,7 @@ var machines = []machine{
 	{name: "fused,loose,flushing", target: kernel.Target{FusedFMA: true, FlushesTiny: true}},
 	{name: "unfused,loose,flushing", target: kernel.Target{FlushesTiny: true}},
 	{name: "unfused,loose,flushing partly", target: kernel.Target{FlushesTiny: true}, partly: true},
+	{name: "fused,scaling", target: kernel.Target{FusedFMA: true, ExactDivide: true, Scales: true}},
 }
 
 func (m machine) flushes(t dtype.T) bool {
@@ -116,11 +117,27 @@ func (m machine) degrade(k *kernel.Kernel) *kernel.Kernel {
 		}
 		if !m.target.ExactDivide && !m.modest && in.Type.IsFloat() && (in.Op == kernel.Div || in.Op == kernel.Sqrt) {
 			renamed[v] = flush(loose(b, in))
+		} else if in.Op == kernel.Scale {
+			renamed[v] = scale(b, in.Args[0], in.Args[1])
 		} else {
 			renamed[v] = flush(b.Emit(in))
 		}
 	}
 	return b.Finish()
+}
+
+// scale is Scale, which the interpreter lacks, for an x near 1 or zero. Only its second product rounds.
+func scale(b *kernel.Builder, x, n kernel.Value) kernel.Value {
+	t := b.Type(x)
+	word, unit := t.Signed(), leastNormal(t)
+	bias := float64(t.FromFloat(1) / unit)
+	n = b.Op(kernel.Max, n, b.Float(t, 2-2*bias))
+	half := b.Op(kernel.Floor, b.Op(kernel.Mul, n, b.Float(t, 0.5)))
+	for _, part := range []kernel.Value{half, b.Op(kernel.Sub, n, half)} {
+		exponent := b.Convert(word, b.Op(kernel.Add, part, b.Float(t, bias)))
+		x = b.Op(kernel.Mul, x, b.Bitcast(t, b.Op(kernel.Mul, exponent, b.Bits(word, unit))))
+	}
+	return x
 }
 
 // loose is a quotient up to 2 places off, or a root up to 4, by a hash of its bits.
