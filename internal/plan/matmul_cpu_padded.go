@@ -143,7 +143,13 @@ func (c *cpuMatmul) sumPadded(e *emitter, whole site, sums kernel.MemID, finish 
 		b.Barrier()
 
 		sum := c.tile.begin(e, s)
-		c.strips(e, count, func(number, first, _ kernel.Value, either func(func(height int))) {
+		c.strips(e, count, func(number, first, end kernel.Value, either func(func(height int))) {
+			c.aheadInSource(e, s, first, end, func(at kernel.Value) kernel.Value {
+				return b.Load(sources, b.Op(kernel.Min, at, count), kernel.None)
+			})
+			if c.pieces() == 1 {
+				b.If(b.Op(kernel.Eq, s.to, s.end), func() { c.aheadOfEpilogue(e, s, e.add(s.top, first), e.add(s.top, end)) })
+			}
 			either(func(height int) {
 				t := strip{number: number}
 				for r := range height {

@@ -80,3 +80,42 @@ func (c *cpuMatmul) askFor(e *emitter, s site, k, column kernel.Value) {
 	mem := e.mem(f.bulk.stage.buf, f.bulk.stage.buf.dtype)
 	e.b.Prefetch(mem, e.address(mem, at, 1))
 }
+
+// aheadInSource asks for a padded operand's runs in the strip after [first, end). listed gives where one starts, less s.from.
+func (c *cpuMatmul) aheadInSource(e *emitter, s site, first, end kernel.Value, listed func(at kernel.Value) kernel.Value) {
+	buf := c.p.stageOf[c.padded.source].buf
+	if buf.bytes() <= cpuCached {
+		return
+	}
+	mem := e.mem(buf, buf.dtype)
+	e.b.For(first, end, e.fixed(1), func(r kernel.Value) {
+		start := e.add(listed(e.add(r, e.fixed(c.tile.rows))), s.from)
+		e.b.For(start, e.add(start, s.step), e.fixed(cacheLine/buf.dtype.Size()), func(i kernel.Value) { e.b.Prefetch(mem, i) })
+	})
+}
+
+// aheadOfEpilogue asks for the lines that the epilogue will read and write in some rows of a block.
+// It is for a block that is finished all at once, with no arithmetic left to hide the wait.
+func (c *cpuMatmul) aheadOfEpilogue(e *emitter, s site, top, bottom kernel.Value) {
+	var buffers []*buffer
+	for _, st := range c.stages {
+		buffers = append(buffers, st.buf)
+		for _, r := range st.reads {
+			if st != c.stage && r.from.group != c.group && c.p.inPlace(st, r) {
+				buffers = append(buffers, r.from.buf)
+			}
+		}
+	}
+	for _, buf := range buffers {
+		if buf == nil || buf.bytes() <= cpuCached {
+			continue
+		}
+		mem := e.mem(buf, buf.dtype)
+		e.b.For(top, bottom, e.fixed(1), func(r kernel.Value) {
+			e.b.For(s.left, s.right, e.fixed(cacheLine/buf.dtype.Size()), func(j kernel.Value) {
+				at := c.result(e, s.batch, e.variable(r, c.m, false), e.variable(j, c.n, false))
+				e.b.Prefetch(mem, e.address(mem, at, 1))
+			})
+		})
+	}
+}
