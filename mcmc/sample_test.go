@@ -198,6 +198,7 @@ func TestCancellingKeepsTheDraws(t *testing.T) {
 func TestBadModels(t *testing.T) {
 	d := device(t)
 	x, pair := mcmc.Param{Name: "x"}, mcmc.Param{Name: "x", Shape: []int{2}}
+	scale := mcmc.Param{Name: "s", Constraint: mcmc.Positive()}
 	good := model(standardNormal, x)
 	derived := func(f func(mcmc.Values) mcmc.Values) mcmc.Model {
 		return mcmc.Model{Params: good.Params, LogDensity: standardNormal, Derived: f}
@@ -227,6 +228,10 @@ func TestBadModels(t *testing.T) {
 		{good, mcmc.Options{Init: mcmc.Values{"y": nil}}, "unknown parameter"},
 		{good, mcmc.Options{Init: mcmc.Values{"x": axle.Arange(d, axle.Float64, 3)}}, "initial value"},
 		{model(standardNormal, unit), mcmc.Options{Init: mcmc.Values{"x": axle.Full(d, axle.Float64, 2)}}, "outside its constraint"},
+		{model(standardNormal, x, scale), mcmc.Options{Init: mcmc.Values{"s": axle.FromSlice(d, []float64{1, 1, 0, 1})}}, `"s" for chain 2`},
+		{good, mcmc.Options{Init: mcmc.Values{"x": axle.Full(d, axle.Float64, math.NaN())}}, `"x" for chain 0`},
+		{good, mcmc.Options{Init: mcmc.Values{"x": axle.Full(d, axle.Float64, 1e200)}}, "infinite at its initial values"},
+		{good, mcmc.Options{Init: mcmc.Values{"x": nil}}, `"x" is nil`},
 	} {
 		if r, err := mcmc.Sample(t.Context(), d, c.model, c.options); r != nil || err == nil || !strings.Contains(err.Error(), c.word) {
 			t.Errorf("got error %v, want one with %q", err, c.word)

@@ -22,6 +22,9 @@ func (s *sampler) start(ctx context.Context, key tensor) error {
 		if !slices.ContainsFunc(s.model.Params, func(p Param) bool { return p.Name == name }) {
 			return fmt.Errorf("the initial values name an unknown parameter, %q", name)
 		}
+		if s.Init[name] == nil {
+			return fmt.Errorf("the initial value of %q is nil", name)
+		}
 	}
 	try := axle.Jit(func(in ...tensor) tensors {
 		q := axle.Where(in[0].Unsqueeze(1), in[1], s.propose(in[2]))
@@ -48,8 +51,7 @@ func (s *sampler) start(ctx context.Context, key tensor) error {
 			s.replace(fields{&s.at.q, &s.at.grad, &s.at.logp}, out[1:])
 			break
 		} else if attempt == attempts-1 {
-			return fmt.Errorf("chain %d found no start in %d tries: the log density or its gradient was NaN or infinite at each, "+
-				"or an initial value is outside its constraint; check the model, or set Options.Init", bad, attempts)
+			return s.noStart(bad, out[1].Index(0, bad))
 		}
 	}
 
@@ -62,6 +64,20 @@ func (s *sampler) start(ctx context.Context, key tensor) error {
 	s.metric.kind = Diagonal
 	s.replace(fields{&s.metric.scale, &s.logStep}, tensors{scale, axle.Full(s.device, s.DType, math.Log(s.StepSize), s.Chains)})
 	return nil
+}
+
+// noStart says why a chain cannot start, given the last position that it tried.
+func (s *sampler) noStart(chain int, q tensor) error {
+	for i, p := range s.model.Params {
+		if ok, err := axle.Item[bool](finite(s.part(q, i))); err == nil && !ok {
+			return fmt.Errorf("the initial value of %q for chain %d is not finite, or is outside its constraint or on its edge", p.Name, chain)
+		}
+	}
+	const problem = "chain %d found no start: the log density or its gradient is NaN or infinite at %s"
+	if len(s.Init) == len(s.model.Params) {
+		return fmt.Errorf(problem+"; check them, the model and its data", chain, "its initial values")
+	}
+	return fmt.Errorf(problem+"; check the model, its data and Options.Init", chain, fmt.Sprintf("each of %d random points", mostStarts))
 }
 
 // propose returns a position for each chain: random, but for the initial values that are given.
