@@ -33,8 +33,12 @@ func OpenRegular(path string) (f *os.File, size int64, err error) {
 
 // File is the content of a file, which may be larger than memory.
 type File struct {
-	// Data is read-only. If another program cuts the file short, reading past the new end is a memory fault.
+	// Data is read-only. If another program cuts the file short, reading past the new end
+	// gives zeros up to the end of that page, and then a memory fault.
 	Data []byte
+
+	path string
+	info fs.FileInfo
 }
 
 // Open maps a regular file.
@@ -50,11 +54,21 @@ func Open(path string) (*File, error) {
 	case size > math.MaxInt:
 		return nil, errors.New("the file is too large for a 32-bit program")
 	}
+	info, err := f.Stat()
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
 	data, err := mapFile(f, int(size))
 	if err != nil {
 		return nil, fmt.Errorf("cannot map the file: %w", err)
 	}
-	return &File{data}, nil
+	return &File{data, path, info}, nil
+}
+
+// CutShort reports whether the file is now shorter than Data. One that has lost its name is taken to be whole.
+func (f *File) CutShort() bool {
+	now, err := os.Stat(f.path)
+	return err == nil && os.SameFile(f.info, now) && now.Size() < int64(len(f.Data))
 }
 
 // Close unmaps the file.

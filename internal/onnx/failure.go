@@ -33,7 +33,7 @@ func catch(f func()) (err error) {
 		case failure:
 			err = r.error
 		case interface{ Addr() uintptr }: // a memory fault, under reading
-			err = errors.New("the file was cut short while it was being read")
+			err = errCutShort
 		case runtime.Error:
 			err = fmt.Errorf("%w (%w)", errMalformed, r)
 		default:
@@ -44,6 +44,9 @@ func catch(f func()) (err error) {
 	return nil
 }
 
-var errMalformed = errors.New("the model is malformed")
+var (
+	errMalformed = errors.New("the model is malformed")
+	errCutShort  = errors.New("the file was cut short while it was being read")
+)
 
 func (f failure) Unwrap() error { return f.error }

@@ -4,6 +4,8 @@ package onnx_test
 
 import (
 	"os"
+	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/axle/axle/internal/devicetest"
@@ -37,4 +39,33 @@ func TestAFileCutShortWhileItLoadsIsAnError(t *testing.T) {
 			expect.Same(t, d.Stats().BuffersLive, 0)
 		})
 	}
+}
+
+// The rest of a file's last page reads as zeros, so there is no fault to notice.
+func TestAFileCutWithinItsLastPageIsAnError(t *testing.T) {
+	d, ones := devicetest.Open(t, "cpu"), slices.Repeat([]float32{1}, 100)
+	inside := scaling(sub(5, integer(1, len(ones)), integer(2, 1), text(8, "w"), raw(ones...)))
+	outside := scaling(weight("w", len(ones), external("location", "data")))
+	for name, model := range map[string]proto{"m.onnx": inside, "data": outside} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			write(t, make([]byte, 4*len(ones)), dir, "data")
+			f := expect.Must(onnx.Open(write(t, model, dir, "m.onnx")))
+			defer f.Close()
+			expect.Must(f.Load(d, onnx.Options{})).Close() // which maps the external data
+			expect.OK(t, os.Truncate(filepath.Join(dir, name), 200))
+			_, err := f.Load(d, onnx.Options{})
+			wantError(t, err, "cut short")
+			expect.Same(t, d.Stats().BuffersLive, 0)
+		})
+	}
+}
+
+func TestAShorterFileMayTakeTheNameOfOneThatLoads(t *testing.T) {
+	d, dir := devicetest.Open(t, "cpu"), t.TempDir()
+	path := write(t, scaling(weight("w", 2, raw(1, 2))), dir, "m.onnx")
+	f := expect.Must(onnx.Open(path))
+	defer f.Close()
+	expect.OK(t, os.Rename(write(t, nil, dir, "new"), path))
+	expect.Must(f.Load(d, onnx.Options{})).Close()
 }

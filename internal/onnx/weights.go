@@ -50,6 +50,18 @@ func (p *Program) loadWeights(f *File) {
 		table.value = tensorValue(matrix.value.tensor.Transpose())
 		table.value.fixed = true
 	}
+	f.checkWhole()
+}
+
+// checkWhole fails if a file has been cut short, which is no memory fault unless a whole page that was read is gone.
+func (f *File) checkWhole() {
+	cut := f.own.CutShort()
+	for _, m := range f.external {
+		cut = cut || m.CutShort()
+	}
+	if cut {
+		check(errCutShort)
+	}
 }
 
 // data returns the elements of a checked tensor, and the file that they are from.
