@@ -92,8 +92,9 @@ func measureGo[T float](dev *axle.Device, library goLibrary[T], w *Workload, m M
 	if err != nil {
 		return r, err
 	}
-	tensors = append(tensors, axle.FromSlice(dev, output))
-	d, err := digest(tensors[len(tensors)-1])
+	result := axle.FromSlice(dev, output)
+	defer axle.Close(result)
+	d, err := digest(result)
 	r.Outputs = []Digest{d}
 	return r, err
 }

@@ -53,6 +53,17 @@ func TestGoPeersAgree(t *testing.T) {
 	})
 }
 
+func TestAGoPeerLeavesNoTensors(t *testing.T) {
+	dev := open(t, "cpu")
+	echo := func(_ *Workload, inputs [][]float32) (goCall[float32], error) {
+		return goCall[float32]{run: func() error { return nil }, output: func() ([]float32, error) { return inputs[0], nil }}, nil
+	}
+	_, err := measureGo(dev, echo, &Workload{Inputs: []Input{floats(3, 4)}}, Method{Rounds: 1})
+	if live := dev.Stats().BuffersLive; err != nil || live != 0 {
+		t.Errorf("%d buffers are live, and the error is %v", live, err)
+	}
+}
+
 func TestNumPyAgrees(t *testing.T) {
 	t.Parallel()
 	agree(t, open(t, "cpu"), CPUSuite(32, ""), startPython(t, "numpy", "numpy", "threadpoolctl"), isTraining)
