@@ -29,7 +29,7 @@ const (
 	Ceil
 	Trunc
 	Round // ties to even
-	Scale // a * 2^b for a whole b, rounded once; a zero or an infinity with a b of -Inf or Inf is unspecified. See Target.Scales
+	Scale // a * 2^b for a whole b, rounded once; b may be infinite, but 0 * 2^Inf and Inf * 2^-Inf are unspecified. See Target.Scales
 
 	// These two are a GPU's own, on Float32, for work whose results are rounded to 16 bits.
 	RoughMax  // where one argument is NaN, either
