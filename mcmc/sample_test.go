@@ -228,8 +228,8 @@ func TestBadModels(t *testing.T) {
 		{good, mcmc.Options{Init: mcmc.Values{"y": nil}}, "unknown parameter"},
 		{good, mcmc.Options{Init: mcmc.Values{"x": axle.Arange(d, axle.Float64, 3)}}, "initial value"},
 		{model(standardNormal, unit), mcmc.Options{Init: mcmc.Values{"x": axle.Full(d, axle.Float64, 2)}}, "outside its constraint"},
-		{model(standardNormal, x, scale), mcmc.Options{Init: mcmc.Values{"s": axle.FromSlice(d, []float64{1, 1, 0, 1})}}, `"s" for chain 2`},
-		{good, mcmc.Options{Init: mcmc.Values{"x": axle.Full(d, axle.Float64, math.NaN())}}, `"x" for chain 0`},
+		{model(standardNormal, x, scale), mcmc.Options{Init: mcmc.Values{"s": axle.FromSlice(d, []float64{1, 1, 0, 1})}}, `"s" for chain 3`},
+		{good, mcmc.Options{Init: mcmc.Values{"x": axle.Full(d, axle.Float64, math.NaN())}}, `"x" for chain 1`},
 		{good, mcmc.Options{Init: mcmc.Values{"x": axle.Full(d, axle.Float64, 1e200)}}, "infinite at its initial values"},
 		{good, mcmc.Options{Init: mcmc.Values{"x": nil}}, `"x" is nil`},
 	} {

@@ -51,7 +51,7 @@ func (s *sampler) start(ctx context.Context, key tensor) error {
 			s.replace(fields{&s.at.q, &s.at.grad, &s.at.logp}, out[1:])
 			break
 		} else if attempt == attempts-1 {
-			return s.noStart(bad, out[1].Index(0, bad))
+			return s.noStart(bad+1, out[1].Index(0, bad))
 		}
 	}
 
@@ -66,7 +66,7 @@ func (s *sampler) start(ctx context.Context, key tensor) error {
 	return nil
 }
 
-// noStart says why a chain cannot start, given the last position that it tried.
+// noStart says why a chain, counted from 1 as in the warnings, cannot start, given the last position that it tried.
 func (s *sampler) noStart(chain int, q tensor) error {
 	for i, p := range s.model.Params {
 		if ok, err := axle.Item[bool](finite(s.part(q, i))); err == nil && !ok {

@@ -52,7 +52,7 @@ func describeONNX(f *onnx.File) Info {
 		for _, p := range ports {
 			specs = append(specs, Spec{Name: p.Name, DType: p.DType(), Shape: p.Shape})
 			for _, name := range p.Symbols {
-				if name != "" && len(symbols) < mostSymbols && !slices.Contains(symbols, name) {
+				if name != "" && len(symbols) <= mostSymbols && !slices.Contains(symbols, name) {
 					symbols = append(symbols, name)
 				}
 			}
@@ -67,6 +67,9 @@ func describeONNX(f *onnx.File) Info {
 		return strings.Join(items, ", ")
 	}
 	info := Info{Inputs: specs(f.Inputs), Outputs: specs(f.Outputs)}
+	if len(symbols) > mostSymbols {
+		symbols[mostSymbols] = "..."
+	}
 	info.Details = slices.DeleteFunc([]Detail{
 		{Name: "producer", Value: f.Producer},
 		{Name: "opsets", Value: counts(f.Opsets)},

@@ -19,7 +19,11 @@ func init() {
 	})
 	registerAll("DynamicQuantizeLinear", func(c *call) []*tensor {
 		x := c.in(0)
-		low, high := x.Min().Minimum(0), x.Max().Maximum(0)
+		measured := x
+		if x.Size() == 0 { // the range holds zero in any case
+			measured = c.full(x.DType(), 0)
+		}
+		low, high := measured.Min().Minimum(0), measured.Max().Maximum(0)
 		scale := axle.Where(high.Equal(low), 1, high.Sub(low).Div(255))
 		zero := quantise(low.Neg().Div(scale), nil, axle.Uint8)
 		return []*tensor{quantise(x.Div(scale), zero, axle.Uint8), scale, zero}

@@ -3,8 +3,20 @@ package onnx_test
 import (
 	"testing"
 
+	"github.com/axle/axle"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/model"
 )
+
+func TestAnEmptyTensorIsQuantisedToAnEmptyOne(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	m := expect.Must(model.Load(d, write(t, modelOf(input("x"), step("DynamicQuantizeLinear", "x", "y scale zero"), output("y"), output("zero")), t.TempDir(), "m.onnx")))
+	defer m.Close()
+	out := expect.Must(m.Run(t.Context(), map[string]*axle.Tensor{"x": axle.Full(d, axle.Float32, 0, 2, 0)}))
+	expect.Same(t, out["y"].Shape(), []int{2, 0})
+	expect.Same(t, devicetest.Read[uint8](t, out["zero"]), []uint8{0})
+}
 
 func TestQuantisedModelStaysSmall(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
