@@ -24,7 +24,7 @@ func TestEveryCallFailsUnderMixedWork(t *testing.T) {
 			saboteur := pjrt.Sabotage(t, "cpu", kinds != nil, faults.Strike)
 			failed := faults.Sweep(t, open, kinds...)
 			expect.OK(t, saboteur.Leaks())
-			// These are called once in a process, or only with a GPU or a second device.
+			// These are called once in a process, or only with a GPU or a second device, and have tests of their own.
 			rare := []string{"PJRT_Plugin_Initialize", "PJRT_Plugin_Attributes", "PJRT_Buffer_ToHostBuffer", "PJRT_Buffer_CopyRawToHost", "PJRT_Buffer_CopyToDevice"}
 			for _, name := range pjrt.Fallible() {
 				if !slices.Contains(failed, name) && !slices.Contains(rare, name) {
