@@ -44,6 +44,9 @@ func TestProfile(t *testing.T) {
 			return errors.Join(errs...)
 		})
 		wall, launched := time.Since(start), d.Stats().Launches
+		for seen := wall; wall == seen; { // up to the next tick, since on Windows all of it can fit between two
+			wall = time.Since(start)
+		}
 		if isXLA(d.String()) {
 			if !errors.Is(err, axle.ErrUnsupported) || launched != 0 {
 				t.Errorf("%d launches and error %v, want none and ErrUnsupported", launched, err)

@@ -22,11 +22,6 @@ const (
 	spinFor = 100 * time.Microsecond
 )
 
-var epoch = time.Now()
-
-// now reads the monotonic clock alone, which is half the cost of time.Now.
-func now() time.Duration { return time.Since(epoch) }
-
 // task is one step's groups. They are independent, so who runs which cannot change a result.
 type task struct {
 	ctx     context.Context
