@@ -104,7 +104,7 @@ func (f *file) withBytes(use func(data []byte) error) error {
 	}
 	defer m.Close()
 	if int64(len(m.Data)) < f.offset+f.size {
-		return errors.New("the file was cut short while it was being read")
+		return mapped.ErrCutShort
 	}
 	return use(m.Data[f.offset:][:f.size])
 }

@@ -11,15 +11,14 @@ import (
 	"github.com/axle/axle/internal/parallel"
 )
 
-// ErrFault means that some of the memory was not there.
-var ErrFault = errors.New("memory went away while it was being copied, as it does when a mapped file is cut short")
+var errFault = errors.New("memory went away while it was being copied, as it does when a mapped file is cut short")
 
 // Copy is the built-in copy.
 func Copy(dst, src []byte) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if recover() != nil {
-			err = ErrFault
+			err = errFault
 		}
 	}()
 	copy(dst, src)
@@ -42,7 +41,7 @@ func CopyInParallel(dst, src []byte) error {
 		}
 	})
 	if faulted.Load() {
-		return ErrFault
+		return errFault
 	}
 	return nil
 }

@@ -65,6 +65,9 @@ func Open(path string) (*File, error) {
 	return &File{data, path, info}, nil
 }
 
+// ErrCutShort is for a reader that finds a file shorter than it was.
+var ErrCutShort = errors.New("the file was cut short while it was being read")
+
 // CutShort reports whether the file is now shorter than Data. One that has lost its name is taken to be whole.
 func (f *File) CutShort() bool {
 	now, err := os.Stat(f.path)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/mapped"
 )
 
 // failure unwinds the parser or an operator as far as the nearest catch. It never leaves this package.
@@ -33,7 +34,7 @@ func catch(f func()) (err error) {
 		case failure:
 			err = r.error
 		case interface{ Addr() uintptr }: // a memory fault, under reading
-			err = errCutShort
+			err = mapped.ErrCutShort
 		case runtime.Error:
 			err = fmt.Errorf("%w (%w)", errMalformed, r)
 		default:
@@ -44,9 +45,6 @@ func catch(f func()) (err error) {
 	return nil
 }
 
-var (
-	errMalformed = errors.New("the model is malformed")
-	errCutShort  = errors.New("the file was cut short while it was being read")
-)
+var errMalformed = errors.New("the model is malformed")
 
 func (f failure) Unwrap() error { return f.error }

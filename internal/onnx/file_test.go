@@ -61,6 +61,20 @@ func TestEveryUnsupportedOpIsListedAndInspectStillWorks(t *testing.T) {
 	}
 }
 
+func TestInspectSaysWhenItLeavesOutFreeSizes(t *testing.T) {
+	for count, want := range map[int]string{16: "n14, n15", 17: "n14, n15, ...", 20: "n14, n15, ..."} {
+		var sizes []proto
+		for i := range count {
+			sizes = append(sizes, sub(1, text(2, fmt.Sprint("n", i))))
+		}
+		x := sub(11, text(1, "x"), sub(2, sub(1, integer(1, 1), sub(2, sizes...))))
+		info, err := model.Inspect(write(t, modelOf(x, step("Neg", "x", "y"), output("y")), t.TempDir(), "m.onnx"))
+		if err != nil || !slices.ContainsFunc(info.Details, func(d model.Detail) bool { return d.Name == "free sizes" && strings.HasSuffix(d.Value, want) }) {
+			t.Errorf("%d sizes: %v, %v", count, info.Details, err)
+		}
+	}
+}
+
 func TestExternalDataStaysInTheModelsFolder(t *testing.T) {
 	d, root := devicetest.Open(t, "cpu"), t.TempDir()
 	link := func(target string, path ...string) string {

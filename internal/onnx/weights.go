@@ -60,7 +60,7 @@ func (f *File) checkWhole() {
 		cut = cut || m.CutShort()
 	}
 	if cut {
-		check(errCutShort)
+		check(mapped.ErrCutShort)
 	}
 }
 

@@ -76,7 +76,7 @@ func (e *emitter) close(groups, flops int) launch {
 		e.launch.Bytes += buf.bytes()
 	}
 	if e.streams {
-		e.launch.streamLargeResults()
+		e.streamLargeResults()
 	}
 	return e.launch
 }

@@ -70,10 +70,11 @@ func (c *cpuMatmul) chooseBlocks() {
 		cuts.rows = roundUp(cuts.rows, 8/gcd(8, c.batch*cuts.columns))
 	}
 	// Streamed columns are cut along k from this length on. Two or three rows are treated as four, and share their kernels.
-	streamedK := max(128*min(max(m, fewRows), 8), 32*m, 2*kUnit)
-	if m == 1 {
-		streamedK = max(128, 2*kUnit)
+	rows := m
+	if m > 1 {
+		rows = max(m, fewRows)
 	}
+	streamedK := max(128*min(rows, 8), 32*rows, 2*kUnit)
 	for {
 		b.rows = roundUp(ceilDiv(m, cuts.rows), gcd(t.rows, t.shortRows))
 		b.columns = roundUp(ceilDiv(n, cuts.columns), t.columns)

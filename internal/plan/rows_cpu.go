@@ -89,12 +89,13 @@ func (p *planner) lanesAlongRow(j rowJob) {
 	if s.length > room && cpuLongestRow*j.widest()*cpuMostKept <= p.target.SharedBytes {
 		room = cpuLongestRow
 	}
-	spare := j.spareResult(e)
+	passes := j.passes()
+	spare := j.spareResult(e, passes)
 	start, end := e.stretch(piece, length, s.length)
 	firstRow, endRow := e.stretch(bandID, band, s.rows())
 	e.b.For(firstRow, endRow, e.fixed(1), func(v kernel.Value) {
 		row := e.variable(v, s.rows(), false)
-		kept := keptRows{length: room, passes: len(j.passes()), spare: spare}
+		kept := keptRows{length: room, passes: len(passes), spare: spare}
 		walk := func(step func([]visit), settle func()) {
 			// A long row's second pass finds it in the cache, which leaves memory free to fetch the next.
 			if kept.pass++; s.length < cpuAhead && kept.pass == 1 || s.length >= cpuAhead && kept.pass == 2 {

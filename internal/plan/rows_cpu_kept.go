@@ -30,8 +30,7 @@ type keptStage struct {
 }
 
 // spareResult picks keptRows.spare: a result of the last pass that has the type of a costly stage, and passes through the caches.
-func (j rowJob) spareResult(e *emitter) *buffer {
-	passes := j.passes()
+func (j rowJob) spareResult(e *emitter, passes []pass) *buffer {
 	if j.space.length < cpuLongRow || len(passes) < 2 {
 		return nil
 	}
