@@ -65,7 +65,7 @@ func typesOf(op string, ts []*Tensor) string {
 
 // build makes a tensor of the node that f makes from those of in.
 func build(op string, d *Device, in []*Tensor, f func(in []*node) (*node, error)) *Tensor {
-	out := &Tensor{device: d}
+	out := &Tensor{device: d, draws: drawTimesOf(in)}
 	err := d.lazy.Build(handlesOf(in), []*lazy.Handle{&out.handle}, func(nodes []*node) ([]*node, error) {
 		n, err := f(nodes)
 		if err == nil {

@@ -24,6 +24,8 @@ func init() {
 	bridge.DerivedAs = func(op string, value, surrogate any) any {
 		return apply(op, []*Tensor{value.(*Tensor), surrogate.(*Tensor)}, func(in []*node) (*node, error) { return in[0].DerivedAs(in[1]), nil })
 	}
+	bridge.MarkDraw = func(tensor any) { markDraw(tensor.(*Tensor)) }
+	bridge.WatchDraws = func(freshKey any) any { return watchDraws(freshKey.(*Tensor)) }
 	bridge.Jit = func(f any) (any, func()) {
 		j := newJitted(f.(Func))
 		return Func(j.call), j.forget

@@ -85,6 +85,10 @@ func (r *traced) call(in []*Tensor) (out []*Tensor, gone bool) {
 	if err := r.Call(appendHandles(make([]*lazy.Handle, 0, 16), in), appendHandles(make([]*lazy.Handle, 0, 16), out)); err != nil {
 		return failAll(r.results, r.device, describe("Jit", "", err)), errors.Is(err, lazy.ErrGone)
 	}
+	draws := drawTimesOf(in).join(r.draws.replayed(r.began))
+	for _, t := range out {
+		t.draws = draws
+	}
 	joinScope(out, in)
 	return out, false
 }

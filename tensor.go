@@ -19,6 +19,7 @@ type Tensor struct {
 	shape  []int
 	err    error
 	scope  atomic.Pointer[Scope]
+	draws  drawTimes
 }
 
 // Shape returns a copy of the size of each axis, or nil if an op has failed.
@@ -112,6 +113,7 @@ func (t *Tensor) To(d *Device) *Tensor {
 	}
 	out := create("To", d, func(to *lazy.Device, h *lazy.Handle) error { return to.Transfer(h, t.device.lazy, &t.handle) })
 	if out.err == nil {
+		out.draws = t.draws
 		out.moveTo(t.scope.Load())
 	}
 	return out

@@ -21,6 +21,8 @@ type traced struct {
 	device         *Device
 	results        int
 	scope          *Scope // the youngest among its results, which is that of something captured
+	draws          drawTimes
+	began          uint64 // on drawClock
 }
 
 func likeAll(ts []*Tensor) []*node {
@@ -57,8 +59,9 @@ func trace(op string, f Func, d *Device, like []*node) (traced, error) {
 		t = d.lazy.Begin(handlesOf(args), like)
 		defer t.End()
 	}
+	began := drawClock.Add(1)
 	out := f(args...)
-	r := traced{device: d, results: len(out)}
+	r := traced{device: d, results: len(out), began: began}
 	if len(out) == 0 && d == nil {
 		return r, describe(op, "", shapeError("the function has neither arguments nor results"))
 	}
@@ -70,7 +73,7 @@ func trace(op string, f Func, d *Device, like []*node) (traced, error) {
 		if err != nil {
 			return r, describe(op, "", err)
 		}
-		r.device, r.scope = on, youngestScope(out)
+		r.device, r.scope, r.draws = on, youngestScope(out), drawTimesOf(out)
 	}
 	if t == nil {
 		t = r.device.lazy.Begin(nil, nil)
@@ -116,7 +119,9 @@ func (r traced) derive(op string, in []*Tensor, f func(in []*node) []*node, othe
 		return nil
 	}
 	scope, functions := younger(youngestScope(in), r.scope), make([]*lazy.Function, len(others))
+	draws := drawTimesOf(in).join(r.draws)
 	for i, other := range others {
+		draws = draws.join(other.draws)
 		scope, functions[i] = younger(scope, other.scope), other.Function
 	}
 	err := r.Build(handlesOf(in), handlesOf(out), func(in []*node) ([]*node, error) {
@@ -133,6 +138,7 @@ func (r traced) derive(op string, in []*Tensor, f func(in []*node) []*node, othe
 		return failAll(len(out), r.device, describe(op, "", err))
 	}
 	for _, t := range out {
+		t.draws = draws
 		t.moveTo(scope)
 	}
 	return out

@@ -10,7 +10,7 @@ import (
 func Uniform(key *axle.Tensor, dt axle.DType, shape ...int) *axle.Tensor {
 	g := begin("random.Uniform", key)
 	g.Require(dt.IsFloat(), axle.ErrDType, "%v is not a float dtype; see Integers", dt)
-	return g.End(unit(g.draw(0, shape), dt).Cast(dt))
+	return g.endDraw(unit(g.draw(0, shape), dt).Cast(dt))
 }
 
 // fractionBits is the width of the floats' fraction fields.
@@ -40,5 +40,5 @@ func Normal(key *axle.Tensor, dt axle.DType, shape ...int) *axle.Tensor {
 		radial, turn = b.hi.Cast(axle.Float32).Add(0.5).Mul(0x1p-32), b.lo.Cast(axle.Float32).Mul(0x1p-32)
 	}
 	// The cosine takes each of its values once in half a turn.
-	return g.End(radial.Log().Mul(-2).Sqrt().Mul(turn.Mul(math.Pi).Cos()).Cast(dt))
+	return g.endDraw(radial.Log().Mul(-2).Sqrt().Mul(turn.Mul(math.Pi).Cos()).Cast(dt))
 }

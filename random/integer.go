@@ -12,9 +12,9 @@ func Bits(key *axle.Tensor, dt axle.DType, shape ...int) *axle.Tensor {
 	g.requireInteger(dt)
 	b := g.draw(0, shape)
 	if dt.Bits() == 64 {
-		return g.End(b.uint64().Cast(dt))
+		return g.endDraw(b.uint64().Cast(dt))
 	}
-	return g.End(b.uint32().Cast(dt))
+	return g.endDraw(b.uint32().Cast(dt))
 }
 
 func (g generator) requireInteger(dt axle.DType) {
@@ -28,7 +28,7 @@ func Integers(key *axle.Tensor, dt axle.DType, lo, hi int64, shape ...int) *axle
 	g.requireInteger(dt)
 	g.Require(lo < hi, nil, "the range [%d, %d) is empty", lo, hi)
 	g.Require(holds(dt, lo) && holds(dt, hi-1), axle.ErrDType, "%v cannot hold the range [%d, %d)", dt, lo, hi)
-	return g.End(g.below(uint64(hi)-uint64(lo), shape).Add(uint64(lo)).Cast(dt))
+	return g.endDraw(g.below(uint64(hi)-uint64(lo), shape).Add(uint64(lo)).Cast(dt))
 }
 
 func holds(dt axle.DType, v int64) bool {
@@ -58,7 +58,7 @@ func Bernoulli(key *axle.Tensor, p float64, shape ...int) *axle.Tensor {
 	g.Require(p >= 0 && p <= 1, nil, "the probability %v is not within 0 to 1", p)
 	bits := g.draw(0, shape).uint32()
 	if threshold := math.Round(p * 0x1p32); threshold <= math.MaxUint32 {
-		return g.End(bits.Less(uint32(threshold)))
+		return g.endDraw(bits.Less(uint32(threshold)))
 	}
-	return g.End(bits.LessEqual(uint32(math.MaxUint32)))
+	return g.endDraw(bits.LessEqual(uint32(math.MaxUint32)))
 }

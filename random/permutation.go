@@ -29,7 +29,7 @@ func Permutation(key *axle.Tensor, n int) *axle.Tensor {
 		partner = axle.Where(x.Greater(pivot), partner.Add(n), partner)
 		x = axle.Where(coin(x.Maximum(partner).Xor(salt)), partner, x)
 	}
-	return g.End(x.Cast(axle.Int64))
+	return g.endDraw(x.Cast(axle.Int64))
 }
 
 // coin is the top bit of MurmurHash3's finaliser, which takes a twentieth of Threefry's work.

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/composite"
 )
 
@@ -49,6 +50,12 @@ func begin(name string, key *axle.Tensor) generator {
 	op.Require(key.DType() == axle.Uint32, axle.ErrDType, "a key is uint32[2], not %v%v", key.DType(), key.Shape())
 	op.Require(key.Rank() == 1 && key.Size() == 2, axle.ErrShape, "a key is uint32[2], not %v%v", key.DType(), key.Shape())
 	return generator{op, block{key.Slice(0, 0, 1).Reshape(), key.Slice(0, 1, 2).Reshape()}, key.Device()}
+}
+
+// endDraw is End for random numbers, as opposed to keys.
+func (g generator) endDraw(x *axle.Tensor) *axle.Tensor {
+	bridge.MarkDraw(x)
+	return g.End(x)
 }
 
 // Each element of a draw owns several blocks, told apart by the counter's top bits.

@@ -30,6 +30,13 @@ var (
 	// DerivedAs returns the *axle.Tensor value, with the derivative of surrogate: the same thing computed another way.
 	DerivedAs func(op string, value, surrogate any) any
 
+	// MarkDraw records that an *axle.Tensor, which no one else has yet, is a random draw.
+	MarkDraw func(tensor any)
+
+	// WatchDraws returns a func(*axle.Tensor) bool, which says whether a tensor depends on a random draw that is made
+	// from now on. Draws from freshKey do not count. That is a new placeholder, or a nil *axle.Tensor.
+	WatchDraws func(freshKey any) (repeated any)
+
 	// Jit is axle.Jit of an axle.Func, with a function that frees its traces and what they captured.
 	Jit func(f any) (jitted any, forget func())
 
