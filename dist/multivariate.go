@@ -1,6 +1,7 @@
 package dist
 
 import (
+	"math"
 	"slices"
 
 	"github.com/axle/axle"
@@ -87,7 +88,7 @@ func multivariateNormal(name string, mean axle.Operand, spread parameter, factor
 	}
 }
 
-// diagonal is that of a Cholesky factor, and NaN where it is not positive.
+// diagonal is that of a covariance or its Cholesky factor, and NaN where it is not positive.
 func diagonal(l *axle.Tensor) term {
 	return positive.guard(tensor(axle.Where(places(l).Unsqueeze(-1).Equal(places(l)), l, 0)).total())
 }
@@ -103,12 +104,43 @@ func eachVector(matrices, x *axle.Tensor, f func(columns *axle.Tensor) *axle.Ten
 }
 
 // MultivariateNormal is a distribution of vectors. The mean is a vector, or a Go number for every element.
-// Only the lower triangle of the covariance is read, and if that is not positive definite the results are NaN.
+//
+// If the covariance is not symmetric and positive definite, the results are NaN. Rounding may part an element from its
+// mirror image by a share of the product of the two standard deviations: 1e-5 in Float64, 1e-3 in Float32, 1e-2 in Float16
+// and 3e-2 in BFloat16. Their mean is used, so the gradient for the covariance is symmetric.
 func MultivariateNormal(mean axle.Operand, covariance *axle.Tensor) Distribution {
-	return multivariateNormal("MultivariateNormal", mean, parameter{"covariance", covariance, finite, 2}, (*axle.Tensor).Cholesky)
+	return multivariateNormal("MultivariateNormal", mean, parameter{"covariance", covariance, finite, 2},
+		func(c *axle.Tensor) *axle.Tensor { return symmetrised(c, covariance.DType()).Cholesky() })
+}
+
+// asymmetryAllowed is far more than one rounding, since a covariance is often an inverse, or a difference of products.
+// Float64's also admits a matrix that was computed in Float32.
+var asymmetryAllowed = map[axle.DType]float64{axle.Float64: 1e-5, axle.Float32: 1e-3, axle.Float16: 1e-2, axle.BFloat16: 3e-2}
+
+// symmetrised returns the mean of each covariance matrix and its transpose. If those differ by more than rounding
+// in the dtype that the matrix was given in can explain, all of that matrix is NaN, and so is its gradient.
+func symmetrised(c *axle.Tensor, given axle.DType) *axle.Tensor {
+	fixed := c.StopGrad()
+	sd := diagonal(fixed).sqrt().t
+	allowed := sd.Unsqueeze(-1).Mul(asymmetryAllowed[given]).Mul(sd.Unsqueeze(-2))
+	symmetric := fixed.Sub(transposed(fixed)).Abs().LessEqual(allowed).Min(-2, -1)
+	weight := axle.Where(symmetric, axle.Full(c.Device(), c.DType(), 0.5), math.NaN())
+	half := c.Mul(weight.Unsqueeze(-1).Unsqueeze(-1))
+	return half.Add(transposed(half))
+}
+
+// transposed swaps the last two axes.
+func transposed(m *axle.Tensor) *axle.Tensor {
+	axes := make([]int, max(m.Rank(), 2))
+	for i := range axes {
+		axes[i] = i
+	}
+	slices.Reverse(axes[len(axes)-2:])
+	return m.Transpose(axes...)
 }
 
 // MultivariateNormalCholesky is MultivariateNormal, given the covariance's lower Cholesky factor.
+// What is above its diagonal is not read, and has a gradient of zero.
 func MultivariateNormalCholesky(mean axle.Operand, factor *axle.Tensor) Distribution {
 	return multivariateNormal("MultivariateNormalCholesky", mean, parameter{"factor", factor, finite, 2},
 		func(l *axle.Tensor) *axle.Tensor { return l })

@@ -56,7 +56,7 @@ func TestMultivariateNormal(t *testing.T) {
 	for _, v := range []floats{{0, 0}, {2, 4}, {-1, 3}} { // the covariance has determinant 36 and inverse [10 -2; -2 4] / 36
 		want = append(want, -(10*v[0]*v[0]-4*v[0]*v[1]+4*v[1]*v[1])/72-math.Log(2*math.Pi*6))
 	}
-	covariance, factor := vector(d, 4, nan, 2, 10).Reshape(2, 2), vector(d, 2, nan, 1, 3).Reshape(2, 2)
+	covariance, factor := vector(d, 4, 2, 2, 10).Reshape(2, 2), vector(d, 2, nan, 1, 3).Reshape(2, 2)
 	for name, of := range map[string]dist.Distribution{
 		"covariance": dist.MultivariateNormal(mean, covariance),
 		"factor":     dist.MultivariateNormalCholesky(mean, factor),
@@ -82,6 +82,55 @@ func TestMultivariateNormal(t *testing.T) {
 	}
 	q := vector(d, 1, -1, 4, 2, 2, 10, 3, 3, 0, 2)
 	agree(t, "gradient", gradient(total, q), differences(t, total, q), 1e-7)
+}
+
+func TestAsymmetricCovariance(t *testing.T) {
+	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
+		// Each has a lower half that is a sound covariance, and a first variance that dwarfs the rest.
+		covariances := axle.FromSlice(d, []float32{
+			1e12, 0, 0, 0, 4, 2, 0, 2, 10,
+			1e12, 0, 0, 0, 4, 0, 0, 2, 10, // the lower half alone
+			1e12, 0, 0, 0, 4, -2, 0, 2, 10,
+			1e12, 0, 0, 0, 4, 2.02, 0, 2, 10,
+			1e12, 0, 0, 0, 4, float32(nan), 0, 2, 10,
+			1e12, 0, 0, 0, 4e-12, 0, 0, 2e-12, 10e-12,
+		}, 6, 3, 3)
+		x := axle.Full(d, axle.Float32, 0, 3)
+		logProb := func(c *axle.Tensor) *axle.Tensor { return dist.MultivariateNormal(0, c).LogProb(x) }
+		agree(t, "densities", logProb(covariances), floats{-1.5*math.Log(2*math.Pi) - math.Log(6e6), nan, nan, nan, nan, nan}, 1e-6)
+
+		draws := dist.MultivariateNormal(0, covariances).Sample(random.Key(d, 1), axle.Float32)
+		agree(t, "NaNs in each draw", draws.NotEqual(draws).Cast(axle.Int32).Sum(1), floats{0, 3, 3, 3, 3, 3}, 0)
+		slope := gradient(func(c *axle.Tensor) *axle.Tensor { return logProb(c).Sum() }, covariances)
+		agree(t, "NaNs in each gradient", slope.NotEqual(slope).Max(1, 2), floats{0, 1, 1, 1, 1, 1}, 0)
+	})
+}
+
+func TestCovarianceThatRoundingMadeAsymmetric(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	for _, c := range []struct {
+		dtype                    axle.DType
+		rounded, wrong, accuracy float64 // the element above the diagonal, whose mirror image is 2
+	}{
+		{axle.Float64, 2 + 0x1p-51, 2.0001, 1e-14},
+		{axle.Float64, 2 + 0x1p-22, 2.0001, 1e-7}, // computed in float32
+		{axle.Float32, 2 + 0x1p-20, 2.01, 1e-6},
+		{axle.Float16, 2 + 0x1p-9, 2.1, 2e-3},
+		{axle.BFloat16, 2 + 0x1p-6, 2.25, 2e-2},
+	} {
+		matrix := func(above float64) *axle.Tensor { return vector(d, 4, above, 2, 10).Reshape(2, 2).Cast(c.dtype) }
+		logProb := func(m *axle.Tensor) *axle.Tensor {
+			return dist.MultivariateNormal(0, m).LogProb(vector(d, 2, 4).Cast(c.dtype))
+		}
+		agree(t, c, logProb(matrix(c.rounded)), floats{-1 - math.Log(12*math.Pi)}, c.accuracy)
+		agree(t, c, logProb(matrix(c.wrong)), floats{nan}, 0)
+		// The gradient is (z zᵀ - C⁻¹) / 2, where z = C⁻¹x = [1/3 1/3] and C⁻¹ = [10 -2; -2 4] / 36.
+		agree(t, c, gradient(logProb, matrix(c.rounded)), floats{-1.0 / 12, 1.0 / 12, 1.0 / 12, 0}, c.accuracy)
+		draw := dist.MultivariateNormal(0, matrix(c.rounded)).Sample(random.Key(d, 1), axle.Float64)
+		agree(t, c, draw.Equal(draw), floats{1, 1}, 0)
+	}
+	whole := axle.FromSlice(d, []int32{4, 2, 2, 10, 4, 3, 2, 10}, 2, 2, 2)
+	agree(t, "integers", dist.MultivariateNormal(0, whole).LogProb(vector(d, 2, 4)), floats{-1 - math.Log(12*math.Pi), nan}, 1e-14)
 }
 
 func TestBadVectors(t *testing.T) {
