@@ -5,7 +5,6 @@ import (
 	"errors"
 	"image/color"
 	"image/png"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -17,16 +16,16 @@ func TestChartIsCurrent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var want []byte // nothing, for a page without the table
 	lines, err := parse(string(text))
-	if err == nil {
-		want, err = render(lines, "svg")
+	if err != nil {
+		t.Fatal(err)
 	}
-	if err != nil && !errors.Is(err, errNoTable) {
+	want, err := render(lines, "svg")
+	if err != nil {
 		t.Fatal(err)
 	}
 	got, err := os.ReadFile("../" + chart)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil {
 		t.Fatal(err)
 	}
 	if !bytes.Equal(got, want) {
