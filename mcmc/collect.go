@@ -8,6 +8,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/parallel"
+	"github.com/axle/axle/random"
 )
 
 // prepareResult traces the model's functions once, to learn their results and report their faults before any work.
@@ -16,23 +17,32 @@ func (s *sampler) prepareResult() error {
 	s.result.options.Init, s.result.options.Progress = nil, nil
 	s.report = axle.Jit(func(in ...tensor) tensors {
 		return axle.Map(func(row ...tensor) tensors {
-			names, values := s.variables(row[0])
+			names, values := s.variables(row[0], row[1])
 			s.result.variables = nil
 			for i, x := range values {
 				s.result.variables = append(s.result.variables, variable{names[i], x.Shape(), make([][]float64, s.Chains)})
 				values[i] = x.Cast(s.DType)
 			}
 			return values
-		})(in[0].Reshape(-1, s.Dim()))
+		})(in[0].Reshape(-1, s.Dim()), s.drawKeys(in[1], in[2]))
 	})
 	scope := axle.NewScope()
 	defer func() { _ = scope.Close() }()
-	for _, x := range s.report(scope.Track(axle.Full(s.device, s.DType, 0, s.Chains, s.rows, s.Dim()))) {
+	draws := scope.Track(axle.Full(s.device, s.DType, 0, s.Chains, s.rows, s.Dim()))
+	for _, x := range s.report(draws, scope.Track(random.Key(s.device, 0)), scope.Track(upload(s.device, uint32(0)))) {
 		if err := x.Err(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// drawKeys returns Generate's key for each row of a block whose first draw has the given number: [Chains*rows 2].
+// A key depends only on the seed, the chain and the draw's number.
+func (s *sampler) drawKeys(key, first tensor) tensor {
+	chains := axle.Arange(s.device, axle.Uint64, s.Chains).ShiftLeft(32).Unsqueeze(1)
+	draws := axle.Arange(s.device, axle.Uint32, s.rows).Add(first).Cast(axle.Uint64)
+	return random.Fold(key, chains.Or(draws)).Reshape(-1, 2)
 }
 
 // With thousands of chains, making room for the draws on the host, reading them and sorting them by chain take
@@ -67,9 +77,11 @@ func makeRoom[T any](chains [][]T, each int) {
 	})
 }
 
-// collect starts to move the last block's count draws to the result.
-func (s *sampler) collect(ctx context.Context, count int) error {
-	all := append(s.report(s.draws), s.records.Reshape(s.records.Shape()...))
+// collect starts to move the last block's count draws, which follow drawn earlier ones, to the result.
+func (s *sampler) collect(ctx context.Context, drawn, count int) error {
+	first := upload(s.device, uint32(drawn))
+	defer first.Close()
+	all := append(s.report(s.draws, s.generateKey, first), s.records.Reshape(s.records.Shape()...))
 	err := axle.Eval(ctx, all...)
 	if err = cmp.Or(s.collected(), err); err != nil {
 		return err

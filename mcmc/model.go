@@ -3,7 +3,6 @@ package mcmc
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/axle/axle"
@@ -28,10 +27,17 @@ type Model struct {
 	Params []Param
 
 	// LogDensity returns a scalar, up to a constant. It leaves out the Jacobians of the constraints.
+	// A random draw in it is an error, since it would give the same numbers at every evaluation.
 	LogDensity func(Values) *axle.Tensor
 
 	// Derived, if not nil, computes further values to be kept with each draw.
+	// A random draw in it is an error: that is what Generate is for.
 	Derived func(Values) Values
+
+	// Generate, if not nil, computes random values to be kept with each draw, such as posterior predictions.
+	// It gets the parameters, the derived values, and a key that is new for each draw of each chain.
+	// For more than one random draw, use random.Split on that key. A draw from any other key is an error.
+	Generate func(v Values, key *axle.Tensor) Values
 
 	_ struct{}
 }
@@ -121,7 +127,12 @@ func (s *Space) Position(values Values) *axle.Tensor {
 // LogDensity is the model's log density at the position q, Jacobian included. It suits Leapfrog.
 func (s *Space) LogDensity(q *axle.Tensor) *axle.Tensor {
 	values, jacobians := s.constrain(q)
+	repeated := watchDraws(nil)
 	logp := s.explain("LogDensity", s.model.LogDensity(values))
+	if repeated(logp) {
+		return failed("LogDensity", errors.New("the log density depends on a random draw, which would be the same at every evaluation; "+
+			"declare an unknown as a Param, draw fixed data outside the model, and draw predictions in Model.Generate"))
+	}
 	if logp.Err() == nil && logp.Rank() > 0 {
 		return failed("LogDensity", shapeError("the log density has shape %v and is not a scalar; Sum it", logp.Shape()))
 	}
@@ -144,26 +155,4 @@ func (s *Space) explain(op string, t *axle.Tensor) *axle.Tensor {
 		return failed(op, fmt.Errorf("a tensor is nil, as that of an unknown parameter is; the parameters are %q (%w)", names, err))
 	}
 	return t
-}
-
-// variables returns the parameters and then the derived values at q, with their names.
-func (s *Space) variables(q *axle.Tensor) (names []string, tensors []*axle.Tensor) {
-	values := s.Constrain(q)
-	for _, p := range s.model.Params {
-		names, tensors = append(names, p.Name), append(tensors, values[p.Name])
-	}
-	if s.model.Derived == nil {
-		return names, tensors
-	}
-	derived := s.model.Derived(maps.Clone(values))
-	for _, name := range slices.Sorted(maps.Keys(derived)) {
-		t := s.explain("Derived", derived[name])
-		if own := values[name]; own != nil && own == t {
-			continue // the function has added to the Values that it got
-		} else if own != nil {
-			t = failed("Derived", fmt.Errorf("%q is already the name of a parameter", name))
-		}
-		names, tensors = append(names, name), append(tensors, t)
-	}
-	return names, tensors
 }

@@ -4,12 +4,12 @@ import (
 	"encoding/json"
 	"flag"
 	"math"
-	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/need"
 	"github.com/axle/axle/internal/posteriors"
 	"github.com/axle/axle/mcmc"
 )
@@ -64,10 +64,7 @@ func expectMoments(t *testing.T, r *mcmc.Result, want map[string]moments) {
 }
 
 func checkPosterior(t *testing.T, d *axle.Device, name string, metric mcmc.Metric) {
-	text, err := os.ReadFile(filepath.Join(*dataFolder, name, "reference.json"))
-	if err != nil {
-		t.Skip("no reference data:", err)
-	}
+	text := need.ReferenceData(t, filepath.Join(*dataFolder, name, "reference.json"))
 	var reference struct{ Parameters map[string]moments }
 	if err := json.Unmarshal(text, &reference); err != nil {
 		t.Fatal(err)
@@ -88,4 +85,16 @@ func TestReferencePosteriors(t *testing.T) {
 			checkPosterior(t, device(t), name, mcmc.Auto)
 		})
 	}
+}
+
+// TestReferencePosteriorOnEveryDevice keeps to a small model, since lavapipe and the interpreter are slow at this.
+func TestReferencePosteriorOnEveryDevice(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes a long time to compile")
+	}
+	t.Parallel()
+	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
+		t.Parallel()
+		checkPosterior(t, d, posteriors.Names[0], mcmc.Diagonal)
+	})
 }

@@ -27,7 +27,7 @@ type Result struct {
 	summary    []Stat
 }
 
-// variable is a parameter or a derived value.
+// variable is a parameter, or a derived or generated value.
 type variable struct {
 	name   string
 	shape  []int
@@ -97,7 +97,8 @@ type Transition struct {
 	_ struct{}
 }
 
-// Names lists the parameters in the model's order, and then the derived values in alphabetical order.
+// Names lists the parameters in the model's order, then the derived values and then the generated ones,
+// each in alphabetical order.
 func (r *Result) Names() []string {
 	names := make([]string, len(r.variables))
 	for i, v := range r.variables {
@@ -123,7 +124,7 @@ func (r *Result) Values(name string, chain int) []float64 {
 }
 
 // Tensor puts a variable's draws on d, one chain's after another: [Chains*Draws shape...], of the run's Options.DType.
-// It is the way to predictions, and to anything else that is computed from each draw. The caller closes it.
+// It is the way to compute something from each draw after the run. The caller closes it.
 func (r *Result) Tensor(d *axle.Device, name string) *axle.Tensor {
 	v := r.variable(name)
 	if v.values == nil {

@@ -52,6 +52,8 @@ type sampler struct {
 	blocks uint32
 	done   int
 
+	generateKey tensor // apart from key, so that Generate changes no draw of the parameters
+
 	noise   axle.Func
 	advance map[Metric]axle.Func
 	fitter  fitter
@@ -104,8 +106,8 @@ func (s *sampler) replace(f fields, others tensors) {
 
 func (s *sampler) run(ctx context.Context) error {
 	began := time.Now()
-	keys := random.Split(s.scope.Track(random.Key(s.device, s.Seed)), 2)
-	s.key = keys[0]
+	keys := random.Split(s.scope.Track(random.Key(s.device, s.Seed)), 3)
+	s.key, s.generateKey = keys[0], keys[2]
 	if err := s.start(ctx, keys[1]); err != nil {
 		return err
 	}
@@ -133,7 +135,7 @@ func (s *sampler) run(ctx context.Context) error {
 	var err error
 	for drawn := 0; drawn < s.Draws && err == nil; drawn += s.rows {
 		count := min(s.rows, s.Draws-drawn)
-		err = s.runBlock(ctx, count, false, func(*axle.Scope) error { return s.collect(ctx, count) })
+		err = s.runBlock(ctx, count, false, func(*axle.Scope) error { return s.collect(ctx, drawn, count) })
 	}
 	err = cmp.Or(s.collected(), err)
 	s.result.SamplingTime = time.Since(began)

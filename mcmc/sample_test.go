@@ -87,20 +87,6 @@ func TestMetrics(t *testing.T) {
 	}
 }
 
-// TestOtherDevices keeps to a small model, since lavapipe and the interpreter are slow at this.
-func TestOtherDevices(t *testing.T) {
-	for _, spec := range []string{"cpu:portable", "vulkan", "xla:cpu"} {
-		t.Run(spec, func(t *testing.T) {
-			t.Parallel()
-			d := devicetest.Open(t, spec)
-			if testing.Short() {
-				t.Skip("takes a long time to compile")
-			}
-			checkPosterior(t, d, posteriors.Names[0], mcmc.Diagonal)
-		})
-	}
-}
-
 func TestEightSchoolsLaunchesRarely(t *testing.T) {
 	t.Parallel()
 	d := device(t)

@@ -74,10 +74,11 @@ func (s *sampler) noStart(chain int, q tensor) error {
 		}
 	}
 	const problem = "chain %d found no start: the log density or its gradient is NaN or infinite at %s"
+	const hint = ". A distribution gives NaN for an impossible parameter, such as a covariance that is not symmetric and positive definite"
 	if len(s.Init) == len(s.model.Params) {
-		return fmt.Errorf(problem+"; check them, the model and its data", chain, "its initial values")
+		return fmt.Errorf(problem+"; check them, the model and its data"+hint, chain, "its initial values")
 	}
-	return fmt.Errorf(problem+"; check the model, its data and Options.Init", chain, fmt.Sprintf("each of %d random points", mostStarts))
+	return fmt.Errorf(problem+"; check the model, its data and Options.Init"+hint, chain, fmt.Sprintf("each of %d random points", mostStarts))
 }
 
 // propose returns a position for each chain: random, but for the initial values that are given.

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/axle/axle/internal/need"
 )
 
 // madeUp returns a result with no variables yet, whose transitions are healthy.
@@ -65,10 +67,7 @@ func (s Stat) figures() []float64 {
 
 func TestSummaryMatchesRecordedDiagnostics(t *testing.T) {
 	dir := filepath.Join("..", "..", "shared", "diagnostics")
-	text, err := os.ReadFile(filepath.Join(dir, "expected.json"))
-	if err != nil {
-		t.Skip(err)
-	}
+	text := need.ReferenceData(t, filepath.Join(dir, "expected.json"))
 	var expected struct {
 		Chains int
 		Draws  int `json:"draws_per_chain"`

@@ -2,6 +2,8 @@
 package need
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"os/exec"
 	"strings"
@@ -38,6 +40,20 @@ func Symlink(t testing.TB, target, name string) {
 	if err != nil {
 		Missing(t, "symlink", err.Error())
 	}
+}
+
+// ReferenceData returns the content of a file of published results, which is kept outside the repository.
+// If there is no such file, it ends the test as Missing does, under the name "reference-data".
+func ReferenceData(t testing.TB, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		Missing(t, "reference-data", err.Error())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
 }
 
 // findModules locates modules without importing them, which takes seconds for the large ones.
