@@ -90,7 +90,7 @@ func (f *Faults) Sweep(t *testing.T, open Opener, kinds ...error) []string {
 				continue
 			}
 		}
-		s.close(0)
+		s.close()
 	}
 	t.Logf("calls failed in %d places, and %d errors reached the caller", f.arm(false), s.errors)
 	if s.errors == 0 {
@@ -127,17 +127,13 @@ func (s *sweep) try(job int, seed uint64) bool {
 		if again := s.engine.Jobs[0].Run(s.Context(), rand.New(rand.NewPCG(seed, 7))); !errors.Is(again, axle.ErrDeviceLost) {
 			s.Errorf("%s: first %v, and then %v", j.Name, err, again)
 		}
-		var flags int64
-		if j.Name == "DLPack" {
-			flags = 1 // that of its index check, which a lost device keeps unread until it is closed
-		}
-		s.close(flags)
+		s.close()
 	}
 	return err == nil
 }
 
-func (s *sweep) close(leaving int64) {
-	s.judge("closing", s.engine.closeLeaving(leaving))
+func (s *sweep) close() {
+	s.judge("closing", s.engine.Close())
 	s.engine = nil
 }
 

@@ -73,11 +73,9 @@ func (e *Engine) RunAll(ctx context.Context, random *rand.Rand) error {
 }
 
 // Close closes an idle engine. It is an error if that leaves a buffer on the device.
-func (e *Engine) Close() error { return e.closeLeaving(0) }
-
-func (e *Engine) closeLeaving(buffers int64) error {
+func (e *Engine) Close() error {
 	err := e.Unload()
-	if !eventually(func() bool { return e.Device.Stats().BuffersLive <= buffers }) {
+	if !eventually(func() bool { return e.Device.Stats().BuffersLive == 0 }) {
 		err = errors.Join(err, fmt.Errorf("%w: %d buffers on %v", ErrLeak, e.Device.Stats().BuffersLive, e.Device))
 	}
 	return errors.Join(err, e.Device.Close())
