@@ -1,6 +1,8 @@
 package axle
 
 import (
+	"context"
+
 	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/lazy"
 )
@@ -26,9 +28,9 @@ func init() {
 	}
 	bridge.MarkDraw = func(tensor any) { markDraw(tensor.(*Tensor)) }
 	bridge.WatchDraws = func(freshKey any) any { return watchDraws(freshKey.(*Tensor)) }
-	bridge.Jit = func(f any) (any, func()) {
-		j := newJitted(f.(Func))
-		return Func(j.call), j.forget
+	bridge.Jit = func() (func(context.Context, any, any) any, func()) {
+		j := newJitted()
+		return func(ctx context.Context, f, in any) any { return j.call(ctx, f.(Func), in.([]*Tensor)) }, j.forget
 	}
 	bridge.Trace = func(op string, f, like any) (*lazy.Function, error) {
 		r, err := traceOn(op, f.(Func), like.([]*Tensor))

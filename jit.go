@@ -1,6 +1,7 @@
 package axle
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -22,11 +23,12 @@ func Jit(f Func) Func {
 	if f == nil {
 		return func(...*Tensor) []*Tensor { return failAll(1, nil, describe("Jit", "", errNilFunc)) }
 	}
-	return newJitted(f).call
+	j := newJitted()
+	return func(in ...*Tensor) []*Tensor { return j.call(context.Background(), f, in) }
 }
 
-func newJitted(f Func) *jitted {
-	j := &jitted{f: f, tracing: make(map[signature]chan struct{})}
+func newJitted() *jitted {
+	j := &jitted{tracing: make(map[signature]chan struct{})}
 	j.known = lru.New(mostSignatures, func(_ signature, r *jitTrace) { r.Close() })
 	return j
 }
@@ -51,7 +53,6 @@ type jitTrace struct {
 }
 
 type jitted struct {
-	f       Func
 	results atomic.Int64             // of the latest trace
 	latest  atomic.Pointer[jitTrace] // the last to be looked up, which a call tries first. It holds no reference.
 	mu      sync.Mutex
@@ -59,13 +60,14 @@ type jitted struct {
 	tracing map[signature]chan struct{}
 }
 
-func (j *jitted) call(in ...*Tensor) []*Tensor {
+// call traces f if in's signature is new. If another call is doing so, it waits for that, or until ctx is done.
+func (j *jitted) call(ctx context.Context, f Func, in []*Tensor) []*Tensor {
 	if r := j.latest.Load(); r != nil && r.takes(in) {
 		if out, gone := r.call(in); !gone {
 			return out
 		}
 	}
-	r, err := j.lookUp(in)
+	r, err := j.lookUp(ctx, f, in)
 	if err != nil {
 		return failAll(r.results, r.device, err)
 	}
@@ -94,13 +96,13 @@ func (r *traced) call(in []*Tensor) (out []*Tensor, gone bool) {
 }
 
 // lookUp returns the trace for in's signature, which the caller closes.
-func (j *jitted) lookUp(in []*Tensor) (traced, error) {
+func (j *jitted) lookUp(ctx context.Context, f Func, in []*Tensor) (traced, error) {
 	d, err := deviceOf(in)
 	if err != nil && len(in) > 0 {
 		if results := j.results.Load(); results > 0 {
 			return traced{device: d, results: int(results)}, describe("Jit", "", err)
 		}
-		return traceOn("Jit", j.f, in)
+		return traceOn("Jit", f, in)
 	}
 	types := make([]byte, 0, 128)
 	for _, t := range in {
@@ -121,7 +123,11 @@ func (j *jitted) lookUp(in []*Tensor) (traced, error) {
 			break
 		}
 		j.mu.Unlock()
-		<-other
+		select {
+		case <-other:
+		case <-ctx.Done():
+			return traced{device: d, results: 1}, ctx.Err()
+		}
 		j.mu.Lock()
 	}
 	done := make(chan struct{})
@@ -140,6 +146,6 @@ func (j *jitted) lookUp(in []*Tensor) (traced, error) {
 		delete(j.tracing, key)
 		close(done)
 	}()
-	r, err = traceOn("Jit", j.f, in)
+	r, err = traceOn("Jit", f, in)
 	return r, err
 }

@@ -2,7 +2,11 @@
 // Package axle sets these functions; tensors and devices appear as any, since it imports this package.
 package bridge
 
-import "github.com/axle/axle/internal/lazy"
+import (
+	"context"
+
+	"github.com/axle/axle/internal/lazy"
+)
 
 var (
 	// Device returns what is behind an *axle.Device.
@@ -37,8 +41,9 @@ var (
 	// from now on. Draws from freshKey do not count. That is a new placeholder, or a nil *axle.Tensor.
 	WatchDraws func(freshKey any) (repeated any)
 
-	// Jit is axle.Jit of an axle.Func, with a function that frees its traces and what they captured.
-	Jit func(f any) (jitted any, forget func())
+	// Jit is axle.Jit for callers that have a context. Each call brings its own axle.Func, which is traced if the
+	// signature is new; a trace that fails is not kept. forget frees the traces and what they captured.
+	Jit func() (call func(ctx context.Context, f, in any) (out any), forget func())
 
 	// Trace traces an axle.Func on placeholders like []*axle.Tensor. The caller closes the result.
 	Trace func(op string, f, like any) (*lazy.Function, error)

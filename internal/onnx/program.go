@@ -26,7 +26,7 @@ type Program struct {
 	options Options
 	scope   *axle.Scope // the weights, and what is folded from them
 
-	jitted  axle.Func
+	jitted  func(ctx context.Context, f, in any) any
 	forget  func()
 	dynamic atomic.Bool // a trace has needed the values of inputs
 
@@ -42,8 +42,7 @@ func (f *File) Load(d *axle.Device, o Options) (*Program, error) {
 		return nil, fault.New(axle.ErrUnsupported, "the model needs what is not supported: %s", strings.Join(f.Unsupported, "; "))
 	}
 	p := &Program{device: d, graph: f.graph, options: o, scope: axle.NewScope()}
-	jitted, forget := bridge.Jit(axle.Func(func(in ...*axle.Tensor) []*axle.Tensor { return p.walk(background, true, in) }))
-	p.jitted, p.forget = jitted.(axle.Func), forget
+	p.jitted, p.forget = bridge.Jit()
 	p.lastUses = sync.OnceValue(func() map[string]int { return lastUses(p.graph) })
 	p.dynamic.Store(len(f.Inputs) == 0)
 	if err := reading(func() { p.loadWeights(f) }); err != nil {
@@ -56,7 +55,8 @@ func (f *File) Load(d *axle.Device, o Options) (*Program, error) {
 // Run returns the outputs for inputs on the program's device. Like any op's, they are computed when they are read.
 func (p *Program) Run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor, error) {
 	if !p.dynamic.Load() {
-		out, err := sound(p.jitted(in...))
+		trace := axle.Func(func(in ...*axle.Tensor) []*axle.Tensor { return p.walk(ctx, true, in) })
+		out, err := sound(p.jitted(ctx, trace, in).([]*axle.Tensor))
 		if !errors.Is(err, errNeedsValues) {
 			return out, err
 		}
