@@ -30,9 +30,12 @@ func Forbid(pages []byte) error {
 	return forbid(pages)
 }
 
-// Seal makes pages executable, and no longer writable.
+// Seal makes pages executable, and no longer writable. It fails if the system would not run them.
 func Seal(pages []byte) error {
 	if err := injected("Seal"); err != nil {
+		return err
+	}
+	if err := checkUnsignedCode(); err != nil {
 		return err
 	}
 	return seal(pages)
