@@ -10,6 +10,7 @@ import (
 
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/hostmem"
 	"github.com/axle/axle/internal/kernel"
 )
 
@@ -47,7 +48,7 @@ func List() []driver.Info {
 func describe(portable bool, e engine) driver.Info {
 	// The rest is left to the Go heap and the system. Past that, memory can still be mapped,
 	// but touching it gets the process killed.
-	memory := hostMemory() / 8 * 7
+	memory := min(hostMemory()/8*7, max(hostmem.ForTensors(), 1)) // zero would mean that it is not known
 	info := driver.Info{
 		Spec: "cpu", Name: runtime.GOARCH + " CPU", Driver: e.name, Features: e.features,
 		Memory: memory, MaxAllocation: memory, DTypes: dtype.All(),

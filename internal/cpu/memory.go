@@ -8,6 +8,7 @@ import (
 	"github.com/axle/axle/internal/cpu/pages"
 	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/hostmem"
 )
 
 const (
@@ -43,9 +44,16 @@ type block struct {
 func roundUp(n, to int) int { return (n + to - 1) / to * to }
 
 func newRegion(bytes int) (*region, error) {
-	mapped, err := pages.Map(roundUp(bytes, os.Getpagesize()))
+	var mapped []byte
+	size := roundUp(bytes, os.Getpagesize())
+	err := hostmem.Map(size, func() (err error) {
+		if mapped, err = pages.Map(size); err != nil {
+			return refused(bytes, err)
+		}
+		return nil
+	})
 	if err != nil {
-		return nil, refused(bytes, err)
+		return nil, err
 	}
 	pages.PreferHuge(mapped)
 	return &region{pages: mapped, users: 1}, nil
@@ -109,6 +117,7 @@ func (r *region) release() {
 	}
 	if r.users--; r.users == 0 {
 		pages.Unmap(r.pages)
+		hostmem.Unmapped(len(r.pages))
 	}
 }
 

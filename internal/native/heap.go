@@ -1,6 +1,7 @@
 package native
 
 import (
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -12,7 +13,10 @@ const trimDelay = 5 * time.Second
 
 var trimDue atomic.Bool
 
-var mallocTrim = sync.OnceValue(func() uintptr {
+var mallocTrim = sync.OnceValue(func() uintptr { return glibcFunction("malloc_trim") })
+
+// glibcFunction returns zero where there is no glibc.
+func glibcFunction(name string) uintptr {
 	if runtime.GOOS != "linux" {
 		return 0
 	}
@@ -20,8 +24,17 @@ var mallocTrim = sync.OnceValue(func() uintptr {
 	if err != nil {
 		return 0
 	}
-	return dlsym(libc, "malloc_trim")
-})
+	return dlsym(libc, name)
+}
+
+// ShareHeaps has new threads use the heaps that glibc has. By itself it makes one for each thread, Go's included, and each
+// takes 64 MiB of address space. The call is too late once there are nine.
+func ShareHeaps() {
+	const arenaMax = -8 // M_ARENA_MAX
+	if mallopt := glibcFunction("mallopt"); mallopt != 0 {
+		Call(mallopt, arenaMax&math.MaxUint32, 1)
+	}
+}
 
 // trimSoon has glibc give its free pages back to the system. A compiler leaves what it keeps scattered among what
 // it has freed, in a heap for each thread, and by itself glibc returns only the end of a heap.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/hostmem"
 )
 
 // ErrFormat means that a file's content is none of the three formats.
@@ -167,7 +168,11 @@ func (e Entry) readStored(data []byte) ([]byte, error) {
 			next = min(want, max(4*have, cap(data), 1<<20))
 		}
 		if next > cap(data) {
-			data = append(make([]byte, 0, next), data...)
+			larger, err := hostmem.Make[byte](next)
+			if err != nil {
+				return nil, err
+			}
+			data = append(larger[:0], data...)
 		}
 		data = data[:next]
 		if err := readFull(r, data[have:]); err != nil {
