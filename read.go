@@ -1,6 +1,7 @@
 package axle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -25,11 +26,15 @@ func Eval(ctx context.Context, ts ...*Tensor) error {
 func Fetch(ctx context.Context, ts ...*Tensor) ([][]byte, error) {
 	out := make([][]byte, len(ts))
 	err := byDevice(ctx, "Fetch", ts, func(d *lazy.Device, handles []*lazy.Handle, places []int) error {
-		return d.Read(ctx, handles, func(i int) (int, []byte) {
+		var refused error
+		err := d.Read(ctx, handles, func(i int) (int, []byte) {
 			at := places[i]
-			out[at] = make([]byte, ts[at].like().Bytes())
+			if refused == nil {
+				out[at], refused = lazy.MakeOnHost[byte](d, ts[at].like().Bytes())
+			}
 			return 0, out[at]
 		})
+		return cmp.Or(err, refused)
 	})
 	if err != nil {
 		return nil, err
@@ -103,10 +108,14 @@ func Read[T Element](t *Tensor) ([]T, error) {
 		return nil, err
 	}
 	var out []T
+	var refused error
 	err := t.read("Read", func(int) (int, []byte) {
-		out = make([]T, t.Size())
+		out, refused = lazy.MakeOnHost[T](t.device.lazy, t.Size())
 		return 0, bytesOf(out)
 	})
+	if err == nil && refused != nil {
+		err = describe("Read", t.like().Type(), refused)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,7 @@
 package lazy
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 
@@ -33,7 +33,12 @@ func (d *Device) Upload(h *Handle, dt dtype.T, shape []int, data []byte) error {
 	case err == nil:
 		d.Adopt(h, b, dt, shape)
 	case errors.Is(err, fault.ErrOutOfMemory):
-		s := &state{refs: 1, source: hostData(bytes.Clone(data))}
+		waiting, err := MakeOnHost[byte](d, len(data))
+		if err != nil {
+			return err
+		}
+		copy(waiting, data)
+		s := &state{refs: 1, source: hostData(waiting)}
 		*h = Handle{&graph.Node{Op: graph.Data, DType: dt, Shape: shape, State: s}, new(island)}
 	default:
 		return err
@@ -107,11 +112,12 @@ func (t *transfer) copyTo(ctx context.Context, d *Device, n *graph.Node) (driver
 		return b, err
 	}
 	var data []byte
+	var refused error
 	err := t.device.Read(ctx, []*Handle{&t.handle}, func(int) (int, []byte) {
-		data = make([]byte, n.Bytes())
+		data, refused = MakeOnHost[byte](t.device, n.Bytes())
 		return 0, data
 	})
-	if err != nil {
+	if err = cmp.Or(err, refused); err != nil {
 		return nil, err
 	}
 	return hostData(data).copyTo(ctx, d, n)

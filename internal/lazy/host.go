@@ -1,0 +1,23 @@
+package lazy
+
+import (
+	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/hostmem"
+)
+
+// MakeOnHost makes a slice for the elements of one of d's tensors, or returns ErrOutOfMemory if the process has no room.
+// The caller holds no lock.
+func MakeOnHost[T any](d *Device, n int) ([]T, error) {
+	if slice, err := hostmem.Make[T](n); err == nil {
+		return slice, nil
+	}
+	// The device's pool may be what has the room.
+	err := d.Use(func(drv driver.Device) error {
+		drv.Trim()
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return hostmem.Make[T](n)
+}
