@@ -15,7 +15,11 @@
 // where a result is called unspecified, it is some value of its type.
 package kernel
 
-import "github.com/axle/axle/internal/dtype"
+import (
+	"slices"
+
+	"github.com/axle/axle/internal/dtype"
+)
 
 // Kernel is one compiled unit. It is immutable once built.
 type Kernel struct {
@@ -76,4 +80,11 @@ func (k *Kernel) Buffers() int {
 		}
 	}
 	return n
+}
+
+// ComputesIn reports whether the kernel does arithmetic in type t, rather than only moving it.
+func (k *Kernel) ComputesIn(t dtype.T) bool {
+	return slices.ContainsFunc(k.Body, func(in Instr) bool {
+		return in.Type == t && (in.Op >= Add && in.Op <= Scale || in.Op.Transcendental())
+	})
 }

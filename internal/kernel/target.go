@@ -30,3 +30,6 @@ type Target struct {
 
 	FlushesTiny64 bool // and float64 ones too
 }
+
+// SlowFloat64 is how many times slower than float32 a GPU may compute float64. Consumer GPUs do, and no driver tells.
+const SlowFloat64 = 64

@@ -18,7 +18,9 @@ type Options struct {
 	RoundEven16, RoundEven32, RoundEven64                      bool
 	KeepTiny16, KeepTiny32, KeepTiny64                         bool // subnormals
 
-	Subgroup int // the lanes of one, if a group of that size is sure to be a single one
+	Subgroup       int  // as in kernel.Target
+	WiderSubgroups bool // the device's own subgroups may each hold several of those
+	FullSubgroups  bool // a group of that size is sure to be a single subgroup
 
 	Float16  bool // the feature shaderFloat16 is enabled
 	FusedFMA bool // Fma rounds once
@@ -42,7 +44,7 @@ type emitter struct {
 	group, lane id
 	opaqueZero  id // a zero that the driver's compiler cannot know to be one
 
-	subgroupLane id // the input variable, once it is declared
+	subgroupLaneInput id // once it is declared
 }
 
 // Emit translates a kernel that holds no transcendentals.
@@ -120,7 +122,7 @@ func (e *emitter) instruction(v kernel.Value) error {
 		result = e.control(in)
 	case kernel.Barrier:
 		scope := e.word(scopeWorkgroup)
-		if in.Imm == kernel.SubgroupOnly || e.k.Lanes == e.options.Subgroup {
+		if in.Imm == kernel.SubgroupOnly || e.options.FullSubgroups && e.k.Lanes == e.options.Subgroup {
 			scope = e.word(scopeSubgroup)
 		}
 		semantics := uint32(semanticsAcquireRelease | semanticsWorkgroupMemory)
@@ -129,9 +131,9 @@ func (e *emitter) instruction(v kernel.Value) error {
 		}
 		e.code.put(opControlBarrier, scope, scope, e.word(semantics))
 	case kernel.ShuffleXor:
-		result = e.shuffle(opGroupNonUniformShuffleXor, in)
+		result = e.shuffle(opGroupNonUniformShuffleXor, in, e.word(uint32(in.Imm)))
 	case kernel.First:
-		result = e.shuffle(opGroupNonUniformShuffle, in)
+		result = e.shuffle(opGroupNonUniformShuffle, in, e.firstLane())
 	case kernel.MatrixZero, kernel.MatrixLoad, kernel.MatrixMulAdd, kernel.MatrixStore:
 		result = e.matrix(in)
 	default:
@@ -147,10 +149,29 @@ func (e *emitter) arg(in *kernel.Instr, i int) id { return e.values[in.Args[i]] 
 
 func (e *emitter) argType(in *kernel.Instr, i int) dtype.T { return e.k.Body[in.Args[i]].Type }
 
+// subgroupLane reads the lane's number in the device's own subgroup.
+func (e *emitter) subgroupLane() id {
+	word := e.scalar(dtype.Uint32)
+	if e.subgroupLaneInput == 0 {
+		e.require(capGroupNonUniform)
+		e.subgroupLaneInput = e.variable(storageInput, word)
+		e.decorations.put(opDecorate, e.subgroupLaneInput, decorationBuiltIn, builtInSubgroupLocalInvocationID)
+	}
+	return e.op(opLoad, word, e.subgroupLaneInput)
+}
+
+// firstLane is where the kernel's subgroup begins within the device's.
+func (e *emitter) firstLane() id {
+	if !e.options.WiderSubgroups {
+		return e.word(0)
+	}
+	return e.withConstant(opBitwiseAnd, e.subgroupLane(), ^uint32(e.options.Subgroup-1))
+}
+
 // shuffle moves 64 bits as two words, since wider shuffles are an optional feature.
-func (e *emitter) shuffle(op opcode, in *kernel.Instr) id {
+func (e *emitter) shuffle(op opcode, in *kernel.Instr, lane id) id {
 	e.require(capGroupNonUniform, capGroupNonUniformShuffle)
-	move := func(typ, x id) id { return e.op(op, typ, e.word(scopeSubgroup), x, e.word(uint32(in.Imm))) }
+	move := func(typ, x id) id { return e.op(op, typ, e.word(scopeSubgroup), x, lane) }
 	if in.Type.Bits() < 64 {
 		return move(e.scalar(in.Type), e.arg(in, 0))
 	}

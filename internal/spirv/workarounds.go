@@ -84,12 +84,6 @@ func (e *emitter) baseOf(in *kernel.Instr) id {
 	if !e.options.Lavapipe {
 		return base
 	}
-	word := e.scalar(dtype.Uint32)
-	if e.subgroupLane == 0 {
-		e.require(capGroupNonUniform)
-		e.subgroupLane = e.variable(storageInput, word)
-		e.decorations.put(opDecorate, e.subgroupLane, decorationBuiltIn, builtInSubgroupLocalInvocationID)
-	}
-	zero := e.convert(dtype.Uint32, dtype.Uint64, e.wordOp(opBitwiseAnd, e.op(opLoad, word, e.subgroupLane), e.opaqueZero))
+	zero := e.convert(dtype.Uint32, dtype.Uint64, e.wordOp(opBitwiseAnd, e.subgroupLane(), e.opaqueZero))
 	return e.op(opIAdd, e.scalar(dtype.Uint64), base, zero)
 }

@@ -42,7 +42,8 @@ func newBackend(instance *vk.Instance, p *vk.PhysicalDevice, info driver.Info, c
 	}
 	maxSlab := aligned(int(min(info.Memory/16, 256<<20)))
 	b := &backend{
-		instance: instance, dev: dev, info: info, target: targetOf(p), options: optionsOf(p), speed: speedOf(p),
+		instance: instance, dev: dev, info: info, speed: speedOf(p),
+		target: targetOf(p, behaviour{}), options: optionsOf(p, behaviour{}),
 		tensors: newArena(dev, tensorSlabs(dev, maxSlab), 8<<20, maxSlab, maxSlab),
 		tables:  newArena(dev, mappedSlabs(dev, tableTypes(p)), 2<<20, 2<<20, 2<<20),
 		staging: newArena(dev, mappedSlabs(dev, stagingTypes(p)), 1<<20, stagingBytes/2, 2*stagingBytes),

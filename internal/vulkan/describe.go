@@ -1,6 +1,7 @@
 package vulkan
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -13,13 +14,8 @@ import (
 	"github.com/axle/axle/internal/vulkan/vk"
 )
 
-// PCI vendor ids.
-const (
-	amd    = 0x1002
-	apple  = 0x106b
-	intel  = 0x8086
-	nvidia = 0x10de
-)
+// intel is a PCI vendor id.
+const intel = 0x8086
 
 func discrete(p *vk.PhysicalDevice) bool {
 	return p.Properties.DeviceType == vk.PhysicalDeviceTypeDiscreteGPU
@@ -42,7 +38,7 @@ func describe(instance *vk.Instance, index int) driver.Info {
 	if p.Problem != nil {
 		return info
 	}
-	target := targetOf(p)
+	target := targetOf(p, behaviour{})
 	id := p.Properties11.DeviceUUID
 	info.UUID = fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
 	info.Memory = int64(p.Memory.MemoryHeaps[tensorHeap(p)].Size)
@@ -50,42 +46,66 @@ func describe(instance *vk.Instance, index int) driver.Info {
 	info.FlushesTiny = target.FlushesTiny
 	info.DTypes = slices.DeleteFunc(dtype.All(), func(t dtype.T) bool { return t == dtype.Float64 && !p.Float64 })
 
-	version := p.Properties.APIVersion
-	info.Features = []string{
-		fmt.Sprintf("Vulkan %d.%d", version>>22, version>>12&0x3ff), fmt.Sprintf("subgroups of %d", target.Subgroup),
-	}
-	for _, half := range []dtype.T{dtype.Float16, dtype.BFloat16} {
-		if slices.ContainsFunc(target.Matrices, func(m kernel.MatrixShape) bool { return m.Type == half }) {
-			info.Features = append(info.Features, half.String()+" matrices")
-		}
-	}
-	if instance.Validating {
-		info.Features = append(info.Features, "validation")
-	}
+	info.Features = features(instance, p, &target)
 	return info
 }
 
-func targetOf(p *vk.PhysicalDevice) kernel.Target {
-	limits := &p.Properties.Limits
-	subgroup := p.Properties11.SubgroupSize
-	lanes := min(limits.MaxComputeWorkGroupInvocations, limits.MaxComputeWorkGroupSize[0])
-	if p.SubgroupControl {
-		// Where there is a choice, 32 suits AMD's registers and 16 Intel's.
-		subgroup = 32
-		if p.Properties.VendorID == intel {
-			subgroup = 16
+func features(instance *vk.Instance, p *vk.PhysicalDevice, target *kernel.Target) []string {
+	version := p.Properties.APIVersion
+	list := []string{fmt.Sprintf("Vulkan %d.%d", version>>22, version>>12&0x3ff), fmt.Sprintf("subgroups of %d", target.Subgroup)}
+	for _, half := range []dtype.T{dtype.Float16, dtype.BFloat16} {
+		if slices.ContainsFunc(target.Matrices, func(m kernel.MatrixShape) bool { return m.Type == half }) {
+			list = append(list, half.String()+" matrices")
 		}
-		subgroup = min(max(subgroup, p.Subgroups.MinSubgroupSize), p.Subgroups.MaxSubgroupSize)
-		lanes = uint32(min(uint64(lanes), uint64(subgroup)*uint64(p.Subgroups.MaxComputeWorkgroupSubgroups)))
 	}
+	if instance.Validating {
+		list = append(list, "validation")
+	}
+	return list
+}
+
+// pinnedSubgroup is the size of subgroup that every pipeline asks for, or zero if the device leaves no choice.
+func pinnedSubgroup(p *vk.PhysicalDevice) int {
+	if !p.SubgroupControl {
+		return 0
+	}
+	best := uint32(32) // suits AMD's registers
+	if p.Properties.VendorID == intel {
+		best = 16
+	}
+	return int(min(max(best, p.Subgroups.MinSubgroupSize), p.Subgroups.MaxSubgroupSize))
+}
+
+// subgroupOf returns the number of lanes that are sure to be in one subgroup, and whether no subgroup has more.
+// A driver that picks a size for each pipeline may give another kernel less than it gave the probe.
+func subgroupOf(p *vk.PhysicalDevice, seen behaviour) (lanes int, exact bool) {
+	stated := cmp.Or(pinnedSubgroup(p), int(p.Properties11.SubgroupSize))
+	lanes = min(stated, cmp.Or(seen.subgroup, stated))
+	exact = cmp.Or(seen.subgroup, stated) == stated
+	if sizes := &p.Subgroups; !p.SubgroupControl && sizes.MinSubgroupSize < sizes.MaxSubgroupSize {
+		return min(lanes, int(sizes.MinSubgroupSize)), false
+	}
+	return lanes, exact
+}
+
+func targetOf(p *vk.PhysicalDevice, seen behaviour) kernel.Target {
+	limits := &p.Properties.Limits
+	lanes := min(limits.MaxComputeWorkGroupInvocations, limits.MaxComputeWorkGroupSize[0])
+	if pinned := pinnedSubgroup(p); pinned > 0 {
+		lanes = uint32(min(uint64(lanes), uint64(pinned)*uint64(p.Subgroups.MaxComputeWorkgroupSubgroups)))
+	}
+	options := optionsOf(p, seen)
 	t := kernel.Target{
-		GPU: true, MaxLanes: 1 << (bits.Len32(lanes) - 1), Subgroup: int(subgroup),
-		SharedBytes: int(limits.MaxComputeSharedMemorySize), Units: units(p), Matrices: matrices(p),
+		GPU: true, MaxLanes: 1 << (bits.Len32(lanes) - 1), Subgroup: options.Subgroup,
+		SharedBytes: int(limits.MaxComputeSharedMemorySize), Units: units(p),
 		Float64:     p.Float64,
-		FusedFMA:    optionsOf(p).FusedFMA,
-		FlushesTiny: !optionsOf(p).KeepTiny32,
-		// A processor has one switch for both widths. GPUs keep float64 subnormals even where they do not promise to.
-		FlushesTiny64: !hardware(p) && !optionsOf(p).KeepTiny64,
+		FusedFMA:    seen.fusedFMA,
+		FlushesTiny: !options.KeepTiny32,
+		// A software driver that keeps them in arithmetic may still compare them as zero.
+		FlushesTiny64: !options.KeepTiny64 && (!seen.keepsTiny64 || !hardware(p)),
+	}
+	if !options.WiderSubgroups {
+		t.Matrices = matrices(p)
 	}
 	// Older releases of lavapipe end a shader's loops without a word. 26.2 is the first seen not to.
 	if lavapipe(p) && p.Properties.DriverVersion < vk.Version(26, 2) {
@@ -134,10 +154,13 @@ func matrices(p *vk.PhysicalDevice) (shapes []kernel.MatrixShape) {
 	return shapes
 }
 
-func optionsOf(p *vk.PhysicalDevice) spirv.Options {
+func optionsOf(p *vk.PhysicalDevice, seen behaviour) spirv.Options {
 	has := &p.Properties12
-	o := spirv.Options{Float16: p.Float16, Lavapipe: lavapipe(p)}
-	o.FusedFMA = slices.Contains([]uint32{amd, apple, intel, nvidia}, p.Properties.VendorID)
+	subgroup, exact := subgroupOf(p, seen)
+	o := spirv.Options{
+		Subgroup: subgroup, WiderSubgroups: !exact, FullSubgroups: p.FullSubgroups && exact,
+		Float16: p.Float16, FusedFMA: seen.fusedFMA, Lavapipe: lavapipe(p),
+	}
 	o.PreserveSpecials16, o.PreserveSpecials32, o.PreserveSpecials64 = floatControl(vk.ShaderFloatControlsIndependenceAll,
 		has.ShaderSignedZeroInfNanPreserveFloat16, has.ShaderSignedZeroInfNanPreserveFloat32, has.ShaderSignedZeroInfNanPreserveFloat64)
 	o.RoundEven16, o.RoundEven32, o.RoundEven64 = floatControl(has.RoundingModeIndependence,

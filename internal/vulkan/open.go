@@ -32,9 +32,16 @@ func Open(index int, cfg driver.Config) (driver.Device, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := b.adapt(); err != nil {
+		_ = b.Close() // the first failure says more
+		return nil, fmt.Errorf("opening %s: %w", b.info.Name, err)
+	}
+	cfg.Logger.Debug("opened a Vulkan device", "name", b.info.Name, "driver", b.info.Driver, "features", b.info.Features,
+		"fused multiply-add", b.target.FusedFMA)
 	return driver.NewPlanned(b, cfg), nil
 }
 
+// open returns a backend that has run nothing yet.
 func open(index int, cfg driver.Config, faults vk.Faults) (*backend, error) {
 	instance, err := vk.Load()
 	if err != nil {
@@ -55,7 +62,6 @@ func open(index int, cfg driver.Config, faults vk.Faults) (*backend, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", info.Name, err)
 	}
-	cfg.Logger.Debug("opened a Vulkan device", "name", info.Name, "driver", info.Driver, "features", info.Features)
 	return b, nil
 }
 

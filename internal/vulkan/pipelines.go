@@ -27,11 +27,7 @@ func (b *backend) Compile(k *kernel.Kernel) (driver.Code, error) {
 	if err := b.queue.timeline.err(); err != nil {
 		return nil, err
 	}
-	options := b.options
-	if b.dev.FullSubgroups {
-		options.Subgroup = b.target.Subgroup
-	}
-	module, err := spirv.Emit(k, options)
+	module, err := spirv.Emit(k, b.options)
 	if err != nil {
 		return nil, err
 	}
@@ -40,13 +36,9 @@ func (b *backend) Compile(k *kernel.Kernel) (driver.Code, error) {
 			return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
 		}
 	}
-	subgroup := 0
-	if b.dev.SubgroupControl {
-		subgroup = b.target.Subgroup
-	}
-	full := b.dev.FullSubgroups && k.Lanes%b.target.Subgroup == 0
+	full := b.options.FullSubgroups && k.Lanes%b.options.Subgroup == 0
 	c := &code{backend: b}
-	if c.pipeline, err = b.cache.newPipeline(module, subgroup, full); err != nil {
+	if c.pipeline, err = b.cache.newPipeline(module, pinnedSubgroup(b.dev.PhysicalDevice), full); err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", k.Name, b.noteLoss(err))
 	}
 	for _, m := range k.Mems {

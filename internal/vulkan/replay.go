@@ -56,7 +56,7 @@ func (b *backend) Prepare(steps []plan.Step, codes []driver.Code, sizes []int) (
 			}
 			continue
 		}
-		t := task{step: &step, index: i, code: codes[i].(*code), cost: b.speed.cost(step.Bytes, step.Flops)}
+		t := task{step: &step, index: i, code: codes[i].(*code), cost: b.speed.launchCost(&step)}
 		if t.words() > tableWords {
 			return nil, fault.New(fault.ErrUnsupported, "a kernel has %d buffers and parameters, and the limit is %d", t.words(), tableWords)
 		}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/kernel"
 	"github.com/axle/axle/internal/plan"
 	"github.com/axle/axle/internal/spirv"
 	"github.com/axle/axle/internal/vulkan/vk"
@@ -24,18 +26,27 @@ const (
 type speed struct {
 	bytes, flops float64 // in a nanosecond
 	groups       int     // that it takes to fill the device
+	float64Cost  int     // how many times slower its float64 arithmetic may be
 }
 
 func speedOf(p *vk.PhysicalDevice) speed {
 	n := units(p)
 	if !hardware(p) {
-		return speed{bytes: 1, flops: 2, groups: 8 * n}
+		return speed{bytes: 1, flops: 2, groups: 8 * n, float64Cost: 1}
 	}
-	return speed{bytes: 8 * float64(n), flops: 200 * float64(n), groups: 8 * n}
+	return speed{bytes: 8 * float64(n), flops: 200 * float64(n), groups: 8 * n, float64Cost: kernel.SlowFloat64}
 }
 
 func (s speed) cost(bytes, flops int) time.Duration {
 	return launchTime + time.Duration(min(max(float64(bytes)/s.bytes, float64(flops)/s.flops), float64(time.Hour)))
+}
+
+// launchCost is cost for a step with a kernel.
+func (s speed) launchCost(step *plan.Step) time.Duration {
+	if step.Kernel.ComputesIn(dtype.Float64) {
+		s.flops /= float64(s.float64Cost)
+	}
+	return s.cost(step.Bytes, step.Flops)
 }
 
 // task is a launch, a part of a long one, or if code is nil a copy.

@@ -2,6 +2,8 @@ package vk
 
 import (
 	"errors"
+	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -16,6 +18,11 @@ type Device struct {
 	table
 	handle, queue                 uintptr
 	layout, commandPool, timeline uintptr
+
+	// ExclusiveCreation says that the driver may spoil a pipeline that it creates during a submission. See NewPipeline.
+	ExclusiveCreation bool
+	submitting        sync.Mutex
+	submissions       atomic.Uint64 // counts both their starts and their ends, so it is odd during one
 
 	scratch scratch
 }
@@ -46,6 +53,7 @@ func (p *PhysicalDevice) Open(faults Faults) (*Device, error) {
 		faults = p.instance.Faults
 	}
 	d := &Device{PhysicalDevice: p, table: table{p.instance.address, faults}}
+	d.ExclusiveCreation = p.Properties12.DriverID == DriverIDNvidiaProprietary
 	info := deviceCreateInfo{
 		header:               header{typeDeviceCreateInfo, unsafe.Pointer(&p.features.core)},
 		queueCreateInfoCount: 1,
@@ -136,12 +144,22 @@ func (d *Device) Submit(buffers []CommandBuffer, value uint64) error {
 		commandBufferCount: uint32(len(buffers)), commandBuffers: unsafe.SliceData(buffers),
 		signalSemaphoreCount: 1, signalSemaphores: &d.timeline,
 	}
-	return d.tryOften(&s.recording, queueSubmit, d.queue, 1, uintptr(unsafe.Pointer(&s.submit)), 0)
+	return d.submit()
+}
+
+// submit submits what is in d.scratch.
+func (d *Device) submit() error {
+	d.submitting.Lock()
+	defer d.submitting.Unlock()
+	d.submissions.Add(1)
+	defer d.submissions.Add(1)
+	return d.tryOften(&d.scratch.recording, queueSubmit, d.queue, 1, uintptr(unsafe.Pointer(&d.scratch.submit)), 0)
 }
 
 // Probe submits nothing, which fails if the device is lost.
 func (d *Device) Probe() error {
-	return d.try(queueSubmit, d.queue, 1, uintptr(unsafe.Pointer(&submitInfo{header: header{sType: typeSubmitInfo}})), 0)
+	d.scratch.submit = submitInfo{header: header{sType: typeSubmitInfo}}
+	return d.submit()
 }
 
 // Timeline reads the timeline's value. Only one goroutine at a time may call it or AwaitTimeline.

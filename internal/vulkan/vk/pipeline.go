@@ -13,7 +13,33 @@ type Pipeline uintptr
 type PipelineCache uintptr
 
 // NewPipeline compiles the entry point "main" of a module. A subgroup size of zero leaves that to the driver.
-func (d *Device) NewPipeline(cache PipelineCache, code []uint32, subgroup int, fullSubgroups bool) (Pipeline, error) {
+//
+// NVIDIA's driver (580, on Hopper) has a race between vkCreateComputePipelines and vkQueueSubmit, which Vulkan allows at the
+// same time. If they overlap, the pipeline's first launch can hang the GPU or fault, whatever its code. So with ExclusiveCreation
+// a pipeline that overlapped a submission is never used. It is created again while submissions wait, which takes a fraction
+// of a millisecond, because the first attempt has left the compiled code in the cache. Compiling thus stays parallel.
+func (d *Device) NewPipeline(cache PipelineCache, code []uint32, subgroup int, fullSubgroups bool) (p Pipeline, err error) {
+	if !d.ExclusiveCreation {
+		return d.createPipeline(cache, code, subgroup, fullSubgroups)
+	}
+	if cache == 0 {
+		if cache, err = d.NewPipelineCache(nil); err != nil {
+			return 0, err
+		}
+		defer d.FreePipelineCache(cache)
+	}
+	before := d.submissions.Load()
+	p, err = d.createPipeline(cache, code, subgroup, fullSubgroups)
+	if err != nil || before%2 == 0 && d.submissions.Load() == before {
+		return p, err
+	}
+	d.FreePipeline(p)
+	d.submitting.Lock()
+	defer d.submitting.Unlock()
+	return d.createPipeline(cache, code, subgroup, fullSubgroups)
+}
+
+func (d *Device) createPipeline(cache PipelineCache, code []uint32, subgroup int, fullSubgroups bool) (Pipeline, error) {
 	module, err := d.create(createShaderModule, unsafe.Pointer(&shaderModuleCreateInfo{
 		header: header{sType: typeShaderModuleCreateInfo}, codeSize: uintptr(4 * len(code)), code: unsafe.SliceData(code),
 	}))
