@@ -82,6 +82,7 @@ func loadLibrary(path string) (*library, error) {
 		dir, base := filepath.Split(l.name)
 		l.name = dir + "." + string(filepath.Separator) + base
 	}
+	defer native.Bounded(int(l.file.Size()), native.ParsedPerSecond)()
 	native.Guard(func() { err = l.load(h) })
 	if err != nil {
 		return nil, err

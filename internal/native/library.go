@@ -26,6 +26,7 @@ func Open(path string, global bool) (*Library, error) {
 	if !Enabled {
 		return nil, fault.New(fault.ErrUnavailable, "%w", errDisabled)
 	}
+	WillOpen(path)
 	if filepath.Base(path) != path {
 		if err := CheckFile(path); err != nil {
 			return nil, fault.New(fault.ErrUnavailable, "%w", err)

@@ -91,11 +91,13 @@ func (b *Backend) Free() error {
 type Context struct {
 	lib    *library
 	handle uintptr
+	bytes  int // of the binary
 }
 
 // Load loads a binary that System.Describe has accepted. It keeps no reference to it.
 func (b *Backend) Load(binary []byte) (*Context, error) {
-	c := &Context{lib: b.lib}
+	defer native.Bounded(len(binary), native.ParsedPerSecond)()
+	c := &Context{lib: b.lib, bytes: len(binary)}
 	err := b.lib.change(func() error {
 		return b.lib.call(contextCreateFromBinary, b.handle, b.device, 0,
 			uintptr(unsafe.Pointer(&binary[0])), uintptr(len(binary)), uintptr(unsafe.Pointer(&c.handle)), 0)
@@ -108,5 +110,6 @@ func (b *Backend) Load(binary []byte) (*Context, error) {
 
 // Free frees the context and its graphs, which must be idle.
 func (c *Context) Free() error {
+	defer native.Bounded(c.bytes, native.ParsedPerSecond)()
 	return c.lib.change(func() error { return c.lib.call(contextFree, c.handle, 0) })
 }

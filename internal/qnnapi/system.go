@@ -67,6 +67,7 @@ func (s *System) Describe(data []byte) (info *BinaryInfo, err error) {
 	if len(data) == 0 {
 		return nil, errors.New("the context binary is empty")
 	}
+	defer native.Bounded(len(data), native.ParsedPerSecond)()
 	native.Guard(func() {
 		var handle uintptr
 		if err = s.call(systemContextCreate, uintptr(unsafe.Pointer(&handle))); err != nil {

@@ -46,12 +46,12 @@ var dataTypes = map[uint32]dtype.T{
 func isFixedPoint(dataType uint32) bool { return dataType>>8 == 3 || dataType>>8 == 4 }
 
 func readTensors(raw []tensor) ([]TensorInfo, error) {
-	infos := make([]TensorInfo, len(raw))
+	infos := []TensorInfo{} // a damaged binary can claim any number
 	for i := range raw {
 		if v := raw[i].version; v != 1 && v != 2 {
 			return nil, unknownVersion("a tensor", v)
 		}
-		infos[i] = readTensor(&raw[i])
+		infos = append(infos, readTensor(&raw[i]))
 	}
 	return infos, nil
 }
