@@ -10,6 +10,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/native"
 	"github.com/axle/axle/internal/plaintext"
 	"github.com/axle/axle/internal/speed"
 	"github.com/axle/axle/model"
@@ -31,6 +32,9 @@ func benchCommand() *cobra.Command {
 			return wrongCall{fmt.Errorf("--time is %v; it must be positive", *budget)}
 		}
 		if len(args) == 1 {
+			if *check {
+				native.WillOpen("the PJRT plugin") // when the check opens it, it is too late to start again in a worker
+			}
 			return withModel(*spec, args[0], flags, func(d *axle.Device, m *model.Model) error {
 				b := modelBench{device: d, model: m, files: *files, budget: *budget, trace: *trace, peaks: *withPeaks}
 				if *check {

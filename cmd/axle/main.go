@@ -10,10 +10,12 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/axle/axle/internal/native"
 	"github.com/axle/axle/internal/plaintext"
 )
 
@@ -24,9 +26,20 @@ const (
 )
 
 func main() {
+	args := os.Args[1:]
+	if pipes := os.Getenv(workerVariable); pipes != "" {
+		os.Exit(work(pipes, args))
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second interrupt ends the process at once
-	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+	handOver := sync.OnceFunc(func() {
+		// Where no process can be started, the command still runs, in this one.
+		if status, err := supervise(ctx, args, os.Stdout, os.Stderr); err == nil {
+			os.Exit(status)
+		}
+	})
+	native.Supervisor.Opening = func(string) { handOver() }
+	os.Exit(execute(ctx, args, os.Stdout, os.Stderr))
 }
 
 func rootCommand() *cobra.Command {
@@ -65,12 +78,16 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(stderr, "axle:", plaintext.Message(strings.TrimPrefix(err.Error(), "axle: ")))
+	printError(stderr, err)
 	if started && !errors.As(err, new(wrongCall)) {
 		return exitFailure
 	}
 	fmt.Fprint(stderr, "\n", cmd.UsageString())
 	return exitWrongCall
+}
+
+func printError(stderr io.Writer, err error) {
+	fmt.Fprintln(stderr, "axle:", plaintext.Message(strings.TrimPrefix(err.Error(), "axle: ")))
 }
 
 func version() string {

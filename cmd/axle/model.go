@@ -25,7 +25,11 @@ func modelFlags(cmd *cobra.Command) func() ([]model.Option, error) {
 	types := cmd.Flags().StringArray("output-type", nil, "the `type` of an output of a bare TVM kernel, such as 'float32[24,16]'; may be repeated")
 	half := cmd.Flags().Bool("float16", false, "run the matrix products and convolutions of a float32 ONNX model in float16")
 	performance := cmd.Flags().String("performance", "", "the NPU's `mode` for a QNN model: burst, sustained, balanced or power-saver")
+	timeout := cmd.Flags().Duration("native-timeout", 0, "how long QNN or TVM may take over loading, or QNN over one run; by default it depends on the file's size")
 	return func() ([]model.Option, error) {
+		if *timeout < 0 {
+			return nil, wrongCall{fmt.Errorf("--native-timeout is %v; it must be positive", *timeout)}
+		}
 		if err := qnn.Performance(*performance).Check(); err != nil {
 			return nil, wrongCall{err}
 		}

@@ -39,6 +39,13 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := axle.Eval(cmd.Context(), slices.Collect(maps.Values(outputs))...); err != nil {
+				return err
+			}
+			// A damaged model may crash its runtime only now, and then no file should have been written.
+			if err := m.Close(); err != nil {
+				return err
+			}
 			return finishRun(cmd, m.Info(), outputs, *output)
 		})
 	}
@@ -46,9 +53,6 @@ func runCommand() *cobra.Command {
 }
 
 func finishRun(cmd *cobra.Command, info model.Info, outputs map[string]*axle.Tensor, path string) error {
-	if err := axle.Eval(cmd.Context(), slices.Collect(maps.Values(outputs))...); err != nil {
-		return err
-	}
 	if path != "" {
 		if err := tensorio.Save(path, outputs); err != nil {
 			return err

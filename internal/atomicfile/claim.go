@@ -56,6 +56,12 @@ var rests = struct {
 	until *lru.Cache[string, time.Time]
 }{until: lru.New[string, time.Time](64, nil)}
 
+// RemoveLeftovers removes what a process that died while it wrote path has left beside it.
+func RemoveLeftovers(path string) {
+	target, _, _ := resolve(path)
+	sweep(filepath.Dir(target))
+}
+
 // sweep removes what dead writers have left in dir.
 func sweep(dir string) {
 	start := time.Now()
