@@ -9,7 +9,7 @@ import (
 type Contents struct {
 	Format   string            // "npy", "npz" or "safetensors"
 	Tensors  []Entry           // sorted by name
-	Metadata map[string]string // safetensors only
+	Metadata map[string]string // safetensors only; for shards, their index's
 
 	_ struct{}
 }
@@ -21,16 +21,24 @@ type Entry struct {
 	Shape []int
 	Bytes int64 // once loaded
 
+	// Unsupported is the file's name for a dtype that axle lacks, such as "F8_E4M3" or "<c8". DType is then zero,
+	// Bytes is the size of the elements in the file, and [Load] refuses the file.
+	Unsupported string
+
 	_ struct{}
 }
 
-// Inspect lists a file from its headers alone. It refuses what [Load] would, except for damage
-// inside a compressed or checksummed tensor, and needs no device.
+// Inspect lists a file from its headers alone. It refuses what [Load] would, except for a dtype that axle lacks
+// and damage inside a compressed or checksummed tensor, and needs no device.
 func Inspect(path string) (Contents, error) {
 	scanned, err := withFile("inspect", path, tensorfile.Scan)
 	c := Contents{Format: scanned.Format, Metadata: scanned.Metadata}
 	for _, e := range scanned.Entries {
-		c.Tensors = append(c.Tensors, Entry{Name: e.Name, DType: axle.DType(e.DType), Shape: e.Shape, Bytes: int64(e.Bytes())})
+		entry := Entry{Name: e.Name, DType: axle.DType(e.DType), Shape: e.Shape, Bytes: int64(e.Bytes())}
+		if u := e.Unsupported; u != nil {
+			entry.Unsupported, entry.Bytes = u.DType, u.Bytes
+		}
+		c.Tensors = append(c.Tensors, entry)
 	}
 	return c, err
 }

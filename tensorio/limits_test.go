@@ -87,6 +87,7 @@ func TestFilesPastALimitAreRefusedInLittleMemory(t *testing.T) {
 		{"safetensors nesting", safetensorsHeader(`{"w":` + strings.Repeat("[", 1<<24)), 0, "malformed"},
 		{"safetensors metadata", safetensorsHeader(`{"__metadata__":{"a":"` + strings.Repeat("a", 1<<24) + `"}}`), 0, "over the limit of 16777216"},
 		{"safetensors tensors", safetensorsHeader("{" + strings.Repeat(empty+",", 1<<18) + empty + "}"), 0, "over 262144 tensors"},
+		{"index size", []byte(`{"weight_map":{`), 4 << 30, "over the limit of 100000000"},
 		{"safetensors size", safetensorsHeader(large), int64(8+len(large)) + 4<<30, "out of memory"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

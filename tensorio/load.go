@@ -21,23 +21,24 @@ import (
 var ErrFormat = tensorfile.ErrFormat
 
 // Load puts every tensor of a file on d. The caller closes them; after an error there are none.
+// Given the index of a sharded checkpoint, such as model.safetensors.index.json, it loads every shard.
 func Load(d *axle.Device, path string) (map[string]*axle.Tensor, error) {
-	return withFile("load", path, func(r io.ReaderAt, size int64) (map[string]*axle.Tensor, error) {
-		return read(d, r, size)
+	return withFile("load", path, func(r io.ReaderAt, size int64, openShard tensorfile.ShardOpener) (map[string]*axle.Tensor, error) {
+		return read(d, r, size, openShard)
 	})
 }
 
-// Read is [Load] for a file of size bytes that r holds.
+// Read is [Load] for a file of size bytes that r holds. It cannot follow an index to its shards.
 func Read(d *axle.Device, r io.ReaderAt, size int64) (map[string]*axle.Tensor, error) {
-	tensors, err := read(d, r, size)
+	tensors, err := read(d, r, size, nil)
 	if err != nil {
 		return nil, fmt.Errorf("axle: read tensors: %w", err)
 	}
 	return tensors, nil
 }
 
-// withFile calls use on an open file, and says in any error what was being done to which.
-func withFile[T any](verb, path string, use func(io.ReaderAt, int64) (T, error)) (result T, err error) {
+// withFile calls use on an open file, and says in any error what was being done to which. It closes the shards that use opens.
+func withFile[T any](verb, path string, use func(io.ReaderAt, int64, tensorfile.ShardOpener) (T, error)) (result T, err error) {
 	defer func() {
 		if err != nil {
 			err = pathError(verb, path, err)
@@ -48,7 +49,24 @@ func withFile[T any](verb, path string, use func(io.ReaderAt, int64) (T, error))
 		return result, err
 	}
 	defer f.Close()
-	return use(f, size)
+	var shards []io.Closer
+	defer func() {
+		for _, shard := range shards {
+			_ = shard.Close()
+		}
+	}()
+	return use(f, size, func(name string) (io.ReaderAt, int64, error) {
+		found, err := mapped.Beside(path, name)
+		if err != nil {
+			return nil, 0, err
+		}
+		shard, size, err := mapped.OpenRegular(found)
+		if err != nil {
+			return nil, 0, err
+		}
+		shards = append(shards, shard)
+		return shard, size, nil
+	})
 }
 
 func pathError(verb, path string, err error) error {
@@ -58,13 +76,18 @@ func pathError(verb, path string, err error) error {
 	return plaintext.Error(fmt.Errorf("axle: %s %s: %w", verb, path, err))
 }
 
-func read(d *axle.Device, r io.ReaderAt, size int64) (map[string]*axle.Tensor, error) {
+func read(d *axle.Device, r io.ReaderAt, size int64, openShard tensorfile.ShardOpener) (map[string]*axle.Tensor, error) {
 	if d == nil || r == nil {
 		return nil, errors.New("the device or the reader is nil")
 	}
-	contents, err := tensorfile.Scan(r, size)
+	contents, err := tensorfile.Scan(r, size, openShard)
 	if err != nil {
 		return nil, err
+	}
+	for _, e := range contents.Entries {
+		if e.Unsupported != nil {
+			return nil, tensorfile.About(e.Name, e.Unsupported.Err)
+		}
 	}
 	if err := checkRoom(d.Info(), contents.Entries); err != nil {
 		return nil, err

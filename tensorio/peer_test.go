@@ -14,6 +14,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/need"
 	"github.com/axle/axle/tensorio"
 )
@@ -99,6 +100,17 @@ func TestLoadsWhatPythonSaves(t *testing.T) {
 		}
 	})
 
+	t.Run("Inspect lists what cannot be loaded", func(t *testing.T) {
+		for file, want := range map[string][]tensorio.Entry{
+			"F8_E4M3.safetensors": {{Name: "w", Unsupported: "F8_E4M3", Shape: []int{2}, Bytes: 2}},
+			"complex.npy":         {{Unsupported: "<c16", Shape: []int{1}, Bytes: 16}},
+			"bfloat16.npz":        {{Name: "fine", DType: axle.Float64, Shape: []int{3}, Bytes: 24}, {Name: "w", Unsupported: "<V2", Shape: []int{2, 3}, Bytes: 12}},
+			"structured.npy":      {{Unsupported: "structured", Shape: []int{2}, Bytes: 20}},
+		} {
+			expect.Same(t, expect.Must(tensorio.Inspect(filepath.Join(folder, "refused", file))).Tensors, want)
+		}
+	})
+
 	t.Run("Refusals", func(t *testing.T) {
 		d := devicetest.Open(t, "cpu")
 		paths, _ := filepath.Glob(filepath.Join(folder, "refused", "*"))
@@ -107,6 +119,7 @@ func TestLoadsWhatPythonSaves(t *testing.T) {
 		}
 		for _, path := range paths {
 			word := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+			expect.OK(t, expect.Failure(tensorio.Inspect(path)))
 			_, err := tensorio.Load(d, path)
 			if !errors.Is(err, axle.ErrUnsupported) || !strings.Contains(strings.ReplaceAll(err.Error(), path, ""), word) {
 				t.Errorf("got %v; want ErrUnsupported, with %q", err, word)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +17,7 @@ import (
 func inspectCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inspect FILE",
-		Short: "List the tensors in a .npy, .npz or .safetensors file, or a model's inputs and outputs",
+		Short: "List the tensors in a .npy, .npz, .safetensors or .index.json file, or a model's inputs and outputs",
 		Args:  cobra.ExactArgs(1),
 	}
 	flags := modelFlags(cmd)
@@ -37,6 +38,8 @@ type tensorFile struct {
 	Tensors  []storedTensor    `json:"tensors"`
 	Bytes    int64             `json:"bytes"`
 	Metadata map[string]string `json:"metadata,omitempty"`
+
+	Unsupported []string `json:"unsupported_dtypes,omitempty"` // as the file names them
 }
 
 type storedTensor struct {
@@ -49,9 +52,14 @@ type storedTensor struct {
 func describeTensors(c tensorio.Contents) tensorFile {
 	f := tensorFile{Format: c.Format, Tensors: []storedTensor{}, Metadata: c.Metadata}
 	for _, e := range c.Tensors {
-		f.Tensors = append(f.Tensors, storedTensor{e.Name, e.DType.String(), e.Shape, e.Bytes})
+		f.Tensors = append(f.Tensors, storedTensor{e.Name, cmp.Or(e.Unsupported, e.DType.String()), e.Shape, e.Bytes})
 		f.Bytes += e.Bytes
+		if e.Unsupported != "" {
+			f.Unsupported = append(f.Unsupported, e.Unsupported)
+		}
 	}
+	slices.Sort(f.Unsupported)
+	f.Unsupported = slices.Compact(f.Unsupported)
 	return f
 }
 
@@ -64,10 +72,13 @@ func (f tensorFile) text(w io.Writer) {
 	for _, key := range slices.Sorted(maps.Keys(f.Metadata)) {
 		fmt.Fprintf(w, "metadata %s: %s\n", plaintext.Name(key), plaintext.Name(f.Metadata[key]))
 	}
+	for _, dtype := range f.Unsupported {
+		fmt.Fprintf(w, "axle cannot load dtype %s\n", plaintext.Name(dtype))
+	}
 	if len(f.Tensors) > 0 {
 		fmt.Fprintln(w, "\nNAME\tDTYPE\tSHAPE\tSIZE")
 	}
 	for _, t := range f.Tensors {
-		fmt.Fprintf(w, "%s\t%s\t%v\t%s\n", plaintext.Name(t.Name), t.DType, t.Shape, formatBytes(t.Bytes))
+		fmt.Fprintf(w, "%s\t%s\t%v\t%s\n", plaintext.Name(t.Name), plaintext.Name(t.DType), t.Shape, formatBytes(t.Bytes))
 	}
 }

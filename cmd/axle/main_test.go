@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"math"
 	"os"
 	"path/filepath"
@@ -128,6 +130,37 @@ weight           float32  [20 30]  2.3 KiB
 	if got, _ := call(t, 0, "inspect", path); got != table {
 		t.Errorf("got\n%swant\n%s", got, table)
 	}
+}
+
+func TestInspectShardsWithUnsupportedDTypes(t *testing.T) {
+	t.Chdir(t.TempDir())
+	shard := func(header, data string) string {
+		return string(binary.LittleEndian.AppendUint64(nil, uint64(len(header)))) + header + data
+	}
+	for name, content := range map[string]string{
+		"m.index.json": `{"metadata": {"total_size": 9}, "weight_map": {"scale": "1", "w": "1", "z": "2"}}`,
+		"1": shard(`{"scale": {"dtype": "F32", "shape": [], "data_offsets": [0, 4]},
+			"w": {"dtype": "F8_E4M3", "shape": [2, 2], "data_offsets": [4, 8]}}`, "abcdefgh"),
+		"2": shard(`{"z": {"dtype": "F4", "shape": [2], "data_offsets": [0, 1]}}`, "a"),
+	} {
+		expect.OK(t, os.WriteFile(name, []byte(content), 0o600))
+	}
+	text, _ := call(t, 0, "inspect", "m.index.json")
+	expect.Same(t, text, `safetensors, 3 tensors, 9 B
+metadata total_size: 9
+axle cannot load dtype F4
+axle cannot load dtype F8_E4M3
+
+NAME   DTYPE    SHAPE  SIZE
+scale  float32  []     4 B
+w      F8_E4M3  [2 2]  4 B
+z      F4       [2]    1 B
+`)
+	expect.Same(t, callJSON[tensorFile](t, "inspect", "1").Unsupported, []string{"F8_E4M3"})
+
+	expect.OK(t, os.WriteFile("2", []byte("version https://git-lfs.github.com/spec/v1"), 0o600))
+	_, text = call(t, exitFailure, "inspect", "m.index.json")
+	expect.Error(t, errors.New(text), nil, "m.index.json", `shard "2"`, "git lfs pull")
 }
 
 func TestBench(t *testing.T) {

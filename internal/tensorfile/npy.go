@@ -77,6 +77,8 @@ func readNPYHeader(r io.Reader, size int64) (e Entry, offset int64, err error) {
 		return e, 0, err
 	}
 	switch want, have := int64(e.Bytes()), size-offset; {
+	case e.Unsupported != nil:
+		e.Unsupported.Bytes = have
 	case have < want:
 		return e, 0, fmt.Errorf("%w: the header claims %v, which takes %d bytes, and there are %d", errTruncated, e.Header, want, have)
 	case have > want:

@@ -1,6 +1,7 @@
 package tensorfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -25,19 +26,28 @@ func parseNPYHeader(text string) (e Entry, err error) {
 		if !opened || match == nil || len(items) == 3 || items[match[1]] != "" {
 			return e, malformed()
 		}
-		if match[1] == "descr" && match[2] == "[" {
-			return e, structured(rest)
+		value := match[2]
+		rest = rest[len(match[0]):]
+		if value == "[" {
+			end := listEnd(rest)
+			if end < 0 {
+				return e, malformed()
+			}
+			value, rest = value+rest[:end], strings.TrimPrefix(strings.TrimSpace(rest[end:]), ",")
 		}
-		items[match[1]], rest = match[2], rest[len(match[0]):]
+		items[match[1]] = value
 	}
 
 	descr, order, shape := items["descr"], items["fortran_order"], items["shape"]
-	if strings.IndexAny(descr, `'"`) != 0 || order != "True" && order != "False" || !strings.HasPrefix(shape, "(") {
+	if strings.IndexAny(descr, `'"[`) != 0 || order != "True" && order != "False" || !strings.HasPrefix(shape, "(") {
 		return e, malformed()
 	}
 	e.Fortran = order == "True"
-	if e.DType, e.bigEndian, err = parseDescr(descr[1 : len(descr)-1]); err != nil {
-		return e, err
+	code := descr[1 : len(descr)-1]
+	if descr[0] == '[' {
+		e.Unsupported = &Unsupported{DType: "structured", Err: structured(code)}
+	} else if e.DType, e.bigEndian, err = parseDescr(code); err != nil {
+		e.Unsupported = &Unsupported{DType: cmp.Or(code, descr), Err: err}
 	}
 	switch e.Shape, err = parseTuple(shape); {
 	case errors.Is(err, strconv.ErrRange):
@@ -46,6 +56,31 @@ func parseNPYHeader(text string) (e Entry, err error) {
 		return e, malformed()
 	}
 	return e, e.checkShape()
+}
+
+// listEnd returns the place after the bracket that closes a Python list, given what follows the one that opens it, or -1.
+func listEnd(text string) int {
+	var quote byte // that began the string which the scan is in
+	for i, depth := 0, 1; i < len(text); i++ {
+		switch c := text[i]; {
+		case quote != 0 && c == '\\':
+			i++
+		case quote != 0:
+			if c == quote {
+				quote = 0
+			}
+		case c == '\'' || c == '"':
+			quote = c
+		case c == '[':
+			depth++
+		case c == ']':
+			depth--
+			if depth == 0 {
+				return i + 1
+			}
+		}
+	}
+	return -1
 }
 
 func structured(fields string) error {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/axle/axle/internal/dtype"
@@ -62,12 +63,12 @@ func scanSafetensors(r io.ReaderAt, size int64) (Contents, error) {
 		if len(c.Entries) == maxTensors {
 			return errTooMany
 		}
-		h, s, err := parseJSONEntry(name, value)
+		e, s, err := parseJSONEntry(name, value)
 		if err != nil {
 			return err
 		}
-		spans = append(spans, s)
-		c.Entries = append(c.Entries, Entry{Header: h, open: section(r, start+s.begin, s.end-s.begin)})
+		e.open = section(r, start+s.begin, s.end-s.begin)
+		spans, c.Entries = append(spans, s), append(c.Entries, e)
 		return nil
 	})
 	if err != nil {
@@ -135,30 +136,46 @@ type span struct {
 	begin, end int64
 }
 
-func parseJSONEntry(name string, value json.RawMessage) (h Header, s span, err error) {
+func parseJSONEntry(name string, value json.RawMessage) (e Entry, s span, err error) {
 	var entry jsonEntry
 	if err := decodeBounded(value, maxJSONEntry, &entry); err != nil {
-		return h, s, err
+		return e, s, err
 	}
-	if entry.Shape == nil || len(entry.Offsets) != 2 {
-		return h, s, errors.New("the header is malformed: it needs a shape and two data_offsets")
+	if entry.Shape == nil || len(entry.Offsets) != 2 || entry.DType == "" {
+		return e, s, errors.New("the header is malformed: it needs a shape, a dtype and two data_offsets")
 	}
-	h, s = Header{Name: name, Shape: entry.Shape}, span{name, entry.Offsets[0], entry.Offsets[1]}
+	e.Name, e.Shape, s = name, entry.Shape, span{name, entry.Offsets[0], entry.Offsets[1]}
 	for dt, code := range safetensorsCodes {
 		if code == entry.DType {
-			h.DType = dt
+			e.DType = dt
 		}
 	}
-	if h.DType == dtype.Invalid {
-		return h, s, fault.New(fault.ErrUnsupported, "dtype %.40q is unsupported", entry.DType)
+	if err := e.checkShape(); err != nil {
+		return e, s, err
 	}
-	if err := h.checkShape(); err != nil {
-		return h, s, err
+	if e.DType == dtype.Invalid {
+		if s.begin < 0 || s.end < s.begin || !couldHold(s.end-s.begin, entry.DType, e.Shape) {
+			return e, s, fmt.Errorf("the header claims %.40q of shape %v, which cannot be at offsets %d to %d", entry.DType, e.Shape, s.begin, s.end)
+		}
+		reason := fault.New(fault.ErrUnsupported, "dtype %.40q is unsupported", entry.DType)
+		e.Unsupported = &Unsupported{DType: entry.DType, Bytes: s.end - s.begin, Err: reason}
+	} else if s.begin < 0 || s.end < s.begin || s.end-s.begin != int64(e.Bytes()) {
+		return e, s, fmt.Errorf("the header claims %v, which takes %d bytes, at offsets %d to %d", e.Header, e.Bytes(), s.begin, s.end)
 	}
-	if s.begin < 0 || s.end < s.begin || s.end-s.begin != int64(h.Bytes()) {
-		return h, s, fmt.Errorf("the header claims %v, which takes %d bytes, at offsets %d to %d", h, h.Bytes(), s.begin, s.end)
+	return e, s, nil
+}
+
+// unsupportedBits has the widths of the dtypes that axle lacks, by what comes before any "_", as in F8_E4M3.
+var unsupportedBits = map[string]float64{"F4": 4, "F6": 6, "F8": 8, "C64": 64}
+
+// couldHold reports whether a tensor of such a dtype takes that many bytes. One that is not known at all may take any number.
+func couldHold(bytes int64, code string, shape []int) bool {
+	family, _, _ := strings.Cut(code, "_")
+	bits, known := unsupportedBits[family]
+	for _, size := range shape {
+		bits *= float64(size) // exact for any size that a file can have, and cannot wrap
 	}
-	return h, s, nil
+	return !known || bits == 8*float64(bytes)
 }
 
 // checkSpans holds the format's rule that the tensors cover the data exactly once.

@@ -44,14 +44,19 @@ func (h Header) Bytes() int {
 	return n
 }
 
-func (h Header) String() string { return fmt.Sprintf("%v%v", h.DType, h.Shape) }
+func (h Header) String() string {
+	if h.DType == dtype.Invalid {
+		return fmt.Sprint(h.Shape)
+	}
+	return fmt.Sprintf("%v%v", h.DType, h.Shape)
+}
 
 // checkShape makes Bytes safe to call.
 func (h Header) checkShape() error {
 	if len(h.Shape) > maxRank {
 		return fault.New(fault.ErrShape, "rank %d is over the limit of %d", len(h.Shape), maxRank)
 	}
-	n := h.DType.Size()
+	n := max(h.DType.Size(), 1)
 	for _, size := range h.Shape {
 		if size < 0 {
 			return fault.New(fault.ErrShape, "the header claims a negative size in %v", h)
@@ -77,9 +82,19 @@ type Entry struct {
 	Header
 	Fortran bool // the first axis varies fastest
 
+	// Unsupported is nil unless axle lacks the dtype. Then the entry has no DType, and can be listed but not read.
+	Unsupported *Unsupported
+
 	bigEndian  bool
 	compressed bool
 	open       func() (io.ReadCloser, error) // at the first element, and ending after the last
+}
+
+// Unsupported describes elements of a dtype that axle lacks.
+type Unsupported struct {
+	DType string // as the file has it
+	Bytes int64
+	Err   error // the reason, with what to do about it
 }
 
 // Contents is what a file's headers say.
@@ -90,7 +105,8 @@ type Contents struct {
 }
 
 // Scan tells a file's format from its content, and reads and checks its headers.
-func Scan(r io.ReaderAt, size int64) (Contents, error) {
+// If the file is an index, it does so for the shards. That is an error if openShard is nil.
+func Scan(r io.ReaderAt, size int64, openShard ShardOpener) (Contents, error) {
 	head := make([]byte, min(max(size, 0), 64))
 	if err := readFull(io.NewSectionReader(r, 0, size), head); err != nil {
 		return Contents{}, err
@@ -105,6 +121,8 @@ func Scan(r io.ReaderAt, size int64) (Contents, error) {
 		scan = scanSafetensors
 	case startsLike(head, "PK\x03\x04"), startsLike(head, "PK\x05\x06"):
 		scan = scanNPZ
+	case jsonObjectStart.Match(head):
+		scan = func(r io.ReaderAt, size int64) (Contents, error) { return scanIndex(r, size, openShard) }
 	default:
 		return Contents{}, unknownFormat(head)
 	}
@@ -143,6 +161,9 @@ func unknownFormat(head []byte) error {
 
 // Read returns the elements, little-endian, in buf if they fit.
 func (e Entry) Read(buf []byte) ([]byte, error) {
+	if e.Unsupported != nil {
+		return nil, About(e.Name, e.Unsupported.Err)
+	}
 	data, err := e.readStored(buf[:0])
 	if err != nil {
 		return nil, About(e.Name, err)

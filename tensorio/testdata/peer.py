@@ -89,6 +89,7 @@ def write(folder):
     np.save(refused / "datetime.npy", np.array(["2020-01-01"], "datetime64[D]"))
     np.save(refused / "structured.npy", np.zeros(2, [("a", "f4"), ("b", "i2", (3,))]))
     np.save(refused / "bfloat16.npy", wide["bfloat16"])
+    np.savez_compressed(refused / "bfloat16.npz", fine=np.zeros(3), w=np.zeros((2, 3), ml_dtypes.bfloat16))
     safetensors.numpy.save_file({"w": np.zeros(2, ml_dtypes.float8_e4m3fn)}, refused / "F8_E4M3.safetensors")
     return files
 
