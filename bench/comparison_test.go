@@ -61,7 +61,7 @@ func TestRatioIsToTheFastestPeerThatWorks(t *testing.T) {
 		t.Errorf("score %+v", s)
 	}
 	// An add moves three matrices, and the copy moved two in the quick peer's time.
-	if want := 1.5e-12 / add.Axle.best(); math.Abs(add.Share/want-1) > 1e-9 {
+	if want := 1.5e-12 / add.Axle.best(); !(math.Abs(add.Share/want-1) <= 1e-9) {
 		t.Errorf("share %v, want %v", add.Share, want)
 	}
 	if len(add.Kernels) != 1 || add.Kernels[0].Bandwidth <= 0 {

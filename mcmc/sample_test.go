@@ -129,7 +129,7 @@ func TestSeedsAndRecords(t *testing.T) {
 	}
 	for i, got := range r.Transitions(1) {
 		logp := -(x[3*i]*x[3*i] + x[3*i+1]*x[3*i+1] + x[3*i+2]*x[3*i+2]) / 2
-		if math.Abs(got.LogDensity-logp) > 1e-12 || got.Energy < -logp || math.Abs(got.StepSize-0.25) > 1e-12 ||
+		if !(math.Abs(got.LogDensity-logp) <= 1e-12) || got.Energy < -logp || !(math.Abs(got.StepSize-0.25) <= 1e-12) ||
 			got.Acceptance < 0.8 || got.Acceptance > 1 || got.Depth > 3 || got.Steps < 1<<got.Depth-1 || got.Steps > 7 || got.Divergent {
 			t.Fatalf("draw %d with log density %v has the record %+v", i, logp, got)
 		}
@@ -157,7 +157,7 @@ func TestInitialValues(t *testing.T) {
 	}, mcmc.Param{Name: "x", Constraint: mcmc.Positive()}, mcmc.Param{Name: "y"})
 	r := sample(t, d, m, mcmc.Options{Chains: 2, Warmup: -1, Draws: 1, StepSize: 1e-9, MaxDepth: 1, Init: mcmc.Values{"x": axle.FromSlice(d, []float64{60, 70})}})
 	for chain, want := range []float64{60, 70} {
-		if x, y := r.Values("x", chain)[0], r.Values("y", chain)[0]; math.Abs(x-want) > 1e-4 || y < 1.5 || y > 2 {
+		if x, y := r.Values("x", chain)[0], r.Values("y", chain)[0]; !(math.Abs(x-want) <= 1e-4) || y < 1.5 || y > 2 {
 			t.Errorf("chain %d began at %v, %v", chain, x, y)
 		}
 	}

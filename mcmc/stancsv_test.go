@@ -22,6 +22,7 @@ func TestArviZReadsTheFilesAndAgrees(t *testing.T) {
 		r := madeUp(size[0], size[1]).with("mixes", autoregressive(0.3)).with("slow", autoregressive(0.99)).with("antithetic", autoregressive(-0.8)).
 			with("ties", func(c, i int) float64 { return math.Round(noise(c, i)) }).
 			with("close", func(c, i int) float64 { return 1e3 + 1e-3*noise(c, i) }).
+			with("closer", func(c, i int) float64 { return 1 + 1e-7*noise(c, i) }).
 			with("m", func(c, i int) float64 { return float64(i%6) + math.Exp(noise(c, i)) }, 2, 3)
 		r.transitions[1][2].Divergent = true
 		dir := t.TempDir()

@@ -67,7 +67,7 @@ test_environment() {
 	export AXLE_TEST_CLASSIC_TVM_PYTHON=$tools/tvm-classic/bin/python
 	# Runtimes that come as Python packages are found as a user's would be, in the active environment.
 	export VIRTUAL_ENV=$tools/venv
-	export AXLE_REQUIRE=vulkan,validation,spirv-val,python,xla,tvm,tvm-classic,qnn,qemu,objdump,models,symlink,go,cc
+	export AXLE_REQUIRE=vulkan,validation,spirv-val,python,xla,tvm,tvm-classic,qnn,qemu,objdump,models,symlink,go,cc,machine-code
 	# Go's test cache cannot see a change of driver or Python package.
 	GOFLAGS="$(go env GOFLAGS) -count=1"
 	export GOFLAGS

@@ -12,6 +12,7 @@ import (
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/internal/need"
 	"github.com/axle/axle/internal/tvmtest"
 	"github.com/axle/axle/tvm"
 )
@@ -89,8 +90,11 @@ func TestOtherRuntimes(t *testing.T) {
 	default:
 		r := tvmtest.Runtime(t)
 		core := filepath.Join(filepath.Dir(r.Path), "..", "..", "tvm_ffi", "lib")
-		if _, err := os.Stat(core); err != nil || runtime.GOOS != "linux" {
-			t.Skip("it needs the wheels of the current generation, on Linux")
+		if r.Classic || runtime.GOOS != "linux" {
+			t.Skip("it is for the current generation, on Linux")
+		}
+		if _, err := os.Stat(core); err != nil {
+			need.Missing(t, "tvm", "the runtime is not from the wheels: "+err.Error())
 		}
 		for name, library := range map[string]string{"none": t.TempDir(), "tvm-ffi alone": core} {
 			again := exec.CommandContext(t.Context(), os.Args[0], "-test.run", "^"+t.Name()+"$")

@@ -33,7 +33,7 @@ func TestPrintsThePosteriorAndSavesFiles(t *testing.T) {
 	}
 	_, row, _ := strings.Cut(stdout.String(), "\nmu ")
 	var mean float64
-	if _, err := fmt.Sscan(row, &mean); err != nil || math.Abs(mean-exactMu()) > 0.25 || !strings.Contains(row, "theta[8]") {
+	if _, err := fmt.Sscan(row, &mean); err != nil || !(math.Abs(mean-exactMu()) <= 0.25) || !strings.Contains(row, "theta[8]") {
 		t.Errorf("the mean of mu should be %.2f:\n%s", exactMu(), &stdout)
 	}
 	if files, _ := os.ReadDir(dir); len(files) != 5 {

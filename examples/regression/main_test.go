@@ -41,7 +41,7 @@ func TestAgreesWithLeastSquares(t *testing.T) {
 	for i, name := range []string{"intercept", "per area", "per age", "per floor"} {
 		_, row, _ := strings.Cut(stdout.String(), "\n"+name)
 		var mean, sd float64
-		if _, err := fmt.Sscan(row, &mean, &sd); err != nil || math.Abs(mean-want.AtVec(i)) > 0.15*sd || !strings.Contains(string(plot), name) {
+		if _, err := fmt.Sscan(row, &mean, &sd); err != nil || !(math.Abs(mean-want.AtVec(i)) <= 0.15*sd) || !strings.Contains(string(plot), name) {
 			t.Errorf("%s should be plotted, and near %v:\n%s", name, want.AtVec(i), &stdout)
 		}
 	}

@@ -281,7 +281,7 @@ func TestCooperativeMatrices(t *testing.T) {
 			want := p.plain(in)
 			p.compare(t, got, want)
 			for i, x := range want { // only the result is rounded
-				if nearest := dtype.T(dt).Float(dtype.T(dt).FromFloat(x)); p.form == library && math.Abs(got[i]-x) > math.Abs(nearest-x)+2e-5 {
+				if nearest := dtype.T(dt).Float(dtype.T(dt).FromFloat(x)); p.form == library && !(math.Abs(got[i]-x) <= math.Abs(nearest-x)+2e-5) {
 					t.Fatalf("%v: element %d is %v, and %v is nearer to %v", p, i, got[i], nearest, x)
 				}
 			}

@@ -9,12 +9,13 @@ import (
 	"github.com/axle/axle/internal/cpu/jit"
 	"github.com/axle/axle/internal/cpu/pages"
 	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/internal/need"
 	"github.com/axle/axle/internal/workload"
 )
 
 func TestEachCallForPagesFails(t *testing.T) {
 	if _, err := jit.Host(); err != nil {
-		t.Skip(err)
+		need.Missing(t, "machine-code", err.Error())
 	}
 	for guard, want := range map[string][]string{"0": {"Map", "Seal"}, "1": {"Forbid", "Map", "Seal"}} {
 		t.Setenv("AXLE_GUARD", guard)

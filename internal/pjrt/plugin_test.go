@@ -10,6 +10,7 @@ import (
 
 	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/need"
 )
 
 func TestOpenErrors(t *testing.T) {
@@ -49,7 +50,7 @@ func otherLibrary(t *testing.T) string {
 			return field
 		}
 	}
-	t.Skip("no C library is mapped")
+	need.Missing(t, "xla", "the plugin has loaded no libc.so")
 	return ""
 }
 

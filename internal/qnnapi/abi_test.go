@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"unsafe"
+
+	"github.com/axle/axle/internal/need"
 )
 
 // fact says that a C expression over QNN's headers equals a number, and what Go makes of the same thing.
@@ -140,7 +142,7 @@ func TestAgainstQualcommsHeaders(t *testing.T) {
 	root := os.Getenv("QNN_SDK_ROOT")
 	include := filepath.Join(root, "include", "QNN")
 	if _, err := os.Stat(include); root == "" || err != nil {
-		t.Skip("needs the headers in $QNN_SDK_ROOT/include/QNN")
+		need.Missing(t, "qnn-headers", "there is no $QNN_SDK_ROOT/include/QNN")
 	}
 	var source strings.Builder
 	for _, header := range []string{"stdbool.h", "QnnInterface.h", "System/QnnSystemInterface.h", "HTP/QnnHtpCommon.h", "HTP/QnnHtpDevice.h", "HTP/QnnHtpSystemContext.h"} {
@@ -186,7 +188,7 @@ func TestAgainstQualcommsHeaders(t *testing.T) {
 	for _, compiler := range []string{"x86_64-linux-gnu-gcc", "aarch64-linux-gnu-gcc"} {
 		t.Run(compiler, func(t *testing.T) {
 			if _, err := exec.LookPath(compiler); err != nil {
-				t.Skip(err)
+				need.Missing(t, "qnn-headers", err.Error())
 			}
 			cmd := exec.CommandContext(t.Context(), compiler, "-fsyntax-only", "-I", include, "-x", "c", "-")
 			cmd.Stdin = strings.NewReader(source.String())

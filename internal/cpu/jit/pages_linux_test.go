@@ -10,13 +10,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/need"
 )
 
 // The test forbids executable memory as systemd's MemoryDenyWriteExecute does. That cannot be undone, so it runs in a child.
 func TestRefusedExecutableMemory(t *testing.T) {
 	const child = "AXLE_TEST_REFUSE_CODE"
 	if sets, needs := instructionSets(); len(sets) == 0 {
-		t.Skip("needs " + needs)
+		need.Missing(t, "machine-code", "this CPU lacks "+needs)
 	}
 	if _, err := unix.PrctlRetInt(unix.PR_GET_MDWE, 0, 0, 0, 0); err != nil {
 		t.Skip("this kernel cannot refuse executable memory: ", err)

@@ -13,12 +13,13 @@ import (
 	m "github.com/axle/axle/internal/cpu/machine"
 	"github.com/axle/axle/internal/kernel"
 	"github.com/axle/axle/internal/kernel/kerneltest"
+	"github.com/axle/axle/internal/need"
 )
 
 // eachGenerator runs a test with every instruction set that this CPU has.
 func eachGenerator(t *testing.T, test func(t *testing.T, g *Generator)) {
 	if _, err := Host(); err != nil {
-		t.Skip(err)
+		need.Missing(t, "machine-code", err.Error())
 	}
 	sets, _ := instructionSets()
 	for _, isa := range sets {
