@@ -9,6 +9,7 @@ import (
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/cpu"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/hostmem"
 )
 
 // Alignment is that of the arrays that this package allocates, in bytes. It is what dlpack.h asks for.
@@ -36,7 +37,7 @@ func room(bytes int) ([]byte, error) {
 	if bytes > slack && hostMemory() > 0 && int64(bytes) > hostMemory() {
 		return nil, fault.New(fault.ErrOutOfMemory, "out of memory: %d bytes are wanted, and the machine has %d", bytes, hostMemory())
 	}
-	return make([]byte, bytes), nil
+	return hostmem.Make[byte](bytes)
 }
 
 // allocate takes pinned Go memory, so that a slice from Values cannot dangle.

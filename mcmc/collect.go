@@ -3,10 +3,12 @@ package mcmc
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/hostmem"
 	"github.com/axle/axle/internal/parallel"
 	"github.com/axle/axle/random"
 )
@@ -52,29 +54,34 @@ func (s *sampler) drawKeys(key, first tensor) tensor {
 const mostReserved = 1 << 27
 
 // reserve makes room for the draws, and for one block as it comes from the device.
-func (s *sampler) reserve() {
+func (s *sampler) reserve() error {
 	r, width := s.result, recordSize
+	var err error
 	s.staged = make([][]float64, len(r.variables)+1)
 	for i, v := range r.variables {
-		makeRoom(s.staged[i:i+1], s.Chains*s.rows*v.size())
+		err = cmp.Or(err, makeRoom(s.staged[i:i+1], s.Chains*s.rows*v.size()))
 		width += v.size()
 	}
-	makeRoom(s.staged[len(r.variables):], s.Chains*s.rows*recordSize)
+	err = cmp.Or(err, makeRoom(s.staged[len(r.variables):], s.Chains*s.rows*recordSize))
 	draws := min(s.Draws, mostReserved/s.Chains/width)
 	for _, v := range r.variables {
-		makeRoom(v.values, draws*v.size())
+		err = cmp.Or(err, makeRoom(v.values, draws*v.size()))
 	}
-	makeRoom(r.transitions, draws)
+	return cmp.Or(err, makeRoom(r.transitions, draws))
 }
 
 // makeRoom gives each chain an empty slice whose room the system has already had to find.
 // They are parts of one allocation, since many would set off the collector again and again.
-func makeRoom[T any](chains [][]T, each int) {
-	all := make([]T, len(chains)*each)
+func makeRoom[T any](chains [][]T, each int) error {
+	all, err := hostmem.Make[T](len(chains) * each)
+	if err != nil {
+		return fmt.Errorf("keeping the draws: %w", err)
+	}
 	parallel.Each(len(chains), func(chain int) {
 		clear(all[chain*each:][:each])
 		chains[chain] = all[chain*each:][:0:each]
 	})
+	return nil
 }
 
 // collect starts to move the last block's count draws, which follow drawn earlier ones, to the result.

@@ -59,7 +59,7 @@ type sampler struct {
 	fitter  fitter
 	report  axle.Func
 	sorting sync.WaitGroup
-	unread  error       // why a block did not reach the host
+	unread  error       // why a block did not reach the host, or has no room there
 	staged  [][]float64 // a block of each variable, and of the records
 	result  *Result
 }
@@ -111,7 +111,7 @@ func (s *sampler) run(ctx context.Context) error {
 	if err := s.start(ctx, keys[1]); err != nil {
 		return err
 	}
-	s.sorting.Go(s.reserve)
+	s.sorting.Go(func() { s.unread = s.reserve() })
 	defer s.sorting.Wait()
 	lengths := windows(s.Warmup, s.rows)
 	for i, count := range lengths {

@@ -58,7 +58,7 @@ func TestImportsPointOneWay(t *testing.T) {
 }
 
 func TestLayersAndSamplersUsePublicOpsOnly(t *testing.T) {
-	allowed := []string{"atomicfile", "attention", "bridge", "composite", "fault", "parallel", "plaintext", "resample"}
+	allowed := []string{"atomicfile", "attention", "bridge", "composite", "fault", "hostmem", "parallel", "plaintext", "resample"}
 	for _, p := range packages(t) {
 		if !slices.Contains([]string{"random", "nn", "dist", "mcmc"}, p.folder()) {
 			continue
