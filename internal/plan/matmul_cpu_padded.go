@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/kernel"
 )
@@ -17,6 +18,11 @@ type padded struct {
 }
 
 const shortestPaddedRun = 32 // a shorter one does not repay listing the rows
+
+// SkipsPadding reports whether a convolution of so many channels and columns leaves out the zeros that pad its input.
+func SkipsPadding(t *kernel.Target, dt dtype.T, channels, columns int) bool {
+	return t.VectorBytes > 0 && dt == dt.Wide() && columns > fewRows && channels >= shortestPaddedRun && channels%t.MaxLanes == 0
+}
 
 // paddedOperand returns the left operand of n, if that is a product whose padding is skipped.
 // Its source is the first stage below it or, before there are stages, what its last pad surrounds.
