@@ -45,6 +45,12 @@ type engine interface {
 	close() error
 }
 
+// defaulting is an engine with further inputs, which may be left out. They follow the others in its run,
+// as far as the last that is given, with nil for each that is not.
+type defaulting interface {
+	defaults() []Spec
+}
+
 // file is a regular file, or a part of one, that is not empty.
 type file struct {
 	path         string

@@ -12,8 +12,8 @@ import (
 	"github.com/axle/axle/internal/plaintext"
 )
 
-// arrange puts inputs in the order of specs, or names every one that is wrong.
-func arrange(specs []Spec, named map[string]*axle.Tensor) ([]*axle.Tensor, error) {
+// arrange puts inputs in the order of specs and then of optional, or names every one that is wrong.
+func arrange(specs, optional []Spec, named map[string]*axle.Tensor) ([]*axle.Tensor, error) {
 	var problems []error
 	in := make([]*axle.Tensor, len(specs))
 	found := 0
@@ -28,9 +28,18 @@ func arrange(specs []Spec, named map[string]*axle.Tensor) ([]*axle.Tensor, error
 		}
 		in[i], found = t, found+1
 	}
+	for _, s := range optional {
+		if found == len(named) {
+			break
+		}
+		t, ok := named[s.Name]
+		if in = append(in, t); ok {
+			problems, found = append(problems, s.check(t)), found+1
+		}
+	}
 	if found < len(named) {
 		var wanted []string
-		for _, s := range specs {
+		for _, s := range slices.Concat(specs, optional) {
 			wanted = append(wanted, s.Name)
 		}
 		takes := listOrNone(wanted)

@@ -23,9 +23,20 @@ type Model struct {
 }
 
 // Load prepares the model in a file. Its outputs will be on d.
-func Load(d *axle.Device, path string, opts ...Option) (m *Model, err error) {
+func Load(d *axle.Device, path string, opts ...Option) (*Model, error) {
+	return LoadContext(context.Background(), d, path, opts...)
+}
+
+// LoadContext is [Load] that gives up when ctx is done. A vendor's runtime cannot be stopped once it has the file,
+// so for any format but ONNX it looks at ctx only before it starts. The model does not keep ctx.
+func LoadContext(ctx context.Context, d *axle.Device, path string, opts ...Option) (m *Model, err error) {
+	o := gather(opts)
+	o.ctx = ctx
 	err = withFile("load", path, func(format *format, f *file) error {
-		m, err = load(d, format, f, gather(opts))
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		m, err = load(d, format, f, o)
 		return err
 	})
 	return m, err
@@ -55,7 +66,7 @@ func (m *Model) Info() Info {
 	return info
 }
 
-// Inputs describes what [Model.Run] takes.
+// Inputs describes what [Model.Run] needs. An ONNX model may take more, each of which has a default.
 func (m *Model) Inputs() []Spec { return cloneSpecs(m.info.Inputs) }
 
 // Outputs describes what [Model.Run] returns.
@@ -85,7 +96,11 @@ func (m *Model) run(ctx context.Context, named map[string]*axle.Tensor) ([]*axle
 	if m.engine == nil {
 		return nil, fault.New(axle.ErrClosed, "the model is closed")
 	}
-	in, err := arrange(m.info.Inputs, named)
+	var optional []Spec
+	if e, ok := m.engine.(defaulting); ok {
+		optional = e.defaults()
+	}
+	in, err := arrange(m.info.Inputs, optional, named)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +109,7 @@ func (m *Model) run(ctx context.Context, named map[string]*axle.Tensor) ([]*axle
 	}
 	if d := m.engine.device(); d != nil {
 		for i, t := range in {
-			if t.Device() != d {
+			if t != nil && t.Device() != d {
 				in[i] = t.To(d)
 				defer in[i].Close()
 			}

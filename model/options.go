@@ -1,6 +1,7 @@
 package model
 
 import (
+	"context"
 	"errors"
 
 	"github.com/axle/axle/qnn"
@@ -10,6 +11,7 @@ import (
 type Option func(*options)
 
 type options struct {
+	ctx           context.Context // of the loading
 	float16       bool
 	allowNative   bool
 	qnn           []qnn.Option
@@ -18,7 +20,7 @@ type options struct {
 }
 
 func gather(opts []Option) *options {
-	o := new(options)
+	o := &options{ctx: context.Background()}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(o)

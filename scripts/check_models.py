@@ -1,13 +1,14 @@
 """Checks "axle run" against ONNX Runtime on published models and real inputs.
 
-    pip install torch transformers onnx onnxruntime scikit-image
-    go build ./cmd/axle && python scripts/check_models.py --axle ./axle FOLDER
+    pip install torch transformers scikit-image -r scripts/requirements-onnx.txt
+    go build ./cmd/axle && python scripts/check_models.py --axle ./axle [--tools] FOLDER
 
 Models are downloaded from Hugging Face and exported into FOLDER, once. The benchmarks use that folder too.
 """
 
 import argparse
 import json
+import logging
 import shutil
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
+import runtime_tools as tools
 import safetensors.torch
 import skimage
 import torch
@@ -31,6 +32,7 @@ Arrays = dict[str, Any]
 Compare = Callable[[Arrays], Arrays]
 
 TOLERANCE = 1e-4
+FLOAT16_TOLERANCE = 1e-2
 SENTENCES = ["The cat sat on the mat.", "A glacier carved this valley long before anyone was there to name it."]
 MINILM = "Xenova/all-MiniLM-L6-v2"
 GPT = "distilbert/distilgpt2"
@@ -134,6 +136,14 @@ def sentiment(path: Path, compare: Compare) -> None:
     compare(inputs)
 
 
+def t5(path: Path, compare: Compare) -> None:
+    inputs = tokens("google-t5/t5-small")
+    if not path.exists():
+        module = FirstOutput("google-t5/t5-small", transformers.T5EncoderModel)
+        export(path, module, inputs, ["hidden"], {name: {0: "batch", 1: "length"} for name in inputs})
+    compare(inputs)
+
+
 def distilgpt2(path: Path, compare: Compare) -> None:
     """Reads a prompt and then generates, with the cache and the tokens that axle itself gave."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(GPT)
@@ -181,61 +191,96 @@ MODELS: dict[str, Callable[[Path, Compare], None]] = {
     "resnet50": partial(vision, lambda: FirstOutput("microsoft/resnet-50", transformers.ResNetForImageClassification)),
     "dinov2": partial(vision, lambda: FirstOutput("facebook/dinov2-small", transformers.AutoModel)),
     "distilbert": sentiment,
+    "t5": t5,
     "piper": piper,
     "kokoro": partial(kokoro, "onnx/model.onnx"),
     "kokoro-quantised": partial(kokoro, "onnx/model_quantized.onnx"),
 }
 
 
+LEVELS = ["float16", "float16-mixed", "basic", "extended", "layout", "all"]
+EIGHT_BITS = ["dynamic", "dynamic-channels+all", "qdq-uint8", "qdq-uint8+all", "qlinear", "qlinear-int8+all"]
+FEW_BITS = ["2-bit", "8-bit", "4-bit-rtn", "4-bit-k", "4-bit-hqq", "fp4", "nf4"]
+LATER_OPSET = [f"opset21+{name}" for name in ("qdq", "qdq-16", "qdq-float8", "4-bit", "4-bit-qdq", "4-bit-qdq+all")]
+FUSIONS = ["bert", "bert+float16", "bert+dynamic", "bert-heads", "bert-gpu"]
+
+# What --tools makes of each model. See runtime_tools.py.
+RECIPES = {
+    "minilm": LEVELS + EIGHT_BITS + FEW_BITS + LATER_OPSET + FUSIONS,
+    "minilm-quantised": ["all"],
+    "resnet18": LEVELS + EIGHT_BITS + LATER_OPSET[:3] + ["unet"],
+    "distilgpt2": ["float16", "all", "gpt2", "dynamic", "opset21+4-bit"],
+    "resnet50": ["float16", "all", "qlinear+all"],
+    "dinov2": ["float16", "all", "vit", "dynamic", "nf4"],
+    "distilbert": ["float16", "all", "bert", "bert+dynamic"],
+    "t5": ["float16", "all", "t5", "t5+float16", "dynamic+all"],
+    "piper": ["basic", "extended", "all"],
+    "kokoro": ["all"],
+}
+
+
 def brinks(model: onnx.ModelProto) -> list[str]:
     """Names the tensors in which a difference in the last place can grow without either side being wrong.
 
-    Those are what is rounded to 8 bits, the thousands of radians of Kokoro's oscillator, and its spectrum, whose
+    Those are what is rounded to a few bits, the thousands of radians of Kokoro's oscillator, and its spectrum, whose
     phase it takes even where the magnitude is only rounding error.
     """
-    names = []
+    names = set(tools.roundings(model))
     for node in model.graph.node:
-        if node.op_type.startswith("DynamicQuantize") or node.name.endswith("l_sin_gen/Sin"):
-            names.append(node.input[0])
+        if node.name.endswith("l_sin_gen/Sin"):
+            names.add(node.input[0])
         elif node.op_type == "STFT":
-            names.append(node.output[0])
-    computed = {name for node in model.graph.node for name in node.output}
-    return sorted(computed.intersection(names))
+            names.add(node.output[0])
+    return sorted(names)
 
 
-def compare_on(axle: str, device: str, path: Path, inputs: Arrays) -> Arrays:
+def by_axle(axle: str, device: str, model: onnx.ModelProto, inputs: Arrays) -> Arrays:
+    with tempfile.TemporaryDirectory() as folder:
+        file, given, result = (f"{folder}/{name}" for name in ("model.onnx", "in.npz", "out.npz"))
+        onnx.save(model, file)
+        np.savez(given, **inputs)
+        command = [axle, "run", file, "--device", device, "-i", given, "-o", result]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return dict(np.load(result))
+
+
+def difference(got: Any, want: Any) -> float:
+    """Returns the norm of the difference relative to that of the result. Integers may be one step apart."""
+    if got.shape != want.shape or got.dtype != want.dtype:
+        return np.inf
+    with np.errstate(invalid="ignore"):
+        gap = np.where((got == want) | np.isnan(got) & np.isnan(want), 0, got.astype(np.float64) - want)
+    if want.dtype.kind != "f":
+        return 0 if np.abs(gap).max(initial=0) <= 1 else np.inf
+    return float(np.linalg.norm(gap) / np.linalg.norm(want[np.isfinite(want)].astype(np.float64))) if gap.any() else 0
+
+
+def compare_on(axle: str, device: str, path: Path, recipe: str, inputs: Arrays) -> Arrays:
     """Returns axle's outputs, if each is near ONNX Runtime's.
 
     Each brink is compared too, and then ONNX Runtime goes on from axle's value of it.
     """
-    model = onnx.load(path)
+    source, name = onnx.load(path), f"{path.stem} {recipe}".strip()
+    model = tools.rewritten(source, recipe, inputs) if recipe else source
     joints = brinks(model)
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in joints)
-    with tempfile.TemporaryDirectory() as folder:
-        file = f"{folder}/model.onnx" if joints else str(path)
-        if joints:
-            onnx.save(model, file)
-        np.savez(f"{folder}/in.npz", **inputs)
-        command = [axle, "run", file, "--device", device, "-i", f"{folder}/in.npz", "-o", f"{folder}/out.npz"]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        got = dict(np.load(f"{folder}/out.npz"))
-    given = {name: f"{name} from axle" for name in joints}
-    for node in model.graph.node:
-        node.input[:] = [given.get(name, name) for name in node.input]
-    model.graph.input.extend(
-        onnx.helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, None) for x in given.values()
-    )
-    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
-    wanted = session.run(None, inputs | {given[name]: got[name] for name in joints})
-    errors = {}
-    for output, want in zip(session.get_outputs(), wanted, strict=True):
-        mine = got[output.name]
-        error = np.linalg.norm(mine - want) / np.linalg.norm(want) if mine.shape == want.shape else np.inf
-        if not error <= TOLERANCE:
-            sys.exit(f"{path.stem}: {output.name} is {mine.shape} for {want.shape}, and differs by {error:.1e}")
-        errors[output.name] = float(error)
-    print(f"{path.stem} on {device}: relative error {max(errors.values()):.1e} in {len(errors)} tensors", flush=True)
+    model = tools.showing(model, joints)
+    got = by_axle(axle, device, model, inputs)
+    if tools.runs_only_on_gpu(model):
+        model = tools.rewritten(source, "bert-heads", inputs) if recipe == "bert-gpu" else source
+    model, more = tools.going_on_from(model, {joint: got[joint] for joint in joints})
+    errors = {output: difference(got[output], want) for output, want in tools.run(model, inputs | more).items()}
+    for output, error in errors.items():
+        if not error <= (FLOAT16_TOLERANCE if "float16" in recipe else TOLERANCE):
+            sys.exit(f"{name}: {output} is {got[output].shape}, and differs by {error:.1e}")
+    print(f"{name} on {device}: relative error {max(errors.values()):.1e} in {len(errors)} tensors", flush=True)
     return got
+
+
+def compare_all(axle: str, device: str, path: Path, recipes: list[str], inputs: Arrays) -> Arrays:
+    """Compares the model, and on the first call what the tools make of it."""
+    while recipes:
+        compare_on(axle, device, path, recipes.pop(0), inputs)
+    return compare_on(axle, device, path, "", inputs)
 
 
 def main() -> None:
@@ -244,11 +289,13 @@ def main() -> None:
     parser.add_argument("--axle", default="axle", help="the command to check")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--tools", action="store_true", help="also check what ONNX Runtime's tools make of each")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
+    logging.disable(logging.WARNING)  # the tools report on every node
     for name in args.models:
-        path = args.folder / f"{name}.onnx"
-        MODELS[name](path, partial(compare_on, args.axle, args.device, path))
+        path, recipes = args.folder / f"{name}.onnx", list(RECIPES.get(name, []) if args.tools else [])
+        MODELS[name](path, partial(compare_all, args.axle, args.device, path, recipes))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ import (
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/composite"
-	"github.com/axle/axle/internal/driver"
 	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/plan"
 )
@@ -20,10 +19,10 @@ import (
 type Scoring struct {
 	Scale float64
 
+	Cap float64 // unless zero, scores become Cap·tanh(score/Cap)
+
 	// Masks broadcast to [... heads queries keys]. A float one is added. A Bool one hides the keys where it is false.
 	Masks []*axle.Tensor
-
-	Cap float64 // unless zero, scores become Cap·tanh(score/Cap), but for those that are -Inf
 
 	// Causal hides from query i the keys after i+Past.
 	Causal bool
@@ -44,11 +43,8 @@ func Attend(q, k, v *axle.Tensor, s Scoring) *axle.Tensor {
 	}
 	places := op.Own(axle.Arange(q.Device(), axle.Int32, keys))
 	attend := func(parts []*axle.Tensor) *axle.Tensor {
-		q, masks := parts[0], parts[2:]
-		if s.Causal && s.Past < keys-1 {
-			masks = append(slices.Clip(masks), places.LessEqual(parts[1].Add(s.Past)))
-		}
-		return s.weigh(q, k, v, masks)
+		weights, total := exponentials(s.scores(parts[0], k, s.withCausal(parts[2:], parts[1], places)))
+		return grouped(weights, v).Div(total)
 	}
 	blocks := (queries-1)/max(fewestQueries, plan.FewScores/max(keys, 1)) + 1
 	if blocks <= 1 || q.Size() == 0 || v.Size() == 0 {
@@ -56,52 +52,71 @@ func Attend(q, k, v *axle.Tensor, s Scoring) *axle.Tensor {
 	}
 	y := inBlocks(blocks, parts, attend)
 	// With one feature there is no product for the planner to find.
-	if q.Dim(-1) > 1 && max(q.Dim(-1), v.Dim(-1)) <= plan.MostAttentionFeatures && y.Err() == nil && planned(q.Device()) {
+	if q.Dim(-1) > 1 && max(q.Dim(-1), v.Dim(-1)) <= plan.MostAttentionFeatures && y.Err() == nil && composite.Target(q.Device()) != nil {
 		y = bridge.DerivedAs("Attention", attend(parts), y).(*axle.Tensor)
 	}
 	return op.End(y)
 }
 
-// planned reports whether axle's planner compiles for d.
-func planned(d *axle.Device) bool {
-	is := false
-	err := bridge.Device(d).Use(func(drv driver.Device) error {
-		_, is = drv.(driver.Planned)
-		return nil
-	})
-	return is && err == nil
+// Scores returns all the scores, [... heads queries keys], which Attend does not store. A hidden key's is -Inf.
+func Scores(q, k *axle.Tensor, s Scoring) *axle.Tensor {
+	op := composite.Begin("Attention", &q, &k)
+	var masks []*axle.Tensor
+	for _, mask := range s.Masks {
+		masks = append(masks, op.Use(mask))
+	}
+	queries, keys := op.Own(axle.Arange(q.Device(), axle.Int32, q.Dim(-2))), op.Own(axle.Arange(q.Device(), axle.Int32, k.Dim(-2)))
+	return op.End(s.scores(q, k, s.withCausal(masks, queries.Unsqueeze(1), keys)))
 }
 
-func (s Scoring) weigh(q, k, v *axle.Tensor, masks []*axle.Tensor) *axle.Tensor {
-	rank, hidden := q.Rank(), math.Inf(-1)
-	rows := q.Shape()[:rank-1]
-	times := func(x, y *axle.Tensor) *axle.Tensor { // the heads that share keys make one product
-		joined := x.Reshape(append(k.Shape()[:rank-2], q.Dim(-3)/k.Dim(-3)*q.Dim(-2), x.Dim(-1))...)
-		return joined.MatMul(y).Reshape(append(slices.Clip(rows), y.Dim(-1))...)
+// Weights returns the softmax of scores along their last axis, or zeros for a query that sees no key.
+func Weights(scores *axle.Tensor) *axle.Tensor {
+	weights, total := exponentials(scores)
+	return weights.Div(total)
+}
+
+// withCausal adds the causal mask, if there is one, given the positions of the queries and the keys.
+func (s Scoring) withCausal(masks []*axle.Tensor, queries, keys *axle.Tensor) []*axle.Tensor {
+	if !s.Causal || s.Past >= keys.Size()-1 {
+		return masks
 	}
-	scores := times(q, moved(k, rank-1, rank-2)).Mul(s.Scale)
-	biased := false
+	return append(slices.Clip(masks), keys.LessEqual(queries.Add(s.Past)))
+}
+
+// grouped multiplies x, which has all the heads, by y, which has the shared ones. The heads that share one make one product.
+func grouped(x, y *axle.Tensor) *axle.Tensor {
+	if x.Err() != nil || y.Err() != nil {
+		return x.MatMul(y)
+	}
+	rank := x.Rank()
+	joined := x.Reshape(append(y.Shape()[:rank-2], x.Dim(-3)/y.Dim(-3)*x.Dim(-2), x.Dim(-1))...)
+	return joined.MatMul(y).Reshape(append(x.Shape()[:rank-1], y.Dim(-1))...)
+}
+
+func (s Scoring) scores(q, k *axle.Tensor, masks []*axle.Tensor) *axle.Tensor {
+	scores := grouped(q, moved(k, k.Rank()-1, k.Rank()-2)).Mul(s.Scale)
+	if s.Cap != 0 {
+		scores = scores.Div(s.Cap).Tanh().Mul(s.Cap)
+	}
 	for _, mask := range masks {
 		if mask.DType() != axle.Bool {
-			scores, biased = scores.Add(mask), true
+			scores = scores.Add(mask)
 		}
-	}
-	if s.Cap != 0 {
-		capped := scores.Div(s.Cap).Tanh().Mul(s.Cap)
-		if biased {
-			capped = axle.Where(scores.Equal(hidden), hidden, capped)
-		}
-		scores = capped
 	}
 	for _, mask := range masks {
 		if mask.DType() == axle.Bool {
-			scores = axle.Where(mask, scores, hidden)
+			scores = axle.Where(mask, scores, math.Inf(-1))
 		}
 	}
+	return scores
+}
+
+// exponentials returns the terms of a softmax, and their total, which is 1 in place of 0.
+func exponentials(scores *axle.Tensor) (weights, total *axle.Tensor) {
 	peak := scores.Max(-1).Unsqueeze(-1).StopGrad()
-	weights := scores.Sub(axle.Where(peak.Equal(hidden), 0, peak)).Exp()
-	total := weights.Sum(-1).Unsqueeze(-1)
-	return times(weights, v).Div(axle.Where(total.Equal(0), 1, total))
+	weights = scores.Sub(axle.Where(peak.Equal(math.Inf(-1)), 0, peak)).Exp()
+	total = weights.Sum(-1).Unsqueeze(-1)
+	return weights, axle.Where(total.Equal(0), 1, total)
 }
 
 // inBlocks applies f to so many blocks of the queries in turn. The first of the parts has an axis for them, before

@@ -112,11 +112,11 @@ func (p problem) apply(in ...*axle.Tensor) []*axle.Tensor {
 		q, k, rest = q.Mul(0.5), k.Mul(0.5), scale*4
 	}
 	scores := q.MatMul(k).Cast(wide).Mul(rest)
-	if p.biased {
-		scores = scores.Add(bias)
-	}
 	if p.cap != 0 {
 		scores = scores.Div(p.cap).Tanh().Mul(p.cap)
+	}
+	if p.biased {
+		scores = scores.Add(bias)
 	}
 	if p.masked {
 		scores = axle.Where(shown, scores, hidden)
@@ -147,11 +147,11 @@ func (p problem) plain(in [][]float64) (y []float64) {
 			for f, x := range in[0][row*p.features:][:p.features] {
 				score += x * in[1][keyAt(key)*p.features+f]
 			}
-			if score *= scale; p.biased {
-				score += in[3][(head*p.queries+query)*p.keys+key]
-			}
-			if p.cap != 0 {
+			if score *= scale; p.cap != 0 {
 				score = p.cap * math.Tanh(score/p.cap)
+			}
+			if p.biased {
+				score += in[3][(head*p.queries+query)*p.keys+key]
 			}
 			if p.masked && in[4][batch*p.keys+key] <= 0 || p.causal && key > query+p.keys-p.queries {
 				score = math.Inf(-1)

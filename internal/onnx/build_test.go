@@ -25,21 +25,30 @@ func integer(number protowire.Number, n int) proto {
 	return protowire.AppendVarint(protowire.AppendTag(nil, number, protowire.VarintType), uint64(n))
 }
 
+func opset(number protowire.Number, domain string, version int) proto {
+	return sub(number, text(1, domain), integer(2, version))
+}
+
 func opsets(number protowire.Number) proto {
-	return append(sub(number, integer(2, 18)), sub(number, text(1, "local"), integer(2, 1))...)
+	return append(opset(number, "", 18), opset(number, "local", 1)...)
 }
 
 func modelOf(graph ...proto) proto {
 	return bytes.Join([]proto{integer(1, 9), sub(7, graph...), opsets(8)}, nil)
 }
 
-// nodeFields takes names with spaces between them.
+// at has a model import another version of a domain.
+func at(domain string, version int, model proto) proto {
+	return append(model, opset(8, domain, version)...)
+}
+
+// nodeFields takes names with spaces between them, of which "_" is one that is left out.
 func nodeFields(op, inputs, outputs string, more ...proto) proto {
-	if domain, name, ok := strings.Cut(op, "."); ok {
-		op, more = name, append(more, text(7, domain))
+	if dot := strings.LastIndex(op, "."); dot >= 0 {
+		op, more = op[dot+1:], append(more, text(7, op[:dot]))
 	}
 	for name := range strings.FieldsSeq(inputs) {
-		more = append(more, text(1, name))
+		more = append(more, text(1, strings.TrimPrefix(name, "_")))
 	}
 	for name := range strings.FieldsSeq(outputs) {
 		more = append(more, text(2, name))
@@ -57,6 +66,49 @@ func graphAttribute(name string, graph ...proto) proto {
 
 func number(name string, v float32) proto {
 	return sub(5, text(1, name), sub(7, littleEndian([]float32{v})))
+}
+
+func whole(name string, values ...int) proto {
+	fields := []proto{text(1, name)}
+	for _, v := range values {
+		fields = append(fields, integer(8, v))
+	}
+	return sub(5, fields...)
+}
+
+func word(name, value string) proto { return sub(5, text(1, name), text(4, value)) }
+
+// typed is an input of a TensorProto.DataType, whose negative sizes are free.
+func typed(name string, element int, shape ...int) proto {
+	var sizes []proto
+	for _, n := range shape {
+		sizes = append(sizes, sub(1, integer(1, n)))
+	}
+	return sub(11, text(1, name), sub(2, sub(1, integer(1, element), sub(2, sizes...))))
+}
+
+// scalar is a weight of one int64 (7) or bool (9).
+func scalar(name string, element, value int) proto {
+	return sub(5, integer(2, element), text(8, name), integer(map[int]protowire.Number{7: 7, 9: 5}[element], value))
+}
+
+// branches are the attributes of an If, each of which must compute its last name.
+func branches(yes proto, a string, no proto, b string) proto {
+	return append(graphAttribute("then_branch", yes, output(a)), graphAttribute("else_branch", no, output(b))...)
+}
+
+// loopBody has the inputs i, c and s, and the outputs c and t.
+func loopBody(nodes ...proto) proto {
+	return graphAttribute("body", sub(11, text(1, "i")), sub(11, text(1, "c")), input("s"), bytes.Join(nodes, nil), output("c"), output("t"))
+}
+
+// unary is a function from a to b.
+func unary(name string, more proto, nodes ...proto) proto {
+	fields := []proto{text(1, name), text(10, "local"), opsets(9), text(4, "a"), text(5, "b"), more}
+	for _, n := range nodes {
+		fields = append(fields, sub(7, n))
+	}
+	return sub(25, fields...)
 }
 
 func input(name string) proto  { return sub(11, text(1, name), sub(2, sub(1, integer(1, 1)))) }

@@ -13,6 +13,8 @@ type call struct {
 	frame  *frame
 	args   []*value // nil where one is left out
 	scope  *axle.Scope
+
+	narrowed bool // by [Options.Float16]
 }
 
 // require ends the call with an error unless ok.
@@ -29,6 +31,9 @@ func (c *call) unsupported(format string, args ...any) {
 
 // has reports whether input i is given.
 func (c *call) has(i int) bool { return i < len(c.args) && c.args[i] != nil }
+
+// known reports whether the elements of input i are on the host.
+func (c *call) known(i int) bool { return c.has(i) && c.args[i].data != nil }
 
 // wants reports whether output i is used.
 func (c *call) wants(i int) bool { return i < len(c.outputs) && c.outputs[i] != "" }
@@ -86,8 +91,13 @@ func elements[T int | float64](c *call, i int) []T {
 	if !c.has(i) {
 		return nil
 	}
-	c.require(sizeOf(c.arg(i).shape) <= mostRead, "input %d is %v, and the limit is %d elements", i, c.args[i].shape, mostRead)
-	return decode[T](c.arg(i).dtype, c.frame.read(c.args[i]))
+	v := c.arg(i)
+	c.require(sizeOf(v.shape) <= mostRead, "input %d is %v, and the limit is %d elements", i, v.shape, mostRead)
+	if v.data != nil && v.dtype.Bits() >= 8 {
+		return decode[T](v.dtype, v.data)
+	}
+	c.reserve(sizeOf(v.shape), 64) // an operator may make several lists of the same length
+	return decode[T](v.dtype, c.frame.read(v))
 }
 
 // fromInts returns a tensor of integers converted to dt. With no shape it is a vector.
@@ -126,7 +136,15 @@ func (c *call) axes(axes []int, rank int) []int {
 	return out
 }
 
-func (c *call) hasAttr(name string) bool { return c.attributes[name] != nil }
+// given returns an attribute, or nil if the node does not have it. All reading of attributes goes through it.
+func (c *call) given(name string) *attribute {
+	if c.frame != nil && c.frame.program.options.watch != nil {
+		c.frame.program.options.watch(c.node, name)
+	}
+	return c.attributes[name]
+}
+
+func (c *call) hasAttr(name string) bool { return c.given(name) != nil }
 
 func (c *call) attr(name string) *attribute {
 	c.require(c.hasAttr(name), "attribute %s is missing", name)
@@ -177,6 +195,22 @@ func only[T any](name string, list []T) T {
 	return list[0]
 }
 
+// checkLengths fails unless those of the named lists of integers that the node has are of length n.
+func (c *call) checkLengths(n int, names ...string) {
+	for _, name := range names {
+		if c.hasAttr(name) {
+			c.require(len(c.attr(name).ints) == n, "attribute %s has %d values, not %d", name, len(c.attr(name).ints), n)
+		}
+	}
+}
+
+// checkTogether fails if the node has some of the given inputs, but not all.
+func (c *call) checkTogether(inputs ...int) {
+	for _, i := range inputs {
+		c.require(c.has(i) == c.has(inputs[0]), "inputs %v must be given together", inputs)
+	}
+}
+
 // intsFrom returns what is an attribute in old opsets and input i in later ones, or nil if it is neither.
 func (c *call) intsFrom(name string, i int) []int {
 	if c.hasAttr(name) {
@@ -193,6 +227,7 @@ func (c *call) results(ts []*axle.Tensor) []*value {
 			out[i] = tensorValue(c.frame.scope.Track(c.own(t).To(c.device)))
 		}
 	}
+	c.frame.payFor(ts...)
 	return out
 }
 
@@ -205,4 +240,11 @@ func (c *call) once(inputs []int, f func() *axle.Tensor) *axle.Tensor {
 		return f()
 	}
 	return c.tensor(c.frame.share(&c.derived, func() []*value { return []*value{c.result(f())} })[0])
+}
+
+// choice looks a text attribute up among the values that it may have.
+func choice[T any](c *call, name, otherwise string, among map[string]T) T {
+	v, ok := among[c.textAttr(name, otherwise)]
+	c.require(ok, "%s cannot be %q here", name, c.textAttr(name, otherwise))
+	return v
 }

@@ -18,7 +18,7 @@ func TestDamagedModelsAreRefusedOrRun(t *testing.T) {
 	d := devicetest.Open(t, "cpu", axle.WithMemoryLimit(16<<20))
 	path, r := filepath.Join(t.TempDir(), "model.onnx"), rand.New(rand.NewPCG(1, 2))
 	for _, dir := range nodeTests(t) {
-		f, err := Open(filepath.Join(dir, "model.onnx"))
+		f, err := Open(t.Context(), filepath.Join(dir, "model.onnx"), 0)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -47,12 +47,12 @@ func TestDamagedModelsAreRefusedOrRun(t *testing.T) {
 func runDamaged(ctx context.Context, d *axle.Device, path string, in []*axle.Tensor) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	f, err := Open(path)
+	f, err := Open(ctx, path, d.Info().Memory)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	p, err := f.Load(d, Options{})
+	p, err := f.Load(ctx, d, Options{})
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"bytes"
+	"context"
 	"math"
 	"runtime/debug"
 	"slices"
@@ -16,17 +17,21 @@ type File struct {
 	Producer        string
 	Opsets          map[string]int // by domain; the standard one is ""
 	Inputs, Outputs []Port
+	Defaults        []Port         // further inputs, each of which a weight stands in for unless it is given
 	Ops             map[string]int // how many nodes use each, with functions expanded
-	Unsupported     []string       // all that keeps the model from loading
+	Unsupported     []string       // all that the model needs and the importer lacks
+	Invalid         error          // a fault in how its nodes are joined
 	Weights         int            // elements
 	WeightBytes     int
 
-	path      string
-	own       *mapped.File
-	external  map[string]*mapped.File // by location, and again by where that leads
-	graph     *graph
-	functions map[functionName]*function
-	tensors   []*stored
+	path         string
+	channelBlock int // of the NCHWc layout, if the weights show it
+	version      int // of the format
+	own          *mapped.File
+	external     map[string]*mapped.File // by location, and again by where that leads
+	graph        *graph
+	functions    map[functionName]*function
+	tensors      []*stored
 }
 
 // Detect reports whether a file that begins with head is a model. The format has no magic number, but
@@ -45,14 +50,19 @@ func IsLFSPointer(head []byte) bool { return bytes.HasPrefix(head, []byte("versi
 // LFSAdvice says what such a file is and what to do.
 const LFSAdvice = `it is a Git LFS pointer, not the file itself; fetch that with "git lfs pull"`
 
-// Open parses a model. It reads no weights, and no other file.
-func Open(path string) (*File, error) {
+// Open parses a model for a device with that many bytes of memory, or with no limit if that is zero.
+// It reads no other file, and no weights but a few small ones.
+func Open(ctx context.Context, path string, memory int64) (*File, error) {
 	own, err := mapped.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	f := &File{path: path, own: own, external: make(map[string]*mapped.File)}
-	if err := reading(func() { f.parse(own.Data) }); err != nil {
+	err = reading(func() {
+		f.parse(own.Data, newBudget(ctx, memory))
+		f.link(newBudget(ctx, memory))
+	})
+	if err != nil {
 		f.Close()
 		return nil, err
 	}
@@ -65,25 +75,29 @@ func reading(f func()) error {
 	return catch(f)
 }
 
-func (f *File) parse(data []byte) {
+func (f *File) parse(data []byte, b *budget) {
 	if int64(len(data)) > mostFileBytes {
 		fail("the file has %d bytes, and the limit is %d; larger models keep their weights as external data", len(data), int64(mostFileBytes))
 	}
-	var p parser
+	p := parser{tally: tally{budget: b}}
 	p.model(data, f)
 	f.tensors = p.tensors
 	for _, s := range f.tensors {
 		f.Weights += min(sizeOf(s.shape), math.MaxInt-f.Weights)
 		f.WeightBytes += min(s.bytes(), math.MaxInt-f.WeightBytes)
 	}
-	// Old files list their weights as inputs too.
+	// Old files list all their weights as inputs too. Since version 4, one that is listed may be replaced.
 	weights := make(map[string]bool)
 	for _, s := range f.graph.weights {
 		weights[s.name] = true
 	}
+	for _, port := range f.graph.inputs {
+		if weights[port.Name] && f.version >= 4 {
+			f.graph.defaults = append(f.graph.defaults, port)
+		}
+	}
 	f.graph.inputs = slices.DeleteFunc(f.graph.inputs, func(p Port) bool { return weights[p.Name] })
-	f.Inputs, f.Outputs = f.graph.inputs, f.graph.outputs
-	f.link()
+	f.Inputs, f.Defaults, f.Outputs = f.graph.inputs, f.graph.defaults, f.graph.outputs
 }
 
 // Close lets go of the files. A [Program] does not need them.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/need"
 	"github.com/axle/axle/model"
 )
@@ -125,4 +126,46 @@ func TestExternalDataStaysInTheModelsFolder(t *testing.T) {
 	if _, err := model.Load(d, "model.onnx"); err != nil {
 		t.Errorf("by a relative path: %v", err)
 	}
+}
+
+// Repositories in a current cache share their content, so that a blob is itself a link.
+func TestExternalDataInACacheOfSharedBlobs(t *testing.T) {
+	d, root := devicetest.Open(t, "cpu"), t.TempDir()
+	link := func(target, path string) string {
+		path = filepath.Join(root, path)
+		expect.OK(t, os.MkdirAll(filepath.Dir(path), 0o777))
+		need.Symlink(t, filepath.FromSlash(target), path)
+		return path
+	}
+	data := littleEndian([]float32{2, 3})
+	for _, path := range []string{"hub/blobs/ab/ab1", "hub/repo/blobs/own", "hub/other/blobs/theirs", "hub/token", "hub/blobs/loose", "blobs/ab/ab1", "secret"} {
+		write(t, data, root, path)
+	}
+	blobs := map[string]string{
+		"shared": "../../blobs/ab/ab1", "own": "", "via": "../../blobs/cd/cd1",
+		"other": "../../other/blobs/theirs", "token": "../../token", "loose": "../../blobs/loose", "above": "../../../blobs/ab/ab1",
+	}
+	link("../../../secret", "hub/blobs/cd/cd1")
+	for name, target := range blobs {
+		if target != "" {
+			link(target, "hub/repo/blobs/"+name)
+		}
+		link("../../../blobs/"+name, "hub/repo/snapshots/main/onnx/"+name)
+		file := scaling(weight("w", 2, external("location", name)))
+		write(t, file, root, "hub/repo/blobs", name+".own")
+		write(t, file, root, "hub/blobs/ef", name)
+		link("../../blobs/ef/"+name, "hub/repo/blobs/"+name+".shared")
+		for _, kept := range []string{".own", ".shared"} {
+			m, err := model.Load(d, link("../../../blobs/"+name+kept, "hub/repo/snapshots/main/onnx/"+name+kept+".onnx"))
+			if name != "shared" && name != "own" {
+				wantError(t, err, "outside the model's folder")
+				continue
+			}
+			expect.OK(t, err)
+			expect.Same(t, expect.Must(apply(t.Context(), d, m, 10, 100)), []float32{20, 300})
+		}
+	}
+	// A file that only lies in such a folder is not one of the cache's.
+	_, err := model.Load(d, write(t, scaling(weight("w", 2, external("location", "shared"))), root, "hub/repo/snapshots/main/onnx/plain.onnx"))
+	wantError(t, err, "outside the model's folder")
 }

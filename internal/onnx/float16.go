@@ -1,17 +1,21 @@
 package onnx
 
 import (
+	"context"
 	"slices"
 
 	"github.com/axle/axle"
 )
 
-func (p *Program) narrows(n *node) bool { return p.options.Float16 && n.domain == "" && products[n.op] }
+// narrows reports whether [Options.Float16] applies to a node.
+func (p *Program) narrows(n *node) bool {
+	return p.options.Float16 && slices.ContainsFunc([]string{"MatMul", "Gemm", "Conv", "ConvTranspose", "Einsum"}, n.is)
+}
 
 // inFloat16 runs the operator on float16 operands, and gives its results as float32 again. The casts fuse
 // with their neighbours. Sums, norms and masks stay in float32, where models count on its range.
 func (c *call) inFloat16() []*value {
-	c.args = slices.Clone(c.args)
+	c.args, c.narrowed = slices.Clone(c.args), true
 	for i, v := range c.args {
 		switch {
 		case v == nil || v.dtype != axle.Float32:
@@ -44,11 +48,11 @@ func (p *Program) onlyNarrowed() map[*stored]bool {
 }
 
 // narrowWeight stores a weight in float16 alone.
-func (p *Program) narrowWeight(v *value) {
+func (p *Program) narrowWeight(ctx context.Context, v *value) {
 	v.narrow.Do(func() {
 		v.half = tensorValue(v.tensor.Cast(axle.Float16))
 		v.half.fixed = true
 		v.tensor.Close()
-		check(axle.Eval(background, v.half.tensor))
+		check(axle.Eval(ctx, v.half.tensor))
 	})
 }

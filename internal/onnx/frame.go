@@ -9,21 +9,42 @@ import (
 	"sync/atomic"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/dtype"
+	ir "github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/plaintext"
 )
 
 // frame is one walk over one graph.
 type frame struct {
-	ctx     context.Context
-	program *Program
-	scope   *axle.Scope // of the values that are not fixed
-	traced  bool        // the walk is under Jit
-	inBody  bool        // of a branch or a loop
-	outer   *frame      // whose names this graph can see
-	steps   *int        // nodes so far, in all frames
-	names   map[string]*value
+	*pass
+	scope *axle.Scope // of the values that are not fixed
+	outer *frame      // whose names this graph can see
+	names map[string]*value
 
+	// speculative says that the graph is in a branch or a loop's body that the device may never run.
+	// So nothing of it is kept for other walks, and nothing costly is computed while it is walked.
+	speculative bool
+}
+
+// pass is what the frames of one walk over the model share.
+type pass struct {
+	ctx       context.Context
+	program   *Program
+	traced    bool // the walk is under Jit
+	rehearsal bool
 	unsettled *unsettled // nil under Jit
+
+	steps  int // nodes so far
+	budget *budget
+	paid   map[*ir.Node]bool // see payFor
+}
+
+func (p *Program) newFrame(ctx context.Context, traced bool) *frame {
+	shared := &pass{ctx: ctx, program: p, traced: traced, budget: newBudget(ctx, p.memory), paid: make(map[*ir.Node]bool)}
+	if !traced {
+		shared.unsettled = &unsettled{lastUses: p.lastUses()}
+	}
+	return &frame{pass: shared, scope: axle.NewScope()}
 }
 
 // errNeedsValues ends a trace that cannot go on without the value of a placeholder.
@@ -32,34 +53,30 @@ var errNeedsValues = errors.New("a size or a branch depends on the values of the
 // nested returns a frame for a subgraph.
 func (f *frame) nested() *frame {
 	inner := *f
-	inner.outer, inner.inBody = f, true
+	inner.outer = f
 	return &inner
 }
 
-func (f *frame) walk(g *graph, in []*value) []*value {
+func (f *frame) bindWeights(g *graph) {
+	f.budget.spend(bytesInPart*(len(g.weights)+len(g.inputs)+len(g.outputs)), "'s graph")
 	f.names = make(map[string]*value, len(g.nodes)+len(g.weights))
 	for _, s := range g.weights {
 		f.names[s.name] = s.value
 	}
-	if len(in) > len(g.inputs) {
-		fail("a graph of %d inputs is given %d", len(g.inputs), len(in))
-	}
-	for i, p := range g.inputs {
-		if i < len(in) {
+}
+
+// walk returns the outputs of g. Inputs past g's own replace its defaults, unless they are nil.
+func (f *frame) walk(g *graph, in []*value) []*value {
+	f.bindWeights(g)
+	for i, p := range slices.Concat(g.inputs, g.defaults) {
+		if i < len(in) && in[i] != nil {
 			f.names[p.Name] = in[i]
 		} else if f.names[p.Name] == nil {
 			f.names[p.Name] = nil // an optional input of a function
 		}
 	}
 	for i, n := range g.nodes {
-		check(f.ctx.Err())
-		if *f.steps++; f.traced && *f.steps > mostNodes { // a trace cannot be cancelled
-			check(errNeedsValues)
-		}
-		if err := catch(func() { f.step(n) }); err != nil {
-			check(fmt.Errorf("%s %.200q: %w", plaintext.Name(n.op), cmp.Or(n.name, cmp.Or(n.outputs...)), err))
-		}
-		if f.unsettled != nil && g == f.program.graph {
+		if f.visit(n); f.unsettled != nil && g == f.program.graph {
 			f.made(i, n)
 		}
 	}
@@ -70,6 +87,17 @@ func (f *frame) walk(g *graph, in []*value) []*value {
 		}
 	}
 	return out
+}
+
+// visit runs a node, and names it in any error.
+func (f *frame) visit(n *node) {
+	check(f.ctx.Err())
+	if f.steps++; f.traced && f.steps > mostNodes || f.rehearsal && f.steps > mostRehearsed {
+		check(errNeedsValues)
+	}
+	if err := catch(func() { f.step(n) }); err != nil {
+		check(fmt.Errorf("%s %.200q: %w", plaintext.Name(n.op), cmp.Or(n.name, cmp.Or(n.outputs...)), err))
+	}
 }
 
 func (f *frame) lookUp(name string) *value {
@@ -83,6 +111,8 @@ func (f *frame) lookUp(name string) *value {
 }
 
 func (f *frame) step(n *node) {
+	// An operator may make a primitive for each input and output before any of them is paid for.
+	f.budget.afford((len(n.inputs)+len(n.outputs))*heapForPrimitive/4, "'s graph")
 	args, fixed := make([]*value, len(n.inputs)), true
 	for i, name := range n.inputs {
 		if name != "" {
@@ -106,8 +136,9 @@ func (f *frame) step(n *node) {
 			continue
 		}
 		if i >= len(out) || out[i] == nil {
-			unsupported("output %d is not supported", i)
+			fail("it has no output %d", i)
 		}
+		f.budget.spend(heapForNode+len(out[i].data)+8*len(out[i].items), "'s values")
 		f.names[name] = out[i]
 	}
 }
@@ -118,11 +149,17 @@ func (f *frame) apply(n *node, args []*value) []*value {
 	if f.program.narrows(n) && slices.ContainsFunc(args, func(v *value) bool { return v != nil && v.dtype == axle.Float32 }) {
 		return c.inFloat16()
 	}
+	if slices.ContainsFunc(args, isHalf) {
+		return c.onHalves()
+	}
 	return n.operator.run(c)
 }
 
 // share computes values once for the program. If two walks race, the loser's stay unused.
 func (f *frame) share(slot *atomic.Pointer[[]*value], compute func() []*value) []*value {
+	if f.speculative || f.rehearsal {
+		return compute()
+	}
 	if slot.Load() == nil {
 		out := slices.Clone(compute())
 		for i, v := range out {
@@ -161,6 +198,10 @@ func (f *frame) read(v *value) []byte {
 	if v.data != nil {
 		return v.data
 	}
+	if f.rehearsal || f.speculative && f.payFor(v.tensor) {
+		check(errNeedsValues)
+	}
+	f.budget.afford(dtype.T(v.dtype).Bytes(sizeOf(v.shape)), "'s work on values")
 	if f.unsettled != nil && !v.fixed {
 		f.settle(v.tensor)
 	}

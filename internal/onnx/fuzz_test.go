@@ -32,7 +32,7 @@ func FuzzModel(f *testing.F) {
 	f.Add(endless("Neg", "s"))
 	f.Add(modelOf(input("x"), step("\x1b[2J.\u202e", "x", "y"), output("y")))
 	f.Add(append(modelOf(input("x"), step("local.F", "x", "y", sub(5, text(1, "by"), integer(3, 0))), output("y")),
-		sub(25, text(1, "F"), text(10, "local"), opsets(9), text(4, "a"), text(5, "b"),
+		sub(25, text(1, "F"), text(10, "local"), opsets(9), text(4, "a"), text(5, "b"), text(6, "by"),
 			sub(7, nodeFields("Softmax", "a", "b", sub(5, text(1, "axis"), text(21, "by")))))...))
 	branch := func(name, op string) proto { return graphAttribute(name, step(op, "x", "b"), output("b")) }
 	f.Add(modelOf(input("x"), step("ReduceSum", "x", "s"), step("Cast", "s", "c", sub(5, text(1, "to"), integer(3, 9))),

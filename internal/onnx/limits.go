@@ -11,26 +11,33 @@ const (
 	mostElements  = 1 << 40
 	mostRead      = 1 << 24 // elements of an input that an operator works on in Go, as it does on sizes
 
-	oldestOpset = 7
-	newestOpset = 29
+	newestFormat = 14 // ir_version
+	newestOpset  = 29
 )
+
+// newestOpsets has each known domain.
+var newestOpsets = map[string]int{"": newestOpset, "ai.onnx.ml": 5, "ai.onnx.preview": 1, "com.microsoft": 1, "com.microsoft.nchwc": 1}
 
 // tally holds a model to the limits on its size: as the file has it, and again with its functions expanded.
 type tally struct {
 	nodes, parts int
 	form         string
+	budget       *budget
 }
 
 func (t *tally) countNode() {
 	if t.nodes++; t.nodes > mostNodes {
 		fail("the model has over %d nodes, attributes, weights and ports%s, which is the limit", mostNodes, t.form)
 	}
+	t.budget.spend(heapForNode, t.form)
 }
 
 func (t *tally) count() { t.countText(0) }
 
 func (t *tally) countText(bytes int) {
-	if t.parts += 1 + bytes/bytesInPart; t.parts > mostParts {
+	parts := 1 + bytes/bytesInPart
+	if t.parts += parts; t.parts > mostParts {
 		fail("the model has over %d names, sizes and numbers%s, which is the limit", mostParts, t.form)
 	}
+	t.budget.spend(parts*bytesInPart, t.form)
 }

@@ -163,8 +163,7 @@ func TestAnAttributeOfZeroMayBeLeftOut(t *testing.T) {
 
 // endless is a loop with no count and no condition, whose body applies op to the carried value.
 func endless(op, inputs string, more ...proto) proto {
-	body := graphAttribute("body", sub(11, text(1, "i")), sub(11, text(1, "c")), input("s"), step(op, inputs, "t", more...), output("c"), output("t"))
-	return modelOf(input("x"), step("Loop", "x", "y", text(1, ""), text(1, ""), body), output("y"))
+	return modelOf(input("x"), step("Loop", "_ _ x", "y", loopBody(step(op, inputs, "t", more...))), output("y"))
 }
 
 func TestCancellingStopsAnEndlessLoop(t *testing.T) {
@@ -175,5 +174,27 @@ func TestCancellingStopsAnEndlessLoop(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 		cancel()
+	}
+}
+
+func TestAnInputWithADefaultMayBeGiven(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	// The second model runs without Jit. In both, what is folded from the defaults must not outlive their replacement.
+	for _, last := range []proto{step("Identity", "p", "y"), step("Compress", "p x", "y")} {
+		m := load(t, d, modelOf(input("x"), input("j"), typed("k", 1, 1), weight("j", 1, raw(10)), weight("k", 1, raw(2)),
+			step("Sub", "j k", "d"), step("Mul", "x d", "p"), last, output("y")))
+		expect.Same(t, len(m.Inputs()), 1)
+		for range 2 {
+			for given, want := range map[string]float32{"": 8, "j": 1, "k": 7, "jk": 0} {
+				in := map[string]*axle.Tensor{"x": axle.FromSlice(d, []float32{1})}
+				for _, name := range given {
+					in[string(name)] = axle.FromSlice(d, []float32{3})
+				}
+				expect.Same(t, devicetest.Read[float32](t, expect.Must(m.Run(t.Context(), in))["y"]), []float32{want})
+			}
+		}
+		x := axle.FromSlice(d, []float32{1, 2})
+		expect.Error(t, expect.Failure(m.Run(t.Context(), map[string]*axle.Tensor{"x": x, "k": x})), axle.ErrShape, `input "k"`)
+		wantError(t, expect.Failure(m.Run(t.Context(), map[string]*axle.Tensor{"x": x, "z": x})), `no input "z"`, "x, j, k")
 	}
 }

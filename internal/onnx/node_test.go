@@ -1,6 +1,8 @@
 package onnx
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -17,6 +19,7 @@ import (
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/devicetest"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/need"
 )
 
@@ -25,22 +28,45 @@ var (
 	every   = flag.Bool("all", false, "run every node test on every device, not a sample on those but the CPU")
 )
 
-// nodeTests returns the folders of the ONNX project's node tests.
-func nodeTests(t testing.TB) []string {
-	root := os.Getenv("AXLE_TEST_ONNX_NODES")
-	if root == "" {
-		const find = `import importlib.util as u; print(u.find_spec("onnx").submodule_search_locations[0], end="")`
-		dir, err := exec.CommandContext(t.Context(), need.Python(t, "onnx"), "-c", find).Output()
-		if err != nil {
-			t.Fatal(err)
-		}
-		root = filepath.Join(string(dir), "backend", "test", "data", "node")
+// generated returns the cases that a script in testdata writes, a folder for each. They are kept for later runs.
+func generated(t testing.TB, script string, args ...string) []string {
+	python := need.Python(t, "onnx", "onnxruntime")
+	const versions = `from importlib.metadata import version; print([version(p) for p in ("onnx", "onnxruntime", "numpy", "ml_dtypes")])`
+	recipe, err := exec.CommandContext(t.Context(), python, "-c", versions).Output()
+	expect.OK(t, err)
+	for _, path := range append(expect.Must(filepath.Glob("testdata/*.py")), "../../scripts/runtime_tools.py") {
+		recipe = append(recipe, expect.Must(os.ReadFile(path))...)
 	}
-	dirs, _ := filepath.Glob(filepath.Join(root, "test_*"))
-	if len(dirs) == 0 {
-		t.Fatalf("no node tests in %s", root)
+	root, err := need.Folder("onnx-"+strings.TrimSuffix(script, ".py"), fmt.Sprint(string(recipe), args, ownChannelBlock()), func(folder string) error {
+		command := exec.CommandContext(t.Context(), python, append([]string{"-B", "testdata/" + script, folder}, args...)...)
+		if out, err := command.CombinedOutput(); err != nil {
+			return fmt.Errorf("%s: %w\n%s", script, err, out)
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return casesIn(t, root)
+}
+
+func casesIn(t testing.TB, root string) (dirs []string) {
+	models, _ := filepath.Glob(filepath.Join(root, "*", "model.onnx"))
+	if len(models) == 0 {
+		t.Fatalf("no cases in %s", root)
+	}
+	for _, path := range models {
+		dirs = append(dirs, filepath.Dir(path))
 	}
 	return dirs
+}
+
+// nodeTests returns the folders of the ONNX project's node tests.
+func nodeTests(t testing.TB) []string {
+	if root := os.Getenv("AXLE_TEST_ONNX_NODES"); root != "" {
+		return casesIn(t, root)
+	}
+	return generated(t, "nodes.py")
 }
 
 // outcome is how one test went. err is nil, or ErrUnsupported, unless the test has failed.
@@ -54,7 +80,11 @@ type outcome struct {
 // sampleEvery keeps the time short on devices that compile slowly.
 const sampleEvery = 23
 
-// TestNodes demands that no test gives a wrong answer, and that nine in ten of those on plain tensors pass.
+func sampled(spec string, i int) bool {
+	return *every || spec == "cpu" && !testing.Short() || i%sampleEvery == 0
+}
+
+// TestNodes demands that no test gives a wrong answer, and that 96% of those on plain tensors pass.
 func TestNodes(t *testing.T) {
 	dirs := nodeTests(t)
 	for spec := range strings.SplitSeq(*devices, ",") {
@@ -64,7 +94,7 @@ func TestNodes(t *testing.T) {
 			var ran atomic.Int64
 			t.Cleanup(func() { summarise(t, spec, outcomes, int(ran.Load()) == len(dirs)) })
 			for i, dir := range dirs {
-				if !*every && (spec != "cpu" || testing.Short()) && i%sampleEvery != 0 {
+				if !sampled(spec, i) {
 					continue
 				}
 				t.Run(strings.TrimPrefix(filepath.Base(dir), "test_"), func(t *testing.T) {
@@ -94,8 +124,8 @@ func summarise(t *testing.T, spec string, outcomes []outcome, complete bool) {
 	for _, why := range slices.Sorted(maps.Keys(refused)) {
 		t.Logf("%d refused: %s", refused[why], why)
 	}
-	if complete && passed*10 < len(outcomes)*9 {
-		t.Error("that is less than nine in ten")
+	if complete && passed*100 < len(outcomes)*96 {
+		t.Error("that is less than 96%")
 	}
 	if complete && spec == "cpu" {
 		checkTable(t, outcomes, passed)
@@ -104,14 +134,14 @@ func summarise(t *testing.T, spec string, outcomes []outcome, complete bool) {
 
 // runFolder runs a model.onnx on the test_data_set_0 beside it.
 func runFolder(t *testing.T, d *axle.Device, dir string, o *outcome) error {
-	f, err := Open(filepath.Join(dir, "model.onnx"))
+	f, err := Open(t.Context(), filepath.Join(dir, "model.onnx"), d.Info().Memory)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 	o.ops = slices.Collect(maps.Keys(f.Ops))
 	o.plain = !slices.ContainsFunc(slices.Concat(f.Inputs, f.Outputs), func(p Port) bool { return p.DType() == 0 })
-	p, err := f.Load(d, Options{})
+	p, err := f.Load(t.Context(), d, Options{})
 	if err != nil {
 		return err
 	}
@@ -126,33 +156,18 @@ func runFolder(t *testing.T, d *axle.Device, dir string, o *outcome) error {
 	if err != nil {
 		return err
 	}
+	within := tolerances(t, dir)
 	for i, got := range out {
 		scope.Track(got)
 		want := readTensor(t, filepath.Join(dir, "test_data_set_0", fmt.Sprintf("output_%d.pb", i)))
-		for _, at := range wrapped[filepath.Base(dir)] {
-			want.data[at] = 0x80
-		}
-		if strings.HasPrefix(filepath.Base(dir), "test_dft_inverse") {
-			// The input is real, so the middle bin is too. Its expected imaginary parts are NumPy's rounding errors.
-			for at := 101; at < 120; at += 2 {
-				clear(want.data[4*at:][:4])
-			}
-		}
 		if f.Ops["Bernoulli"]+f.Ops["RandomUniformLike"] > 0 && len(want.data) == len(data[i]) {
 			want.data = data[i] // those are NumPy's own draws, so only the type can agree
 		}
-		if err := compare(&value{dtype: got.DType(), shape: got.Shape(), data: data[i]}, want); err != nil {
+		if err := compare(&value{dtype: got.DType(), shape: got.Shape(), data: data[i]}, want, within[min(i, len(within)-1)]); err != nil {
 			return fmt.Errorf("output %d: %w", i, err)
 		}
 	}
 	return nil
-}
-
-// wrapped lists expected elements that are below -128 and were wrapped round when the data was made.
-// The operator's definition says to saturate, and so does ONNX Runtime.
-var wrapped = map[string][]int{
-	"test_qlinearmatmul_2D_int8_float16": {5}, "test_qlinearmatmul_3D_int8_float16": {1, 2, 7, 8},
-	"test_qlinearmatmul_2D_int8_float32": {5}, "test_qlinearmatmul_3D_int8_float32": {1, 2, 7, 8},
 }
 
 func readInputs(t testing.TB, d *axle.Device, scope *axle.Scope, dir string, n int) (in []*axle.Tensor) {
@@ -168,7 +183,7 @@ func readTensor(t testing.TB, path string) (v *value) {
 	message, err := os.ReadFile(path)
 	if err == nil {
 		err = catch(func() {
-			s := new(parser).tensor(message)
+			s := parseTensor(message)
 			v = &value{dtype: dtypeOf(s.element), shape: s.shape, data: s.elements()}
 		})
 	}
@@ -178,25 +193,52 @@ func readTensor(t testing.TB, path string) (v *value) {
 	return v
 }
 
-// compare has the tolerances of the ONNX project's own runner. Those are finer than a 16-bit float, for which
-// it allows two units in the last place.
-func compare(got, want *value) error {
+func parseTensor(message []byte) *stored {
+	p := parser{tally: tally{budget: newBudget(context.Background(), 0)}}
+	return p.tensor(message)
+}
+
+// tolerance is how far an element may be from the expected one. Integers have none unless they are rounded from floats.
+type tolerance struct {
+	Relative, Absolute float64
+	Steps              int
+}
+
+// tolerances has one for each output, and the last for all that remain. The default is that of the ONNX project's runner.
+func tolerances(t *testing.T, dir string) (within []tolerance) {
+	text, err := os.ReadFile(filepath.Join(dir, "tolerance.json"))
+	if errors.Is(err, os.ErrNotExist) {
+		return []tolerance{{Relative: 1e-3, Absolute: 1e-7}}
+	}
+	expect.OK(t, err)
+	expect.OK(t, json.Unmarshal(text, &within))
+	return within
+}
+
+// compare allows a 16-bit float two units in the last place, since the node tests' tolerances are finer than it is.
+func compare(got, want *value, within tolerance) error {
 	if got.dtype != want.dtype || !slices.Equal(got.shape, want.shape) {
 		return fmt.Errorf("got %v%v, want %v%v", got.dtype, got.shape, want.dtype, want.shape)
 	}
+	if slices.Equal(got.data, want.data) {
+		return nil
+	}
+	if dtype.T(want.dtype).IsPacked() {
+		return fmt.Errorf("got bytes %x, want %x", got.data, want.data)
+	}
 	if !want.dtype.IsFloat() {
-		if !slices.Equal(got.data, want.data) {
-			if dtype.T(want.dtype).IsPacked() {
-				return fmt.Errorf("got bytes %x, want %x", got.data, want.data)
+		g := decode[int](got.dtype, got.data)
+		for i, w := range decode[int](want.dtype, want.data) {
+			if gap := g[i] - w; gap < -within.Steps || gap > within.Steps {
+				return fmt.Errorf("element %d is %v, want %v", i, g[i], w)
 			}
-			return fmt.Errorf("got %d, want %d", decode[int](got.dtype, got.data), decode[int](want.dtype, want.data))
 		}
 		return nil
 	}
-	relative := max(1e-3, map[axle.DType]float64{axle.Float16: 0x1p-9, axle.BFloat16: 0x1p-6}[want.dtype])
+	relative := max(within.Relative, map[axle.DType]float64{axle.Float16: 0x1p-9, axle.BFloat16: 0x1p-6}[want.dtype])
 	g := decode[float64](got.dtype, got.data)
 	for i, w := range decode[float64](want.dtype, want.data) {
-		near := !math.IsInf(w, 0) && math.Abs(g[i]-w) <= 1e-7+relative*math.Abs(w)
+		near := !math.IsInf(w, 0) && math.Abs(g[i]-w) <= within.Absolute+relative*math.Abs(w)
 		if !near && g[i] != w && (!math.IsNaN(w) || !math.IsNaN(g[i])) {
 			return fmt.Errorf("element %d is %v, want %v", i, g[i], w)
 		}

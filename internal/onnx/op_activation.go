@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"math"
+	"slices"
 
 	"github.com/axle/axle"
 )
@@ -35,21 +36,38 @@ func init() {
 	} {
 		register(name, func(c *call) *tensor { return inFloats(c.in(0), func(x *tensor) *tensor { return f(c, x) }) })
 	}
+	for name, gate := range map[string]func(c *call) *tensor{
+		"GeGLU": func(c *call) *tensor {
+			return c.as("Gelu", attributes{"approximate": c.given("approximate")}, c.in(0))[0]
+		},
+		"SwiGLU": func(c *call) *tensor { return c.as("Swish", attributes{"alpha": c.given("alpha")}, c.in(0))[0] },
+	} {
+		register(name, func(c *call) *tensor {
+			c.require(slices.Equal(c.arg(0).shape, c.arg(1).shape), "the gate is %v, and the value %v", c.arg(0).shape, c.arg(1).shape)
+			return gate(c).Mul(c.in(1))
+		})
+	}
 	register("PRelu", func(c *call) *tensor {
-		x := c.in(0)
-		return axle.Where(x.Less(0), x.Mul(c.in(1)), x)
+		x, slope := c.in(0), c.in(1)
+		if c.opset < 7 && x.Rank() > 1 { // then a vector has a slope for each channel
+			slope = c.along(slope, x, 1)
+		}
+		return axle.Where(x.Less(0), x.Mul(slope), x)
 	})
 	register("Softmax", func(c *call) *tensor { return c.overClasses((*tensor).Softmax) })
-	register("LogSoftmax", func(c *call) *tensor { return c.overClasses((*tensor).LogSoftmax) })
+	register("LogSoftmax", func(c *call) *tensor { return c.overClasses(logSoftmax) })
 	register("Hardmax", func(c *call) *tensor {
 		return c.overClasses(func(x *tensor, axis int) *tensor {
 			return x.ArgMax(axis).Unsqueeze(axis).Equal(c.positions(x.Dim(axis), axis, x.Rank())).Cast(x.DType())
 		})
 	})
-	registerAll("Dropout", func(c *call) []*tensor {
-		if c.scalar(2, 0) != 0 && (!c.has(1) || c.floats(1)[0] != 0) {
-			c.unsupported("training mode")
+	checkAtLoad(func(c *call) {
+		if c.known(2) && (!c.has(1) || c.known(1)) {
+			c.refuseTraining()
 		}
+	}, "Dropout")
+	registerAll("Dropout", func(c *call) []*tensor {
+		c.refuseTraining()
 		x := c.in(0)
 		mask := c.full(axle.Bool, true, x.Shape()...)
 		if c.opset < 10 {
@@ -59,19 +77,38 @@ func init() {
 	})
 }
 
+// refuseTraining fails if a Dropout would drop anything.
+func (c *call) refuseTraining() {
+	if c.scalar(2, 0) != 0 && (!c.has(1) || c.floats(1)[0] != 0) {
+		c.unsupported("training_mode")
+	}
+}
+
+// logSoftmax keeps the digits of a probability near 1, by leaving the 1 of the peak out of the sum.
+func logSoftmax(x *tensor, axis int) *tensor {
+	low := x.Sub(x.Max(axis).Unsqueeze(axis).StopGrad())
+	peaks := low.Equal(0).Cast(x.DType())
+	rest := low.Exp().Sub(peaks).Sum(axis).Add(peaks.Sum(axis).Sub(1))
+	return low.Sub(rest.Log1p().Unsqueeze(axis))
+}
+
 func elu(x *tensor, height, width float64) *tensor {
 	return axle.Where(x.Less(0), x.Minimum(0).Div(width).Expm1().Mul(height), x)
 }
 
-// overClasses applies f along the node's axis. Before opset 13, that and all later axes count as one.
+// overClasses applies f along the node's axis.
 func (c *call) overClasses(f func(x *tensor, axis int) *tensor) *tensor {
-	x := c.in(0)
+	return c.overClassesAt(c.opset, c.in(0), c.intAttr("axis", []int{1, -1}[bit(c.opset >= 13)]), f)
+}
+
+// overClassesAt applies f along an axis. Before opset 13, that and all later axes count as one.
+func (c *call) overClassesAt(opset int, x *tensor, axis int, f func(x *tensor, axis int) *tensor) *tensor {
 	if x.Size() == 0 {
 		return x
 	}
-	if c.opset >= 13 {
-		return f(x, c.axis(c.intAttr("axis", -1), x.Rank()))
+	axis, shape := c.axis(axis, x.Rank()), x.Shape()
+	if opset >= 13 {
+		return f(x, axis)
 	}
-	axis, shape := c.axis(c.intAttr("axis", 1), x.Rank()), x.Shape()
 	return f(x.Reshape(append(shape[:axis:axis], -1)...), axis).Reshape(shape...)
 }

@@ -17,10 +17,7 @@ func init() {
 		"Equal": (*tensor).Equal, "Less": (*tensor).Less, "LessOrEqual": (*tensor).LessEqual,
 		"Greater": (*tensor).Greater, "GreaterOrEqual": (*tensor).GreaterEqual,
 	} {
-		register(name, func(c *call) *tensor {
-			c.require(len(c.args) == 2 || name == "Sum" || name == "Max" || name == "Min", "it takes two inputs")
-			return combine(c.all(), f)
-		})
+		register(name, func(c *call) *tensor { return combine(c.all(), f) })
 	}
 	for name, f := range map[string]func(*tensor) *tensor{
 		"Abs": (*tensor).Abs, "Neg": (*tensor).Neg, "Sign": (*tensor).Sign, "Reciprocal": (*tensor).Reciprocal,
@@ -126,13 +123,4 @@ func clipOp(c *call) *tensor {
 		x = x.Minimum(c.in(2).Reshape())
 	}
 	return x
-}
-
-// inFloats computes f in at least float32, and rounds once.
-func inFloats(x *tensor, f func(x *tensor) *tensor) *tensor {
-	wide := axle.Float32
-	if x.DType().Bits() == 64 || x.DType().IsInt() {
-		wide = axle.Float64
-	}
-	return f(x.Cast(wide)).Cast(x.DType())
 }

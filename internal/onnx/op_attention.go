@@ -10,7 +10,31 @@ import (
 
 func init() {
 	registerAll("Attention", attentionOp)
+	checkAtLoad(func(c *call) {
+		c.checkTogether(4, 5)
+		c.require(!c.has(4) || !c.has(6), "past_key and nonpad_kv_seqlen are for different kinds of cache")
+	}, "Attention")
 	register("RotaryEmbedding", rotaryEmbeddingOp)
+
+	const flex = "ai.onnx.preview.FlexAttention"
+	register(flex, flexAttentionOp)
+	operators[flex].varies = true // a subgraph sees names that are not the node's inputs
+	checkAtLoad(func(c *call) {
+		c.checkSubgraph("score_mod", 1, 1)
+		c.checkSubgraph("prob_mod", 1, 1)
+	}, flex)
+}
+
+// apart gives x, which is [batch sequence features], an axis of heads before the sequence.
+func (c *call) apart(x *tensor, heads int) *tensor {
+	check(x.Err())
+	c.require(x.Rank() == 3 && heads > 0, "%v cannot be cut into %d heads", x.Shape(), heads)
+	return x.Reshape(x.Dim(0), x.Dim(1), heads, x.Dim(2)/heads).Transpose(0, 2, 1, 3)
+}
+
+// joined undoes apart.
+func joined(y *tensor) *tensor {
+	return y.Transpose(0, 2, 1, 3).Reshape(y.Dim(0), y.Dim(2), y.Dim(1)*y.Dim(3))
 }
 
 // byHeads returns input i as [batch heads sequence features]. If it has only three axes, the attribute counts the heads.
@@ -19,8 +43,7 @@ func (c *call) byHeads(i int, attribute string) *tensor {
 	if x.Rank() == 4 {
 		return x
 	}
-	c.require(x.Rank() == 3 && heads > 0, "input %d is %v, and %s is %d", i, x.Shape(), attribute, heads)
-	return x.Reshape(x.Dim(0), x.Dim(1), heads, x.Dim(2)/heads).Transpose(0, 2, 1, 3)
+	return c.apart(x, heads)
 }
 
 // likeFirst undoes byHeads for a result that has the rank of input 0.
@@ -28,64 +51,130 @@ func (c *call) likeFirst(y *tensor) *tensor {
 	if c.in(0).Rank() == 4 {
 		return y
 	}
-	return y.Transpose(0, 2, 1, 3).Reshape(y.Dim(0), y.Dim(2), y.Dim(1)*y.Dim(3))
+	return joined(y)
 }
+
+// attending is one use of scaled dot-product attention. q, k and v are [batch heads sequence features], in float32 or float64.
+type attending struct {
+	attention.Scoring
+	q, k, v *tensor
+}
+
+// attendingTo computes in the dtype of q, with the usual scale unless the node has another. In ONNX Runtime's operators zero is none.
+func (c *call) attendingTo(q, k, v *tensor) *attending {
+	for _, t := range []*tensor{q, k, v} {
+		check(t.Err())
+	}
+	c.require(q.Rank() == 4 && k.Rank() == 4 && v.Rank() == 4 && k.Dim(1) > 0 && q.Dim(1)%k.Dim(1) == 0 && q.Dim(0) == k.Dim(0) && slices.Equal(k.Shape()[:3], v.Shape()[:3]),
+		"the queries, keys and values are %v, %v and %v", q.Shape(), k.Shape(), v.Shape())
+	q = widened(q)
+	a := &attending{q: q, k: k.Cast(q.DType()), v: v.Cast(q.DType())}
+	a.Scale, a.Cap = c.floatAttr("scale", 0), c.floatAttr("softcap", 0)
+	if a.Scale == 0 {
+		a.Scale = 1 / math.Sqrt(float64(max(q.Dim(3), 1)))
+	}
+	return a
+}
+
+// mask hides the keys where a Bool is false, or adds anything else to the scores. It may be nil.
+func (a *attending) mask(mask *tensor) {
+	if mask == nil {
+		return
+	}
+	if mask.DType() != axle.Bool {
+		mask = mask.Cast(a.q.DType())
+	}
+	check(mask.BroadcastTo(a.q.Dim(0), a.q.Dim(1), a.q.Dim(2), a.k.Dim(2)).Err())
+	a.Masks = append(a.Masks, mask)
+}
+
+// maskUpTo is mask for one that may be short along the keys, and hides those past its end.
+func (a *attending) maskUpTo(mask *tensor) {
+	switch keys := a.k.Dim(2); {
+	case mask == nil || mask.Rank() == 0:
+		a.mask(mask)
+	case mask.DType() == axle.Bool:
+		a.mask(padConstant(mask, -1, 0, keys-mask.Dim(-1), false))
+	default:
+		a.mask(padConstant(mask.Cast(a.q.DType()), -1, 0, keys-mask.Dim(-1), math.Inf(-1)))
+	}
+}
+
+func (a *attending) result() *tensor {
+	if a.k.Dim(2) == 0 { // no query sees a key
+		return a.q.Slice(3, 0, 0).Pad(3, 0, a.v.Dim(3), 0)
+	}
+	y := attention.Attend(a.q, a.k, a.v, a.Scoring)
+	check(y.Err())
+	return y
+}
+
+func (a *attending) scores() *tensor { return attention.Scores(a.q, a.k, a.Scoring) }
 
 func attentionOp(c *call) []*tensor {
 	q, k, v, past := c.byHeads(0, "q_num_heads"), c.byHeads(1, "kv_num_heads"), c.byHeads(2, "kv_num_heads"), 0
 	if c.has(4) {
 		k, v, past = axle.Concat(2, c.in(4), k), axle.Concat(2, c.in(5), v), c.in(4).Dim(2)
 	}
-	for _, t := range []*tensor{q, k, v} {
-		check(t.Err())
+	a := c.attendingTo(c.atPrecision(q, "softmax_precision"), k, v)
+	if c.has(3) {
+		c.require(c.in(3).Dim(-1) <= k.Dim(2), "the mask is %v, for %d keys", c.in(3).Shape(), k.Dim(2))
+		a.maskUpTo(c.in(3))
 	}
-	c.require(k.Dim(1) > 0 && k.Dim(2) > 0 && q.Dim(1)%k.Dim(1) == 0 && q.Dim(0) == k.Dim(0) && slices.Equal(k.Shape()[:3], v.Shape()[:3]),
-		"the queries, keys and values are %v, %v and %v", q.Shape(), k.Shape(), v.Shape())
-	dt, wide, keys := q.DType(), widened(q).DType(), k.Dim(2)
-	scoring := attention.Scoring{
-		Scale: c.floatAttr("scale", 1/math.Sqrt(float64(q.Dim(3)))), Cap: c.floatAttr("softcap", 0), Causal: c.flag("is_causal"), Past: past,
+	// Each query has a position among the keys. In a cache of fixed size, the last is at the last key that is filled.
+	key, query := c.positions(k.Dim(2), 3, 4), c.positions(q.Dim(2), 2, 4).Add(past)
+	if a.Causal, a.Past = c.flag("is_causal"), past; c.has(6) {
+		filled := c.in(6).Reshape(q.Dim(0), 1, 1, 1)
+		query = query.Add(filled.Sub(q.Dim(2)))
+		if a.mask(key.Less(filled)); a.Causal {
+			a.mask(key.LessEqual(query))
+			a.Causal = false
+		}
 	}
-	if mask := c.optional(3); mask != nil && mask.DType() == axle.Bool {
-		scoring.Masks = append(scoring.Masks, mask.Pad(-1, 0, keys-mask.Dim(-1), false))
-	} else if mask != nil {
-		scoring.Masks = append(scoring.Masks, mask.Cast(wide).Pad(-1, 0, keys-mask.Dim(-1), math.Inf(-1)))
+	if left := c.intAttr("left_window_size", -1); left >= 0 {
+		a.mask(query.Sub(key).LessEqual(left))
 	}
-	if c.has(6) {
-		scoring.Masks = append(scoring.Masks, c.positions(keys, 3, 4).Less(c.in(6).Reshape(-1, 1, 1, 1)))
+	if right := c.intAttr("right_window_size", -1); right >= 0 {
+		a.mask(key.Sub(query).LessEqual(right))
 	}
-	for _, mask := range scoring.Masks {
-		check(mask.BroadcastTo(q.Dim(0), q.Dim(1), q.Dim(2), keys).Err())
-	}
-	y := attention.Attend(q.Cast(wide), k.Cast(wide), v.Cast(wide), scoring)
-	check(y.Err())
-	results := []*tensor{c.likeFirst(y.Cast(dt)), k, v}
+	results := []*tensor{c.likeFirst(a.result().Cast(q.DType())), k, v}
 	if c.wants(3) {
-		results = append(results, c.shownScores(q.Cast(wide), k.Cast(wide), scoring).Cast(dt))
+		results = append(results, a.scoresAt(c.intAttr("qk_matmul_output_mode", 0)).Cast(q.DType()))
 	}
 	return results
 }
 
-// shownScores is Attention's last output: all the scores, at the stage that the model asks for.
-func (c *call) shownScores(q, k *tensor, s attention.Scoring) *tensor {
-	hidden, mode := math.Inf(-1), c.intAttr("qk_matmul_output_mode", 0)
-	c.require(mode >= 0 && mode <= 3, "qk_matmul_output_mode is %d", mode)
-	scores := q.MatMul(repeatAxis(k, 1, 2, q.Dim(1)/k.Dim(1)).Transpose(0, 1, 3, 2)).Mul(s.Scale)
-	if s.Causal {
-		s.Masks = append(s.Masks, c.positions(k.Dim(2), 1, 2).LessEqual(c.positions(q.Dim(2), 0, 2).Add(s.Past)))
+// scoresAt returns the scores when they have been scaled (0), capped (1), masked (2) or put through the softmax (3).
+func (a *attending) scoresAt(stage int) *tensor {
+	partial := *a
+	if stage < 2 {
+		partial.Masks, partial.Causal = nil, false
 	}
-	biased := scores
-	for _, mask := range s.Masks {
-		if mask.DType() == axle.Bool {
-			biased = axle.Where(mask, biased, hidden)
-		} else {
-			biased = biased.Add(mask)
+	if stage < 1 {
+		partial.Cap = 0
+	}
+	if stage < 3 || a.k.Dim(2) == 0 {
+		return partial.scores()
+	}
+	return attention.Weights(partial.scores())
+}
+
+func flexAttentionOp(c *call) *tensor {
+	a := c.attendingTo(c.atPrecision(c.in(0), "softmax_precision"), c.in(1), c.in(2))
+	precision := a.q.DType()
+	if c.hasAttr("softmax_precision") {
+		precision = dtypeOf(c.intAttr("softmax_precision", 0))
+	}
+	modified := func(x *tensor, by string) *tensor {
+		if !c.hasAttr(by) {
+			return x
 		}
+		y := c.tensor(c.enter(c.attr(by).graph, tensorValue(x.Cast(precision)))[0])
+		c.require(slices.Equal(y.Shape(), x.Shape()), "%s makes %v of %v", by, y.Shape(), x.Shape())
+		return y.Cast(x.DType())
 	}
-	capped := biased
-	if s.Cap != 0 {
-		capped = axle.Where(biased.Equal(hidden), hidden, biased.Div(s.Cap).Tanh().Mul(s.Cap))
-	}
-	return []*tensor{scores, biased, capped, capped.Softmax(-1)}[mode]
+	weights := modified(attention.Weights(modified(a.scores(), "score_mod")), "prob_mod")
+	return weights.MatMul(repeatAxis(a.v, 1, 2, a.q.Dim(1)/a.v.Dim(1))).Cast(c.arg(0).dtype)
 }
 
 func rotaryEmbeddingOp(c *call) *tensor {

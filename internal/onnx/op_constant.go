@@ -9,6 +9,10 @@ import (
 
 func init() {
 	registerValue("Constant", constantOp)
+	checkAtLoad(func(c *call) { c.require(len(c.attributes) == 1, "it has %d values, not one", len(c.attributes)) }, "Constant")
+	checkAtLoad(func(c *call) {
+		c.require(!c.hasAttr("value") || sizeOf(c.attr("value").tensor.shape) == 1, "the value is not one element")
+	}, "ConstantOfShape")
 	registerValue("ConstantOfShape", constantOfShapeOp)
 	registerValue("Size", func(c *call) *value { return hostValue(axle.Int64, []int{sizeOf(c.arg(0).shape)}) })
 	registerValue("Shape", func(c *call) *value {
@@ -28,7 +32,7 @@ func init() {
 		c.require(x.Rank() >= 2, "the input has no matrices")
 		above := c.diagonals(x.Shape()[x.Rank()-2:])
 		if k != nil {
-			above = above.Sub(k.Reshape())
+			above = above.Sub(k.Reshape().Maximum(-mostElements).Minimum(mostElements))
 		}
 		if c.intAttr("upper", 1) == 0 {
 			above = above.Neg()
@@ -57,10 +61,7 @@ func (c *call) diagonals(shape []int) *tensor {
 	return c.positions(shape[1], 1, 2).Sub(c.positions(shape[0], 0, 2))
 }
 
-func (c *call) tensorAttr(name string) *value {
-	c.require(c.attr(name).tensor != nil, "attribute %s is not a tensor", name)
-	return c.attr(name).tensor.value
-}
+func (c *call) tensorAttr(name string) *value { return c.attr(name).tensor.value }
 
 func constantOp(c *call) *value {
 	switch ints, floats := c.intsAttr("value_ints"), c.floatsAttr("value_floats"); {
@@ -72,19 +73,15 @@ func constantOp(c *call) *value {
 		return hostValue(axle.Float32, []float64{c.floatAttr("value_float", 0)})
 	case c.hasAttr("value_floats"):
 		return hostValue(axle.Float32, floats, len(floats))
-	case c.hasAttr("value_string"), c.hasAttr("value_strings"):
-		c.unsupported("a string")
 	}
 	return c.tensorAttr("value")
 }
 
 func constantOfShapeOp(c *call) *value {
-	c.arg(0)
 	shape, fill := c.ints(0), hostValue(axle.Float32, []float64{0})
 	if c.hasAttr("value") {
 		fill = c.tensorAttr("value")
 	}
-	c.require(sizeOf(fill.shape) == 1, "the value is not one element")
 	if size := sizeOf(shape); size <= mostOnHost && fill.dtype.Bits() >= 8 {
 		return fill.picked(make([]int, size), shape)
 	}
@@ -92,13 +89,17 @@ func constantOfShapeOp(c *call) *value {
 }
 
 func rangeOp(c *call) *tensor {
-	dt, count := c.arg(2).dtype, 0.0
-	if start, limit, step := c.floats(0)[0], c.floats(1)[0], c.floats(2)[0]; step != 0 {
-		count = max(math.Ceil((limit-start)/step), 0)
-	} else {
-		fail("the step is zero")
+	dt, step := c.arg(2).dtype, c.floats(2)[0]
+	c.require(step != 0, "the step is zero")
+	span := c.floats(1)[0] - c.floats(0)[0]
+	if dt.IsInt() && math.Abs(span) < 1<<62 { // the ends may be too large for a float to tell apart
+		span = float64(c.scalar(1, 0) - c.scalar(0, 0))
 	}
+	count := max(math.Ceil(span/step), 0)
 	c.require(count <= mostElements, "it would have %g elements", count)
 	wide := axle.DType(dtype.T(dt).Wide())
+	if dtype.T(dt).IsHalf() {
+		wide = c.atPrecision(c.in(2), "stash_type").DType()
+	}
 	return c.own(axle.Arange(c.device, wide, int(count))).Mul(c.in(2).Reshape().Cast(wide)).Add(c.in(0).Reshape().Cast(wide)).Cast(dt)
 }

@@ -2,21 +2,28 @@ package onnx
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/nn"
 )
 
 func init() {
-	register("Conv", func(c *call) *tensor { return c.convolve(c.in(0), c.in(1), c.optional(2)) })
-	register("ConvInteger", func(c *call) *tensor { return c.convolveIntegers(0, 2, 1, 3, nil) })
-	register("QLinearConv", func(c *call) *tensor {
-		sums := c.convolveIntegers(0, 2, 3, 5, c.optional(8)).Cast(axle.Float32)
-		scale := func(i int) *tensor { return c.along(c.in(i), sums, 1) }
-		return quantise(sums.Mul(scale(1).Mul(scale(4)).Div(scale(6))), c.along(c.in(7), sums, 1), c.arg(7).dtype)
-	})
+	register("Conv", func(c *call) *tensor { return c.convolveFloats(c.in(0), c.in(1), 2) })
+	register("ConvInteger", func(c *call) *tensor { return c.convolve(c.centred(c.in(0), 2, 1), c.centred(c.in(1), 3, 0), nil) })
 	register("ConvTranspose", convTransposeOp)
 	register("Col2Im", col2ImOp)
+	registerAll("CausalConvWithState", causalConvOp)
+}
+
+// checkWindow fails unless the node's attributes agree on the number of spatial axes. It applies to any op with strides.
+func checkWindow(c *call) {
+	n := len(c.intsAttr("pads")) / 2
+	for _, name := range []string{"kernel_shape", "strides", "dilations", "output_padding"} {
+		n = max(n, len(c.intsAttr(name)))
+	}
+	c.checkLengths(n, "kernel_shape", "strides", "dilations", "output_padding")
+	c.checkLengths(2*n, "pads")
 }
 
 // perAxis is an attribute of n integers.
@@ -29,17 +36,16 @@ func (c *call) perAxis(name string, n, otherwise int) []int {
 // givenSliding reads a window's path over n axes, leaving auto_pad aside.
 func (c *call) givenSliding(n int) nn.Sliding {
 	pads := c.perAxis("pads", 2*n, 0)
+	if c.textAttr("auto_pad", "") == "VALID" {
+		clear(pads)
+	}
 	s := nn.Sliding{Stride: c.perAxis("strides", n, 1), Dilation: c.perAxis("dilations", n, 1), Pad: pads[:n], PadEnd: pads[n:]}
-	c.require(n > 0 && min(slices.Min(s.Stride), slices.Min(s.Dilation)) > 0, "there must be a spatial axis, and positive strides and dilations")
+	c.require(n > 0, "there is no spatial axis")
 	return s
 }
 
 // padsSame reports whether auto_pad asks for padding that is worked out from the sizes.
-func (c *call) padsSame() bool {
-	mode := c.textAttr("auto_pad", "NOTSET")
-	c.require(slices.Contains([]string{"", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}, mode), "auto_pad is %q", mode)
-	return mode == "SAME_UPPER" || mode == "SAME_LOWER"
-}
+func (c *call) padsSame() bool { return strings.HasPrefix(c.textAttr("auto_pad", ""), "SAME") }
 
 // sharePadding splits a total between the two ends of an axis.
 func (c *call) sharePadding(total int) (before, after int) {
@@ -67,22 +73,27 @@ func (c *call) sliding(x *tensor, window []int) nn.Sliding {
 func (c *call) windowOf(w *tensor) []int {
 	check(w.Err())
 	c.require(w.Rank() > 2, "the weights are %v, with no spatial axis", w.Shape())
-	return w.Shape()[2:]
+	window := w.Shape()[2:]
+	c.require(slices.Equal(c.intsAttr("kernel_shape", window...), window), "kernel_shape is %v, and the weights are %v", c.intsAttr("kernel_shape"), w.Shape())
+	return window
 }
 
 func (c *call) convolve(x, w, b *tensor) *tensor {
 	return nn.Conv(x, w, b, c.intAttr("group", 1), c.sliding(x, c.windowOf(w)))
 }
 
-// convolveIntegers takes the numbers of four inputs.
-func (c *call) convolveIntegers(x, xZero, w, wZero int, bias *tensor) *tensor {
-	return c.convolve(c.centred(c.in(x), xZero, 1), c.centred(c.in(w), wZero, 0), bias)
+// convolveFloats adds the given inputs that the node has. The first is the bias, and any other has the result's shape.
+func (c *call) convolveFloats(x, w *tensor, addends ...int) *tensor {
+	factors := c.factors([]*tensor{x, w}, false, addends...)
+	return c.convolve(factors[0], factors[1], likeProduct(c.optional(addends[0]), factors[0]))
 }
 
 func convTransposeOp(c *call) *tensor {
 	x, window := c.in(0), c.windowOf(c.in(1))
 	n := len(window)
 	s, extra, wanted := c.givenSliding(n), c.perAxis("output_padding", n, 0), c.intsAttr("output_shape")
+	c.require(x.Rank() == n+2 && (wanted == nil || len(wanted) == n || len(wanted) == n+2),
+		"the input is %v and output_shape %v, for %d spatial axes", x.Shape(), wanted, n)
 	for i := range n {
 		whole := (x.Dim(2+i)-1)*s.Stride[i] + breadth(s, window, i) + extra[i]
 		switch {
@@ -92,15 +103,32 @@ func convTransposeOp(c *call) *tensor {
 			s.Pad[i], s.PadEnd[i] = c.sharePadding(max(spare, 0))
 			s.PadEnd[i] += min(spare, 0)
 		case c.padsSame():
-			spare := whole - x.Dim(2+i)*s.Stride[i]
-			if spare < 0 {
-				c.unsupported("auto_pad with a stride longer than the window")
-			}
-			s.Pad[i], s.PadEnd[i] = c.sharePadding(spare)
+			s.Pad[i], s.PadEnd[i] = c.sharePadding(max(whole-x.Dim(2+i)*s.Stride[i], 0))
 		}
 		s.PadEnd[i] -= extra[i]
 	}
-	return nn.ConvTranspose(x, c.in(1), c.optional(2), c.intAttr("group", 1), s)
+	factors := c.factors([]*tensor{x, c.in(1)}, false, 2)
+	return nn.ConvTranspose(factors[0], factors[1], likeProduct(c.optional(2), factors[0]), c.intAttr("group", 1), s)
+}
+
+func causalConvOp(c *call) []*tensor {
+	x, w, dilation := c.in(0), c.in(1), c.intAttr("dilation", 1)
+	c.require(x.Rank() == 3 && w.Rank() == 3 && w.Dim(2) > 0 && w.Dim(2)-1 <= mostElements/dilation,
+		"the input is %v and the weights %v, with a dilation of %d", x.Shape(), w.Shape(), dilation)
+	length, history := x.Dim(2), (w.Dim(2)-1)*dilation
+	all := x.Pad(2, history, 0, 0)
+	if c.has(3) {
+		c.require(c.in(3).Dim(2) == history, "the state is %v, and the window needs %d samples", c.in(3).Shape(), history)
+		all = axle.Concat(2, c.in(3), x)
+	}
+	y := widened(x)
+	if x.Size() > 0 {
+		y = nn.Conv(widened(all), widened(w), likeProduct(c.optional(2), y), x.Dim(1), nn.Sliding{Dilation: []int{min(dilation, max(history, 1))}})
+	}
+	if c.textAttr("activation", "none") != "none" {
+		y = c.as("Swish", nil, y)[0]
+	}
+	return []*tensor{y.Cast(x.DType()), all.Slice(2, length, length+history)}
 }
 
 // windows views x as [batch channels places... elements of a window].

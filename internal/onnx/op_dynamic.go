@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"bytes"
 	"cmp"
 	"math"
 	"slices"
@@ -12,6 +13,7 @@ import (
 func init() {
 	register("NonZero", func(c *call) *tensor {
 		shape, found := c.arg(0).shape, c.nonZero(0)
+		c.reserve(len(shape)*len(found), 16)
 		at := make([]int, len(shape)*len(found))
 		for i, place := range found {
 			for axis, n := range slices.Backward(shape) {
@@ -28,17 +30,18 @@ func init() {
 		if c.arg(0).dtype.IsFloat() {
 			return unique[float64](c)
 		}
-		if c.arg(0).dtype == axle.Uint64 {
-			c.unsupported("uint64")
-		}
 		return unique[int](c)
 	})
 	register("NonMaxSuppression", nonMaxSuppressionOp)
 }
 
 // nonZero returns the places of such elements in input i.
-func (c *call) nonZero(i int) (places []int) {
-	for place, b := range c.frame.read(tensorValue(c.in(i).Cast(axle.Bool))) {
+func (c *call) nonZero(i int) []int {
+	flags := c.frame.read(tensorValue(c.in(i).Cast(axle.Bool)))
+	count := len(flags) - bytes.Count(flags, []byte{0})
+	c.reserve(count, 16)
+	places := make([]int, 0, count)
+	for place, b := range flags {
 		if b != 0 {
 			places = append(places, place)
 		}
@@ -59,8 +62,14 @@ func unique[T int | float64](c *call) []*tensor {
 	x, axis := c.alongOrFlat()
 	n := x.Dim(axis)
 	c.require(x.Size() > 0 || n <= mostOnHost, "an empty tensor has an axis of size %d", n)
-	data := decode[T](x.DType(), c.frame.read(tensorValue(moveAxis(x, axis, 0))))
+	c.reserve(x.Size(), 128)
+	keys := moveAxis(x, axis, 0)
+	if x.DType() == axle.Uint64 { // so that they are in the same order as Go's int
+		keys = keys.Xor(uint64(1) << 63)
+	}
+	data, poll := decode[T](x.DType(), c.frame.read(tensorValue(keys))), c.poller()
 	compare := func(i, j int) int {
+		poll()
 		width := len(data) / n
 		return slices.Compare(data[i*width:][:width], data[j*width:][:width])
 	}
@@ -129,14 +138,22 @@ func nonMaxSuppressionOp(c *call) *tensor {
 		}
 	}
 	var chosen []int
+	poll := c.poller()
 	classes, n := shape[1], shape[2]
 	for row := 0; row*n < len(scores); row++ {
 		scores, boxes := scores[row*n:][:n], boxes[row/classes*n:]
 		order := slices.DeleteFunc(upTo(n), func(i int) bool { return !(scores[i] > least) })
-		slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(scores[j], scores[i]) })
+		slices.SortStableFunc(order, func(i, j int) int {
+			poll()
+			return cmp.Compare(scores[j], scores[i])
+		})
 		var kept []box
 		for _, i := range order {
-			if len(kept) < most && !slices.ContainsFunc(kept, func(b box) bool { return b.intersectionOverUnion(boxes[i]) > float32(overlap) }) {
+			suppresses := func(b box) bool {
+				poll()
+				return b.intersectionOverUnion(boxes[i]) > float32(overlap)
+			}
+			if len(kept) < most && !slices.ContainsFunc(kept, suppresses) {
 				kept, chosen = append(kept, boxes[i]), append(chosen, row/classes, row%classes, i)
 			}
 		}

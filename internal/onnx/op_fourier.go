@@ -50,8 +50,11 @@ func (s signal) times(w signal, product func(x, y *tensor) *tensor) signal {
 
 // roots returns the matrix of exp(sign 2πi row column / n). Looking them up keeps the angles exact.
 func (c *call) roots(dt axle.DType, rows, columns, n int, sign float64) signal {
+	c.reserve(n, 32)
 	cos, sin := make([]float64, n), make([]float64, n)
+	poll := c.poller()
 	for i := range n {
+		poll()
 		if sin[i], cos[i] = math.Sincos(sign * 2 * math.Pi * float64(i) / float64(n)); 4*i%n == 0 {
 			sin[i], cos[i] = math.Round(sin[i]), math.Round(cos[i])
 		}

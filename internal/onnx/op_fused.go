@@ -1,86 +1,64 @@
 package onnx
 
 import (
-	"slices"
-
 	"github.com/axle/axle"
+	"github.com/axle/axle/nn"
 )
 
-// ONNX Runtime's optimiser and quantiser write these in place of several standard ops. Here they are taken apart again.
-const microsoft = "com.microsoft."
-
+// ONNX Runtime's optimisers write these in place of several standard ops. Here they are taken apart again.
 func init() {
 	for name, form := range map[string]string{"Gelu": "none", "BiasGelu": "none", "FastGelu": "tanh"} {
-		register(microsoft+name, func(c *call) *tensor {
-			return c.as("Gelu", attributes{"approximate": {texts: []string{form}}}, c.plus(c.in(0), 1))[0]
-		})
+		register(microsoft+name, func(c *call) *tensor { return c.gelu(c.plus(c.in(0), 1), form) })
 	}
 	register(microsoft+"QuickGelu", func(c *call) *tensor {
 		return c.as("Swish", attributes{"alpha": fraction(c.floatAttr("alpha", 1.702))}, c.in(0))[0]
 	})
-	register(microsoft+"FusedMatMul", fusedMatMulOp)
-	register(microsoft+"FusedGemm", func(c *call) *tensor {
-		return c.activated(gemmOp(c), attributes{"alpha": c.attributes["activation_alpha"], "beta": c.attributes["activation_beta"], "gamma": c.attributes["activation_gamma"]})
+	register(microsoft+"BiasSplitGelu", func(c *call) *tensor {
+		x := c.plus(c.in(0), 1)
+		check(x.Err())
+		halves := c.split(x, x.Rank()-1, []int{x.Dim(-1) / 2, x.Dim(-1) / 2})
+		return halves[0].Mul(c.gelu(halves[1], "none"))
 	})
-	register(microsoft+"FusedConv", func(c *call) *tensor {
-		given, names := attributes{}, []string{"alpha", "beta"}
-		if c.textAttr("activation", "") == "Clip" {
-			names = []string{"min", "max"}
-		}
-		for i, v := range c.floatsAttr("activation_params") {
-			given[names[i]] = fraction(v)
-		}
-		return c.activated(c.plus(c.convolve(c.in(0), c.in(1), c.optional(2)), 3), given)
-	})
+	register(microsoft+"BiasAdd", func(c *call) *tensor { return c.plus(c.plus(c.in(0), 1), 2) })
 
-	registerAll("SimplifiedLayerNormalization", func(c *call) []*tensor {
-		y, inverse := c.byRootMeanSquare(widened(c.in(0)))
-		return []*tensor{y.Cast(c.arg(1).dtype), inverse}
+	register(microsoft+"FusedMatMul", fusedMatMulOp)
+	register(microsoft+"TransposeMatMul", fusedMatMulOp)
+	register(microsoft+"GemmFastGelu", func(c *call) *tensor { return c.gelu(c.plus(c.product(c.in(0), c.in(1), 1, 2), 2), "tanh") })
+	register(microsoft+"FusedGemm", func(c *call) *tensor {
+		given := attributes{"alpha": c.given("activation_alpha"), "beta": c.given("activation_beta"), "gamma": c.given("activation_gamma")}
+		return c.activated(gemmOp(c), given)
 	})
+	register(microsoft+"FusedConv", func(c *call) *tensor { return c.finishConv(c.convolveFloats(c.in(0), c.in(1), 2, 3)) })
+	checkAtLoad(func(c *call) { c.activationParameters() }, microsoft+"FusedConv", microsoft+"NhwcFusedConv", nchwc+"Conv")
+
 	registerAll(microsoft+"SkipLayerNormalization", func(c *call) []*tensor {
 		sum := c.plus(c.plus(c.in(0), 1), 4)
 		return append(c.as("LayerNormalization", c.fusedEpsilon(), sum, c.in(2), c.optional(3)), sum)
 	})
 	registerAll(microsoft+"SkipSimplifiedLayerNormalization", func(c *call) []*tensor {
 		sum := c.plus(c.plus(c.in(0), 1), 3)
-		return []*tensor{c.as("RMSNormalization", c.fusedEpsilon(), sum, c.in(2))[0], nil, nil, sum}
+		out := c.as("RMSNormalization", c.fusedEpsilon(), sum, c.in(2))
+		return []*tensor{out[0], c.full(axle.Float32, 0, out[1].Shape()...), out[1], sum}
 	})
-	registerAll(microsoft+"EmbedLayerNormalization", embedLayerNormalizationOp)
-
-	register(microsoft+"MatMulIntegerToFloat", func(c *call) *tensor {
-		return c.plus(c.integerProduct(0, 4, 1, 5).Cast(axle.Float32).Mul(widened(c.in(2)).Mul(widened(c.in(3)))).Cast(c.arg(2).dtype), 6)
+	register(microsoft+"GroupNorm", func(c *call) *tensor { return c.groupNorm(c.in(0)) })
+	registerAll(microsoft+"SkipGroupNorm", skipGroupNormOp)
+	registerAll(microsoft+"EmbedLayerNormalization", func(c *call) []*tensor {
+		out := c.embed(c.optional(8), func(table int, ids *tensor) *tensor { return widened(c.in(table).Take(ids, 0)) }, c.in(5), c.in(6))
+		return []*tensor{out[0].Cast(c.arg(2).dtype), out[1], out[2].Cast(c.arg(2).dtype)}
 	})
-	register(microsoft+"DynamicQuantizeMatMul", func(c *call) *tensor {
-		steps, scale := c.inSteps(c.in(0))
-		right := c.once([]int{1, 3}, func() *tensor { return c.centred(c.in(1), 3, -1) })
-		return c.plus(steps.MatMul(right).Cast(axle.Float32).Mul(scale.Mul(c.in(2))), 4)
-	})
-	for name, f := range map[string]func(*tensor, axle.Operand) *tensor{"QLinearAdd": (*tensor).Add, "QLinearMul": (*tensor).Mul} {
-		register(microsoft+name, func(c *call) *tensor { return c.requantised(f(c.dequantised(0), c.dequantised(3)), 6) })
-	}
-	register(microsoft+"QLinearGlobalAveragePool", func(c *call) *tensor {
-		x := c.dequantised(0)
-		c.require(x.Rank() > 2, "the input is %v, with no spatial axis", x.Shape())
-		first := 2 - bit(c.flag("channels_last"))
-		return c.requantised(keeping(x, (*tensor).Mean, upTo(x.Rank())[first:][:x.Rank()-2]), 3)
-	})
-	register(microsoft+"QGemm", func(c *call) *tensor {
-		a, b := c.centred(c.in(0), 2, 0), c.centred(c.in(3), 5, bit(!c.flag("transB")))
-		sums := c.as("Gemm", attributes{"transA": c.attributes["transA"], "transB": c.attributes["transB"]}, a, b, c.optional(6))[0]
-		y := sums.Cast(axle.Float32).Mul(c.in(1).Mul(c.in(4)).Mul(c.floatAttr("alpha", 1)))
-		if c.has(7) {
-			y = c.requantised(y, 7)
-		}
-		return y
-	})
+	checkAtLoad(func(c *call) { c.checkTogether(1, 4) }, microsoft+"EmbedLayerNormalization")
 }
 
 // plus adds input i to x, if it is given.
 func (c *call) plus(x *tensor, i int) *tensor {
 	if c.has(i) {
-		return x.Add(c.in(i))
+		return x.Add(likeProduct(c.in(i), x))
 	}
 	return x
+}
+
+func (c *call) gelu(x *tensor, form string) *tensor {
+	return c.as("Gelu", attributes{"approximate": word(form)}, x)[0]
 }
 
 func (c *call) fusedEpsilon() attributes {
@@ -88,11 +66,27 @@ func (c *call) fusedEpsilon() attributes {
 }
 
 func (c *call) activated(x *tensor, parameters attributes) *tensor {
-	name := c.textAttr("activation", "Identity")
-	if !slices.Contains([]string{"Identity", "Relu", "Clip", "Tanh", "Sigmoid", "LeakyRelu", "HardSigmoid", "HardSwish", "Elu", "Selu", "Softplus", "Softsign", "ThresholdedRelu"}, name) {
-		c.unsupported("the activation %q", name)
+	if name := c.textAttr("activation", ""); name != "" {
+		return c.as(name, parameters, x)[0]
 	}
-	return c.as(name, parameters, x)[0]
+	return x
+}
+
+// activationParameters gives a fused convolution's list as the attributes of its activation.
+func (c *call) activationParameters() attributes {
+	activation, values := c.textAttr("activation", ""), c.floatsAttr("activation_params")
+	names := map[string][]string{"Clip": {"min", "max"}, "HardSigmoid": {"alpha", "beta"}, "LeakyRelu": {"alpha"}}[activation]
+	c.require(len(values) == len(names), "activation_params has %d values, and the activation %q takes %d", len(values), activation, len(names))
+	given := attributes{}
+	for i, name := range names {
+		given[name] = fraction(values[i])
+	}
+	return given
+}
+
+// finishConv adds the fourth input to a convolution's result, and applies the activation.
+func (c *call) finishConv(y *tensor) *tensor {
+	return c.activated(c.plus(y, 3), c.activationParameters())
 }
 
 func fusedMatMulOp(c *call) *tensor {
@@ -106,37 +100,47 @@ func fusedMatMulOp(c *call) *tensor {
 		}
 		return x
 	}
-	return operand(0, "A").MatMul(operand(1, "B")).Mul(c.floatAttr("alpha", 1))
+	return c.product(operand(0, "A"), operand(1, "B"), c.floatAttr("alpha", 1))
 }
 
-func embedLayerNormalizationOp(c *call) []*tensor {
-	ids, positions, lengths := c.in(0), c.optional(8), c.optional(7)
+func (c *call) groupNorm(x *tensor) *tensor {
+	y := c.inLayout(c.intAttr("channels_last", 1) != 0, x, func(x *tensor) *tensor {
+		return nn.GroupNorm(x, c.intAttr("groups", 0), c.in(1), c.in(2), c.epsilon())
+	})
+	if c.flag("activation") {
+		return c.as("Swish", nil, y)[0]
+	}
+	return y
+}
+
+func skipGroupNormOp(c *call) []*tensor {
+	x, skip := c.in(0), c.in(3)
+	c.require(x.Rank() == 4, "the input is %v, not an image", x.Shape())
+	channels := []int{1, 3}[c.intAttr("channels_last", 1)]
+	if skip.Rank() == 2 {
+		skip = moveAxis(skip.Unsqueeze(2).Unsqueeze(2), 1, channels)
+	}
+	sum := x.Add(skip)
+	if c.has(4) {
+		sum = sum.Add(c.along(c.in(4), x, channels))
+	}
+	return []*tensor{c.groupNorm(sum), sum}
+}
+
+// embed sums the embeddings of words, positions and segments, whose tables are inputs 2 to 4, and normalises them.
+// It returns that, the length of each row, and the sum. positions may be nil.
+func (c *call) embed(positions *tensor, lookUp func(table int, ids *tensor) *tensor, gain, bias *tensor) []*tensor {
+	ids, lengths := c.in(0), c.optional(7)
 	c.require(ids.Rank() == 2, "the ids are %v, not a matrix", ids.Shape())
 	if positions == nil {
 		positions = c.positions(ids.Dim(1), 0, 1)
 	}
-	sum := c.in(2).Take(ids, 0).Add(c.in(3).Take(positions, 0))
+	sum := lookUp(2, ids).Add(lookUp(3, positions))
 	if c.has(1) {
-		sum = sum.Add(c.in(4).Take(c.in(1), 0))
+		sum = sum.Add(lookUp(4, c.in(1)))
 	}
 	if lengths == nil {
 		lengths = c.full(axle.Int32, 0, ids.Shape()...)
 	}
-	return []*tensor{c.as("LayerNormalization", c.fusedEpsilon(), sum, c.in(5), c.in(6))[0], lengths.Sum(1), sum}
-}
-
-// inSteps rounds x to 8 bits over its own range, and returns it as Int32 multiples of the scale.
-func (c *call) inSteps(x *tensor) (steps, scale *tensor) {
-	q := c.as("DynamicQuantizeLinear", nil, x)
-	return q[0].Cast(axle.Int32).Sub(q[2].Cast(axle.Int32)), q[1]
-}
-
-// dequantised takes input i, whose scale and zero point follow it.
-func (c *call) dequantised(i int) *tensor {
-	return c.centred(c.in(i), i+2, 0).Cast(axle.Float32).Mul(c.in(i + 1).Reshape())
-}
-
-// requantised rounds x to the dtype of the first input, by the scale in input i and the zero point after it.
-func (c *call) requantised(x *tensor, i int) *tensor {
-	return quantise(x.Div(c.in(i).Reshape()), c.optional(i+1), c.arg(0).dtype)
+	return []*tensor{c.as("LayerNormalization", c.fusedEpsilon(), sum, gain, bias)[0], lengths.Sum(1), sum}
 }

@@ -2,20 +2,22 @@ package onnx
 
 import (
 	"math"
-	"slices"
 
 	"github.com/axle/axle"
 )
 
-// ONNX Runtime's forms of attention, as the standard one.
+// ONNX Runtime's forms of multi-head attention, and what goes with them.
 func init() {
-	registerAll(microsoft+"Attention", projectedAttentionOp)
+	registerAll(microsoft+"Attention", func(c *call) []*tensor {
+		return c.attendProjected(c.plus(c.product(c.in(0), c.in(1), 1, 2), 2), c.arg(0).dtype, 3, 4, c.optional(5))
+	})
+	registerAll(microsoft+"QAttention", func(c *call) []*tensor {
+		return c.attendProjected(c.plus(c.scaledProduct(0, 3, 6, 1, 4, 7), 2), c.arg(2).dtype, 5, 8, nil)
+	})
+	checkAtLoad(func(c *call) { c.checkLengths(3, "qkv_hidden_sizes") }, microsoft+"Attention", microsoft+"PackedAttention")
 	registerAll(microsoft+"MultiHeadAttention", multiHeadAttentionOp)
-	registerAll(microsoft+"GroupQueryAttention", groupQueryAttentionOp)
+	checkAtLoad(func(c *call) { c.checkTogether(6, 7) }, microsoft+"MultiHeadAttention")
 	register(microsoft+"RotaryEmbedding", func(c *call) *tensor {
-		if c.flag("is_packed_batching") {
-			c.unsupported("is_packed_batching")
-		}
 		x, positions, heads := c.in(0), c.in(1), c.intAttr("num_heads", 0)
 		if heads == 0 {
 			heads = x.Dim(-1) / (2 * c.in(2).Dim(1))
@@ -23,85 +25,90 @@ func init() {
 		if positions.Rank() < 2 { // it is the first of them
 			positions = c.positions(x.Dim(-2), 1, 2).Add(positions)
 		}
-		given := attributes{"num_heads": whole(heads), "interleaved": c.attributes["interleaved"], "rotary_embedding_dim": whole(2 * c.in(2).Dim(1))}
+		given := attributes{"num_heads": whole(heads), "interleaved": c.given("interleaved"), "rotary_embedding_dim": whole(2 * c.in(2).Dim(1))}
 		if turned := c.intAttr("rotary_embedding_dim", 0); turned > 0 {
 			given["rotary_embedding_dim"] = whole(turned)
 		}
 		return c.as("RotaryEmbedding", given, x, c.in(2), c.in(3), positions)[0]
 	})
+	register(microsoft+"RelativePositionBias", relativePositionBiasOp)
 }
 
-// apart gives x, which is [batch sequence features], an axis of heads before the sequence.
-func (c *call) apart(x *tensor, heads int) *tensor {
-	check(x.Err())
-	c.require(x.Rank() == 3 && heads > 0, "%v cannot be cut into %d heads", x.Shape(), heads)
-	return x.Reshape(x.Dim(0), x.Dim(1), heads, x.Dim(2)/heads).Transpose(0, 2, 1, 3)
-}
-
-// attend adds bias, which may be nil, to the scores, and joins the heads of the result.
-func (c *call) attend(q, k, v, bias *tensor) *tensor {
-	given := attributes{"softcap": c.attributes["softcap"]}
-	if scale := c.floatAttr("scale", 0); scale != 0 {
-		given["scale"] = fraction(scale)
+// maskKeys adds a large negative number to the scores of the keys that a mask hides, which may be nil. If the node is
+// unidirectional it also hides from each query the keys past its own place, which counts on from the cached ones.
+func (c *call) maskKeys(a *attending, mask *tensor, past int) {
+	batch, queries, keys := a.q.Dim(0), a.q.Dim(2), a.k.Dim(2)
+	key, query := c.positions(keys, 3, 4), c.positions(queries, 2, 4)
+	// In ONNX Runtime the last query sees every key, also if there are more new keys than queries.
+	if a.Causal, a.Past = c.flag("unidirectional"), past; a.Causal && keys > past+queries {
+		a.Causal = false
+		a.mask(key.LessEqual(query.Add(past)).Or(query.Equal(queries - 1)))
 	}
-	y := c.as("Attention", given, q, k, v, bias)[0]
-	return y.Transpose(0, 2, 1, 3).Reshape(y.Dim(0), y.Dim(2), y.Dim(1)*y.Dim(3))
-}
-
-// maskedBias is what is added to the scores of q against k: the node's bias, and a large negative number where a key
-// is in the future or its mask hides it.
-func (c *call) maskedBias(q, k *tensor, maskInput, biasInput int) *tensor {
-	check(k.Err())
-	batch, keys, bias := q.Dim(0), k.Dim(2), c.optional(biasInput)
-	key := c.positions(keys, 3, 4)
-	show := func(seen *tensor, otherwise float64) {
-		if hiding := axle.Where(seen, c.full(axle.Float32, 0), otherwise); bias == nil {
-			bias = hiding
-		} else {
-			bias = hiding.Add(bias.Cast(axle.Float32))
-		}
+	if mask == nil {
+		return
 	}
-	switch mask, filter := c.optional(maskInput), c.floatAttr("mask_filter_value", -10000); {
-	case mask == nil:
-	case mask.Rank() == 1 && mask.Size() == batch:
-		show(key.Less(mask.Cast(axle.Int64).Reshape(batch, 1, 1, 1)), filter)
-	case mask.Rank() == 2 || mask.Rank() == 3:
-		show(mask.Greater(0).Reshape(mask.Dim(0), 1, -1, mask.Dim(-1)).BroadcastTo(batch, 1, q.Dim(2), keys), filter)
+	bound := func(i int) *tensor {
+		return mask.Slice(0, i*batch, (i+1)*batch).Cast(axle.Int64).Reshape(batch, 1, 1, 1)
+	}
+	var seen *tensor
+	switch rank := mask.Rank(); {
+	case rank == 1 && (mask.Size() == batch || mask.Size() == 3*batch+2): // the lengths, and offsets that follow from those
+		seen = key.Less(bound(0))
+	case rank == 1 && mask.Size() == 2*batch:
+		seen = key.Less(bound(0)).And(key.GreaterEqual(bound(1)))
+	case rank == 2:
+		seen = mask.Greater(0).Unsqueeze(1).Unsqueeze(1)
+	case rank == 3:
+		seen = mask.Greater(0).Unsqueeze(1)
+	case rank == 4: // for the longest sequence that the model takes
+		seen = mask.Slice(2, past, past+queries).Slice(3, 0, keys).Greater(0)
 	default:
-		c.unsupported("a mask of shape %v", mask.Shape())
+		fail("the mask is %v, for a batch of %d", mask.Shape(), batch)
 	}
-	if c.flag("unidirectional") {
-		show(key.LessEqual(c.positions(q.Dim(2), 2, 4).Add(keys-q.Dim(2))), math.Inf(-1))
-	}
-	return bias
+	a.mask(axle.Where(seen, c.full(axle.Float32, 0), c.floatAttr("mask_filter_value", -10000)))
 }
 
-func projectedAttentionOp(c *call) []*tensor {
-	if c.flag("do_rotary") || c.flag("past_present_share_buffer") {
-		c.unsupported("do_rotary or past_present_share_buffer")
-	}
-	all, heads := c.plus(c.in(0).MatMul(c.in(1)), 2), c.intAttr("num_heads", 0)
+// splitProjection cuts the product of an input and all three weights into queries, keys and values, by heads.
+func (c *call) splitProjection(all *tensor) (q, k, v *tensor) {
 	check(all.Err())
-	third := all.Dim(-1) / 3
+	third, heads := all.Dim(-1)/3, c.intAttr("num_heads", 0)
 	parts := c.split(all, all.Rank()-1, c.intsAttr("qkv_hidden_sizes", third, third, third))
-	q, k, v := c.apart(parts[0], heads), c.apart(parts[1], heads), c.apart(parts[2], heads)
-	if past := c.optional(4); past != nil {
-		k, v = axle.Concat(2, past.Slice(0, 0, 1).Squeeze(0), k), axle.Concat(2, past.Slice(0, 1, 2).Squeeze(0), v)
+	return c.apart(parts[0], heads), c.apart(parts[1], heads), c.apart(parts[2], heads)
+}
+
+// attendProjected returns the result and the cache as dt. It takes the numbers of two inputs, and a bias that may be nil.
+func (c *call) attendProjected(all *tensor, dt axle.DType, mask, cache int, bias *tensor) []*tensor {
+	q, k, v := c.splitProjection(all)
+	past := 0
+	if c.has(cache) {
+		both := c.in(cache).Cast(k.DType())
+		k, v, past = axle.Concat(2, both.Slice(0, 0, 1).Squeeze(0), k), axle.Concat(2, both.Slice(0, 1, 2).Squeeze(0), v), both.Dim(3)
 	}
-	out := []*tensor{c.attend(q, k, v, c.maskedBias(q, k, 3, 5))}
+	a := c.attendingTo(q, k, v)
+	a.mask(bias)
+	c.maskKeys(a, c.optional(mask), past)
+	out := []*tensor{joined(a.result()).Cast(dt)}
 	if c.wants(1) {
-		out = append(out, axle.Stack(0, k, v))
+		out = append(out, axle.Stack(0, k, v).Cast(dt))
 	}
 	return out
 }
 
-func multiHeadAttentionOp(c *call) []*tensor {
-	if !c.has(1) || !c.has(2) || c.has(8) || c.has(9) {
-		c.unsupported("packed input, or a cache that is written in place,")
+// separateHeads returns queries, keys and values by heads, with the bias of input 3 added. They may come packed as
+// [batch sequence heads 3 features], or the keys and values as [batch sequence heads 2 features]; then the others are nil.
+func (c *call) separateHeads(q, k, v *tensor) (_, _, _ *tensor) {
+	part := func(packed *tensor, i int) *tensor {
+		c.require(packed.Rank() == 5, "packed heads are %v, not of five axes", packed.Shape())
+		return packed.Slice(3, i, i+1).Reshape(packed.Dim(0), packed.Dim(1), packed.Dim(2)*packed.Dim(4))
 	}
-	width := c.in(0).Dim(-1)
-	headsOf := func(i int) *tensor {
-		x := c.in(i)
+	switch {
+	case k == nil:
+		q, k, v = part(q, 0), part(q, 1), part(q, 2)
+	case v == nil:
+		k, v = part(k, 0), part(k, 1)
+	}
+	width := q.Dim(-1)
+	byHeads := func(x *tensor, i int) *tensor {
 		if x.Rank() == 4 { // as cross-attention keeps them
 			return x
 		}
@@ -110,56 +117,46 @@ func multiHeadAttentionOp(c *call) []*tensor {
 		}
 		return c.apart(x, c.intAttr("num_heads", 0))
 	}
-	q, k, v := headsOf(0), headsOf(1), headsOf(2)
-	if c.has(6) {
-		k, v = axle.Concat(2, c.in(6), k), axle.Concat(2, c.in(7), v)
-	}
-	return []*tensor{c.attend(q, k, v, c.maskedBias(q, k, 4, 5)), k, v}
+	return byHeads(q, 0), byHeads(k, 1), byHeads(v, 2)
 }
 
-func groupQueryAttentionOp(c *call) []*tensor {
-	if slices.ContainsFunc(upTo(len(c.args))[min(10, len(c.args)):], c.has) ||
-		c.intAttr("smooth_softmax", 0) == 1 || c.intAttr("causal", 1) == 0 || c.flag("sliding_window_cache") {
-		c.unsupported("a bias, a sink, norms, a quantised or sliding cache, or attention to later keys,")
+func multiHeadAttentionOp(c *call) []*tensor {
+	q, k, v := c.separateHeads(c.in(0), c.optional(1), c.optional(2))
+	past := 0
+	if c.has(6) {
+		k, v, past = axle.Concat(2, c.in(6), k), axle.Concat(2, c.in(7), v), c.in(6).Dim(2)
 	}
-	heads, shared := c.intAttr("num_heads", 0), c.intAttr("kv_num_heads", 0)
-	var q, k, v *tensor
-	if c.has(1) {
-		q, k, v = c.apart(c.in(0), heads), c.apart(c.in(1), shared), c.apart(c.in(2), shared)
-	} else {
-		parts := c.split(c.apart(c.in(0), heads+2*shared), 1, []int{heads, shared, shared})
-		q, k, v = parts[0], parts[1], parts[2]
+	a := c.attendingTo(q, k, v)
+	a.mask(c.optional(5))
+	c.maskKeys(a, c.optional(4), past)
+	out := []*tensor{joined(a.result()).Cast(q.DType()), k, v}
+	if c.wants(3) {
+		out = append(out, a.scores().Cast(q.DType()))
 	}
-	// Each row's new keys end at its own length, but a prompt starts at zero and is padded at its end.
-	fresh, total := q.Dim(2), c.scalar(6, 0)
-	length := c.in(5).Cast(axle.Int64).Reshape(q.Dim(0), 1, 1, 1).Add(1)
-	first := length.Sub(fresh).Mul(bit(fresh != total))
-	query := c.positions(fresh, 2, 4).Add(first)
-	if c.flag("do_rotary") {
-		positions := query.Reshape(q.Dim(0), fresh)
-		if c.has(9) {
-			positions = c.in(9)
+	return out
+}
+
+// relativePositionBiasOp is T5's: near distances have a bucket each, and far ones share them on a logarithmic scale.
+func relativePositionBiasOp(c *call) *tensor {
+	table, queries, keys := c.in(0), c.scalar(1, 0), c.scalar(2, 0)
+	c.require(table.Rank() == 2 && min(queries, keys) >= 0 && max(queries, keys) <= mostRead, "the table is %v, and the lengths %d and %d", table.Shape(), queries, keys)
+	both := c.flag("is_bidirectional")
+	buckets := table.Dim(0) >> bit(both)
+	exact := buckets / 2
+	c.reserve(queries+keys, 16)
+	bucketOf := make([]int, queries+keys) // by how far the key is ahead, plus queries
+	for i := range bucketOf {
+		distance := max(queries-i, 0)
+		if both && i > queries {
+			distance, bucketOf[i] = i-queries, buckets
 		}
-		given := attributes{"interleaved": c.attributes["rotary_interleaved"], "rotary_embedding_dim": whole(2 * c.in(7).Dim(1))}
-		q, k = c.as("RotaryEmbedding", given, q, c.in(7), c.in(8), positions)[0], c.as("RotaryEmbedding", given, k, c.in(7), c.in(8), positions)[0]
-	}
-	if c.has(3) {
-		total = max(total, c.in(3).Dim(2))
-	}
-	from := c.positions(total, 2, 4).Sub(first)
-	cached := func(x *tensor, pastInput int) *tensor {
-		isNew := from.GreaterEqual(0).And(from.Less(fresh))
-		x = axle.Where(isNew, x.TakeAlong(axle.Where(isNew, from, 0), 2), 0)
-		if past := c.optional(pastInput); past != nil {
-			x = axle.Where(from.Less(0), past.Pad(2, 0, total-past.Dim(2), 0), x)
+		if distance >= exact {
+			far := float32(math.Log(float64(distance)/float64(exact))) / float32(math.Log(float64(c.intAttr("max_distance", 0))/float64(exact)))
+			distance = min(exact+int(far*float32(buckets-exact)), buckets-1)
 		}
-		return x
+		bucketOf[i] += distance
 	}
-	k, v = cached(k, 3), cached(v, 4)
-	key := c.positions(total, 3, 4)
-	seen := key.LessEqual(query).And(key.Less(length))
-	if window := c.intAttr("local_window_size", -1); window >= 0 {
-		seen = seen.And(key.Greater(query.Sub(window)))
-	}
-	return []*tensor{c.attend(q, k, v, seen), k, v}
+	// The table is stored by heads, whatever its shape says.
+	byDistance := table.Reshape(table.Dim(1), table.Dim(0)).Take(c.fromInts(axle.Int64, bucketOf), 1)
+	return byDistance.Take(c.positions(keys, 1, 2).Sub(c.positions(queries, 0, 2)).Add(queries), 1).Unsqueeze(0)
 }

@@ -98,6 +98,12 @@ func (c *call) scatterRows(rows, at, updates *tensor) *tensor {
 	}
 	switch reduction := c.textAttr("reduction", "none"); {
 	case updates.Size() == 0:
+	case reduction == "mean":
+		rows = c.scatterMean(rows, at, updates)
+	case rows.DType() == axle.Bool && (reduction == "add" || reduction == "max"):
+		rows = inTurn((*tensor).Or)
+	case rows.DType() == axle.Bool && reduction != "none":
+		rows = inTurn((*tensor).And)
 	case reduction == "add":
 		rows = rows.ScatterAdd(at, updates, 0)
 	case reduction == "mul":
@@ -106,7 +112,7 @@ func (c *call) scatterRows(rows, at, updates *tensor) *tensor {
 		rows = inTurn((*tensor).Maximum)
 	case reduction == "min":
 		rows = inTurn((*tensor).Minimum)
-	case reduction == "none":
+	default:
 		// Adding up the numbers of a row's updates names the one to take, unless it has several.
 		none := c.full(axle.Int64, 0, rows.Dim(0))
 		repeated := none.ScatterAdd(at, c.full(axle.Int64, 1), 0).Max().Greater(1)
@@ -116,10 +122,24 @@ func (c *call) scatterRows(rows, at, updates *tensor) *tensor {
 			source := none.ScatterAdd(at, c.positions(at.Size(), 0, 1).Add(1), 0).Minimum(at.Size())
 			return []*tensor{axle.Where(source.Greater(0).Unsqueeze(1), updates.Take(source.Sub(1), 0), rows)}
 		})[0]
-	default:
-		c.unsupported("reduction %q", reduction)
 	}
 	return rows
+}
+
+// scatterMean averages each row with its updates. Integers round down.
+func (c *call) scatterMean(rows, at, updates *tensor) *tensor {
+	dt, counts := rows.DType(), c.full(axle.Int64, 1, rows.Dim(0), 1).ScatterAdd(at, c.full(axle.Int64, 1), 0)
+	if dt.IsFloat() {
+		rows, counts = widened(rows), counts.Cast(widened(rows).DType())
+		return rows.ScatterAdd(at, widened(updates), 0).Div(counts).Cast(dt)
+	}
+	c.require(dt != axle.Bool, "bools have no mean")
+	// The sums could overflow, so the quotients and the remainders are summed apart.
+	wide := []axle.DType{axle.Uint64, axle.Int64}[bit(dt.IsSigned())]
+	rows, updates, counts = rows.Cast(wide), updates.Cast(wide), counts.Cast(wide)
+	shares := counts.Take(at, 0)
+	quotients, remainders := rows.Div(counts).ScatterAdd(at, updates.Div(shares), 0), rows.Mod(counts).ScatterAdd(at, updates.Mod(shares), 0)
+	return quotients.Add(remainders.Div(counts)).Cast(dt)
 }
 
 func tensorScatterOp(c *call) *tensor {

@@ -75,11 +75,11 @@ func (c *call) gridTaps(coordinate *tensor, n int) (taps []tap) {
 
 func gridSampleOp(c *call) *tensor {
 	x, grid := widened(c.in(0)), widened(c.in(1))
+	if dt := c.arg(0).dtype; dt.IsInt() && dt.Bits() > 16 {
+		x = c.in(0).Cast(axle.Float64)
+	}
 	n := x.Rank() - 2
 	c.require(n > 0 && grid.Rank() == x.Rank() && grid.Dim(0) == x.Dim(0) && grid.Dim(-1) == n, "a grid of %v does not suit an input of %v", grid.Shape(), x.Shape())
-	if n > 3 || !c.arg(0).dtype.IsFloat() {
-		c.unsupported("sampling %v in %d dimensions", c.arg(0).dtype, n)
-	}
 	places := grid.Shape()[1 : 1+n]
 	// Both are [batch 1 places taps], with the taps of all the axes so far.
 	at, weight := c.full(axle.Int64, 0, 1), c.full(grid.DType(), 1, 1)

@@ -5,7 +5,7 @@ import "github.com/axle/axle"
 func init() {
 	register("NegativeLogLikelihoodLoss", func(c *call) *tensor { return c.loss(widened(c.in(0))) })
 	registerAll("SoftmaxCrossEntropyLoss", func(c *call) []*tensor {
-		logs := widened(c.in(0)).LogSoftmax(1)
+		logs := logSoftmax(widened(c.in(0)), 1)
 		return []*tensor{c.loss(logs), logs.Cast(c.arg(0).dtype)}
 	})
 }

@@ -9,18 +9,11 @@ import (
 
 func init() {
 	registerAll("MaxPool", maxPoolOp)
-	register("AveragePool", func(c *call) *tensor {
-		x := c.in(0)
-		window, given, s := c.pooling(x)
-		for i := 0; i < len(window) && c.flag("count_include_pad"); i++ {
-			x = x.Pad(2+i, given.Pad[i], given.PadEnd[i], 0)
-			s.Pad[i], s.PadEnd[i] = 0, s.PadEnd[i]-given.PadEnd[i]
-		}
-		return nn.AvgPool(x, window, s)
-	})
+	register("AveragePool", func(c *call) *tensor { return c.averagePool(c.in(0)) })
 	register("LpPool", func(c *call) *tensor {
-		window, _, s := c.pooling(c.in(0))
-		return c.lpNorm(c.in(0), func(powers *tensor) *tensor { return windows(powers, window, s, 0).Sum(-1) })
+		return c.pool(c.in(0), func(window []int, _, s nn.Sliding) *tensor {
+			return c.lpNorm(c.in(0), func(powers *tensor) *tensor { return windows(powers, window, s, 0).Sum(-1) })
+		})
 	})
 	register("GlobalAveragePool", func(c *call) *tensor { return c.overImage(c.in(0), (*tensor).Mean) })
 	register("GlobalMaxPool", func(c *call) *tensor { return c.overImage(c.in(0), (*tensor).Max) })
@@ -30,26 +23,49 @@ func init() {
 	register("MaxUnpool", maxUnpoolOp)
 }
 
-// pooling reads a pool's window and path, and that path with the further padding that ceil_mode implies.
-func (c *call) pooling(x *tensor) (window []int, given, whole nn.Sliding) {
-	window = c.intsAttr("kernel_shape")
-	given, whole = c.sliding(x, window), c.sliding(x, window)
-	if !c.flag("ceil_mode") || c.textAttr("auto_pad", "") == "VALID" {
-		return window, given, whole
-	}
+// pool gives f a pool's window and path, and that path with the padding that makes its last window fit. That one
+// overhangs under ceil_mode, and also, as ONNX Runtime has it, if it is the first and overhangs by less than a stride.
+func (c *call) pool(x *tensor, f func(window []int, given, whole nn.Sliding) *tensor) *tensor {
+	window, shape := c.intsAttr("kernel_shape"), x.Shape()
+	given, whole := c.sliding(x, window), c.sliding(x, window)
 	for i, stride := range given.Stride {
 		end := given.Pad[i] + x.Dim(2+i)
 		room := end + given.PadEnd[i] - breadth(given, window, i)
-		if last := (room + stride - 1) / stride * stride; last < end { // no window starts in the padding
-			whole.PadEnd[i] += last - room
+		steps := room / stride
+		if c.flag("ceil_mode") && c.textAttr("auto_pad", "") != "VALID" {
+			if steps += bit(room > steps*stride); steps*stride >= end { // no window starts in the padding
+				steps--
+			}
 		}
+		c.require(steps >= -1, "a window of %v does not fit an input of %v", window, x.Shape())
+		whole.PadEnd[i] += steps*stride - room
+		if whole.PadEnd[i] < given.PadEnd[i] && steps == room/stride {
+			whole.PadEnd[i] = given.PadEnd[i]
+		}
+		shape[2+i] = steps + 1
 	}
-	return window, given, whole
+	if slices.Contains(shape[2:], 0) {
+		return c.full(x.DType(), 0, shape...)
+	}
+	return f(window, given, whole)
+}
+
+func (c *call) averagePool(x *tensor) *tensor {
+	return c.pool(x, func(window []int, given, s nn.Sliding) *tensor {
+		for i := 0; i < len(window) && c.flag("count_include_pad"); i++ {
+			x = x.Pad(2+i, given.Pad[i], given.PadEnd[i], 0)
+			s.Pad[i], s.PadEnd[i] = 0, s.PadEnd[i]-given.PadEnd[i]
+		}
+		return nn.AvgPool(x, window, s)
+	})
+}
+
+func (c *call) maxPool(x *tensor) *tensor {
+	return c.pool(x, func(window []int, _, s nn.Sliding) *tensor { return nn.MaxPool(x, window, s) })
 }
 
 func (c *call) lpNorm(x *tensor, sum func(powers *tensor) *tensor) *tensor {
 	p := c.intAttr("p", 2)
-	c.require(p > 0, "p is %d", p)
 	return sum(widened(x).Abs().Pow(p)).Pow(1 / float64(p)).Cast(x.DType())
 }
 
@@ -61,8 +77,7 @@ func (c *call) overImage(x *tensor, f func(x *tensor, axes ...int) *tensor) *ten
 
 func maxPoolOp(c *call) []*tensor {
 	x := c.in(0)
-	window, _, s := c.pooling(x)
-	y := nn.MaxPool(x, window, s)
+	y := c.maxPool(x)
 	if !c.wants(1) {
 		return []*tensor{y}
 	}
@@ -72,9 +87,11 @@ func maxPoolOp(c *call) []*tensor {
 		slices.Reverse(reversed[2:])
 		numbered = numbered.Reshape(x.Transpose(reversed...).Shape()...).Transpose(reversed...)
 	}
-	at, all := windows(numbered, window, s, -1), windows(x, window, s, 0)
-	wins := all.Equal(y.Unsqueeze(-1)).Or(all.NotEqual(all)).And(at.GreaterEqual(0))
-	return []*tensor{y, at.TakeAlong(wins.Cast(axle.Int32).ArgMax(-1).Unsqueeze(-1), -1).Squeeze(-1)}
+	return []*tensor{y, c.pool(numbered, func(window []int, _, s nn.Sliding) *tensor {
+		at, all := windows(numbered, window, s, -1), windows(x, window, s, 0)
+		wins := all.Equal(y.Unsqueeze(-1)).Or(all.NotEqual(all)).And(at.GreaterEqual(0))
+		return at.TakeAlong(wins.Cast(axle.Int32).ArgMax(-1).Unsqueeze(-1), -1).Squeeze(-1)
+	})}
 }
 
 func maxUnpoolOp(c *call) *tensor {
@@ -83,8 +100,8 @@ func maxUnpoolOp(c *call) *tensor {
 	for i, size := range window {
 		shape[2+i] = (shape[2+i]-1)*s.Stride[i] + size - s.Pad[i] - s.PadEnd[i]
 	}
-	if c.has(2) && !slices.Equal(c.ints(2), shape) {
-		c.unsupported("another output_shape, under which runtimes read the indices differently,")
+	if c.has(2) {
+		shape = c.ints(2)
 	}
 	at := c.in(1).Reshape(x.Size())
 	return c.scatterRows(c.full(x.DType(), 0, sizeOf(shape), 1), at, x.Reshape(x.Size(), 1)).Reshape(shape...)

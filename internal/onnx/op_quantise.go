@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/axle/axle"
@@ -8,15 +9,15 @@ import (
 )
 
 func init() {
-	register("QuantizeLinear", quantizeLinearOp)
-	register("DequantizeLinear", func(c *call) *tensor {
-		x, to := c.in(0), c.arg(1).dtype
-		if code := c.intAttr("output_dtype", 0); code != 0 {
-			to = dtypeOf(code)
-		}
-		axis := c.intAttr("axis", 1)
-		return c.centred(x, 2, axis).Cast(axle.Float32).Mul(c.along(c.in(1).Cast(axle.Float32), x, axis)).Cast(to)
-	})
+	for _, domain := range []string{"", microsoft} {
+		register(domain+"QuantizeLinear", quantizeLinearOp)
+		register(domain+"DequantizeLinear", dequantizeLinearOp)
+		register(domain+"QLinearConv", qLinearConvOp)
+	}
+	checkAtLoad(func(c *call) {
+		to := dtypes[c.intAttr("output_dtype", 0)]
+		c.require(to == 0 || to.IsInt() && (!c.known(2) || to == c.args[2].dtype), "output_dtype is %v, which is no integer or not the zero point's type", to)
+	}, "QuantizeLinear")
 	registerAll("DynamicQuantizeLinear", func(c *call) []*tensor {
 		x := c.in(0)
 		measured := x
@@ -34,27 +35,36 @@ func init() {
 		wide := func(i, axis int) *tensor { return c.along(c.in(i).Cast(axle.Float32), sums, axis) }
 		return quantise(sums.Mul(wide(1, -2).Mul(wide(4, -1)).Div(wide(6, -2))), c.along(c.in(7), sums, -2), c.arg(7).dtype)
 	})
-	register("com.microsoft.MatMulNBits", matMulNBitsOp)
 }
 
-// along shapes a parameter to broadcast against x. It has one element, one for each position along axis,
-// or x's rank, with one for each block along axis if the node has a block size.
+// along shapes a parameter to broadcast against x. It has one element, one for each position along axis, or x's rank.
 func (c *call) along(parameter, x *tensor, axis int) *tensor {
 	check(x.Err())
 	if parameter.Size() == 1 {
 		return parameter.Reshape()
 	}
-	axis = c.axis(axis, x.Rank())
-	if block := c.intAttr("block_size", 0); block > 0 {
-		c.require(parameter.Rank() == x.Rank(), "the blocks have rank %d, not %d", parameter.Rank(), x.Rank())
-		return repeatAxis(parameter, axis, axis+1, block).Slice(axis, 0, x.Dim(axis))
-	}
 	if parameter.Rank() > 1 {
 		return parameter
 	}
-	shape := slices.Repeat([]int{1}, x.Rank())
+	axis, shape := c.axis(axis, x.Rank()), slices.Repeat([]int{1}, x.Rank())
 	shape[axis] = x.Dim(axis)
 	return parameter.Reshape(shape...)
+}
+
+// inBlocks shapes a parameter of x's rank, with one element for each block along axis, to broadcast against x.
+func (c *call) inBlocks(parameter, x *tensor, axis, block int) *tensor {
+	check(x.Err())
+	c.require(parameter.Rank() == x.Rank(), "the blocks have rank %d, not %d", parameter.Rank(), x.Rank())
+	return repeatAxis(parameter, axis, axis+1, min(block, x.Dim(axis))).Slice(axis, 0, x.Dim(axis))
+}
+
+// quantisation shapes the scale or the zero point of QuantizeLinear or DequantizeLinear to broadcast against x.
+func (c *call) quantisation(parameter, x *tensor) *tensor {
+	axis, block := c.intAttr("axis", 1), c.intAttr("block_size", 0)
+	if block > 0 && parameter.Size() != 1 {
+		return c.inBlocks(parameter, x, c.axis(axis, x.Rank()), block)
+	}
+	return c.along(parameter, x, axis)
 }
 
 // centred returns x as Int32, less the zero point in the given input if there is one.
@@ -76,54 +86,42 @@ func quantise(scaled, zero *tensor, to axle.DType) *tensor {
 }
 
 func quantizeLinearOp(c *call) *tensor {
-	x, axis, to := c.in(0), c.intAttr("axis", 1), dtypeOf(max(c.intAttr("output_dtype", 0), 2))
-	precision := c.arg(1).dtype
-	if code := c.intAttr("precision", 0); code != 0 {
-		precision = dtypeOf(code)
+	x, to, precision := c.in(0), dtypeOf(cmp.Or(c.intAttr("output_dtype", 0), 2)), axle.Float32
+	if asked := dtypes[c.intAttr("precision", 0)]; asked.IsFloat() {
+		precision = asked
 	}
-	var zero *tensor
+	scaled := x.Cast(precision).Div(c.quantisation(c.in(1).Cast(precision), x))
+	switch {
+	case c.float8 != nil:
+		return c.float8.round(scaled.Cast(axle.Float32).Add(c.quantisation(c.fromFloat8(c.in(2)), x)), c.intAttr("saturate", 1) != 0)
+	case c.has(2):
+		return quantise(scaled, c.quantisation(c.in(2).Cast(axle.Int32), x), c.arg(2).dtype)
+	}
+	return quantise(scaled, nil, to)
+}
+
+func dequantizeLinearOp(c *call) *tensor {
+	number := func(x *tensor) *tensor { return x.Cast(axle.Int32) }
+	if c.float8 != nil {
+		number = c.fromFloat8
+	}
+	x, to := number(c.in(0)), cmp.Or(dtypes[c.intAttr("output_dtype", 0)], c.arg(1).dtype)
 	if c.has(2) {
-		zero, to = c.along(c.in(2).Cast(axle.Int32), x, axis), c.arg(2).dtype
+		x = x.Sub(c.quantisation(number(c.in(2)), x))
 	}
-	if !precision.IsFloat() {
-		precision = axle.Float32
-	}
-	return quantise(x.Cast(precision).Div(c.along(c.in(1).Cast(precision), x, axis)), zero, to)
+	return x.Cast(axle.Float32).Mul(c.quantisation(c.in(1).Cast(axle.Float32), x)).Cast(to)
+}
+
+func qLinearConvOp(c *call) *tensor {
+	return c.inLayout(c.flag("channels_last"), c.in(0), func(x *tensor) *tensor {
+		sums := c.convolve(c.centred(x, 2, 1), c.centred(c.in(3), 5, 0), c.optional(8)).Cast(axle.Float32)
+		scale := func(i int) *tensor { return c.along(c.in(i), sums, 1) }
+		return quantise(sums.Mul(scale(1).Mul(scale(4)).Div(scale(6))), c.along(c.in(7), sums, 1), c.arg(7).dtype)
+	})
 }
 
 // integerProduct takes the numbers of four inputs.
 func (c *call) integerProduct(a, aZero, b, bZero int) *tensor {
 	right := c.once([]int{b, bZero}, func() *tensor { return c.centred(c.in(b), bZero, -1) })
 	return c.centred(c.in(a), aZero, -2).MatMul(right)
-}
-
-// matMulNBitsOp multiplies by weights that are stored by column, in blocks that each have a scale and a zero point.
-func matMulNBitsOp(c *call) *tensor {
-	k, n, bits, block := c.intAttr("K", 0), c.intAttr("N", 0), c.intAttr("bits", 4), c.intAttr("block_size", 0)
-	c.require(k > 0 && n > 0 && block > 0, "K, N and block_size must be positive")
-	if bits != 2 && bits != 4 && bits != 8 {
-		c.unsupported("a width of %d bits", bits)
-	}
-	if c.has(4) {
-		c.unsupported("g_idx")
-	}
-	x, blocks := c.in(0), (k+block-1)/block
-	unpacked := func(packed *tensor, each int) *tensor {
-		shifts := c.positions(8/bits, 2, 3).Mul(bits).Cast(axle.Uint8)
-		all := packed.Reshape(n, -1, 1).ShiftRight(shifts).And(1<<bits-1).Reshape(n, -1)
-		return all.Slice(1, 0, blocks*each).Reshape(n, blocks, each).Cast(x.DType())
-	}
-	y := x.MatMul(c.once([]int{1, 2, 3}, func() *tensor {
-		var zero axle.Operand = 1 << (bits - 1)
-		if c.has(3) && c.arg(3).dtype == axle.Uint8 {
-			zero = unpacked(c.in(3), 1)
-		} else if c.has(3) {
-			zero = c.in(3).Reshape(n, blocks, 1)
-		}
-		return unpacked(c.in(1), block).Sub(zero).Mul(c.in(2).Reshape(n, blocks, 1)).Reshape(n, -1).Slice(1, 0, k).Transpose()
-	}))
-	if c.has(5) {
-		y = y.Add(c.in(5))
-	}
-	return y
 }

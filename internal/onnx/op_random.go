@@ -25,22 +25,27 @@ func init() {
 		p := widened(c.in(0))
 		return random.Uniform(c.key(), p.DType(), p.Shape()...).Less(p).Cast(c.dtypeAttr(c.arg(0).dtype))
 	})
-	operators["Bernoulli"].varies = true
+	register("Multinomial", func(c *call) *tensor {
+		logs := widened(c.in(0))
+		c.require(logs.Rank() == 2 && logs.Dim(1) > 0, "the input is %v, not [batch classes]", logs.Shape())
+		draws := random.Uniform(c.key(), logs.DType(), logs.Dim(0), c.intAttr("sample_size", 1), 1)
+		below := logs.Softmax(1).CumSum(1).Unsqueeze(1)
+		passed := below.LessEqual(draws.Mul(below.Slice(2, logs.Dim(1)-1, logs.Dim(1))))
+		return passed.Cast(axle.Int32).Sum(2).Minimum(logs.Dim(1) - 1).Cast(c.dtypeAttr(axle.Int32))
+	})
+	operators["Bernoulli"].varies, operators["Multinomial"].varies = true, true
 }
 
 func (c *call) dtypeAttr(otherwise axle.DType) axle.DType {
-	if c.hasAttr("dtype") {
-		return dtypeOf(c.intAttr("dtype", 0))
+	if code := c.intAttr("dtype", 0); code != 0 {
+		return dtypeOf(code)
 	}
 	return otherwise
 }
 
 // key is new in every run, which a trace could not be. A node with a seed gives the same series after each load.
 func (c *call) key() *tensor {
-	if c.frame.inBody {
-		c.unsupported("a random number in a branch or a loop")
-	}
-	if c.frame.traced {
+	if c.frame.traced || c.frame.speculative {
 		check(errNeedsValues)
 	}
 	seed := rand.Uint64()

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -30,6 +31,14 @@ func init() {
 	})
 	registerAll("LSTM", lstmOp)
 	registerAll(microsoft+"DynamicQuantizeLSTM", lstmOp)
+	for name, each := range map[string]int{"RNN": 1, "GRU": 2, "LSTM": 3, microsoft + "DynamicQuantizeLSTM": 3} {
+		checkAtLoad(func(c *call) {
+			names, wanted := c.textsAttr("activations"), each*len(c.directions())
+			// RNN's default is two, whatever the direction.
+			c.require(names == nil || len(names) == wanted || each == 1 && len(names) == 2, "there are %d activations, not %d", len(names), wanted)
+			c.gateFunctions(names)
+		}, name)
+	}
 }
 
 func lstmOp(c *call) []*tensor {
@@ -105,14 +114,23 @@ func (c *call) gateFunctions(names []string) (all []func(*tensor) *tensor) {
 		}
 		return a
 	}
-	known := []string{"Sigmoid", "Tanh", "Relu", "Softplus", "Softsign", "LeakyRelu", "ThresholdedRelu", "Elu", "HardSigmoid"}
+	known := []string{"Sigmoid", "Tanh", "Relu", "Softplus", "Softsign", "LeakyRelu", "ThresholdedRelu", "Elu", "HardSigmoid", "Affine", "ScaledTanh"}
 	for _, name := range names {
 		i := slices.IndexFunc(known, func(op string) bool { return strings.EqualFold(op, name) })
 		if i < 0 {
-			c.unsupported("the activation %q", name)
+			c.unsupported("the activation %.100q", name)
 		}
 		op, given := known[i], attributes{}
 		switch op {
+		case "Affine", "ScaledTanh": // which are no operators
+			alpha, beta := cmp.Or(next(&alphas), fraction(1)).floats[0], cmp.Or(next(&betas), fraction(float64(bit(op != "Affine")))).floats[0]
+			all = append(all, func(x *tensor) *tensor {
+				if op == "Affine" {
+					return x.Mul(alpha).Add(beta)
+				}
+				return x.Mul(beta).Tanh().Mul(alpha)
+			})
+			continue
 		case "HardSigmoid":
 			given["alpha"], given["beta"] = next(&alphas), next(&betas)
 		case "LeakyRelu", "ThresholdedRelu", "Elu":
@@ -134,8 +152,13 @@ func (u *unit) setFunctions(c *call, functions []func(*tensor) *tensor) {
 	}
 }
 
+// directions returns the step of each pass along the sequence.
+func (c *call) directions() []int {
+	return choice(c, "direction", "forward", map[string][]int{"forward": {1}, "reverse": {-1}, "bidirectional": {1, -1}})
+}
+
 func (c *call) recur(gates, states int, functions []string, step func(u *unit, state []*tensor) []*tensor) []*tensor {
-	orders := choice(c, "direction", "forward", map[string][]int{"forward": {1}, "reverse": {-1}, "bidirectional": {1, -1}})
+	orders := c.directions()
 	named := c.gateFunctions(c.textsAttr("activations", slices.Repeat(functions, len(orders))...))
 	batchSecond := func(x *tensor) *tensor {
 		if c.flag("layout") {
@@ -144,9 +167,9 @@ func (c *call) recur(gates, states int, functions []string, step func(u *unit, s
 		return x
 	}
 	w, r, operand := c.recurrentWeights()
-	x, hidden := batchSecond(widened(c.in(0))), r.Dim(2)
-	c.require(x.Rank() == 3 && hidden > 0 && w.Dim(1) == gates*hidden && r.Dim(1) == gates*hidden,
-		"X, W and R are %v, %v and %v, for %d gates", x.Shape(), w.Shape(), r.Shape(), gates)
+	x, hidden := batchSecond(widened(c.in(0))), c.intAttr("hidden_size", r.Dim(2))
+	c.require(x.Rank() == 3 && hidden > 0 && r.Dim(2) == hidden && w.Dim(0) == len(orders) && w.Dim(1) == gates*hidden && r.Dim(1) == gates*hidden,
+		"X, W and R are %v, %v and %v, for %d gates of size %d", x.Shape(), w.Shape(), r.Shape(), gates, hidden)
 	steps, batch := x.Dim(0), x.Dim(1)
 	results := make([][]*tensor, 1+states)
 	for direction, order := range orders {
@@ -183,6 +206,12 @@ func (c *call) recur(gates, states int, functions []string, step func(u *unit, s
 			return next, out
 		}, state...)
 		check(last[0].Err())
+		// The operator's text does not say what the last state of an empty sequence is. ONNX Runtime's is zero.
+		for i := range last {
+			if c.has(4) {
+				last[i] = axle.Where(c.in(4).Reshape(batch, 1).Greater(0), last[i], 0)
+			}
+		}
 		for i, t := range append([]*tensor{all[0].Stride(0, order)}, last...) {
 			results[i] = append(results[i], t.Cast(c.arg(0).dtype))
 		}

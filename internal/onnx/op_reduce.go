@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"math"
+	"slices"
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/dtype"
@@ -29,12 +30,26 @@ func init() {
 	register("CumSum", func(c *call) *tensor { return c.cumulate(0, (*tensor).CumSum) })
 	register("CumProd", func(c *call) *tensor {
 		return c.cumulate(1, func(x *tensor, axis int) *tensor {
-			for n, reach := x.Dim(axis), 1; reach < n; reach *= 2 {
-				x = x.Mul(padConstant(x, axis, reach, -reach, 1))
-			}
-			return x
+			return prefixScan(x, axis, 1, func(x, y *tensor) *tensor { return x.Mul(y) })
 		})
 	})
+	register("LogCumSumExp", func(c *call) *tensor {
+		x := c.in(0)
+		return prefixScan(x, c.axis(c.intAttr("axis", 0), x.Rank()), math.Inf(-1), logAddExp)
+	})
+}
+
+// prefixScan is Hillis and Steele's inclusive scan by an associative op: each pass doubles the elements that a result covers.
+func prefixScan(x *tensor, axis int, identity axle.Operand, op func(x, y *tensor) *tensor) *tensor {
+	for n, reach := x.Dim(axis), 1; reach < n; reach *= 2 {
+		x = op(x, padConstant(x, axis, reach, -reach, identity))
+	}
+	return x
+}
+
+func logAddExp(x, y *tensor) *tensor {
+	gap := axle.Where(x.Equal(y), 0, x.Sub(y).Abs()) // equal infinities have none
+	return x.Maximum(y).Add(gap.Neg().Exp().Log1p())
 }
 
 func (c *call) reduce(f func(x *tensor, axes ...int) *tensor) *tensor {
@@ -50,6 +65,8 @@ func (c *call) reduce(f func(x *tensor, axes ...int) *tensor) *tensor {
 	for _, a := range axes {
 		if x.Dim(a) == 0 && (c.op == "ReduceMax" || c.op == "ReduceMin" || c.op == "ReduceLogSumExp") {
 			x = x.Pad(a, 0, 1, extreme(x.DType(), c.op == "ReduceMin"))
+		} else if x.Dim(a) == 0 && c.op == "ReduceMean" { // which the text leaves undefined, and ONNX Runtime takes as zero
+			x = x.Pad(a, 0, 1, 0)
 		}
 		kept[a] = 1
 	}
@@ -76,6 +93,9 @@ func extreme(dt axle.DType, greatest bool) axle.Operand {
 func (c *call) argExtreme(f func(x *tensor, axis int) *tensor) (at *tensor) {
 	x := c.in(0)
 	axis := c.axis(c.intAttr("axis", 0), x.Rank())
+	if x.Dim(axis) == 0 && sizeOf(slices.Delete(x.Shape(), axis, axis+1)) == 0 { // there are no rows to be empty
+		x = x.Pad(axis, 0, 1, 0)
+	}
 	if c.flag("select_last_index") {
 		at = f(x.Stride(axis, -1), axis).Neg().Add(x.Dim(axis) - 1)
 	} else {

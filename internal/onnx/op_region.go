@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"math"
+	"slices"
 
 	"github.com/axle/axle"
 )
@@ -9,6 +10,8 @@ import (
 // These sample an image between its pixels, at places that are inputs.
 func init() {
 	register("RoiAlign", roiAlignOp)
+	register("MaxRoiPool", maxRoiPoolOp)
+	checkAtLoad(func(c *call) { c.checkLengths(2, "pooled_shape") }, "MaxRoiPool")
 	register("DeformConv", deformConvOp)
 }
 
@@ -70,32 +73,52 @@ func roiAlignOp(c *call) *tensor {
 	return axle.Where(samples.Greater(0), y, 0).Transpose(0, 3, 1, 2).Cast(c.arg(0).dtype)
 }
 
+// maxRoiPoolOp takes the greatest pixel of each bin, one axis after the other. An empty bin gives zero.
+func maxRoiPoolOp(c *call) *tensor {
+	x, regions := widened(c.in(0)), widened(c.in(1))
+	c.require(x.Rank() == 4 && regions.Rank() == 2 && regions.Dim(1) == 5, "the image is %v and the regions %v", x.Shape(), regions.Shape())
+	edge := func(i int) *tensor { // to the nearest pixel, and a half away from zero
+		at := regions.Slice(1, i, i+1).Reshape(regions.Dim(0), 1, 1, 1, 1).Mul(c.floatAttr("spatial_scale", 1))
+		return at.Abs().Add(0.5).Floor().Mul(at.Sign())
+	}
+	y := x.Take(regions.Slice(1, 0, 1).Squeeze(1).Cast(axle.Int64), 0)
+	for i, bins := range c.intsAttr("pooled_shape") {
+		from, to := edge(2-i), edge(4-i)
+		width := to.Sub(from).Add(1).Maximum(1).Div(bins)
+		bin, pixel := c.positions(bins, 3, 5).Cast(x.DType()), c.positions(x.Dim(2+i), 4, 5).Cast(x.DType()).Sub(from)
+		inside := pixel.GreaterEqual(bin.Mul(width).Floor()).And(pixel.Less(bin.Add(1).Mul(width).Ceil()))
+		y = axle.Where(inside, y.Transpose(0, 1, 3, 2).Unsqueeze(3), math.Inf(-1)).Max(4)
+	}
+	return axle.Where(y.Equal(math.Inf(-1)), 0, y).Cast(c.arg(0).dtype)
+}
+
 func deformConvOp(c *call) *tensor {
 	x, w, offsets := widened(c.in(0)), widened(c.in(1)), widened(c.in(2))
-	if x.Rank() != 4 {
-		c.unsupported("an input of %d axes", x.Rank())
-	}
 	window, groups, sets := c.windowOf(w), c.intAttr("group", 1), c.intAttr("offset_group", 1)
-	c.require(len(window) == 2 && offsets.Rank() == 4 && groups > 0 && sets > 0, "the weights are %v and the offsets %v", w.Shape(), offsets.Shape())
-	s, batch, taps, places := c.givenSliding(2), x.Dim(0), sizeOf(window), offsets.Shape()[2:]
+	n := len(window)
+	c.require(x.Rank() == n+2 && offsets.Rank() == n+2, "the input is %v, the weights %v and the offsets %v", x.Shape(), w.Shape(), offsets.Shape())
+	s, batch, taps, places := c.givenSliding(n), x.Dim(0), sizeOf(window), offsets.Shape()[2:]
+	samples := taps * sizeOf(places)
 
-	// The axes are [batch sets window... places...], and then the two pixels on either side.
-	offsets = offsets.Reshape(batch, sets, window[0], window[1], 2, places[0], places[1])
-	var sides [2]tap
-	for i := range sides {
-		grid := c.positions(window[i], 2+i, 6).Mul(s.Dilation[i]).Add(c.positions(places[i], 4+i, 6).Mul(s.Stride[i])).Sub(s.Pad[i])
-		sides[i] = c.between(offsets.Slice(4, i, i+1).Squeeze(4).Add(grid.Cast(x.DType())), x.Dim(2+i))
+	// Both are [batch sets 1 samples corners], with the pixels on either side along all the axes so far.
+	at, weight := c.full(axle.Int64, 0, 1), c.full(x.DType(), 1, 1)
+	offsets = offsets.Reshape(batch, sets, taps, n, sizeOf(places))
+	for i := range n {
+		grid := c.positions(window[i], i, 2*n).Mul(s.Dilation[i]).Add(c.positions(places[i], n+i, 2*n).Mul(s.Stride[i])).Sub(s.Pad[i])
+		grid = grid.BroadcastTo(slices.Concat(window, places)...).Reshape(samples).Cast(x.DType())
+		side := c.between(offsets.Slice(3, i, i+1).Reshape(batch, sets, 1, samples).Add(grid), x.Dim(2+i))
+		corners := []int{batch, sets, 1, samples, 2 << i}
+		at = at.Unsqueeze(-1).Mul(x.Dim(2 + i)).Add(side.at.Unsqueeze(-2)).Reshape(corners...)
+		weight = weight.Unsqueeze(-1).Mul(side.weight.Unsqueeze(-2)).Reshape(corners...)
 	}
-	n := taps * sizeOf(places)
-	at := sides[0].at.Unsqueeze(-1).Mul(x.Dim(3)).Add(sides[1].at.Unsqueeze(-2)).Reshape(batch, sets, 1, 4*n)
-	weight := sides[0].weight.Unsqueeze(-1).Mul(sides[1].weight.Unsqueeze(-2)).Reshape(batch, sets, 1, n, 4)
 	each := x.Dim(1) / sets
-	samples := x.Reshape(batch, sets, each, x.Dim(2)*x.Dim(3)).TakeAlong(at, 3).Reshape(batch, sets, each, n, 4).Mul(weight).Sum(4)
+	pixels := x.Reshape(batch, sets, each, sizeOf(x.Shape()[2:])).TakeAlong(at.Reshape(batch, sets, 1, samples<<n), 3)
+	sampled := pixels.Reshape(batch, sets, each, samples, 1<<n).Mul(weight).Sum(4)
 	if c.has(4) {
-		samples = samples.Mul(widened(c.in(4)).Reshape(batch, sets, 1, n))
+		sampled = sampled.Mul(widened(c.in(4)).Reshape(batch, sets, 1, samples))
 	}
-	y := w.Reshape(groups, w.Dim(0)/groups, w.Dim(1)*taps).MatMul(samples.Reshape(batch, groups, w.Dim(1)*taps, sizeOf(places)))
-	if y = y.Reshape(batch, w.Dim(0), places[0], places[1]); c.has(3) {
+	y := w.Reshape(groups, w.Dim(0)/groups, w.Dim(1)*taps).MatMul(sampled.Reshape(batch, groups, w.Dim(1)*taps, sizeOf(places)))
+	if y = y.Reshape(append([]int{batch, w.Dim(0)}, places...)...); c.has(3) {
 		y = y.Add(c.along(widened(c.in(3)), y, 1))
 	}
 	return y.Cast(c.arg(0).dtype)

@@ -38,6 +38,9 @@ func init() {
 		registerValue(name, f)
 		operators[name].varies = true // the program keeps only tensors
 	}
+	registerValues("SequenceMap", sequenceMapOp)
+	operators["SequenceMap"].varies = true
+	checkAtLoad(func(c *call) { c.checkSubgraph("body", len(c.args), len(c.outputs)) }, "SequenceMap")
 }
 
 // mostItems bounds a sequence, each of whose tensors takes memory on the host however small it is.
@@ -66,9 +69,31 @@ func splitToSequenceOp(c *call) *value {
 		}
 	}
 	c.require(len(sizes) <= mostItems, "a sequence has over %d tensors, which is the limit", mostItems)
+	c.reserve(len(sizes), heapForPrimitive)
 	parts := c.split(x, axis, sizes)
 	for i := 0; i < len(parts) && !c.has(1) && c.intAttr("keepdims", 1) == 0; i++ {
 		parts[i] = parts[i].Squeeze(axis)
 	}
 	return sequenceOf(c.results(parts))
+}
+
+func sequenceMapOp(c *call) []*value {
+	n, mapped := len(c.sequence(0)), make([][]*value, len(c.outputs))
+	for i := range n {
+		in := slices.Clone(c.args)
+		for j, v := range in {
+			if v.items != nil {
+				c.require(len(v.items) == n, "the sequences have %d and %d tensors", n, len(v.items))
+				in[j] = v.items[i]
+			}
+		}
+		for j, v := range c.enter(c.attr("body").graph, in...) {
+			mapped[j] = append(mapped[j], c.result(c.tensor(v)))
+		}
+	}
+	out := make([]*value, len(mapped))
+	for j, items := range mapped {
+		out[j] = sequenceOf(items)
+	}
+	return out
 }

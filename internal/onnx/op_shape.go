@@ -7,12 +7,14 @@ import (
 )
 
 func init() {
-	for _, name := range []string{"Identity", "OptionalGetElement"} {
+	for _, name := range []string{"Identity", "Optional", "OptionalGetElement"} {
 		registerValue(name, func(c *call) *value {
 			c.require(c.has(0), "input 0 is missing")
 			return c.args[0]
 		})
 	}
+	checkAtLoad(func(c *call) { c.require(c.has(0), "it has no input") }, "Optional")
+	checkAtLoad(func(c *call) { c.axes(c.intsAttr("perm"), len(c.intsAttr("perm"))) }, "Transpose")
 	for name, f := range map[string]func(c *call, shape []int) []int{
 		"Reshape": reshaped, "Flatten": flattened, "Squeeze": squeezed, "Unsqueeze": unsqueezed,
 	} {
@@ -29,7 +31,6 @@ func init() {
 	register("Transpose", func(c *call) *tensor { return c.in(0).Transpose(c.intsAttr("perm")...) })
 	register("Concat", concatOp)
 	register("Expand", func(c *call) *tensor {
-		c.arg(1)
 		return c.in(0).BroadcastTo(broadcastShapes(c.arg(0).shape, c.ints(1))...)
 	})
 	register("Tile", func(c *call) *tensor {
@@ -61,7 +62,7 @@ func init() {
 
 func (c *call) blocks() (x *tensor, batch, channels, height, width, block int) {
 	x, block = c.in(0), c.intAttr("blocksize", 0)
-	c.require(x.Rank() == 4 && block > 0, "it takes four axes and a positive block size")
+	c.require(x.Rank() == 4 && block <= mostRead, "the input is %v and the block size %d", x.Shape(), block)
 	return x, x.Dim(0), x.Dim(1), x.Dim(2), x.Dim(3), block
 }
 
@@ -91,7 +92,6 @@ func broadcastShapes(a, b []int) []int {
 }
 
 func reshaped(c *call, from []int) []int {
-	c.arg(1)
 	shape := c.ints(1)
 	for i, n := range shape {
 		if n == 0 && !c.flag("allowzero") {

@@ -1,6 +1,10 @@
 package onnx
 
-import "github.com/axle/axle"
+import (
+	"math"
+
+	"github.com/axle/axle"
+)
 
 func init() {
 	register("Slice", func(c *call) *tensor {
@@ -11,6 +15,15 @@ func init() {
 		return x
 	})
 	registerAll("Split", splitOp)
+	checkAtLoad(func(c *call) {
+		c.require(c.intAttr("num_outputs", len(c.outputs)) == len(c.outputs), "num_outputs is %d, for %d outputs", c.intAttr("num_outputs", 0), len(c.outputs))
+		c.require(!c.hasAttr("num_outputs") || !c.has(1), "it has both num_outputs and sizes")
+		c.checkLengths(len(c.outputs), "split")
+	}, "Split")
+	checkAtLoad(func(c *call) { c.checkLengths(len(c.intsAttr("starts")), "ends", "axes") }, "Slice")
+	checkAtLoad(func(c *call) {
+		c.require(c.intAttr("time_axis", 0) != c.intAttr("batch_axis", 1), "time_axis and batch_axis are the same")
+	}, "ReverseSequence")
 	register("Pad", padOp)
 	register("CenterCropPad", func(c *call) *tensor {
 		x, sizes := c.in(0), c.ints(1)
@@ -38,6 +51,8 @@ func sliceRange(start, end, step, n int) (first, count int) {
 	}
 	if end < 0 {
 		end += n
+	} else if step < 0 && (end == math.MaxInt64 || end == math.MaxInt32) {
+		end = -1 // to ONNX Runtime, and so to exporters, these mean "to the end" in either direction
 	}
 	if step > 0 {
 		start, end, step = min(max(start, 0), n), min(max(end, 0), n), min(step, n+1)
@@ -82,7 +97,7 @@ func strided(x *tensor, s stride) *tensor {
 func splitOp(c *call) []*tensor {
 	x := c.in(0)
 	axis, sizes := c.axis(c.intAttr("axis", 0), x.Rank()), c.intsFrom("split", 1)
-	if n, parts := x.Dim(axis), len(c.outputs); len(sizes) == 0 {
+	if n, parts := x.Dim(axis), c.intAttr("num_outputs", len(c.outputs)); len(sizes) == 0 {
 		each := (n + parts - 1) / parts
 		for i := range parts {
 			sizes = append(sizes, min(each, max(n-i*each, 0)))
@@ -135,9 +150,7 @@ func padOp(c *call) *tensor {
 		case "wrap":
 			at = at.Mod(n)
 		case "reflect":
-			at = at.Add(n - 1).Mod(2 * (n - 1)).Sub(n - 1).Abs()
-		default:
-			c.unsupported("mode %q", mode)
+			at = at.Add(n - 1).Mod(max(2*(n-1), 1)).Sub(n - 1).Abs()
 		}
 		x = x.Take(at, axis)
 	}

@@ -1,17 +1,39 @@
 package onnx
 
-import "github.com/axle/axle"
+import (
+	"cmp"
+
+	"github.com/axle/axle"
+)
 
 // operator is how to compute one ONNX op, in all its versions.
 type operator struct {
-	run func(c *call) []*value
+	name string
+	run  func(c *call) []*value
 
 	// varies says that the results may differ between calls even if every input is a weight.
 	varies bool
 }
 
-// operators is keyed by the op's name, after its domain and a dot unless that is the standard one.
+// operators is keyed by qualified name.
 var operators = make(map[string]*operator)
+
+// The prefixes of qualified names.
+const (
+	microsoft = "com.microsoft."
+	nchwc     = "com.microsoft.nchwc."
+	ml        = "ai.onnx.ml."
+)
+
+// qualified returns an op's name after its domain and a dot, unless that is the standard one.
+func qualified(domain, op string) string {
+	if domain == "" {
+		return op
+	}
+	return domain + "." + op
+}
+
+func domainName(domain string) string { return cmp.Or(domain, "ai.onnx") }
 
 // register adds an op with one result.
 func register(name string, f func(c *call) *axle.Tensor) {
@@ -39,8 +61,16 @@ func registerValues(name string, f func(c *call) []*value) {
 	if operators[name] != nil {
 		panic("onnx: " + name + " is registered twice")
 	}
-	operators[name] = &operator{run: f}
+	operators[name] = &operator{name: name, run: f}
 }
 
-// products are the ops that [Options.Float16] applies to.
-var products = map[string]bool{"MatMul": true, "Gemm": true, "Conv": true, "ConvTranspose": true, "Einsum": true}
+// loadChecks are what a signature cannot say, such as that two attributes must agree.
+var loadChecks = make(map[string][]func(c *call))
+
+// checkAtLoad has the linker call f on each node of the named ops. The call has no device: f may look at the
+// attributes, at which inputs and outputs there are, and at the elements of an input that [call.known] reports.
+func checkAtLoad(f func(c *call), names ...string) {
+	for _, name := range names {
+		loadChecks[name] = append(loadChecks[name], f)
+	}
+}

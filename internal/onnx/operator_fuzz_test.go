@@ -24,7 +24,7 @@ import (
 func FuzzOperators(f *testing.F) {
 	seen := make(map[string]bool)
 	for _, dir := range nodeTests(f) {
-		file, err := Open(filepath.Join(dir, "model.onnx"))
+		file, err := Open(f.Context(), filepath.Join(dir, "model.onnx"), 0)
 		expect.OK(f, err)
 		file.Close()
 		ops := fmt.Sprint(slices.Sorted(maps.Keys(file.Ops)))
@@ -57,7 +57,7 @@ func FuzzOperators(f *testing.F) {
 		for i, got := range results[1] {
 			want := results[0][i]
 			if got.dtype != want.dtype || !slices.Equal(got.shape, want.shape) || !got.dtype.IsFloat() && !slices.Equal(got.data, want.data) {
-				t.Errorf("output %d, from inputs on the host: %v", i, compare(got, want))
+				t.Errorf("output %d, from inputs on the host: %v", i, compare(got, want, tolerance{}))
 			}
 		}
 		if live := devicetest.BuffersLive(t, d); live != 0 {
@@ -67,17 +67,17 @@ func FuzzOperators(f *testing.F) {
 }
 
 func runEitherWay(ctx context.Context, d *axle.Device, path string, inputs []byte, onHost bool) (results []*value) {
-	file, err := Open(path)
+	file, err := Open(ctx, path, d.Info().Memory)
 	check(err)
 	defer file.Close()
-	p, err := file.Load(d, Options{})
+	p, err := file.Load(ctx, d, Options{})
 	check(err)
 	defer p.Close()
-	f := &frame{ctx: ctx, program: p, scope: axle.NewScope(), steps: new(int)}
+	f := p.newFrame(ctx, false)
 	defer f.scope.Close()
 	var in []*value
 	for field := range fields(inputs) {
-		s := new(parser).tensor(field.bytes)
+		s := parseTensor(field.bytes)
 		s.checkSize()
 		v := s.onHost(s.elements())
 		if !onHost {

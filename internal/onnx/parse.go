@@ -11,17 +11,24 @@ type graph struct {
 	nodes           []*node
 	weights         []*stored
 	inputs, outputs []Port
+	defaults        []Port // inputs of the model that a weight stands in for, unless they are given
+
+	captures []string // the names that it takes from the graphs around it
+	flaw     error    // why its nodes cannot be put in order
 }
 
 type node struct {
 	name, domain, op, overload string
 	inputs, outputs            []string // "" where an optional one is left out
-	attributes                 map[string]*attribute
+	attributes                 attributes
+	repeated                   string // an attribute that the file gives twice
 
 	// Linking sets these.
 	opset    int
 	operator *operator
-	body     *graph // in place of an operator, if the node calls a function of the model
+	body     *graph  // in place of an operator, if the node calls a function of the model
+	uses     []use   // of each output
+	float8   *float8 // the format that it converts to or from, if any
 
 	// folded is the results of a node that depends on weights alone, which all signatures share.
 	folded atomic.Pointer[[]*value]
@@ -31,20 +38,24 @@ type node struct {
 	draws atomic.Uint64 // of a random op
 }
 
+type attributes = map[string]*attribute
+
 type attribute struct {
-	name     string
-	refers   string // the attribute of the enclosing function that stands in for this one
-	ints     []int  // a single one too
-	floats   []float64
-	texts    []string
-	tensor   *stored
-	graph    *graph
-	unusable bool // a sparse tensor
+	name    string
+	kind    int    // an AttributeProto.AttributeType, or zero if the file does not say
+	refers  string // the attribute of the enclosing function that stands in for this one
+	ints    []int  // a single one too
+	floats  []float64
+	texts   []string
+	tensor  *stored
+	graph   *graph
+	foreign bool // it holds what no supported op takes, such as a sparse tensor
 }
 
 type function struct {
 	graph
-	defaults map[string]*attribute
+	takes    map[string]bool // the names of its attributes
+	defaults attributes
 	opsets   map[string]int
 }
 
@@ -76,6 +87,8 @@ func (p *parser) model(message []byte, m *File) {
 	m.Opsets, m.functions = make(map[string]int), make(map[functionName]*function)
 	for f := range fields(message) {
 		switch f.number {
+		case 1:
+			m.version = int(f.scalar)
 		case 2:
 			m.Producer = p.text(f)
 		case 7:
@@ -116,7 +129,7 @@ func (p *parser) opset(message []byte, into map[string]int) {
 
 func (p *parser) function(message []byte) (name functionName, fn *function) {
 	p.countNode()
-	fn = &function{defaults: make(map[string]*attribute), opsets: make(map[string]int)}
+	fn = &function{takes: make(map[string]bool), defaults: make(attributes), opsets: make(map[string]int)}
 	for f := range fields(message) {
 		switch f.number {
 		case 1:
@@ -127,6 +140,8 @@ func (p *parser) function(message []byte) (name functionName, fn *function) {
 		case 5:
 			p.countNode()
 			fn.outputs = append(fn.outputs, Port{Name: p.text(f)})
+		case 6:
+			fn.takes[p.text(f)] = true
 		case 7:
 			fn.nodes = append(fn.nodes, p.node(f.bytes))
 		case 9:
@@ -135,11 +150,12 @@ func (p *parser) function(message []byte) (name functionName, fn *function) {
 			name.domain = p.domain(f)
 		case 11:
 			a := p.attribute(f.bytes)
-			fn.defaults[a.name] = a
+			fn.takes[a.name], fn.defaults[a.name] = true, a
 		case 13:
 			name.overload = p.text(f)
 		}
 	}
+	p.sortNodes(&fn.graph)
 	return name, fn
 }
 
@@ -163,6 +179,7 @@ func (p *parser) graph(message []byte) *graph {
 		}
 	}
 	p.depth--
+	p.sortNodes(g)
 	return g
 }
 
@@ -181,9 +198,12 @@ func (p *parser) node(message []byte) *node {
 			n.op = p.text(f)
 		case 5:
 			if n.attributes == nil {
-				n.attributes = make(map[string]*attribute)
+				n.attributes = make(attributes)
 			}
 			a := p.attribute(f.bytes)
+			if n.attributes[a.name] != nil {
+				n.repeated = a.name
+			}
 			n.attributes[a.name] = a
 		case 7:
 			n.domain = p.domain(f)
@@ -196,7 +216,7 @@ func (p *parser) node(message []byte) *node {
 
 func (p *parser) attribute(message []byte) *attribute {
 	p.countNode()
-	a, kind := new(attribute), uint64(0)
+	a := new(attribute)
 	for f := range fields(message) {
 		switch f.number {
 		case 1:
@@ -218,20 +238,20 @@ func (p *parser) attribute(message []byte) *attribute {
 		case 6:
 			a.graph = p.graph(f.bytes)
 		case 20:
-			kind = f.scalar
+			a.kind = int(f.scalar)
 		case 21:
 			a.refers = p.text(f)
-		case 22:
-			a.unusable = true
+		case 10, 11, 14, 15, 22, 23:
+			a.foreign = true
 		}
 	}
 	// Writers built on proto3 leave out a single value that is zero.
 	switch {
-	case kind == 1 && a.floats == nil:
+	case a.kind == attributeKinds["float"] && a.floats == nil:
 		a.floats = []float64{0}
-	case kind == 2 && a.ints == nil:
+	case a.kind == attributeKinds["int"] && a.ints == nil:
 		a.ints = []int{0}
-	case kind == 3 && a.texts == nil:
+	case a.kind == attributeKinds["string"] && a.texts == nil:
 		a.texts = []string{""}
 	}
 	return a

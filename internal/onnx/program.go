@@ -1,8 +1,11 @@
 package onnx
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,14 +20,19 @@ import (
 type Options struct {
 	// Float16 runs the matrix products and convolutions of a float32 model in float16.
 	Float16 bool
+
+	// watch is told of each attribute that an operator asks for, so that a test can find those that none does.
+	watch func(n *node, attribute string)
 }
 
 // Program is a model on a device. It is safe for concurrent use.
 type Program struct {
-	device  *axle.Device
-	graph   *graph
-	options Options
-	scope   *axle.Scope // the weights, and what is folded from them
+	device       *axle.Device
+	graph        *graph
+	options      Options
+	channelBlock int
+	memory       int64       // of the device
+	scope        *axle.Scope // the weights, and what is folded from them
 
 	jitted  func(ctx context.Context, f, in any) any
 	forget  func()
@@ -33,19 +41,24 @@ type Program struct {
 	lastUses func() map[string]int
 }
 
-// background is the context of work that all callers share.
-var background = context.Background()
-
 // Load copies the weights to d. It may be called once.
-func (f *File) Load(d *axle.Device, o Options) (*Program, error) {
+func (f *File) Load(ctx context.Context, d *axle.Device, o Options) (*Program, error) {
 	if len(f.Unsupported) > 0 {
 		return nil, fault.New(axle.ErrUnsupported, "the model needs what is not supported: %s", strings.Join(f.Unsupported, "; "))
 	}
-	p := &Program{device: d, graph: f.graph, options: o, scope: axle.NewScope()}
+	if f.Invalid != nil {
+		return nil, fmt.Errorf("%w: %w", errMalformed, f.Invalid)
+	}
+	p := &Program{device: d, graph: f.graph, options: o, memory: d.Info().Memory, scope: axle.NewScope()}
+	p.channelBlock = cmp.Or(f.channelBlock, ownChannelBlock())
 	p.jitted, p.forget = bridge.Jit()
 	p.lastUses = sync.OnceValue(func() map[string]int { return lastUses(p.graph) })
 	p.dynamic.Store(len(f.Inputs) == 0)
-	if err := reading(func() { p.loadWeights(f) }); err != nil {
+	err := reading(func() {
+		p.loadWeights(ctx, f)
+		p.rehearse(ctx)
+	})
+	if err != nil {
 		p.Close()
 		return nil, err
 	}
@@ -53,16 +66,27 @@ func (f *File) Load(d *axle.Device, o Options) (*Program, error) {
 }
 
 // Run returns the outputs for inputs on the program's device. Like any op's, they are computed when they are read.
+// Those for [File.Inputs] may be followed by those for the first few of [File.Defaults], of which any may be nil.
 func (p *Program) Run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor, error) {
+	// Jit must tell which default each further input replaces, so an empty tensor whose shape says that goes before it.
+	required := len(p.graph.inputs)
+	args := slices.Clip(in[:required])
+	for i, t := range in[required:] {
+		if t != nil {
+			label := axle.Full(p.device, axle.Bool, false, i, 0)
+			defer label.Close()
+			args = append(args, label, t)
+		}
+	}
 	if !p.dynamic.Load() {
-		trace := axle.Func(func(in ...*axle.Tensor) []*axle.Tensor { return p.walk(ctx, true, in) })
-		out, err := sound(p.jitted(ctx, trace, in).([]*axle.Tensor))
+		trace := axle.Func(func(args ...*axle.Tensor) []*axle.Tensor { return p.walk(ctx, true, args) })
+		out, err := sound(p.jitted(ctx, trace, args).([]*axle.Tensor))
 		if !errors.Is(err, errNeedsValues) {
 			return out, err
 		}
 		p.dynamic.Store(true)
 	}
-	return sound(composite.Call("ONNX", in, func(in ...*axle.Tensor) []*axle.Tensor { return p.walk(ctx, false, in) }))
+	return sound(composite.Call("ONNX", args, func(args ...*axle.Tensor) []*axle.Tensor { return p.walk(ctx, false, args) }))
 }
 
 func sound(out []*axle.Tensor) ([]*axle.Tensor, error) {
@@ -78,20 +102,23 @@ func sound(out []*axle.Tensor) ([]*axle.Tensor, error) {
 }
 
 // walk returns new handles, or one tensor that carries its failure.
-func (p *Program) walk(ctx context.Context, traced bool, in []*axle.Tensor) (out []*axle.Tensor) {
-	f := &frame{ctx: ctx, program: p, scope: axle.NewScope(), traced: traced, steps: new(int)}
+func (p *Program) walk(ctx context.Context, traced bool, args []*axle.Tensor) (out []*axle.Tensor) {
+	f := p.newFrame(ctx, traced)
 	defer f.scope.Close()
-	if !traced {
-		f.unsettled = &unsettled{lastUses: p.lastUses()}
-	}
 	if err := catch(func() {
-		for _, v := range f.walk(p.graph, tensorValues(in)) {
+		required := len(p.graph.inputs)
+		in := slices.Concat(tensorValues(args[:required]), make([]*value, len(p.graph.defaults)))
+		for pair := range slices.Chunk(args[required:], 2) {
+			in[required+pair[0].Dim(0)] = tensorValue(pair[1])
+		}
+		for _, v := range f.walk(p.graph, in) {
 			t := f.scope.Keep(f.scope.Track(f.tensor(v).To(p.device)))
 			if out = append(out, t); traced {
 				p.scope.Track(t) // Jit does not close it, and it holds memory if it is a constant
 			}
 		}
 	}); err != nil {
+		axle.Close(out...)
 		return []*axle.Tensor{composite.Fail("ONNX", failure{err})}
 	}
 	return out

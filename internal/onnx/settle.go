@@ -1,6 +1,10 @@
 package onnx
 
-import "github.com/axle/axle"
+import (
+	"cmp"
+
+	"github.com/axle/axle"
+)
 
 // A walk without Jit is evaluated in pieces. Reading one value stores only that, so what else the rest of the model
 // needs would be computed again, and perhaps rounded otherwise. The walk therefore stores all of that together.
@@ -19,23 +23,14 @@ type unsettled struct {
 // lastUses gives each name the last node of g that reads it, or whose subgraph does.
 func lastUses(g *graph) map[string]int {
 	last := make(map[string]int)
-	var visit func(g *graph, at func(node int) int)
-	visit = func(g *graph, at func(node int) int) {
-		for i, n := range g.nodes {
-			for _, name := range n.inputs {
-				last[name] = at(i)
-			}
-			for _, a := range n.attributes {
-				if a.graph != nil {
-					visit(a.graph, func(int) int { return at(i) })
-				}
-			}
-		}
-		for _, p := range g.outputs {
-			last[p.Name] = at(len(g.nodes))
+	for i, n := range g.nodes {
+		for _, name := range n.reads() {
+			last[name] = i
 		}
 	}
-	visit(g, func(node int) int { return node })
+	for _, p := range g.outputs {
+		last[p.Name] = len(g.nodes)
+	}
 	return last
 }
 
@@ -57,7 +52,7 @@ func (f *frame) settle(ts ...*tensor) {
 	u := f.unsettled
 	for i, name := range u.names {
 		if u.lastUses[name] >= u.now {
-			ts = append(ts, u.values[i].tensor)
+			ts = append(ts, cmp.Or(u.values[i].unrounded, u.values[i].tensor))
 		}
 	}
 	_ = axle.Eval(f.ctx, ts...)

@@ -15,6 +15,7 @@ type stored struct {
 	element int
 	shape   []int
 	message []byte // in the mapped file
+	asBytes bool   // it has 8-bit floats, and is loaded as Uint8
 
 	location       string // of external data
 	offset, length int    // length is -1 if it is not given
@@ -85,14 +86,21 @@ func (s *stored) bytes() int {
 	if dt, ok := dtypes[s.element]; ok {
 		return dtype.T(dt).Bytes(sizeOf(s.shape))
 	}
-	return 0
+	return sizeOf(s.shape) * bit(float8s[s.element] != nil)
+}
+
+func (s *stored) dtype() axle.DType {
+	if s.asBytes {
+		return axle.Uint8
+	}
+	return dtypeOf(s.element)
 }
 
 // The fields of a TensorProto that hold elements, as bytes or as varints.
 func holdsBytes(f field) bool   { return f.number == 4 || f.number == 9 || f.number == 10 }
 func holdsVarints(f field) bool { return f.number == 5 || f.number == 7 || f.number == 11 }
 
-func (s *stored) width() int { return max(dtypeOf(s.element).Bits()/8, 1) }
+func (s *stored) width() int { return max(s.dtype().Bits()/8, 1) }
 
 // checkSize fails unless the model's own file has exactly the elements that the shape claims.
 func (s *stored) checkSize() {
@@ -134,9 +142,18 @@ func (s *stored) elements() (data []byte) {
 
 // onHost copies the tensor's elements, with each Bool 0 or 1 as a device would have it.
 func (s *stored) onHost(data []byte) *value {
-	v := &value{dtype: dtypeOf(s.element), shape: s.shape, data: append([]byte{}, data...)}
+	v := &value{dtype: s.dtype(), shape: s.shape, data: append([]byte{}, data...)}
 	for i := 0; i < len(data) && v.dtype == axle.Bool; i++ {
 		v.data[i] = min(data[i], 1)
 	}
 	return v
+}
+
+// beforeLoading returns the value of a small tensor in the model's own file. For any other, or for nil, it has no elements.
+func (s *stored) beforeLoading() *value {
+	if s == nil || s.location != "" || sizeOf(s.shape) > mostRank || dtypes[s.element] == 0 {
+		return new(value)
+	}
+	s.checkSize()
+	return s.onHost(s.elements())
 }

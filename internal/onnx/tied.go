@@ -1,6 +1,9 @@
 package onnx
 
-import "bytes"
+import (
+	"bytes"
+	"context"
+)
 
 // A language model often uses one matrix both to embed tokens and to score them, and exporters write it twice, once
 // transposed. It may be a third of the model. Looking rows up in the transposed copy costs little, so only that is kept.
@@ -9,9 +12,9 @@ import "bytes"
 const leastTied = 1 << 16
 
 // tiedTables maps each weight that is only gathered from to another that is its transpose, and is kept as it is.
-func (f *File) tiedTables(narrow map[*stored]bool) map[*stored]*stored {
+func (f *File) tiedTables(ctx context.Context, narrow map[*stored]bool) map[*stored]*stored {
 	type kind struct{ element, rows, columns int }
-	other := f.graph.usedOtherwise(func(n *node, input int) bool { return n.op == "Gather" && n.body == nil && input == 0 })
+	other := f.graph.usedOtherwise(func(n *node, input int) bool { return n.is("Gather") && input == 0 })
 	matrices, tied := make(map[kind]*stored), make(map[*stored]*stored)
 	for _, s := range f.graph.weights {
 		if len(s.shape) == 2 && other[s.name] && !narrow[s] {
@@ -19,10 +22,11 @@ func (f *File) tiedTables(narrow map[*stored]bool) map[*stored]*stored {
 		}
 	}
 	for _, s := range f.graph.weights {
-		if len(s.shape) != 2 || other[s.name] || sizeOf(s.shape) < leastTied || dtypeOf(s.element).Bits() < 8 {
+		if len(s.shape) != 2 || other[s.name] || sizeOf(s.shape) < leastTied || s.dtype().Bits() < 8 {
 			continue
 		}
 		if matrix := matrices[kind{s.element, s.shape[1], s.shape[0]}]; matrix != nil {
+			check(ctx.Err())
 			tableFile, table := f.data(s)
 			matrixFile, transposed := f.data(matrix)
 			if isTranspose(table, transposed, s.shape[0], s.shape[1], s.width()) {

@@ -31,10 +31,10 @@ func TestAFileCutShortWhileItLoadsIsAnError(t *testing.T) {
 		t.Run(c.name+" on "+c.spec, func(t *testing.T) {
 			d := devicetest.Open(t, c.spec)
 			path := write(t, scaling(c.weight), t.TempDir(), "m.onnx")
-			f := expect.Must(onnx.Open(path))
+			f := expect.Must(onnx.Open(t.Context(), path, 0))
 			defer f.Close()
 			expect.OK(t, os.Truncate(path, int64(len(c.weight)/4)))
-			_, err := f.Load(d, onnx.Options{})
+			_, err := f.Load(t.Context(), d, onnx.Options{})
 			wantError(t, err, "cut short")
 			expect.Same(t, d.Stats().BuffersLive, 0)
 		})
@@ -50,11 +50,11 @@ func TestAFileCutWithinItsLastPageIsAnError(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
 			write(t, make([]byte, 4*len(ones)), dir, "data")
-			f := expect.Must(onnx.Open(write(t, model, dir, "m.onnx")))
+			f := expect.Must(onnx.Open(t.Context(), write(t, model, dir, "m.onnx"), 0))
 			defer f.Close()
-			expect.Must(f.Load(d, onnx.Options{})).Close() // which maps the external data
+			expect.Must(f.Load(t.Context(), d, onnx.Options{})).Close() // which maps the external data
 			expect.OK(t, os.Truncate(filepath.Join(dir, name), 200))
-			_, err := f.Load(d, onnx.Options{})
+			_, err := f.Load(t.Context(), d, onnx.Options{})
 			wantError(t, err, "cut short")
 			expect.Same(t, d.Stats().BuffersLive, 0)
 		})
@@ -64,8 +64,8 @@ func TestAFileCutWithinItsLastPageIsAnError(t *testing.T) {
 func TestAShorterFileMayTakeTheNameOfOneThatLoads(t *testing.T) {
 	d, dir := devicetest.Open(t, "cpu"), t.TempDir()
 	path := write(t, scaling(weight("w", 2, raw(1, 2))), dir, "m.onnx")
-	f := expect.Must(onnx.Open(path))
+	f := expect.Must(onnx.Open(t.Context(), path, 0))
 	defer f.Close()
 	expect.OK(t, os.Rename(write(t, nil, dir, "new"), path))
-	expect.Must(f.Load(d, onnx.Options{})).Close()
+	expect.Must(f.Load(t.Context(), d, onnx.Options{})).Close()
 }

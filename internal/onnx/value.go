@@ -23,6 +23,10 @@ type value struct {
 	// fixed says that it is the same in every run, and that its tensor belongs to the program.
 	fixed bool
 
+	// unrounded is the Float32 that a Float16 tensor is cast from, if its readers take that instead.
+	unrounded *axle.Tensor
+	slight    bool // it is a small Float16 weight, with no element beyond mostSlight
+
 	upload sync.Once
 	tensor *axle.Tensor
 

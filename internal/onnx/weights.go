@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 
@@ -11,11 +12,11 @@ import (
 )
 
 // loadWeights checks every tensor before it copies any.
-func (p *Program) loadWeights(f *File) {
+func (p *Program) loadWeights(ctx context.Context, f *File) {
 	narrow, info := p.onlyNarrowed(), p.device.Info()
 	room := cmp.Or(info.Memory, math.MaxInt64)
 	for _, s := range f.tensors {
-		if s.location != "" {
+		if check(ctx.Err()); s.location != "" {
 			f.externalData(s)
 		} else {
 			s.checkSize()
@@ -25,25 +26,28 @@ func (p *Program) loadWeights(f *File) {
 			check(fault.New(axle.ErrOutOfMemory, "out of memory: its weights need more than the %d bytes that %s may use", info.Memory, info.Spec))
 		}
 	}
-	tied := f.tiedTables(narrow)
+	onHost := newBudget(ctx, info.Memory)
+	tied := f.tiedTables(ctx, narrow)
 	// A tensor is resident twice while it is copied, so the largest go first.
 	for _, s := range slices.SortedStableFunc(slices.Values(f.tensors), func(a, b *stored) int { return cmp.Compare(b.bytes(), a.bytes()) }) {
-		if tied[s] != nil {
+		if check(ctx.Err()); tied[s] != nil {
 			continue
 		}
 		from, data := f.data(s)
+		slight := s.dtype() == axle.Float16 && (len(s.shape) == 1 || sizeOf(s.shape) <= mostOnHost) && areSlight(data)
 		if sizeOf(s.shape) <= mostOnHost {
+			onHost.spend(len(data), "'s small weights")
 			s.value = s.onHost(data)
-			s.value.fixed = true
+			s.value.fixed, s.value.slight = true, slight
 			continue
 		}
-		v := &value{dtype: dtypeOf(s.element), shape: s.shape, fixed: true}
+		v := &value{dtype: s.dtype(), shape: s.shape, fixed: true, slight: slight}
 		s.value = v
 		v.tensor = p.scope.Track(axle.FromBytes(p.device, v.dtype, data, s.shape...))
 		check(v.tensor.Err())
 		from.Evict(data)
 		if narrow[s] {
-			p.narrowWeight(v)
+			p.narrowWeight(ctx, v)
 		}
 	}
 	for table, matrix := range tied {

@@ -34,6 +34,9 @@ func (f Filter) Widened(by float64) Filter {
 	return Filter{f.Radius * by, func(d float64) float64 { return f.Weight(d / by) }, f.DropOutside}
 }
 
+// Taps is the number of elements that each result is made from.
+func (f Filter) Taps() int { return 2 * int(math.Ceil(f.Radius)) }
+
 // Pick takes the elements at whole positions along a non-empty axis, or the nearer end.
 // own is given each tensor that is made from no other.
 func Pick(x *axle.Tensor, axis int, positions []float64, own func(*axle.Tensor) *axle.Tensor) *axle.Tensor {
@@ -46,7 +49,7 @@ func Pick(x *axle.Tensor, axis int, positions []float64, own func(*axle.Tensor) 
 
 // At interpolates x, which is Float32 or Float64, at the given positions. See [Pick].
 func (f Filter) At(x *axle.Tensor, axis int, positions []float64, own func(*axle.Tensor) *axle.Tensor) *axle.Tensor {
-	taps, last := 2*int(math.Ceil(f.Radius)), float64(x.Dim(axis)-1)
+	taps, last := f.Taps(), float64(x.Dim(axis)-1)
 	places, weights := make([]float64, taps*len(positions)), make([]float64, taps*len(positions))
 	for i, p := range positions {
 		total := 0.0

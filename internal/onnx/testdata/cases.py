@@ -1,13 +1,11 @@
 """cases.py FOLDER: writes models for what the node tests leave out, laid out as those are, with ONNX Runtime's results."""
 
-import sys
-from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
-import onnx
-import onnxruntime
-from onnx import numpy_helper, parser
+from folders import by_runtime, write
+from onnx import helper, numpy_helper, parser
 
 rng = np.random.default_rng(1)
 f32 = np.float32
@@ -17,22 +15,17 @@ def normal(*shape):
     return rng.standard_normal(shape).astype(f32)
 
 
-def case(name, text, inputs, weights=None, opset=18, ir=9, **save):
-    header = f'<ir_version: {ir}, opset_import: ["": {opset}, "local": 1, "com.microsoft": 1]>'
-    model = parser.parse_model(header + text)
+def build(text, weights, opset, ir=9):
+    others = '"local": 1, "com.microsoft": 1, "ai.onnx.preview": 1'
+    model = parser.parse_model(f'<ir_version: {ir}, opset_import: ["": {opset}, {others}]>{text}')
     model.graph.initializer.extend(numpy_helper.from_array(w, key) for key, w in (weights or {}).items())
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    return model
+
+
+def case(name, text, inputs, weights=None, opset=18, ir=9, want=None, **save):
+    model = build(text, weights, opset, ir)
     inputs = [np.asarray(x) for x in inputs]
-    outputs = session.run(None, {port.name: x for port, x in zip(model.graph.input, inputs)})
-    data = Path(sys.argv[1], name, "test_data_set_0")
-    data.mkdir(parents=True)
-    onnx.save(model, data.parent / "model.onnx", **save)
-    for kind, arrays in ("input", inputs), ("output", outputs):
-        for i, x in enumerate(arrays):
-            onnx.save_tensor(numpy_helper.from_array(x), data / f"{kind}_{i}.pb")
+    write(name, model, inputs, want or by_runtime(model, inputs), **save)
 
 
 # Those named eager_* must need the values of their inputs, and no other may.
@@ -66,6 +59,48 @@ GROWING = """g (int64 n, float[1] x) => (float[N] y, float[M] sums) <bool go = {
 }"""
 for n in 0, 3:
     case(f"eager_loop_of_{n}_growing", GROWING, [np.int64(n), -np.ones(1, f32)])
+# onnxscript writes "for ... break" so: with no condition for the node, and one from the body.
+BREAK = """g (float x) => (y%s) <int64 n = {10}, float three = {3}> {
+    y%s = Loop (n, "", x) <body = b (int64 i, bool c, float s) => (bool d, float t%s) { t = Add(s, x)  u = Neg(t)  d = Less(t, three) }>
+}"""
+case("loop_breaks", BREAK % ("", "", ""), [f32(1)])
+case("eager_loop_breaks_and_stacks", BREAK % (", z", ", z", ", float u"), [f32(1)])
+case(
+    "eager_scan_that_needs_values",
+    """g (float[3, 4] x) => (s, counts) <int64 none = {0}> {
+    s, counts = Scan (none, x) <num_scan_inputs = 1, body = b (int64 a, float[4] row) => (int64 t, int64 n) {
+        r = Relu(row)  at = NonZero(r)  n = Size(at)  t = Add(a, n)
+    }>
+}""",
+    [normal(3, 4)],
+)
+case(
+    "scan_8",
+    """g (float[2, 3] s0, float[2, 4, 3] xs) => (s, ys) {
+    s, ys = Scan ("", s0, xs) <num_scan_inputs = 1, directions = [1],
+        body = b (float[3] a, float[3] x) => (float[3] t, float[3] y) { t = Add(a, x)  y = Neg(t) }>
+}""",
+    [normal(2, 3), normal(2, 4, 3)],
+    opset=8,
+)
+case(
+    "eager_random_in_a_branch",
+    """g (bool c, float[3] x) => (y) {
+    y = If (c) <then_branch = t () => (float[3] a) { r = RandomNormalLike <mean = 2.0, scale = 1e-9> (x)  a = Add(x, r) },
+        else_branch = e () => (float[3] b) { b = Neg(x) }>
+}""",
+    [True, abs(normal(3))],
+)
+# The float16 converter appends its casts after the nodes that use them.
+case(
+    "unsorted_nodes",
+    """g (bool c, float[4] x) => (y) {
+    y = If (c) <then_branch = t () => (float[4] a) { a = Neg(later)  later = Add(r, r) }, else_branch = e () => (float[4] b) { b = Neg(x) }>
+    r = Cast <to = 1> (h)  h = Relu(half)  half = Cast <to = 10> (x)
+}""",
+    [True, f32([-1, 2, 0.5, 3])],
+    want=[f32([0, -4, -1, -6])],
+)
 case(
     "scan_reversed",
     """g (float[2] s0, float[2, 4] xs) => (float[2] s, float[2, 4] ys) {
@@ -277,6 +312,152 @@ case(
 }""",
     [normal(5, 2)],
 )
+
+
+case(
+    "sequence_map",
+    """g (float[2, 3] x) => (y) {
+    columns = SplitToSequence <axis = 1> (x)
+    sums = SequenceMap (columns, x) <body = b (float[2, 1] column, float[2, 3] all) => (float[2, 3] t) { t = Add(column, all) }>
+    y = ConcatFromSequence <axis = 0> (sums)
+}""",
+    [normal(2, 3)],
+)
+case(
+    "flex_attention_in_float64",
+    """g (float[1, 1, 1, 1] q, float[1, 1, 2, 1] v) => (y) { y = ai.onnx.preview.FlexAttention <softmax_precision = 11> (q, v, v) }""",
+    [np.zeros((1, 1, 1, 1), f32), f32([10, 20]).reshape(1, 1, 2, 1)],
+    want=[np.full((1, 1, 1, 1), 15, f32)],
+)
+NUMBERS = np.concatenate(
+    [normal(500) * f32(10) ** rng.integers(-7, 6, 500), np.arange(-40, 40) / 8, [np.inf, -np.inf, np.nan]]
+).astype(f32)
+for element in 17, 18, 19, 20:
+    for saturate in 0, 1:
+        kind = helper.tensor_dtype_to_np_dtype(element)
+        limit = float(ml_dtypes.finfo(kind).max) if saturate else np.inf
+        codes = np.arange(256, dtype=np.uint8).view(kind)
+        with np.errstate(invalid="ignore", over="ignore"):
+            want = [(NUMBERS * 2).clip(-limit, limit).astype(kind).astype(f32) / 2, codes.astype(f32) / 2]
+        case(
+            f"layer_float8_{element}_{saturate}",
+            f"""g (float[N] x) => (y, z) <float half = {{0.5}}> {{
+            q = QuantizeLinear <saturate = {saturate}> (x, half, zero)  y = DequantizeLinear (q, half, zero)  z = DequantizeLinear (w, half) }}""",
+            [NUMBERS],
+            {"zero": np.zeros((), kind), "w": codes},
+            opset=21,
+            want=want,
+        )
+
+
+def column(*values):
+    return f32(values).reshape(1, 1, -1, 1)
+
+
+# Queries and keys are zero, so each result is the mean of the values that its query sees.
+node(
+    "attention_cache",
+    "Attention <is_causal = 1>",
+    column(0),
+    column(0, 0, 0),
+    column(10, 20, 99),
+    None,
+    None,
+    None,
+    i64([2]),
+    opset=24,
+    given=7,
+)
+node(
+    "attention_window",
+    "Attention <is_causal = 1, left_window_size = 1>",
+    column(0, 0, 0),
+    column(0, 0, 0),
+    column(10, 20, 60),
+    opset=25,
+)
+node(
+    "attention_softcap",
+    "Attention <softcap = 2.0>",
+    column(0),
+    column(0, 0),
+    column(0, 100),
+    f32([[0, -1e9]]),
+    opset=23,
+)
+CORNERS = 'Resize <mode = "linear", coordinate_transformation_mode = "align_corners">'
+node("layer_resize_corners", CORNERS, column(*range(5)), None, f32([1, 1, 0.5, 1]))
+node("layer_resize_third", 'Resize <nearest_mode = "floor">', column(*range(9)), None, f32([1, 1, 1 / 3, 1]))
+node("layer_resize_uint8", 'Resize <mode = "linear">', np.uint8([[[[0, 100, 100, 7]]]]), None, None, i64([1, 1, 1, 8]))
+node("layer_pool_short_input", "MaxPool <kernel_shape = [2, 2], strides = [2, 2]>", column(1, 2))
+node(
+    "layer_rnn_empty_row",
+    "RNN <hidden_size = 1>",
+    positive(1, 2, 1),
+    *positive(2, 1, 1, 1),
+    None,
+    i32([1, 0]),
+    positive(1, 2, 1),
+    outputs="y, z",
+)
+node("layer_slice_back_to_the_end", "Slice", normal(5), i64([3]), i64([2**63 - 1]), i64([0]), i64([-1]))
+node("layer_batch_norm_by_element", "BatchNormalization <spatial = 0>", normal(2, 3, 4), *positive(4, 3, 4), opset=7)
+# ONNX Runtime starts at opset 7. These ops mean the same before it, but for PRelu, whose slope was by channel.
+OLD = """g (float[1, 2, 4, 4] x) => (y) {
+    a = Conv <pads = [1, 1, 1, 1]> (x, w)  b = Relu (a)  c = AveragePool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (b)
+    d = Add (c, x)  e = Flatten (d)  y = Softmax (e)
+}"""
+image, kernel = normal(1, 2, 4, 4), {"w": normal(2, 2, 3, 3)}
+for old in 1, 6:
+    case(f"layer_opset_{old}", OLD, [image], kernel, opset=old, want=by_runtime(build(OLD, kernel, 7), [image]))
+PRELU = "g (float[1, 2, 2] x) => (y) <float[2] slope = {1, 2}> { y = PRelu (x, slope) }"
+case("layer_prelu_6", PRELU, [-np.ones((1, 2, 2), f32)], opset=6, want=[f32([[[-1, -1], [-2, -2]]])])
+for queries, keys in (2, 4), (4, 2), (1, 3):
+    op = "com.microsoft.MultiHeadAttention <num_heads = 2, unidirectional = 1>"
+    node(f"layer_{queries}_causal_queries_of_{keys}_keys", op, normal(1, queries, 4), *positive(2, 1, keys, 4))
+
+# In each of these a float16 would overflow on the way to a result that fits. The answer is that of the same nodes in float32.
+LARGE = np.float16([[[[40000, 50000], [60000, 30000]]]]).repeat(2, 1)
+MATRIX = np.float16([[512, 256], [128, 300]])
+for name, (nodes, x, weights) in {
+    "gemm": ("y = Gemm <alpha = 0.0039> (x, x)", MATRIX, {}),
+    "gemm_beta": ("y = Gemm <beta = 200.0> (x, w, x)", MATRIX, {"w": -np.eye(2) * 190}),
+    "gemm_bias": ("y = Gemm (x, w, b)", MATRIX[:1], {"w": np.eye(2) * 160, "b": [-60000, 9]}),
+    "fused_gemm": ('y = com.microsoft.FusedGemm <alpha = 0.0039, activation = "Relu"> (x, x)', MATRIX, {}),
+    "fused_matmul": ("y = com.microsoft.FusedMatMul <alpha = 0.0039> (x, x)", MATRIX, {}),
+    "matmul_then_divide": ("p = MatMul (x, w)  y = Div (p, s)", MATRIX, {"w": MATRIX, "s": 64}),
+    "scores": ("p = MatMul (x, x)  r = Sqrt (s)  y = Div (p, r)", MATRIX, {"s": 4096}),
+    "einsum": ('y = Einsum <equation = "ij,jk,kl->il"> (x, x, w)', MATRIX, {"w": np.eye(2) / 64}),
+    "conv_bias": ("y = Conv (x, w, b)", LARGE, {"w": np.ones((1, 2, 1, 1)), "b": [-59000]}),
+    "conv_transpose": ("y = ConvTranspose <pads = [0, 1, 0, 1]> (x, w)", LARGE[:, :1, :1], {"w": [[[[-2, 2]]]]}),
+    "mean": ("y = Mean (x, x, x)", LARGE, {}),
+    "sum": ("y = Sum (x, x, w)", LARGE, {"w": -59000}),
+    "reduce_mean": ("y = ReduceMean (x)", LARGE, {}),
+    "reduce_l2": ("y = ReduceL2 (x)", MATRIX, {}),
+    "reduce_log_sum": ("y = ReduceLogSum (x)", LARGE, {}),
+    "reduce_prod": ("p = Concat <axis = 0> (x, w)  y = ReduceProd (p)", MATRIX, {"w": [[1e-3, 1e-4]]}),
+    "sum_then_divide": ("s = ReduceSum (x)  y = Div (s, n)", LARGE, {"n": 8}),
+    "root_mean_square": ("p = Pow (x, two)  m = ReduceMean (p)  r = Sqrt (m)  y = Div (x, r)", MATRIX, {"two": 2}),
+    "softmax_by_hand": ("e = Exp (x)  s = ReduceSum (e)  y = Div (e, s)", MATRIX / 40, {}),
+    "average_pool": ("y = AveragePool <kernel_shape = [2, 2]> (x)", LARGE, {}),
+    "global_average_pool": ("y = GlobalAveragePool (x)", LARGE, {}),
+    "lp_pool": ("y = LpPool <kernel_shape = [2, 2]> (x)", LARGE / 4, {}),
+    "layer_norm": ("y = LayerNormalization (x, w)", LARGE, {"w": [1, 2]}),
+    "instance_norm": ("y = InstanceNormalization (x, w, w)", LARGE, {"w": [1, 2]}),
+    "batch_norm": ("y = BatchNormalization (x, w, w, m, v)", LARGE, {"w": [1, 2], "m": [-50000] * 2, "v": [10000] * 2}),
+    "lp_norm": ("y = LpNormalization (x)", LARGE, {}),
+    "skip_norm": ("y = com.microsoft.SkipLayerNormalization (x, x, w)", LARGE[0], {"w": [1, 2]}),
+    "skip_rms_norm": ("y = com.microsoft.SkipSimplifiedLayerNormalization (x, x, w)", LARGE[0], {"w": [1, 2]}),
+    "gelu": ('y = Gelu <approximate = "tanh"> (x)', LARGE, {}),
+    "attention": ("y = Attention (x, x, x)", LARGE, {}),
+    "multi_head_attention": ("y = com.microsoft.MultiHeadAttention <num_heads = 1> (x, x, x)", LARGE[0], {}),
+}.items():
+    weights = {key: np.asarray(w, np.float16) for key, w in weights.items()}
+    text = f"g (%s[{', '.join(map(str, x.shape))}] x) => (y) {{ {nodes} }}"
+    wide = build(text % "float", {key: w.astype(f32) for key, w in weights.items()}, 23)
+    want = by_runtime(wide, [x.astype(f32)])[0].astype(np.float16)
+    assert np.isfinite(want).all(), name
+    case(f"layer_float16_{name}", text % "float16", [x], weights, opset=23, want=[want])
 
 
 def fused(name: str, op: str, *inputs: Any, outputs: str = "y", given: int = 1) -> None:

@@ -1,0 +1,143 @@
+package onnx
+
+import (
+	"math"
+
+	"github.com/axle/axle"
+)
+
+// The inputs of ONNX Runtime's GroupQueryAttention, after its queries, keys and values.
+const (
+	gqaPastKey = 3 + iota
+	gqaPastValue
+	gqaLastKey // of each row
+	gqaTotalLength
+	gqaCos
+	gqaSin
+	gqaPositions
+	gqaBias
+	gqaSink
+	_ // the scales of a quantised cache
+	_
+	gqaQueryGain
+	gqaKeyGain
+	gqaQueryLengths
+)
+
+func init() {
+	registerAll(microsoft+"GroupQueryAttention", groupQueryAttentionOp)
+	checkAtLoad(func(c *call) {
+		c.checkTogether(1, 2)
+		c.checkTogether(gqaPastKey, gqaPastValue)
+		c.checkTogether(gqaCos, gqaSin)
+		c.checkTogether(gqaQueryGain, gqaKeyGain)
+		c.require(c.has(gqaCos) || !c.flag("do_rotary"), "do_rotary needs cos_cache and sin_cache")
+		c.require(c.intAttr("num_heads", 0)%c.intAttr("kv_num_heads", 0) == 0, "num_heads is no multiple of kv_num_heads")
+		c.require(c.intAttr("causal", 1) == 1 || c.intAttr("local_window_size", -1) < 0, "local_window_size needs causal")
+		c.require(!c.wants(3) || c.flag("qk_output"), "output_qk needs qk_output")
+	}, microsoft+"GroupQueryAttention")
+}
+
+func groupQueryAttentionOp(c *call) []*tensor {
+	q, k, v := c.groupedHeads()
+	batch, queries, total := q.Dim(0), q.Dim(2), c.scalar(gqaTotalLength, 0)
+
+	// Each row's new keys end at its own length, but a prompt starts at zero and is padded at its end.
+	byRow := func(i int) *tensor { return c.in(i).Cast(axle.Int64).Reshape(batch, 1, 1, 1) }
+	length, fresh := byRow(gqaLastKey).Add(1), c.full(axle.Int64, queries)
+	first := length.Sub(fresh).Mul(bit(queries != total))
+	if c.has(gqaQueryLengths) {
+		fresh = byRow(gqaQueryLengths)
+		first = length.Sub(fresh)
+	}
+	query := c.positions(queries, 2, 4).Add(first)
+	if c.flag("do_rotary") {
+		positions := query.Reshape(batch, queries)
+		if c.has(gqaPositions) && queries == total && !c.has(gqaQueryLengths) { // a prompt counts on from the very first
+			positions = positions.Add(c.in(gqaPositions).Reshape(-1).Slice(0, 0, 1))
+		} else if c.has(gqaPositions) {
+			positions = c.in(gqaPositions)
+		}
+		given := attributes{"interleaved": c.given("rotary_interleaved"), "rotary_embedding_dim": whole(2 * c.in(gqaCos).Dim(1))}
+		turned := func(x *tensor) *tensor {
+			return c.as("RotaryEmbedding", given, x, c.in(gqaCos), c.in(gqaSin), positions)[0]
+		}
+		if q = turned(q); k.Dim(2) > 0 {
+			k = turned(k)
+		}
+	}
+
+	if c.has(gqaPastKey) {
+		total = max(total, c.in(gqaPastKey).Dim(2))
+	}
+	from := c.positions(total, 2, 4).Sub(first)
+	cached := func(x *tensor, pastInput int) *tensor {
+		if x.Dim(2) == 0 && c.has(pastInput) { // the layer shares another's cache
+			return c.in(pastInput)
+		}
+		isNew := from.GreaterEqual(0).And(from.Less(fresh))
+		x = axle.Where(isNew, x.TakeAlong(axle.Where(isNew, from, 0), 2), 0)
+		if past := c.optional(pastInput); past != nil {
+			x = axle.Where(from.Less(0), past.Pad(2, 0, total-past.Dim(2), 0), x)
+		}
+		return x
+	}
+	k, v = cached(k, gqaPastKey), cached(v, gqaPastValue)
+
+	a := c.attendingTo(q, k, v)
+	key := c.positions(k.Dim(2), 3, 4)
+	seen := key.Less(length)
+	if c.intAttr("causal", 1) != 0 {
+		seen = seen.And(key.LessEqual(query))
+	}
+	if window := c.intAttr("local_window_size", -1); window >= 0 {
+		seen = seen.And(key.Greater(query.Sub(window)))
+	}
+	a.mask(seen)
+	a.maskUpTo(c.optional(gqaBias))
+	if c.has(gqaSink) {
+		a.addSink(c, widened(c.in(gqaSink)).Reshape(q.Dim(1), 1, 1))
+	} else if c.intAttr("smooth_softmax", 0) == 1 {
+		a.addSink(c, c.full(axle.Float32, 0))
+	}
+	out := []*tensor{joined(a.result()).Cast(q.DType()), k, v}
+	if c.wants(3) {
+		scores := a.scoresAt(1+c.intAttr("qk_output", 0)).Slice(3, 0, c.scalar(gqaTotalLength, 0))
+		out = append(out, axle.Where(scores.Equal(math.Inf(-1)), 0, scores).Cast(q.DType()))
+	}
+	return out
+}
+
+// groupedHeads returns the queries, keys and values by heads, the first two normalised if the node has gains for them.
+func (c *call) groupedHeads() (q, k, v *tensor) {
+	heads, shared := c.intAttr("num_heads", 0), c.intAttr("kv_num_heads", 0)
+	if c.has(1) {
+		q, k, v = c.apart(c.in(0), heads), c.apart(c.in(1), shared), c.apart(c.in(2), shared)
+	} else {
+		parts := c.split(c.apart(c.in(0), heads+2*shared), 1, []int{heads, shared, shared})
+		q, k, v = parts[0], parts[1], parts[2]
+	}
+	if !c.has(gqaQueryGain) {
+		return q, k, v
+	}
+	normalised := func(x *tensor, gain int, epsilon string) *tensor {
+		given := attributes{"epsilon": fraction(c.floatAttr(epsilon, c.floatAttr("qk_norm_epsilon", 1e-6)))}
+		return c.as("RMSNormalization", given, x, c.in(gain))[0]
+	}
+	return normalised(q, gqaQueryGain, "q_norm_epsilon"), normalised(k, gqaKeyGain, "k_norm_epsilon"), v
+}
+
+// addSink adds an attention sink: a score that joins each softmax and weighs no value. It is the bias of one more
+// key, whose features and value are zero, so that the whole is still attention to the planner.
+func (a *attending) addSink(c *call, score *tensor) {
+	keys := a.k.Dim(2)
+	a.k, a.v = a.k.Pad(2, 0, 1, 0), a.v.Pad(2, 0, 1, 0)
+	for i, mask := range a.Masks {
+		if mask.DType() == axle.Bool {
+			a.Masks[i] = mask.Pad(-1, 0, 1, true)
+		} else {
+			a.Masks[i] = mask.Pad(-1, 0, 1, 0)
+		}
+	}
+	a.mask(axle.Where(c.positions(keys+1, 0, 1).Equal(keys), score, 0))
+}

@@ -1,0 +1,82 @@
+package onnx
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/bridge"
+)
+
+// A rehearsal is a walk at load, on placeholders, to report then what every run would fail on. It computes nothing.
+// A free size is guessed to be 1, and of what follows from a guess only a fault that no size could mend is reported.
+// A node that fails otherwise, or needs values, is passed over with all that depends on it.
+
+// mostRehearsed is the nodes after which a rehearsal stops, and leaves the rest to the first run.
+const mostRehearsed = 1 << 15
+
+func (p *Program) rehearse(ctx context.Context) {
+	f := p.newFrame(ctx, true)
+	defer f.scope.Close()
+	f.rehearsal = true
+
+	// The first placeholder only gives the trace a device.
+	like, guessed := []*tensor{f.scope.Track(axle.Full(p.device, axle.Bool, false))}, make(map[string]bool)
+	var names []string
+	for _, port := range p.graph.inputs {
+		shape := slices.Clone(port.Shape)
+		guessed[port.Name] = shape == nil || slices.Contains(shape, -1)
+		for i, n := range shape {
+			if n < 0 {
+				shape[i] = 1
+			}
+		}
+		if x := like[0].Cast(port.DType()).BroadcastTo(shape...); x.Err() == nil {
+			like, names = append(like, x), append(names, port.Name)
+		}
+	}
+	for _, port := range p.graph.defaults {
+		guessed[port.Name] = true
+	}
+	var err error
+	trace, _ := bridge.Trace("ONNX", axle.Func(func(in ...*tensor) []*tensor {
+		err = catch(func() {
+			f.bindWeights(p.graph)
+			for i, name := range names {
+				f.names[name] = tensorValue(in[1+i])
+			}
+			f.rehearseNodes(guessed)
+		})
+		return nil
+	}), like)
+	if trace != nil {
+		trace.Close()
+	}
+	check(err)
+}
+
+func (f *frame) rehearseNodes(guessed map[string]bool) {
+	for _, n := range f.program.graph.nodes {
+		reads := n.reads()
+		if slices.ContainsFunc(reads, func(name string) bool { return name != "" && f.names[name] == nil }) {
+			continue
+		}
+		// A guess could pick a branch that no run takes.
+		guess := slices.ContainsFunc(reads, func(name string) bool { return guessed[name] })
+		if guess && n.is("If") {
+			continue
+		}
+		err := catch(func() { f.visit(n) })
+		if check(f.ctx.Err()); f.steps > mostRehearsed {
+			return
+		}
+		certain := !guess || errors.Is(err, axle.ErrDType) || errors.Is(err, axle.ErrUnsupported)
+		if certain && !errors.Is(err, errNeedsValues) {
+			check(err)
+		}
+		for _, name := range n.outputs {
+			guessed[name] = guess && name != ""
+		}
+	}
+}
