@@ -9,6 +9,7 @@ import (
 
 func init() {
 	bridge.Device = func(d any) *lazy.Device { return d.(*Device).lazy }
+	bridge.NewDevice = func(d *lazy.Device) any { return &Device{d} }
 	bridge.Handle = func(tensor any) (*lazy.Device, *lazy.Handle, error) {
 		t := tensor.(*Tensor)
 		if err := t.failure(); err != nil {
@@ -20,6 +21,10 @@ func init() {
 		return create(op, d.(*Device), fill)
 	}
 	bridge.Fail = func(op string, err error) any { return &Tensor{err: describe(op, "", err)} }
+	bridge.Unusable = func(tensor any) error { return tensor.(*Tensor).unusable() }
+	bridge.TakeFromFront = func(op, what string, tensor, indices any) any {
+		return tensor.(*Tensor).take(indices.(*Tensor), 0, &strictIndices{op, what})
+	}
 	bridge.Describe = func(op string, err error) error { return describe(op, "", err) }
 	bridge.JoinScope = func(results, operands any) { joinScope(results.([]*Tensor), operands.([]*Tensor)) }
 	bridge.Compose = func(op string, f, in any) any { return compose(op, f.(Func), in.([]*Tensor)) }

@@ -41,7 +41,7 @@ func scan(op string, steps int, body func(carry, row []*Tensor) (next, out []*Te
 		err = shapeError("the count of steps overflows: %d is more than 2^56", steps)
 	}
 	outs := 0
-	r, err := traceBody(op, in, like, err, func(args ...*Tensor) []*Tensor {
+	r, err := traceBody(op, in, like, err, steps > 0, func(args ...*Tensor) []*Tensor {
 		next, out := body(slices.Clone(args[:carries]), args[carries:])
 		outs = len(out)
 		return slices.Concat(sameState(op, next, args[:carries]), out)
@@ -56,13 +56,14 @@ func scan(op string, steps int, body func(carry, row []*Tensor) (next, out []*Te
 				return graph.NewScan(s, r.Graph, in)
 			}
 			var checks graph.Checks
-			s.Carries++
-			step := graph.Function(withFirst(noFailure(), r.Graph.Params), func(p []*node) []*node {
-				out, code := checks.Strip(r.Graph, p[1:])
-				return withFirst(graph.Worse(p[0], code), out)
+			const size = graph.FailureSize
+			s.Carries += size
+			step := graph.Function(slices.Concat(graph.NoFailure(), r.Graph.Params), func(p []*node) []*node {
+				out, failure := checks.Strip(r.Graph, p[size:])
+				return slices.Concat(graph.Failure(p[:size]).Or(failure), out)
 			})
-			out := graph.NewScan(s, step, withFirst(noFailure(), in))
-			return checks.Raise(out[1:], out[0])
+			out := graph.NewScan(s, step, slices.Concat(graph.NoFailure(), in))
+			return checks.Raise(out[size:], out[:size])
 		})
 	}
 	return results[:carries:carries], results[carries:]
@@ -80,12 +81,12 @@ func While(cond func(carry []*Tensor) *Tensor, body func(carry []*Tensor) []*Ten
 		return nil
 	}
 	like, err := rowTypes(init, len(init))
-	test, err := traceBody(op, init, like, err, func(args ...*Tensor) []*Tensor { return []*Tensor{predicate(op, cond(args))} })
+	test, err := traceBody(op, init, like, err, always, func(args ...*Tensor) []*Tensor { return []*Tensor{predicate(op, cond(args))} })
 	if err != nil {
 		return failAll(len(init), test.device, err)
 	}
 	defer test.Close()
-	r, err := traceBody(op, init, like, nil, func(args ...*Tensor) []*Tensor { return sameState(op, body(slices.Clone(args)), args) })
+	r, err := traceBody(op, init, like, nil, conditional, func(args ...*Tensor) []*Tensor { return sameState(op, body(slices.Clone(args)), args) })
 	if err != nil {
 		return failAll(len(init), r.device, err)
 	}
@@ -93,25 +94,26 @@ func While(cond func(carry []*Tensor) *Tensor, body func(carry []*Tensor) []*Ten
 
 	return r.derive(op, init, func(in []*node) []*node {
 		var checks graph.Checks
-		// The state is the answer of cond, the carry, and the code of the checks so far.
-		advance := func(carry, captured []*node, before *node) []*node {
-			going, code := checks.Strip(test.Graph, slices.Concat(carry, captured))
-			if code = graph.Worse(before, code); r.Graph.HasChecks() || code != nil {
-				code = cmp.Or(code, noFailure())
-				going[0] = going[0].Apply(graph.And, code.Apply(graph.Equal, noFailure())) // garbage might never end it
-				return slices.Concat(going, carry, []*node{code})
+		// The state is the answer of cond, the carry, and the failure of a check if there are any.
+		advance := func(carry, captured []*node, before graph.Failure) []*node {
+			going, failure := checks.Strip(test.Graph, slices.Concat(carry, captured))
+			if failure = before.Or(failure); failure == nil && r.Graph.HasChecks() {
+				failure = graph.NoFailure()
 			}
-			return slices.Concat(going, carry)
+			if failure != nil {
+				going[0] = going[0].Apply(graph.And, failure.Happened().Apply(graph.Not)) // what follows a failure might never end
+			}
+			return slices.Concat(going, carry, failure)
 		}
 		state, invariants := advance(in, test.Captured(), nil), slices.Concat(r.Captured(), test.Captured())
 		step := graph.Function(slices.Concat(state, invariants), func(p []*node) []*node {
 			own, tested := p[len(state):][:len(r.Captured())], p[len(state)+len(r.Captured()):]
-			next, code := checks.Strip(r.Graph, slices.Concat(p[1:][:len(in)], own))
-			return advance(next, tested, code)
+			next, failure := checks.Strip(r.Graph, slices.Concat(p[1:][:len(in)], own))
+			return advance(next, tested, failure)
 		})
 		out := graph.NewWhile(step, state, invariants)[1:]
 		if len(out) > len(in) {
-			return checks.Raise(out[:len(in)], out[len(in)])
+			return checks.Raise(out[:len(in)], out[len(in):])
 		}
 		return out
 	}, test)
@@ -126,12 +128,12 @@ func Cond(pred *Tensor, ifTrue, ifFalse Func, in ...*Tensor) []*Tensor {
 	}
 	all := append([]*Tensor{predicate(op, pred)}, in...)
 	like, err := rowTypes(all, len(all))
-	yes, err := traceBody(op, all, like, err, func(args ...*Tensor) []*Tensor { return ifTrue(args[1:]...) })
+	yes, err := traceBody(op, all, like, err, conditional, func(args ...*Tensor) []*Tensor { return ifTrue(args[1:]...) })
 	if err != nil {
 		return failAll(yes.results, yes.device, err)
 	}
 	defer yes.Close()
-	no, err := traceBody(op, all, like, nil, func(args ...*Tensor) []*Tensor { return ifFalse(args[1:]...) })
+	no, err := traceBody(op, all, like, nil, conditional, func(args ...*Tensor) []*Tensor { return ifFalse(args[1:]...) })
 	if err == nil {
 		defer no.Close()
 		err = describe(op, "", sameTypes("the second branch's results", no.Graph.Outputs, yes.Graph.Outputs))
@@ -146,16 +148,16 @@ func Cond(pred *Tensor, ifTrue, ifFalse Func, in ...*Tensor) []*Tensor {
 		operands := slices.Concat(in, yes.Captured(), no.Captured())
 		branch := func(r traced, captured int) *graph.Graph {
 			return graph.Function(operands, func(p []*node) []*node {
-				out, code := checks.Strip(r.Graph, slices.Concat(p[:len(in)], p[captured:]))
-				if checked {
-					return append(out, cmp.Or(code, noFailure()))
+				out, failure := checks.Strip(r.Graph, slices.Concat(p[:len(in)], p[captured:]))
+				if checked && failure == nil {
+					failure = graph.NoFailure()
 				}
-				return out
+				return slices.Concat(out, failure)
 			})
 		}
 		out := graph.NewCond(in[0], branch(yes, len(in)), branch(no, len(in)+len(yes.Captured())), operands)
 		if checked {
-			return checks.Raise(out[:yes.results], out[yes.results])
+			return checks.Raise(out[:yes.results], out[yes.results:])
 		}
 		return out
 	}, no)
@@ -175,7 +177,7 @@ func Map(f Func) Func {
 		if len(in) == 0 {
 			err = shapeError("there are no tensors to take rows from")
 		}
-		r, err := traceBody(op, in, like, err, f)
+		r, err := traceBody(op, in, like, err, err == nil && in[0].Dim(0) > 0, f)
 		if err != nil {
 			return failAll(r.results, r.device, err)
 		}
@@ -186,17 +188,13 @@ func Map(f Func) Func {
 			}
 			var checks graph.Checks
 			out := graph.NewMap(graph.Function(r.Graph.Params, func(p []*node) []*node {
-				out, code := checks.Strip(r.Graph, p)
-				return withFirst(code, out)
+				out, failure := checks.Strip(r.Graph, p)
+				return slices.Concat(out, failure)
 			}), in, r.Captured())
-			return checks.Raise(out[1:], out[0])
+			return checks.Raise(out[:r.results], graph.Failure(out[r.results:]).OfRows())
 		})
 	}
 }
-
-func noFailure() *node { return graph.Splat(dtype.Int32, 0, nil) }
-
-func withFirst(first *node, rest []*node) []*node { return append([]*node{first}, rest...) }
 
 // rowTypes returns the types that a body sees: those of the first whole tensors, and of a row of the others.
 func rowTypes(in []*Tensor, whole int) ([]*node, error) {

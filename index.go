@@ -15,7 +15,12 @@ type indexing struct {
 	in   []*node
 	x    *node
 	axis int
+
+	strict *strictIndices
 }
+
+// strictIndices are those that an op of another package takes, such as labels. A negative one is out of range.
+type strictIndices struct{ op, what string }
 
 // indexed is apply for an op whose first operand is addressed along axis.
 func indexed(op string, ts []*Tensor, axis int, f func(ix indexing) (*node, error)) *Tensor {
@@ -27,7 +32,7 @@ func indexed(op string, ts []*Tensor, axis int, f func(ix indexing) (*node, erro
 		if in[0].DType.IsPacked() && op != "Take" {
 			return nil, anyType.check(in[0].DType)
 		}
-		return f(indexing{op, in, in[0], axis})
+		return f(indexing{op: op, in: in, x: in[0], axis: axis})
 	})
 }
 
@@ -41,16 +46,30 @@ func (ix indexing) checked(indices *node, span int) (*node, error) {
 	if indices.DType.Bits() == 64 {
 		wide = dtype.Int64
 	}
-	at := indices.Cast(wide)
-	if indices.DType.IsSigned() {
+	given := indices.Cast(wide)
+	at := given
+	if indices.DType.IsSigned() && ix.strict == nil {
 		at = at.Apply(graph.Less, at.Number(0)).Select(at.Add(at.Integer(n)), at)
 	}
-	site := &graph.Site{Op: ix.op, What: ix.x.Type(), PCs: callers()}
-	site.Problem = fmt.Sprintf("an index is out of range for axis %d of size %d", ix.axis, n)
-	if span != 1 {
-		site.Problem = fmt.Sprintf("the start of %d elements is out of range for axis %d of size %d", span, ix.axis, n)
+	site := &graph.Site{Op: ix.op, What: ix.x.Type(), PCs: callers(), Problem: outOfRange(indices.DType, span, ix.axis, n)}
+	if ix.strict != nil {
+		site.Op, site.What = ix.strict.op, ix.strict.what
 	}
-	return at.Check(n-span+1, site), nil
+	return at.Check(n-span+1, given, site), nil
+}
+
+// outOfRange returns the wording of a failed check, given the bits of an index of the dtype.
+func outOfRange(dt dtype.T, span, axis, size int) func(bits uint64) string {
+	return func(bits uint64) string {
+		index := dt.Format(bits & dt.Mask())
+		switch {
+		case span != 1:
+			return fmt.Sprintf("%d elements from %s on are out of range for axis %d of size %d", span, index, axis, size)
+		case size == 0:
+			return fmt.Sprintf("every index is out of range for axis %d of size 0", axis)
+		}
+		return fmt.Sprintf("index %s is out of range for axis %d of size %d", index, axis, size)
+	}
 }
 
 // takenShape is x's shape with the axis replaced by that of the indices.
@@ -61,8 +80,11 @@ func (ix indexing) takenShape(indices *node) ([]int, error) {
 
 // Take picks along axis, as numpy.take does: the indices' shape takes the place of that axis.
 // Indices are of any integer dtype and may count from the end.
-func (t *Tensor) Take(indices *Tensor, axis int) *Tensor {
+func (t *Tensor) Take(indices *Tensor, axis int) *Tensor { return t.take(indices, axis, nil) }
+
+func (t *Tensor) take(indices *Tensor, axis int, strict *strictIndices) *Tensor {
 	return indexed("Take", []*Tensor{t, indices}, axis, func(ix indexing) (*node, error) {
+		ix.strict = strict
 		at, err := ix.checked(ix.in[1], 1)
 		if err != nil {
 			return nil, err
@@ -177,4 +199,11 @@ func (t *Tensor) UpdateSlice(axis int, start Operand, window *Tensor) *Tensor {
 		}
 		return x.Fold(ix.axis).Update(at, w.Fold(ix.axis)).Reshape(x.Shape...), nil
 	})
+}
+
+// Salvage returns the values behind an ErrIndex, as if each bad index had selected nothing: Take, TakeAlong and SliceAt have given
+// zeros for it, and ScatterAdd and UpdateSlice have changed nothing. A While ends at the step that fails.
+// It is how a training loop gets its state back after a bad batch. Any other error stays.
+func (t *Tensor) Salvage() *Tensor {
+	return t.apply("Salvage", func(x *node) (*node, error) { return x.Apply(graph.Salvage), nil })
 }

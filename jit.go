@@ -146,6 +146,8 @@ func (j *jitted) lookUp(ctx context.Context, f Func, in []*Tensor) (traced, erro
 		delete(j.tracing, key)
 		close(done)
 	}()
-	r, err = traceOn("Jit", f, in)
+	if r, err = traceOn("Jit", f, in); err == nil {
+		r.HoistConstants()
+	}
 	return r, err
 }

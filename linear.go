@@ -1,6 +1,10 @@
 package axle
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/axle/axle/internal/graph"
+)
 
 func checkSquare(a *node) error {
 	if rank := len(a.Shape); rank < 2 || a.Shape[rank-1] != a.Shape[rank-2] {
@@ -40,6 +44,9 @@ func (t *Tensor) SolveTriangular(b *Tensor, lower bool) *Tensor {
 		rank := len(b.Shape)
 		batch, _ := broadcastShape(a.Shape[:len(a.Shape)-2], b.Shape[:rank-2]) // matMul has checked them
 		n, m := b.Shape[rank-2], b.Shape[rank-1]
+		if rows := graph.Size(batch); rows > 1 && a.Size() == n*n {
+			return a.Widen().Reshape(n, n).SolveEach(b.Widen().Reshape(rows, n, m), !lower).Reshape(like.Shape...).Cast(a.DType), nil
+		}
 		x := a.Widen().BroadcastTo(slices.Concat(batch, []int{n, n})...).Solve(b.Widen().BroadcastTo(slices.Concat(batch, []int{n, m})...), !lower)
 		return x.Reshape(like.Shape...).Cast(a.DType), nil
 	})

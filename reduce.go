@@ -79,9 +79,9 @@ func (t *Tensor) LogSumExp(axes ...int) *Tensor {
 	return t.reduce("LogSumExp", floats, axes, func(x *node, axes []int) (*node, error) {
 		wide := x.Widen()
 		peak := wide.Reduce(graph.Max, axes...).Apply(graph.StopGrad)
-		finite := peak.Apply(graph.Abs).Apply(graph.Less, peak.Number(math.Inf(1)))
-		peak = finite.Select(peak, peak.Number(0)) // a row of -Inf must not turn into NaN
-		sum := wide.Sub(peak.BroadcastTo(x.Shape...)).Apply(graph.Exp).Reduce(graph.Sum, axes...)
+		// An infinite peak is the result. Its row's terms are replaced, or they would make the result or its gradient NaN.
+		infinite := peak.Apply(graph.Abs).Apply(graph.Equal, peak.Number(math.Inf(1))).BroadcastTo(x.Shape...)
+		sum := infinite.Select(wide.Number(0), wide.Sub(peak.BroadcastTo(x.Shape...))).Apply(graph.Exp).Reduce(graph.Sum, axes...)
 		return sum.Apply(graph.Log).Add(peak).Cast(x.DType), nil
 	})
 }

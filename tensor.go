@@ -71,8 +71,17 @@ func (t *Tensor) Device() *Device {
 }
 
 // Err returns the error that the tensor carries, or ErrClosed if it or its device is closed.
-// It evaluates nothing, so it knows of no ErrOutOfMemory, nor of an index in a tensor that is out of range.
+// It evaluates nothing, so it knows of no ErrOutOfMemory. An index in a tensor is checked on the device, and Err knows of
+// its ErrIndex after a read, or within 32 steps of a loop that never reads. See [Tensor.Salvage].
 func (t *Tensor) Err() error {
+	if err := t.unusable(); err != nil {
+		return err
+	}
+	return describe("Err", "", t.device.lazy.KnownFailure(&t.handle))
+}
+
+// unusable is why no op can use t. A failed index check is no such reason, since t still has a shape and values.
+func (t *Tensor) unusable() error {
 	err := t.failure()
 	if err == nil {
 		_, err = t.device.lazy.Check(&t.handle)

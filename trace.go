@@ -48,15 +48,23 @@ func usable(ts []*Tensor) (*Device, error) {
 // Even if one of them carries an error it calls f, to learn the number of results.
 func traceOn(op string, f Func, in []*Tensor) (traced, error) {
 	like, err := rowTypes(in, len(in))
-	return traceBody(op, in, like, err, f)
+	return traceBody(op, in, like, err, always, f)
 }
 
+// Whether a traced function is sure to run. One that is not keeps all that it computes; see lazy.Trace.
+type certainty bool
+
+const (
+	always      certainty = true
+	conditional certainty = false
+)
+
 // trace calls f on placeholders on d with the given types. With none, d may be nil.
-func trace(op string, f Func, d *Device, like []*node) (traced, error) {
+func trace(op string, f Func, d *Device, like []*node, runs certainty) (traced, error) {
 	args := newResults(d, like)
 	var t *lazy.Trace
 	if d != nil {
-		t = d.lazy.Begin(handlesOf(args), like)
+		t = d.lazy.Begin(handlesOf(args), like, runs == conditional)
 		defer t.End()
 	}
 	began := drawClock.Add(1)
@@ -76,7 +84,7 @@ func trace(op string, f Func, d *Device, like []*node) (traced, error) {
 		r.device, r.scope, r.draws = on, youngestScope(out), drawTimesOf(out)
 	}
 	if t == nil {
-		t = r.device.lazy.Begin(nil, nil)
+		t = r.device.lazy.Begin(nil, nil, false)
 	}
 	var err error
 	r.Function, err = t.Function(handlesOf(out))
@@ -85,7 +93,7 @@ func trace(op string, f Func, d *Device, like []*node) (traced, error) {
 
 // traceBody is trace for a loop or a branch over in. If its caller has found an error, it calls f
 // only to learn the number of results.
-func traceBody(op string, in []*Tensor, like []*node, err error, f Func) (traced, error) {
+func traceBody(op string, in []*Tensor, like []*node, err error, runs certainty, f Func) (traced, error) {
 	var d *Device
 	if len(in) > 0 {
 		d = in[0].Device()
@@ -94,7 +102,7 @@ func traceBody(op string, in []*Tensor, like []*node, err error, f Func) (traced
 		err = describe(op, "", err)
 		return traced{device: d, results: countResults(f, failAll(len(in), d, err))}, err
 	}
-	return trace(op, f, d, like)
+	return trace(op, f, d, like, runs)
 }
 
 // countResults calls f on failed tensors. They have no shape, which f may rightly take for granted;

@@ -58,7 +58,7 @@ func (d Distribution) Sample(key *axle.Tensor, dt axle.DType, shape ...int) *axl
 	if dt == axle.Float64 || c.dtype == axle.Float64 || d.discrete && slices.Contains(key.Device().Info().DTypes, axle.Float64) {
 		s.dtype = axle.Float64
 	}
-	if probe := s.uniform().t; probe.Err() != nil { // a loop would report a bad key or shape less plainly
+	if probe := s.uniform().t; composite.Unusable(probe) != nil { // a loop would report a bad key or shape less plainly
 		return c.End(probe)
 	}
 	p := c.terms(s.dtype)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/composite"
 )
 
 // total sums the last axis.
@@ -96,7 +97,7 @@ func diagonal(l *axle.Tensor) term {
 // eachVector applies f, which multiplies columns by the matrices or their inverses, to the vectors in x's last axis.
 // With one matrix for all, they become the columns of one operand, so that it is not repeated for each.
 func eachVector(matrices, x *axle.Tensor, f func(columns *axle.Tensor) *axle.Tensor) *axle.Tensor {
-	if matrices.Rank() > 2 || x.Err() != nil {
+	if matrices.Rank() > 2 || composite.Unusable(x) != nil {
 		return f(x.Unsqueeze(-1)).Squeeze(-1)
 	}
 	length := x.Dim(-1)

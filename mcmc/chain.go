@@ -52,7 +52,7 @@ func (s *sampler) runChain(b block, m metric, momenta, seeds, count, adapting te
 	tuning, i := newAveraging(b.logStep), scalar(count, axle.Uint32, 0)
 	append(b.fields(), &tuning.shortfall, &tuning.logStep, &tuning.mean, &i).while(func() tensor { return i.Less(count) }, func() {
 		step := axle.Where(adapting, tuning.logStep, b.logStep).Exp()
-		t := transition(s.LogDensity, m, b.at, momenta.Take(i, 0), seeds.Take(i, 0), step, s.MaxDepth)
+		t := transition(s.density, m, b.at, momenta.Take(i, 0), seeds.Take(i, 0), step, s.MaxDepth)
 		steps := t.points.Sub(1).Cast(s.DType)
 		acceptance := t.acceptance.Div(steps)
 		record := axle.Stack(0, t.chosen.logp, acceptance, step, t.energy, t.depth.Cast(s.DType), steps, t.divergent.Cast(s.DType))

@@ -83,7 +83,7 @@ func gradient(logp func(tensor) tensor, q tensor) (value, grad tensor) {
 
 func checkPhase(q, p, invMass tensor) error {
 	mass := cmp.Or(invMass, q)
-	switch err := cmp.Or(q.Err(), p.Err(), mass.Err()); {
+	switch err := cmp.Or(composite.Unusable(q), composite.Unusable(p), composite.Unusable(mass)); {
 	case err != nil:
 		return err
 	case !q.DType().IsFloat() || p.DType() != q.DType() || mass.DType() != q.DType():

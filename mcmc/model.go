@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/fault"
 )
 
@@ -91,7 +92,7 @@ func (s *Space) part(q *axle.Tensor, i int) *axle.Tensor {
 }
 
 func (s *Space) constrain(q *axle.Tensor) (values Values, jacobians []*axle.Tensor) {
-	if q.Err() == nil && !slices.Equal(q.Shape(), []int{s.Dim()}) {
+	if composite.Unusable(q) == nil && !slices.Equal(q.Shape(), []int{s.Dim()}) {
 		q = failed("Space", shapeError("the position has shape %v, not [%d]", q.Shape(), s.Dim()))
 	}
 	values = make(Values, len(s.model.Params))
@@ -115,7 +116,7 @@ func (s *Space) Position(values Values) *axle.Tensor {
 	parts := make([]*axle.Tensor, len(s.model.Params))
 	for i, p := range s.model.Params {
 		x := s.explain("Position", values[p.Name])
-		if x.Err() == nil && !slices.Equal(x.Shape(), p.Shape) {
+		if composite.Unusable(x) == nil && !slices.Equal(x.Shape(), p.Shape) {
 			x = failed("Position", shapeError("%q has shape %v, not %v", p.Name, x.Shape(), p.Shape))
 		}
 		z := p.Constraint.free(x)
@@ -133,7 +134,7 @@ func (s *Space) LogDensity(q *axle.Tensor) *axle.Tensor {
 		return failed("LogDensity", errors.New("the log density depends on a random draw, which would be the same at every evaluation; "+
 			"declare an unknown as a Param, draw fixed data outside the model, and draw predictions in Model.Generate"))
 	}
-	if logp.Err() == nil && logp.Rank() > 0 {
+	if composite.Unusable(logp) == nil && logp.Rank() > 0 {
 		return failed("LogDensity", shapeError("the log density has shape %v and is not a scalar; Sum it", logp.Shape()))
 	}
 	if logp.DType().IsFloat() {

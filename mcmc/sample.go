@@ -54,6 +54,7 @@ type sampler struct {
 
 	generateKey tensor // apart from key, so that Generate changes no draw of the parameters
 
+	density func(q tensor) tensor
 	noise   axle.Func
 	advance map[Metric]axle.Func
 	fitter  fitter
@@ -76,6 +77,9 @@ func newSampler(d *axle.Device, m Model, o Options) (s *sampler, err error) {
 		return nil, errNoDType(info.Spec, s.DType)
 	}
 	s.rows = max(shortestBlock, min(longestBlock, blockElements/s.Chains/s.Dim()))
+	// Traced first at the start, outside any loop, so that what it computes from its data alone is done once.
+	density := axle.Jit(func(in ...tensor) tensors { return tensors{s.LogDensity(in[0])} })
+	s.density = func(q tensor) tensor { return density(q)[0] }
 	s.noise = axle.Jit(func(in ...tensor) tensors {
 		keys := random.Split(random.Fold(in[0], in[1]), 2)
 		return tensors{random.Normal(keys[0], s.DType, s.Chains, s.rows, s.Dim()), random.Bits(keys[1], axle.Uint64, s.Chains, s.rows)}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/random"
 )
 
@@ -29,7 +30,7 @@ func (s *sampler) start(ctx context.Context, key tensor) error {
 	try := axle.Jit(func(in ...tensor) tensors {
 		q := axle.Where(in[0].Unsqueeze(1), in[1], s.propose(in[2]))
 		return axle.Map(func(row ...tensor) tensors {
-			logp, grad := gradient(s.LogDensity, row[0])
+			logp, grad := gradient(s.density, row[0])
 			return tensors{finite(logp).And(finite(grad)).And(finite(row[0])), row[0], grad, logp}
 		})(q)
 	})
@@ -95,7 +96,7 @@ func (s *sampler) propose(key tensor) tensor {
 			continue
 		}
 		each := append([]int{s.Chains}, p.Shape...)
-		if x.Err() == nil && !slices.Equal(x.Shape(), p.Shape) && !slices.Equal(x.Shape(), each) {
+		if composite.Unusable(x) == nil && !slices.Equal(x.Shape(), p.Shape) && !slices.Equal(x.Shape(), each) {
 			x = failed("Sample", shapeError("the initial value of %q has shape %v, not %v or %v", p.Name, x.Shape(), p.Shape, each))
 		}
 		parts[i] = p.Constraint.free(x.To(s.device).Cast(s.DType).BroadcastTo(each...)).Reshape(parts[i].Shape()...)

@@ -54,17 +54,7 @@ func Embedding(table, ids *axle.Tensor) *axle.Tensor {
 	if !op.Require(table.Rank() == 2, axle.ErrShape, "the table is %v; want [n features]", table.Shape()) {
 		return op.End(nil)
 	}
-	return op.End(table.Take(strictIndices(op, "ids", ids, table.Dim(0)), 0))
-}
-
-// strictIndices moves negative indices out of range. Take would count them from the end,
-// but here they are padding or a mistake.
-func strictIndices(op *composite.Op, name string, indices *axle.Tensor, n int) *axle.Tensor {
-	op.Require(indices.DType().IsInt(), axle.ErrDType, "the %s are %v; want integers", name, indices.DType())
-	if indices.DType() != axle.Int32 || n > math.MaxInt32 {
-		indices = indices.Cast(axle.Int64)
-	}
-	return axle.Where(indices.Less(0), n, indices)
+	return op.End(op.TakeFromFront(table, "ids", ids)) // a negative id is padding or a mistake
 }
 
 // LayerNorm scales x to zero mean and unit variance along its last axis, then multiplies by gain and adds bias.

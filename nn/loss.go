@@ -21,9 +21,10 @@ func CrossEntropy(logits, labels *axle.Tensor) *axle.Tensor {
 	z = z.Sub(z.Max(-1).StopGrad().Unsqueeze(-1))
 
 	// A mask picks each label's logit, because its derivative fuses with the softmax's and a gather's does not.
-	// Taking the labels from the list of classes checks their range.
-	classes := op.Own(axle.Arange(logits.Device(), axle.Int32, logits.Dim(-1)))
-	labels = classes.Take(strictIndices(op, "labels", labels, logits.Dim(-1)), 0)
+	// Taking the labels from the list of classes checks their range. The list counts from 1, so a bad label, which takes 0,
+	// matches no class, and its row adds nothing to a loss that is salvaged.
+	classes := op.Own(axle.Arange(logits.Device(), axle.Int32, logits.Dim(-1))).Add(1)
+	labels = op.TakeFromFront(classes, "labels", labels)
 	picked := axle.Where(classes.Equal(labels.Unsqueeze(-1)), z, 0).Sum(-1)
-	return op.End(z.Exp().Sum(-1).Log().Sub(picked).Mean().Cast(logits.DType()))
+	return op.End(axle.Where(labels.Greater(0), z.Exp().Sum(-1).Log().Sub(picked), 0).Mean().Cast(logits.DType()))
 }

@@ -50,7 +50,7 @@ func Resize(x *axle.Tensor, how Interpolation, sizes ...int) *axle.Tensor {
 		default:
 			y = resample.Cubic(-0.75).At(y, axis, positions, op.Own)
 		}
-		if y.Err() != nil {
+		if composite.Unusable(y) != nil {
 			return op.End(y)
 		}
 	}

@@ -71,7 +71,7 @@ func span(from, to int) (axes []int) {
 }
 
 func moveAxis(x *axle.Tensor, from, to int) *axle.Tensor {
-	if x.Err() != nil {
+	if composite.Unusable(x) != nil {
 		return x
 	}
 	return x.Transpose(slices.Insert(slices.Delete(span(0, x.Rank()), from, from+1), to, from)...)

@@ -42,7 +42,7 @@ func (p problem) plan(t *testing.T, d *axle.Device, target *kernel.Target) *plan
 	defer traced.Close()
 	lowered, _ := traced.Graph.Lower()
 	target.Float64 = true
-	made, err := plan.Build(lowered, target, plan.Options{})
+	made, err := plan.Build(t.Context(), lowered, target, plan.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

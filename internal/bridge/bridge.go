@@ -12,6 +12,9 @@ var (
 	// Device returns what is behind an *axle.Device.
 	Device func(device any) *lazy.Device
 
+	// NewDevice returns an *axle.Device that takes over a driver.
+	NewDevice func(*lazy.Device) any
+
 	// Handle returns what is behind an *axle.Tensor, or the error that it carries.
 	Handle func(tensor any) (*lazy.Device, *lazy.Handle, error)
 
@@ -21,6 +24,10 @@ var (
 
 	// Fail is composite.Fail, without its types.
 	Fail func(op string, err error) any
+
+	// Unusable and TakeFromFront are those of package composite, without their types.
+	Unusable      func(tensor any) error
+	TakeFromFront func(op, what string, tensor, indices any) any
 
 	// Describe gives err the form of axle's errors: the op, and the file and line of its caller.
 	Describe func(op string, err error) error

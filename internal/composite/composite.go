@@ -25,6 +25,10 @@ func Call(name string, in []*axle.Tensor, f axle.Func) []*axle.Tensor {
 // Fail returns a tensor that carries err, as an error of the named op.
 func Fail(name string, err error) *axle.Tensor { return bridge.Fail(name, err).(*axle.Tensor) }
 
+// Unusable is t.Err, but for ErrIndex. It says that t has no shape to go on with, which a failed index check never does:
+// that must only pass to the results, whose values can then be salvaged.
+func Unusable(t *axle.Tensor) error { return bridge.Unusable(t) }
+
 // Op is one call of a function that checks its arguments, or makes tensors from no operand.
 type Op struct {
 	name     string
@@ -46,7 +50,7 @@ func Begin(name string, operands ...**axle.Tensor) *Op {
 func (op *Op) Use(t *axle.Tensor) *axle.Tensor {
 	op.operands = append(op.operands, t)
 	alias := Call(op.name, []*axle.Tensor{t}, func(in ...*axle.Tensor) []*axle.Tensor { return in })[0]
-	if op.failed == nil && alias.Err() != nil {
+	if op.failed == nil && Unusable(alias) != nil {
 		op.failed = alias
 	}
 	return op.Own(alias)
@@ -65,6 +69,12 @@ func (op *Op) Require(ok bool, kind error, format string, args ...any) bool {
 		op.failed = Fail(op.name, err)
 	}
 	return op.failed == nil
+}
+
+// TakeFromFront is t.Take(indices, 0) for indices that may not count from the end. Its ErrIndex names the op, and what they are.
+func (op *Op) TakeFromFront(t *axle.Tensor, what string, indices *axle.Tensor) *axle.Tensor {
+	op.Require(indices.DType().IsInt(), axle.ErrDType, "the %s are %v; want integers", what, indices.DType())
+	return bridge.TakeFromFront(op.name, what, t, indices).(*axle.Tensor)
 }
 
 // End hands the result to the caller, or the op's error in its place.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/kernel/kerneltest"
 )
 
 func integer(d *axle.Device, v int32) *axle.Tensor { return axle.FromSlice(d, []int32{v}).Reshape() }
@@ -344,4 +346,21 @@ func TestScanOfNoTensors(t *testing.T) {
 		_, stacked := axle.Scan(3, func(tensors) (next, out tensors) { return nil, tensors{axle.Full(d, axle.Int32, 2)} })
 		expect[int32](t, stacked[0], 2, 2, 2)
 	})
+}
+
+// A GPU may be 64 times slower at float64, so the first slice of such a loop is that much shorter.
+func TestFloat64LoopsBeginWithShortSlices(t *testing.T) {
+	t.Parallel()
+	d := devicetest.Simulate(t, &kerneltest.Targets[0].Target)
+	for dt, sliced := range map[axle.DType]bool{axle.Float32: false, axle.Float64: true} {
+		const steps = 100_000
+		start := axle.Full(d, dt, 0)
+		d.ResetStats()
+		final, _ := axle.Scan(steps, func(c tensors) (next, out tensors) { return tensors{c[0].Add(1)}, nil }, start)
+		must(t, axle.Eval(t.Context(), final...))
+		if got := d.Stats().Launches; got > 1 != sliced {
+			t.Errorf("%v: %d launches", dt, got)
+		}
+		expect[int32](t, final[0].Cast(axle.Int32), steps)
+	}
 }

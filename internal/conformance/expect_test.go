@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"errors"
+	"math"
 	"runtime"
 	"slices"
 	"strings"
@@ -126,3 +127,26 @@ func product(shape []int) int {
 
 // list is the results of an axle.Func.
 func list(ts ...*axle.Tensor) []*axle.Tensor { return ts }
+
+type tensors = []*axle.Tensor
+
+// expectNear compares tensors of any dtype to within the rounding of float64.
+func expectNear(t *testing.T, what string, got, want tensors) {
+	t.Helper()
+	all := slices.Concat(got, want)
+	for i, x := range all {
+		all[i] = x.Cast(axle.Float64)
+	}
+	must(t, axle.Eval(t.Context(), all[:len(got)]...))
+	for i := range got {
+		if !slices.Equal(got[i].Shape(), want[i].Shape()) {
+			t.Fatalf("%s: result %d has shape %v, want %v", what, i, got[i].Shape(), want[i].Shape())
+		}
+		g, w := read[float64](t, all[i]), read[float64](t, all[len(got)+i])
+		for j := range g {
+			if !(math.Abs(g[j]-w[j]) <= 1e-10*max(1, math.Abs(w[j]))) {
+				t.Fatalf("%s: element %d of result %d is %v, want %v", what, j, i, g[j], w[j])
+			}
+		}
+	}
+}

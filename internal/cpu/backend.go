@@ -32,6 +32,12 @@ func Open(portable bool, cfg driver.Config) (driver.Device, error) {
 	return newDevice(e, describe(portable, e), cfg), nil
 }
 
+// Simulate returns a device that plans for any target, and runs the kernels in the interpreter.
+func Simulate(target *kernel.Target, cfg driver.Config) driver.Device {
+	e := interpreter(target)
+	return newDevice(e, describe(true, e), cfg)
+}
+
 func newDevice(e engine, info driver.Info, cfg driver.Config) driver.Planned {
 	b := &backend{memory: memory{guard: cfg.Guard}, engine: e, info: info, workers: workers{threads: cfg.Threads}}
 	b.tasks.New = func() any { // whole cache lines, so that two cores share none

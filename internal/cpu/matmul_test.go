@@ -109,7 +109,7 @@ func uploadRandom(t testing.TB, d driver.Device, dt dtype.T, n int, random func(
 
 // load compiles a graph of one output, and takes over its inputs.
 func load(t testing.TB, d driver.Device, g *graph.Graph, in ...driver.Buffer) (run func(result []byte), free func()) {
-	program, err := d.Compile(g)
+	program, err := d.Compile(t.Context(), g)
 	if err != nil {
 		t.Fatalf("%v: %v", g, err)
 	}

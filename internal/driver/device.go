@@ -29,8 +29,8 @@ type Device interface {
 	// Free gives a buffer back. It does not block on the device.
 	Free(b Buffer)
 
-	// Compile prepares a graph that has been through graph.Lower.
-	Compile(g *graph.Graph) (Program, error)
+	// Compile prepares a graph that has been through graph.Lower. It may stop early with ctx's error.
+	Compile(ctx context.Context, g *graph.Graph) (Program, error)
 
 	// Launch runs p and stores a new buffer in each element of out. An input has its Param's dtype and
 	// number of elements, but may have been made with another shape.
@@ -64,6 +64,19 @@ type Program interface {
 
 // Brief is a Program that may know that a Launch of it returns too soon for anybody to want to cancel it.
 type Brief interface{ Brief() bool }
+
+// Keeper is a Device whose programs keep what they compute from their Fixed params, such as packed weights.
+type Keeper interface {
+	// DropKept frees all that, once the launches that are using it have returned, and reports whether there was any.
+	// A program computes it again when it is next launched.
+	DropKept() bool
+
+	// CompileLean is Compile for a program that keeps nothing, and so needs less memory and more time.
+	CompileLean(ctx context.Context, g *graph.Graph) (Program, error)
+}
+
+// Keeping is a Program of a Keeper, which knows whether it keeps anything.
+type Keeping interface{ Keeps() bool }
 
 // Read asks for len(Dst) bytes of a buffer, from Offset on.
 type Read struct {

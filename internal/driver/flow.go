@@ -16,18 +16,18 @@ type flow struct {
 	parts  [][]Program // for each act: its plan, its loop's body, or its branches
 }
 
-func (d *planned) compileFlow(g *graph.Graph) (Program, error) {
-	f, err := plan.BuildFlow(g, d.backend.Target(), d.options)
+func (d *planned) compileFlow(ctx context.Context, g *graph.Graph) (Program, error) {
+	f, err := plan.BuildFlow(ctx, g, d.backend.Target(), d.options)
 	if err != nil {
 		return nil, err
 	}
 	if d.debug != nil {
 		_, _ = fmt.Fprintln(d.debug, f)
 	}
-	return d.loadFlow(f)
+	return d.loadFlow(ctx, f)
 }
 
-func (d *planned) loadFlow(pf *plan.Flow) (_ Program, err error) {
+func (d *planned) loadFlow(ctx context.Context, pf *plan.Flow) (_ Program, err error) {
 	f := &flow{Flow: pf, device: d, parts: make([][]Program, len(pf.Acts))}
 	keep := func(act int, p Program, failure error) {
 		if err = failure; err == nil {
@@ -36,12 +36,12 @@ func (d *planned) loadFlow(pf *plan.Flow) (_ Program, err error) {
 	}
 	for i, act := range pf.Acts {
 		if act.Plan != nil && err == nil {
-			p, err := d.Load(act.Plan)
+			p, err := d.load(ctx, act.Plan)
 			keep(i, p, err)
 		}
 		for _, body := range act.Bodies {
 			if err == nil {
-				p, err := d.loadFlow(body)
+				p, err := d.loadFlow(ctx, body)
 				keep(i, p, err)
 			}
 		}

@@ -3,7 +3,11 @@ package driver
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"maps"
+	"slices"
 	"sync"
+
+	"github.com/axle/axle/internal/percore"
 )
 
 // A model has a program for each size of its inputs, and they all pack the same weights the same way.
@@ -15,6 +19,12 @@ type recipe [sha256.Size]byte
 type keptBuffer struct {
 	*buffer
 	programs int
+}
+
+// keptSlots is one program's hold on its Kept slots.
+type keptSlots struct {
+	buffers []*buffer // by slot
+	users   *percore.Gate
 }
 
 type keptBuffers struct {
@@ -77,23 +87,42 @@ func (p *program) keep(f *frame) bool {
 		all.byRecipe[r].programs++
 		kept[slot] = all.byRecipe[r].buffer
 	}
-	p.kept.Store(&kept)
+	recipes := p.keptAs
+	p.kept.Store(&keptSlots{kept, percore.NewGate(func() { p.device.releaseKept(recipes) })})
 	return true
 }
 
-func (p *program) releaseKept() {
-	if p.kept.Load() == nil {
-		return
+func (p *program) Keeps() bool { return p.first != nil }
+
+// dropKept lets go of the Kept slots, once no launch is using them.
+func (p *program) dropKept() (dropped bool) {
+	kept := p.kept.Swap(nil)
+	if kept != nil {
+		kept.users.Close()
 	}
-	all := &p.device.kept
+	return kept != nil
+}
+
+func (d *planned) DropKept() (dropped bool) {
+	d.mu.Lock()
+	programs := slices.Collect(maps.Keys(d.programs))
+	d.mu.Unlock()
+	for _, p := range programs {
+		dropped = p.dropKept() || dropped
+	}
+	return dropped
+}
+
+func (d *planned) releaseKept(recipes map[int]recipe) {
+	all := &d.kept
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for _, r := range p.keptAs {
+	for _, r := range recipes {
 		k := all.byRecipe[r]
 		if k.programs--; k.programs == 0 {
 			delete(all.byRecipe, r)
 			if k.buffer != nil {
-				p.device.pool.give(k.buffer)
+				d.pool.give(k.buffer)
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"sync"
@@ -26,7 +27,7 @@ type compiled struct {
 }
 
 func (c *compiled) release() {
-	if c != nil && c.refs.Add(-1) == 0 && c.err == nil {
+	if c != nil && c.refs.Add(-1) == 0 && c.err == nil && c.code != nil {
 		c.code.Release()
 	}
 }
@@ -47,8 +48,9 @@ func newKernelCache(b Backend, debug io.Writer) *kernelCache {
 	}
 }
 
-// acquire returns a reference to the code of each step, or nil for a copy.
-func (kc *kernelCache) acquire(steps []plan.Step) ([]*compiled, error) {
+// acquire returns a reference to the code of each step, or nil for a copy. Once ctx is done it begins no
+// more kernels, and those that are finished stay in the cache.
+func (kc *kernelCache) acquire(ctx context.Context, steps []plan.Step) ([]*compiled, error) {
 	all, keys := make([]*compiled, len(steps)), make([]kernel.Key, len(steps))
 	var fresh []int
 	hashed := make(map[*kernel.Kernel]int) // repeated layers have the very same kernels
@@ -66,11 +68,15 @@ func (kc *kernelCache) acquire(steps []plan.Step) ([]*compiled, error) {
 			fresh = append(fresh, i)
 		}
 	}
-	parallel.Each(len(fresh), func(j int) { kc.compile(all[fresh[j]], steps[fresh[j]].Kernel) })
+	parallel.Each(len(fresh), func(j int) {
+		if ctx.Err() == nil {
+			kc.compile(all[fresh[j]], steps[fresh[j]].Kernel)
+		}
+	})
 
 	var err error
 	for i, c := range all {
-		if c == nil {
+		if c == nil || ctx.Err() != nil {
 			continue
 		}
 		// This waits for a kernel that another caller is compiling.
@@ -79,7 +85,7 @@ func (kc *kernelCache) acquire(steps []plan.Step) ([]*compiled, error) {
 			kc.forget(keys[i], c)
 		}
 	}
-	if err != nil {
+	if err = cmp.Or(err, ctx.Err()); err != nil {
 		releaseAll(all)
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/axle/axle/internal/fault"
 )
@@ -53,9 +54,12 @@ func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare [
 		return f.run(ctx, in, nil, out)
 	}
 	p := prog.(*program)
-	pass, err := p.choose(ctx, in)
+	pass, kept, door, err := p.choose(ctx, in)
 	if err != nil {
 		return err
+	}
+	if door != nil {
+		defer door.Leave()
 	}
 	if pass == p.first {
 		defer func() { <-p.turn }()
@@ -66,7 +70,7 @@ func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare [
 	// Work that has overwritten an input cannot be cancelled, so long work does that only if memory is short.
 	patient := spare != nil && pass.long && ctx.Done() != nil
 	if patient {
-		if err = p.bind(f, pass, in); errors.Is(err, fault.ErrOutOfMemory) {
+		if err = p.bind(f, pass, in, kept); errors.Is(err, fault.ErrOutOfMemory) {
 			d.giveOwned(f)
 			patient = false
 		}
@@ -75,7 +79,7 @@ func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare [
 		if spare != nil && p.findDonors(f, in, spare) {
 			ctx = context.Background()
 		}
-		err = p.bind(f, pass, in)
+		err = p.bind(f, pass, in, kept)
 	}
 	if err != nil {
 		return err
@@ -102,12 +106,28 @@ func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare [
 	return nil
 }
 
+// A slice that takes less than quickSlice is followed by one paceStep times as long, as far as the plan allows.
+const (
+	quickSlice = 8 * time.Millisecond
+	paceStep   = 4
+)
+
+// nextPace returns the pace that follows a slice at the given one. See plan.Plan.Control.
+func nextPace(pace, most int, took time.Duration) int {
+	if pace = max(pace, 1); took < quickSlice {
+		return max(pace, min(pace*paceStep, most))
+	}
+	return pace
+}
+
 // run starts a pass and, if the plan works in slices, sees it through to the last.
 func (p *program) run(ctx context.Context, pass *pass, blocks []Block) error {
 	backend := p.device.backend
-	for resumed := byte(0); ; resumed = 1 {
+	for pace := 0; ; {
+		var began time.Time
 		if p.control != 0 {
-			if err := backend.Write(blocks[p.control], 0, []byte{resumed, 7: 0}); err != nil {
+			began = time.Now()
+			if err := backend.Write(blocks[p.control], 0, []byte{byte(pace), 7: 0}); err != nil {
 				return err
 			}
 		}
@@ -124,6 +144,7 @@ func (p *program) run(ctx context.Context, pass *pass, blocks []Block) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		pace = nextPace(pace, p.mostPace, time.Since(began))
 	}
 }
 
@@ -157,7 +178,7 @@ func (p *program) findDonors(f *frame, in []Buffer, spare []bool) (found bool) {
 }
 
 // bind gives every slot its memory, before any work starts.
-func (p *program) bind(f *frame, pass *pass, in []Buffer) error {
+func (p *program) bind(f *frame, pass *pass, in []Buffer, kept *keptSlots) error {
 	for slot, s := range p.slots[:p.inputs] {
 		b := in[slot].(*buffer)
 		if b.bytes < s.Bytes {
@@ -170,11 +191,10 @@ func (p *program) bind(f *frame, pass *pass, in []Buffer) error {
 			return err
 		}
 	}
-	kept := p.kept.Load()
 	for _, slot := range pass.temps {
 		var b *buffer
 		if kept != nil {
-			b = (*kept)[slot]
+			b = kept.buffers[slot]
 		}
 		if err := p.bindSlot(f, slot, b); err != nil {
 			return err

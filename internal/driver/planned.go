@@ -17,6 +17,7 @@ import (
 	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/kernel"
 	"github.com/axle/axle/internal/plan"
+	"github.com/axle/axle/internal/verify"
 )
 
 // Planned is a Device that runs plans.
@@ -84,7 +85,17 @@ func (d *planned) Info() Info { return d.info }
 
 func (d *planned) Target() *kernel.Target { return d.backend.Target() }
 
-func (d *planned) allocate(bytes int) (*buffer, error) { return d.take(bytes, false) }
+// mostPoisoned is as much of a buffer as is worth the time to poison.
+const mostPoisoned = 16 << 20
+
+// allocate returns a buffer for kernels to write.
+func (d *planned) allocate(bytes int) (*buffer, error) {
+	b, err := d.take(bytes, false)
+	if verify.Enabled && err == nil && d.host != nil && bytes > 0 {
+		verify.Poison(d.host.Bytes(b.block)[:min(bytes, mostPoisoned)])
+	}
+	return b, err
+}
 
 func (d *planned) take(bytes int, upload bool) (*buffer, error) {
 	b, err := d.pool.take(bytes, upload)
@@ -148,20 +159,30 @@ func (d *planned) Download(ctx context.Context, reads []Read) error {
 
 func (d *planned) Free(b Buffer) { d.pool.give(b.(*buffer)) }
 
-func (d *planned) Compile(g *graph.Graph) (_ Program, err error) {
+func (d *planned) Compile(ctx context.Context, g *graph.Graph) (Program, error) {
+	return d.compile(ctx, g, d.options)
+}
+
+func (d *planned) CompileLean(ctx context.Context, g *graph.Graph) (Program, error) {
+	options := d.options
+	options.Lean = true
+	return d.compile(ctx, g, options)
+}
+
+func (d *planned) compile(ctx context.Context, g *graph.Graph, options plan.Options) (_ Program, err error) {
 	defer func(start time.Time) { d.counters.CompileTime.Add(int64(time.Since(start))) }(time.Now())
 	defer fault.ReportBug(&err, "planning")
 	if g.HasControl() {
-		return d.compileFlow(g)
+		return d.compileFlow(ctx, g)
 	}
-	p, err := plan.Build(g, d.backend.Target(), d.options)
+	p, err := plan.Build(ctx, g, d.backend.Target(), options)
 	if err != nil {
 		return nil, err
 	}
 	if d.debug != nil {
 		_, _ = fmt.Fprintln(d.debug, p)
 	}
-	return d.Load(p)
+	return d.load(ctx, p)
 }
 
 func (d *planned) Wait(ctx context.Context, _ []Buffer) error { return d.backend.Wait(ctx) }

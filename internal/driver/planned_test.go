@@ -312,3 +312,21 @@ func TestOnlySmallPassingTemporariesAreLeftToTheBackend(t *testing.T) {
 		}
 	}
 }
+
+func TestSlicesGrowOnlyWhileTheyAreQuick(t *testing.T) {
+	for first, want := range map[time.Duration][]int{
+		100 * time.Microsecond: {4, 16, 64, 64},
+		time.Millisecond:       {4, 16, 16, 16},
+		30 * time.Millisecond:  {1, 1, 1, 1},
+	} {
+		pace := 0
+		for i := range want {
+			if pace = nextPace(pace, kernel.SlowFloat64, first*time.Duration(max(pace, 1))); pace != want[i] {
+				t.Errorf("after a first slice of %v, pace %d is %d, want %d", first, i, pace, want[i])
+			}
+		}
+	}
+	if pace := nextPace(0, 0, 0); pace != 1 {
+		t.Errorf("a plan with one pace resumes at %d", pace)
+	}
+}

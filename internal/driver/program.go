@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/axle/axle/internal/percore"
 	"github.com/axle/axle/internal/plan"
 )
 
@@ -15,6 +16,7 @@ type program struct {
 	slots           []plan.Slot
 	inputs, outputs int
 	control         int
+	mostPace        int
 	code            []*compiled
 
 	steady pass  // what every launch does
@@ -22,7 +24,7 @@ type program struct {
 
 	// The launch that runs first holds turn, and then publishes the Kept slots.
 	turn   chan struct{}
-	kept   atomic.Pointer[[]*buffer]
+	kept   atomic.Pointer[keptSlots]
 	once   []plan.Step
 	keptAs map[int]recipe // by slot
 }
@@ -36,12 +38,14 @@ type pass struct {
 	work     []Work // by step
 }
 
-func (d *planned) Load(pl *plan.Plan) (Program, error) {
-	code, err := d.kernels.acquire(pl.Steps)
+func (d *planned) Load(pl *plan.Plan) (Program, error) { return d.load(context.Background(), pl) }
+
+func (d *planned) load(ctx context.Context, pl *plan.Plan) (Program, error) {
+	code, err := d.kernels.acquire(ctx, pl.Steps)
 	if err != nil {
 		return nil, err
 	}
-	p := &program{device: d, slots: pl.Slots, inputs: pl.Inputs, outputs: pl.Outputs, control: pl.Control, code: code}
+	p := &program{device: d, slots: pl.Slots, inputs: pl.Inputs, outputs: pl.Outputs, control: pl.Control, mostPace: pl.MostPace, code: code}
 	p.steady, err = p.prepare(pl.Steps, false)
 	p.once = slices.DeleteFunc(slices.Clone(pl.Steps), func(s plan.Step) bool { return !s.Once })
 	if err == nil && len(p.once) > 0 {
@@ -135,24 +139,31 @@ func (p *program) Release() {
 		}
 	}
 	releaseAll(p.code)
-	p.releaseKept()
+	p.dropKept()
 }
 
 // choose returns the pass to run. If that is p.first, the caller has the turn.
-func (p *program) choose(ctx context.Context, in []Buffer) (*pass, error) {
-	if p.first == nil || p.kept.Load() != nil {
-		return &p.steady, nil
+// Otherwise it has a use of the Kept slots, if there are any, and leaves by the door.
+func (p *program) choose(ctx context.Context, in []Buffer) (*pass, *keptSlots, *percore.Door, error) {
+	if p.first == nil {
+		return &p.steady, nil, nil, nil
 	}
-	select {
-	case p.turn <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if p.kept.Load() == nil {
-		if p.keptAs = p.recipes(in); !p.keep(nil) {
-			return p.first, nil
+	for {
+		if kept := p.kept.Load(); kept != nil {
+			if door := kept.users.Enter(); door != nil {
+				return &p.steady, kept, door, nil
+			}
 		}
+		select {
+		case p.turn <- struct{}{}:
+		case <-ctx.Done():
+			return nil, nil, nil, ctx.Err()
+		}
+		if p.kept.Load() == nil {
+			if p.keptAs = p.recipes(in); !p.keep(nil) {
+				return p.first, nil, nil, nil
+			}
+		}
+		<-p.turn
 	}
-	<-p.turn
-	return &p.steady, nil
 }

@@ -85,7 +85,7 @@ func (d *planned) race(steps []plan.Step, bytes []int) ([]time.Duration, error) 
 		defer d.pool.give(b)
 		blocks[slot] = b.block
 	}
-	code, err := d.kernels.acquire(steps)
+	code, err := d.kernels.acquire(context.Background(), steps)
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ func (n *Node) Unmap() *Graph {
 	return Function(n.In, func(p []*Node) []*Node {
 		b := batcher{rows: n.In[0].Shape[0]}
 		return b.stackAll(b.run(n.Bodies[0], marked(p, len(p)-n.Index)))
-	}).Simplify()
+	}).Simplify().Verified("batching")
 }
 
 // batched is a value for all rows: a node with a leading axis for them, or the one that they share.
@@ -95,6 +95,10 @@ func (b batcher) node(n *Node, in []batched) *Node {
 		if out := b.sharedMatMul(in[0], in[1]); out != nil {
 			return out
 		}
+	case Solve:
+		if !in[0].varies && len(in[0].Shape) == 2 {
+			return in[0].SolveEach(in[1].Node, n.Index == 1)
+		}
 	case Gather:
 		if !in[0].varies { // every row's indices, as one longer list
 			at := in[1].Transpose(1, 0, 2, 3)
@@ -108,7 +112,9 @@ func (b batcher) node(n *Node, in []batched) *Node {
 		return b.fold(in[0]).ScatterAdd(b.indices(in[1], n.Shape[0]), b.fold(in[2]))
 	case Update:
 		if !in[1].varies {
-			return b.fold(in[0]).Update(in[1].Node, b.fold(in[2]))
+			all := b.fold(in[0]).Update(in[1].Node, b.fold(in[2]))
+			all.Index = n.Index
+			return all
 		}
 		return b.updateEach(n, in)
 	}
@@ -158,7 +164,8 @@ func (b batcher) updateEach(n *Node, in []batched) *Node {
 	shape := []int{b.rows, outer, length, 1}
 	at := Range(in[1].DType, length).Reshape(length, 1).BroadcastTo(shape...).Sub(in[1].Reshape(b.rows, 1, 1, 1).BroadcastTo(shape...))
 	at = at.Reshape(b.rows*outer, length, 1)
-	inside := at.Number(0).Apply(LessEqual, at).Apply(And, at.Apply(Less, at.Integer(size)))
+	fits := in[1].below(length-size+1).Reshape(b.rows, 1, 1, 1).BroadcastTo(shape...).Reshape(at.Shape...)
+	inside := at.below(size).Apply(And, fits)
 	base := b.fold(in[0])
 	return inside.BroadcastTo(base.Shape...).Select(b.fold(in[2]).Gather(at), base)
 }
@@ -225,9 +232,18 @@ func choose(mask, x, y *Node) *Node {
 // lightBranch is the most nodes that are cheaper to compute for nothing than to ask whether any row needs them.
 const lightBranch = 64
 
+// light reports whether a branch takes little longer than choosing among its results would.
+func (b batcher) light(g *Graph) bool {
+	results := 0
+	for _, n := range g.Outputs {
+		results += n.Size()
+	}
+	return len(g.Nodes) <= lightBranch && !g.HasControl() && g.work() <= float64(lightBranch*results)+speculativeWork/float64(max(b.rows, 1))
+}
+
 // branch computes g, with a result that matters only for the masked rows.
 func (b batcher) branch(g *Graph, mask *Node, in []batched) []*Node {
-	if b = b.only(mask); len(g.Nodes) <= lightBranch && !g.HasControl() {
+	if b = b.only(mask); b.light(g) {
 		return b.stackAll(b.run(g, in))
 	}
 	taken := b.body(g, in)

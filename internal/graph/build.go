@@ -153,9 +153,18 @@ func (n *Node) ScatterAdd(indices, updates *Node) *Node {
 	return &Node{Op: ScatterAdd, DType: n.DType, Shape: n.Shape, In: []*Node{n, indices, updates}}
 }
 
-// Window is the k places along the middle axis of n that begin at the scalar start.
+// Window is the k places along the middle axis of n that begin at the scalar start, or zeros if they do not all fit.
 func (n *Node) Window(start *Node, k int) *Node {
+	if length := n.Shape[1]; k > 1 {
+		start = start.below(length-k+1).Select(start, start.Integer(length))
+	}
 	return n.Gather(Range(start.DType, k).Add(start.BroadcastTo(k)).Reshape(1, k, 1))
+}
+
+// below returns the Bool that says where the integer n is in [0, limit).
+func (n *Node) below(limit int) *Node {
+	unsigned := n.Bitcast(n.DType.Unsigned())
+	return unsigned.Apply(Less, unsigned.Integer(limit))
 }
 
 // Update replaces a window along the middle axis of n.
@@ -163,17 +172,17 @@ func (n *Node) Update(start, window *Node) *Node {
 	return &Node{Op: Update, DType: n.DType, Shape: n.Shape, In: []*Node{n, start, window}}
 }
 
-// Check asserts that every element of n is in [0, limit).
-func (n *Node) Check(limit int, site *Site) *Node {
-	return &Node{Op: Checked, DType: n.DType, Shape: n.Shape, In: []*Node{n}, Index: limit, Site: site}
+// KnownInRange marks a new Gather or Update whose indices cannot be out of range, which spares the device the test.
+func (n *Node) KnownInRange() *Node {
+	n.Index = 1
+	return n
 }
 
-// Results picks the results of a node that has several, with the types of like.
-func (n *Node) Results(like []*Node) []*Node {
-	in := []*Node{n}
-	out := make([]*Node, len(like))
-	for i, l := range like {
-		out[i] = &Node{Op: Result, DType: l.DType, Shape: l.Shape, In: in, Index: i}
+// InRange reports whether the indices of a Gather or an Update are known to be in range.
+func (n *Node) InRange() bool {
+	places := n.In[0].Shape[1]
+	if n.Op == Update {
+		places -= n.In[2].Shape[1] - 1
 	}
-	return out
+	return n.Index == 1 || n.In[1].Op == Const && n.In[1].Bits < uint64(places)
 }

@@ -57,16 +57,26 @@ func (n *Node) steps() Steps { return Steps{n.Axes[0], n.Axes[1], n.Axes[2], n.I
 
 // AllResults makes a Result for each output of a control node's body.
 func (n *Node) AllResults() []*Node {
-	results := n.Results(n.Bodies[0].Outputs)
-	for i, r := range results {
-		switch {
-		case n.Op == Map:
-			r.Shape = withRows(n.In[0].Shape[0], r.Shape)
-		case n.Op == Scan && i >= n.steps().Carries:
-			r.Shape = withRows(n.steps().Count, r.Shape)
-		}
+	in := []*Node{n}
+	results := make([]*Node, len(n.Bodies[0].Outputs))
+	for i := range results {
+		results[i] = n.resultLike(i)
+		results[i].Op, results[i].In, results[i].Index = Result, in, i
 	}
 	return results
+}
+
+// resultLike is a node with the type of a control node's result i, and no value.
+func (n *Node) resultLike(i int) *Node {
+	out := n.Bodies[0].Outputs[i]
+	like := &Node{DType: out.DType, Shape: out.Shape}
+	switch {
+	case n.Op == Map:
+		like.Shape = withRows(n.In[0].Shape[0], out.Shape)
+	case n.Op == Scan && i >= n.steps().Carries:
+		like.Shape = withRows(n.steps().Count, out.Shape)
+	}
+	return like
 }
 
 func withRows(rows int, shape []int) []int { return append([]int{rows}, shape...) }
@@ -107,9 +117,12 @@ func (g *Graph) HasControl() bool {
 func (n *Node) scanAsWhile() []*Node {
 	s, body := n.steps(), n.Bodies[0]
 	counter := Splat(IndexType(s.Count+1), 0, nil)
-	state := append([]*Node{Splat(dtype.Bool, uint64(min(s.Count, 1)), nil), counter}, n.In[:s.Carries]...)
+	state := append([]*Node{Splat(dtype.Bool, 1, nil), counter}, n.In[:s.Carries]...)
 	for _, r := range n.AllResults()[s.Carries:] {
 		state = append(state, &Node{Op: Const, DType: r.DType, Shape: r.Shape, Index: 1})
+	}
+	if s.Count == 0 {
+		return state[2:]
 	}
 	step := Function(slices.Concat(state, n.In[s.Carries:]), func(p []*Node) []*Node {
 		at, count := p[1], p[1].Add(counter.Number(1))
@@ -118,65 +131,16 @@ func (n *Node) scanAsWhile() []*Node {
 		}
 		args := slices.Concat(p[2:][:s.Carries], p[len(state):])
 		for i, rows := range args[s.Carries:][:s.Rows] {
-			args[s.Carries+i] = rows.Fold(0).Window(at, 1).Reshape(rows.Shape[1:]...)
+			args[s.Carries+i] = rows.Fold(0).Window(at, 1).KnownInRange().Reshape(rows.Shape[1:]...)
 		}
 		next := body.Inline(args)
 		for i := s.Carries; i < len(next); i++ {
 			stack := p[2+i]
-			next[i] = stack.Fold(0).Update(at, next[i].Reshape(1, 1, next[i].Size())).Reshape(stack.Shape...)
+			next[i] = stack.Fold(0).Update(at, next[i].Reshape(1, 1, next[i].Size())).KnownInRange().Reshape(stack.Shape...)
 		}
 		return append([]*Node{count.Apply(Less, counter.Integer(s.Count)), count}, next...)
 	})
 	results := NewWhile(step, state, n.In[s.Carries:])
 	results[0].In[0].Bits = uint64(s.Count) + 1
 	return results[2:]
-}
-
-// Checks carries the index checks of bodies out to the node that runs them. Inside, each becomes
-// part of an Int32 code that is zero while all have passed.
-type Checks struct{ sites []*Site }
-
-// Strip repeats g's nodes on args, and returns the code of their checks, or nil if there are none.
-func (c *Checks) Strip(g *Graph, args []*Node) (outputs []*Node, code *Node) {
-	outputs, failed, sites := g.withoutChecks()
-	for i, flag := range failed {
-		c.sites = append(c.sites, sites[i])
-		this := flag.Cast(dtype.Int32).Scale(float64(len(c.sites)))
-		code = Worse(code, this)
-	}
-	if code == nil {
-		return New(g.Params, outputs).Inline(args), nil
-	}
-	all := New(g.Params, append(outputs, code)).Inline(args)
-	return all[:len(outputs)], all[len(outputs)]
-}
-
-// Worse joins two codes, either of which may be nil.
-func Worse(x, y *Node) *Node {
-	switch {
-	case x == nil:
-		return y
-	case y == nil:
-		return x
-	}
-	return x.Apply(Maximum, y)
-}
-
-// Raise returns results that are in doubt unless every element of code is zero.
-func (c *Checks) Raise(results []*Node, code *Node) []*Node {
-	code = code.Reshape(code.Size()).Reduce(Max, 0)
-	token := code
-	for i, site := range c.sites {
-		token = token.Apply(After, code.Apply(Equal, code.Integer(i+1)).Cast(dtype.Int32).Check(1, site))
-	}
-	out := make([]*Node, len(results))
-	for i, r := range results {
-		out[i] = r.Apply(After, token)
-	}
-	return out
-}
-
-// HasChecks reports whether g has a Checked node.
-func (g *Graph) HasChecks() bool {
-	return slices.ContainsFunc(g.Nodes, func(n *Node) bool { return n.Op == Checked })
 }

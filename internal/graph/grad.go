@@ -13,7 +13,11 @@ func (g *Graph) Gradients(count int) ([]*Node, error) {
 	outputs := g.saveCarries().Outputs
 	y := outputs[0]
 	grads, err := pullBack([]*Node{y}, []*Node{y.Number(1)}, g.Params[:count])
-	return slices.Concat(outputs, orZeros(grads, g.Params)), err
+	if err != nil {
+		return nil, err
+	}
+	// Pruned now, a backward Scan does not refer to saved carries that it has no use for, so reading y does not store them.
+	return New(g.Params, slices.Concat(outputs, orZeros(grads, g.Params))).prune().Outputs, nil
 }
 
 func orZeros(grads, like []*Node) []*Node {
@@ -73,6 +77,10 @@ func pullBack(outputs, cotangents, wrt []*Node) ([]*Node, error) {
 					add(c.input, c.inputDerivative(n.In[1], g))
 					continue
 				}
+				if shared, part := sharedDerivative(n, i, g); shared != nil {
+					add(shared, part)
+					continue
+				}
 				part := derivative(n, i, g)
 				if part == nil {
 					return nil, fault.New(fault.ErrUnsupported, "there is no derivative of %v", n.describe())
@@ -87,6 +95,16 @@ func pullBack(outputs, cotangents, wrt []*Node) ([]*Node, error) {
 func plus(x, y *Node) *Node {
 	if x == nil || y == nil {
 		return cmp.Or(x, y)
+	}
+	// A few rows are added in place, so that reading them does not cost the whole tensor on the way back.
+	for _, pair := range [][2]*Node{{x, y}, {y, x}} {
+		sum, few := pair[0], pair[1]
+		for few.Op == Reshape {
+			few = few.In[0]
+		}
+		if few.Op == ScatterAdd && few.In[0].Is(0) {
+			return sum.Reshape(few.Shape...).ScatterAdd(few.In[1], few.In[2]).Reshape(sum.Shape...)
+		}
 	}
 	return x.Add(y)
 }
@@ -116,7 +134,7 @@ func derivative(n *Node, i int, g *Node) *Node {
 		return solveDerivative(n, i, g)
 	case After:
 		return g.Apply(After, n.In[1])
-	case Surrogate: // its first input is a StopGrad
+	case Salvage, Surrogate: // the latter's first input is a StopGrad
 		return g
 	case Sum:
 		return g.BroadcastTo(x.Shape...)

@@ -6,14 +6,14 @@ import (
 	"github.com/axle/axle/internal/fault"
 )
 
-// saveCarries makes every Scan also stack the carries that each step began with, which its derivative
-// needs. Lower removes those that it turns out not to.
+// saveCarries makes every Scan also stack the carries that each step began with, and its small reads of them, which
+// its derivative may need. Pruning removes those that it turns out not to.
 func (g *Graph) saveCarries() *Graph {
 	return g.RewriteControl(func(n *Node) []*Node {
 		if n.mapBodies((*Graph).saveCarries); n.Op == Scan {
 			body, carries := n.Bodies[0], n.steps().Carries
 			outputs := slices.Clone(body.Outputs)
-			for _, p := range body.Params[:carries] {
+			for _, p := range slices.Concat(body.Params[:carries], carryReads(body, carries)) {
 				if !slices.Contains(outputs[carries:], p) {
 					outputs = append(outputs, p)
 				}
@@ -21,6 +21,39 @@ func (g *Graph) saveCarries() *Graph {
 			n.Bodies[0] = New(body.Params, outputs)
 		}
 		return nil
+	})
+}
+
+// A Gather is worth saving in place of its source if that is so many times larger, and at least so large.
+const savedReadShare, smallestTable = 8, 64
+
+// carryReads returns the Gathers that take a small part of a carry. If a step needs no more of it, as with a table
+// of dynamic programming, the table itself is never saved.
+func carryReads(body *Graph, carries int) (reads []*Node) {
+	for _, n := range body.Nodes {
+		if n.Op != Gather || n.In[0].Size() < max(savedReadShare*n.Size(), smallestTable) {
+			continue
+		}
+		table := n.In[0]
+		for table.Op == Reshape || table.Op == Update || table.Op == ScatterAdd {
+			table = table.In[0]
+		}
+		if table.Op == Param && table.Index < carries {
+			reads = append(reads, n)
+		}
+	}
+	return reads
+}
+
+// withSaved returns body with a further Param for the value of each of the given nodes, which is then not computed again.
+func withSaved(body *Graph, saved []*Node) *Graph {
+	return Function(slices.Concat(body.Params, saved), func(p []*Node) []*Node {
+		return body.Replay(p, func(old, n *Node) *Node {
+			if at := slices.Index(saved, old); at >= 0 {
+				return p[len(body.Params)+at].DerivedAs(n)
+			}
+			return n
+		})
 	})
 }
 
@@ -88,25 +121,6 @@ func condDerivative(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error)
 	return place(NewCond(n.In[0], backs[0], backs[1], slices.Concat(n.In[1:], pick(cotangents, given))), wanted), nil
 }
 
-func mapDerivative(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error) {
-	given, mapped := present(cotangents), len(n.In)-n.Index
-	back, _, err := transposed(n.Bodies[0], given, wanted)
-	if err != nil {
-		return nil, err
-	}
-	own := back.Params[:len(n.In)]
-	body := Function(slices.Concat(back.Params[len(own):], own), func(p []*Node) []*Node {
-		return back.Inline(slices.Concat(p[count(given):], p[:count(given)]))
-	})
-	grads := place(NewMap(body, slices.Concat(pick(cotangents, given), n.In[:mapped]), n.In[mapped:]), wanted)
-	for i := mapped; i < len(grads); i++ {
-		if grads[i] != nil {
-			grads[i] = grads[i].Reduce(Sum, 0).Reshape(n.In[i].Shape...)
-		}
-	}
-	return grads, nil
-}
-
 // scanDerivative runs the steps backward. It carries the cotangents of the carries, and sums those of the invariants.
 func scanDerivative(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error) {
 	s, body := n.steps(), n.Bodies[0]
@@ -115,11 +129,13 @@ func scanDerivative(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error)
 	for i, p := range body.Params[:c] {
 		wanted[i] = p.DType.IsFloat()
 	}
+	reads := slices.DeleteFunc(carryReads(body, c), func(n *Node) bool { return !slices.Contains(body.Outputs[c:], n) })
+	forward := withSaved(body, reads)
 	var back *Graph
 	for grew := true; grew; { // a carry needs a cotangent if a step can give it one
 		var reached []bool
 		var err error
-		if back, reached, err = transposed(body, given, wanted); err != nil {
+		if back, reached, err = transposed(forward, given, slices.Concat(wanted, make([]bool, len(reads)))); err != nil {
 			return nil, err
 		}
 		grew = false
@@ -128,16 +144,26 @@ func scanDerivative(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error)
 		}
 	}
 
+	saved := back.Params[len(body.Params):][:len(reads)]
+	back = back.Rewrite(func(_, n *Node) *Node { // a further derivative goes through the saved value, and needs no table either
+		if n.Op == Surrogate && n.In[0].Op == StopGrad && slices.Contains(saved, n.In[0].In[0]) {
+			return n.In[0].In[0]
+		}
+		return n
+	})
+
 	carries := orZeros(pick(cotangents[:c], given), pick(n.In[:c], given))
 	for _, invariant := range pick(n.In[x:], wanted[x:]) {
 		carries = append(carries, invariant.Widen().Number(0))
 	}
-	var rows []*Node
 	results := n.AllResults()
-	for _, p := range body.Params[:c] {
-		rows = append(rows, results[c+slices.Index(body.Outputs[c:], p)])
+	stacks := func(saved []*Node) (found []*Node) {
+		for _, x := range saved {
+			found = append(found, results[c+slices.Index(body.Outputs[c:], x)])
+		}
+		return found
 	}
-	rows = slices.Concat(rows, n.In[c:x], pick(cotangents[c:], given[c:]))
+	rows := slices.Concat(stacks(body.Params[:c]), n.In[c:x], stacks(reads), pick(cotangents[c:], given[c:]))
 
 	like := slices.Clone(carries)
 	for _, r := range rows {
@@ -146,7 +172,7 @@ func scanDerivative(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error)
 	carried := count(given[:c])
 	step := Function(append(like, n.In[x:]...), func(p []*Node) []*Node {
 		row, invariants := p[len(carries):len(like)], p[len(like):]
-		grads := place(back.Inline(slices.Concat(row[:x], invariants, p[:carried], row[x:])), wanted)
+		grads := place(back.Inline(slices.Concat(row[:x], invariants, row[x:][:len(reads)], p[:carried], row[x+len(reads):])), wanted)
 		next := pick(grads[:c], given)
 		for i, g := range pick(grads[x:], wanted[x:]) {
 			next = append(next, accumulate(p[carried+i], g))

@@ -21,6 +21,12 @@ func (n *Node) Solve(b *Node, upper bool) *Node {
 	return out
 }
 
+// SolveEach is Solve for one matrix n and a batch b of [rows N M]. It takes all of b as columns, so that n is not repeated.
+func (n *Node) SolveEach(b *Node, upper bool) *Node {
+	rows, size, columns := b.Shape[0], b.Shape[1], b.Shape[2]
+	return n.Solve(b.Transpose(1, 0, 2).Reshape(size, rows*columns), upper).Reshape(size, rows, columns).Transpose(1, 0, 2)
+}
+
 // coordinates returns the row and column of each element of n's square matrices.
 func (n *Node) coordinates() (row, column *Node) {
 	size := n.Shape[len(n.Shape)-1]
@@ -90,21 +96,21 @@ func byRows(invariants []*Node, backward bool, row func(at, sofar *Node, invaria
 	}
 	in := append([]*Node{Splat(dtype.Int32, uint64(first), nil), result}, invariants...)
 	body := Function(in, func(p []*Node) []*Node {
-		return []*Node{p[0].Add(p[0].Integer(step)), p[1].Update(p[0], row(p[0], p[1], p[2:]))}
+		return []*Node{p[0].Add(p[0].Integer(step)), p[1].Update(p[0], row(p[0], p[1], p[2:])).KnownInRange()}
 	})
 	return NewScan(Steps{Count: rows, Carries: 2}, body, in)[1]
 }
 
 // element picks one from each [1 N] row, and repeats it to the given shape.
 func element(row, at *Node, shape []int) *Node {
-	return row.SwapLast().Window(at, 1).BroadcastTo(shape...)
+	return row.SwapLast().Window(at, 1).KnownInRange().BroadcastTo(shape...)
 }
 
 func upperFactor(a *Node) *Node {
 	batch, size := a.Shape[0], a.Shape[1]
 	return byRows([]*Node{a}, false, func(at, u *Node, in []*Node) *Node {
-		column := u.Reshape(batch*size, size, 1).Window(at, 1).Reshape(batch, 1, size)
-		rest := in[0].Window(at, 1).Sub(column.MatMul(u))
+		column := u.Reshape(batch*size, size, 1).Window(at, 1).KnownInRange().Reshape(batch, 1, size)
+		rest := in[0].Window(at, 1).KnownInRange().Sub(column.MatMul(u))
 		row := rest.Div(element(rest, at, rest.Shape).Apply(Sqrt))
 		return Range(at.DType, size).BroadcastTo(row.Shape...).Apply(Less, at.BroadcastTo(row.Shape...)).Select(row.Number(0), row)
 	})
@@ -112,8 +118,8 @@ func upperFactor(a *Node) *Node {
 
 func substitute(a, b *Node, upper bool) *Node {
 	return byRows([]*Node{a, b}, upper, func(at, x *Node, in []*Node) *Node {
-		row := in[0].Window(at, 1)
-		rest := in[1].Window(at, 1).Sub(row.MatMul(x))
+		row := in[0].Window(at, 1).KnownInRange()
+		rest := in[1].Window(at, 1).KnownInRange().Sub(row.MatMul(x))
 		return rest.Div(element(row, at, rest.Shape))
 	})
 }

@@ -1,16 +1,40 @@
 package graph
 
-import "slices"
+import (
+	"context"
+	"slices"
+
+	"github.com/axle/axle/internal/verify"
+)
+
+// lowering is the passes of Lower, in order.
+var lowering = []Pass{
+	{"dropping derivatives' marks", (*Graph).dropGradientMarks},
+	{"pruning", (*Graph).prune},
+	{"hoisting invariants", (*Graph).hoistInvariants},
+	{"expanding linear algebra", (*Graph).expandLinear},
+	{"lowering scans", (*Graph).lowerScans},
+	{"unpacking", (*Graph).unpack},
+	{"simplifying", (*Graph).Simplify},
+}
 
 // Lower returns the simplified graph that a driver compiles. It has no Scan, StopGrad, check or packed
 // dtype: a packed Param or output has become a vector of its bytes.
 //
-// After g's own outputs come Bool flags that are true when an index is out of range.
+// After g's own outputs come the flags of its index checks.
 // flags has one entry for each Checked node of g, in order: its flag's place among those,
 // or -1 if it cannot fail.
 func (g *Graph) Lower() (lowered *Graph, flags []int) {
-	outputs, failed, _ := g.withoutChecks()
-	lowered = g.withOutputs(append(outputs, failed...)).expandLinear().prune().lowerScans().unpack().Simplify()
+	lowered, flags, _ = g.LowerUntil(context.Background())
+	return lowered, flags
+}
+
+// LowerUntil is Lower, but gives up once ctx is done.
+func (g *Graph) LowerUntil(ctx context.Context) (lowered *Graph, flags []int, err error) {
+	defer Stopped(&err)
+	outputs, failed, _ := g.Verified("tracing").withoutChecks()
+	lowered = g.withOutputs(append(outputs, failed...)).Verified("removing checks").Run(ctx, lowering)
+	verify.After("lowering", lowered.verifyLowered)
 
 	own := len(g.Outputs)
 	var distinct []*Node
@@ -25,39 +49,26 @@ func (g *Graph) Lower() (lowered *Graph, flags []int) {
 	if len(distinct) < len(failed) {
 		lowered = lowered.withOutputs(append(lowered.Outputs[:own:own], distinct...))
 	}
-	return lowered, flags
+	return lowered, flags, nil
 }
 
-// withoutChecks repeats g's nodes, with a Bool scalar for each check that is true when it fails.
-func (g *Graph) withoutChecks() (outputs, failed []*Node, sites []*Site) {
-	outputs = g.Replay(g.Params, func(_, n *Node) *Node {
-		if n.Op == Checked {
-			failed, sites = append(failed, outOfRange(n.In[0], n.Index)), append(sites, n.Site)
-		}
-		if n.Op == Checked || n.Op == After {
+// dropGradientMarks drops every StopGrad and Surrogate.
+func (g *Graph) dropGradientMarks() *Graph {
+	return g.Rewrite(func(_, n *Node) *Node {
+		if n.Op == StopGrad || n.Op == Surrogate {
 			return n.In[0]
 		}
+		n.mapBodies((*Graph).dropGradientMarks)
 		return n
 	})
-	return outputs, failed, sites
 }
 
-// lowerScans turns every Scan into a While, and drops every StopGrad and Surrogate.
+// lowerScans turns every Scan into a While.
 func (g *Graph) lowerScans() *Graph {
 	return g.RewriteControl(func(n *Node) []*Node {
 		if n.mapBodies((*Graph).lowerScans); n.Op == Scan {
 			return n.scanAsWhile()
 		}
 		return nil
-	}).Rewrite(func(_, n *Node) *Node {
-		if n.Op == StopGrad || n.Op == Surrogate {
-			return n.In[0]
-		}
-		return n
 	})
-}
-
-func outOfRange(indices *Node, limit int) *Node {
-	unsigned := indices.Reshape(indices.Size()).Bitcast(indices.DType.Unsigned())
-	return unsigned.Integer(limit).Apply(LessEqual, unsigned).Reduce(Max, 0).Reshape()
 }

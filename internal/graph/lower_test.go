@@ -9,7 +9,8 @@ import (
 
 func TestLowerMergesChecksAndDropsThoseThatCannotFail(t *testing.T) {
 	at := NewParam(0, dtype.Int32, []int{3})
-	checked := []*Node{at.Check(5, nil), at.Slice(0, 0, 0).Check(5, nil), at.Check(6, nil), at.Check(5, nil)}
+	check := func(x *Node, limit int) *Node { return x.Check(limit, x, nil) }
+	checked := []*Node{check(at, 5), check(at.Slice(0, 0, 0), 5), check(at, 6), check(at, 5)}
 	lowered, flags := New([]*Node{at}, checked).Lower()
 	if !slices.Equal(flags, []int{0, -1, 1, 0}) || len(lowered.Outputs) != len(checked)+2 || lowered.HasChecks() {
 		t.Errorf("flags %v for\n%v", flags, lowered)

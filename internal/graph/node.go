@@ -26,14 +26,6 @@ type Node struct {
 	State any
 }
 
-// Site is where a program asked for a checked index, kept for the error message.
-type Site struct {
-	What    string // the op and its operands
-	Problem string
-	Op      string
-	PCs     []uintptr
-}
-
 // Graph is an immutable function from Params to Outputs.
 type Graph struct {
 	Params  []*Node // Params[i].Index == i; one may be unused
@@ -59,3 +51,18 @@ func (n *Node) Size() int { return Size(n.Shape) }
 
 // Bytes is the room that the result takes.
 func (n *Node) Bytes() int { return n.DType.Bytes(n.Size()) }
+
+// Moved returns the inputs whose elements n passes on unchanged.
+func (n *Node) Moved() []*Node {
+	switch {
+	case n.Op.View():
+		return n.In
+	case n.Op == Gather:
+		return n.In[:1]
+	case n.Op == Update:
+		return []*Node{n.In[0], n.In[2]}
+	case n.Op == Where:
+		return n.In[1:]
+	}
+	return nil
+}

@@ -68,7 +68,7 @@ const (
 	Concat    // along Axis
 
 	// Gather, ScatterAdd and Update see their first input as [O N I]. Indices are Int32 or Int64.
-	// One out of range gives unspecified values, but never touches memory outside the operands.
+	// One out of range selects nothing: Gather gives zero for it, and the others leave their base as it is. See InRange.
 	Gather     // In: source, indices [O|1 K I|1]. result[o k i] = source[o indices[o k i] i]
 	ScatterAdd // In: base, indices [O|1 K I|1], updates [O K I]. Adds in the order of k
 	Update     // In: base, scalar start in [0, N-K], window [O K I]. Replaces base[: start:start+K :]
@@ -98,8 +98,9 @@ const (
 	Solve     // In: [B... N N] and [B... N M]. Reads the lower triangle, or the upper if Index is 1
 	StopGrad  // the input, with no derivative
 	Surrogate // the first input, with the derivative of the second, which is the same thing computed another way
-	Checked   // the integer input, whose every element must be in [0, Index). Site says where
+	Checked   // the integer input, whose every element must be in [0, Index). Site says where. See Check
 	After     // the first input, which is in doubt if the second is
+	Salvage   // the input, which is in doubt no longer
 	Data      // elements held outside the graph
 	Call      // a compiled function, with several results
 
@@ -126,7 +127,7 @@ var opNames = [opCount]string{
 	"equal", "notequal", "less", "lessequal", "where",
 	"reshape", "transpose", "broadcast", "slice", "windows", "concat", "gather", "scatteradd", "update",
 	"sum", "prod", "max", "min", "cumsum", "matmul", "attend", "while", "cond", "map", "result",
-	"scan", "cholesky", "solve", "stopgrad", "surrogate", "checked", "after", "data", "call",
+	"scan", "cholesky", "solve", "stopgrad", "surrogate", "checked", "after", "salvage", "data", "call",
 }
 
 func (op Op) String() string { return opNames[op] }

@@ -26,7 +26,9 @@ func (g *Graph) prune() *Graph {
 			used[in[0]][n.Index] = true
 		case len(n.Bodies) > 0:
 			cuts[n] = cutOf(n, used[n])
-			in = pick(in, cuts[n].inputs)
+			if in = pick(in, cuts[n].inputs); cuts[n].rowsOnly {
+				in = in[1:]
+			}
 		}
 		for _, m := range in {
 			live[m] = true
@@ -46,6 +48,7 @@ func (g *Graph) prune() *Graph {
 type cut struct {
 	inputs, results []bool
 	bodies          []*Graph // over all the old Params
+	rowsOnly        bool     // a Map keeps its first input only for the number of rows
 }
 
 func cutOf(n *Node, results []bool) cut {
@@ -60,7 +63,7 @@ func cutOf(n *Node, results []bool) cut {
 	}
 	for {
 		c := cut{inputs: make([]bool, len(n.In)), results: results}
-		if n.Op == Cond || n.Op == Map { // a Map has its number of rows from there
+		if n.Op == Cond {
 			c.inputs[0] = true
 		}
 		for _, body := range n.Bodies {
@@ -71,6 +74,9 @@ func cutOf(n *Node, results []bool) cut {
 					c.inputs[first+m.Index] = true
 				}
 			}
+		}
+		if n.Op == Map && count(c.inputs[:n.firstInvariant()]) == 0 {
+			c.inputs[0], c.rowsOnly = true, true
 		}
 		before := count(results)
 		for i := range carried {
@@ -104,7 +110,9 @@ func (c cut) apply(n *Node) {
 	case While, Map:
 		n.Index = count(c.inputs[len(c.inputs)-n.Index:])
 	}
-	n.In = pick(n.In, c.inputs)
+	if n.In = pick(n.In, c.inputs); c.rowsOnly {
+		n.In[0] = n.In[0].Number(0)
+	}
 }
 
 func pick(nodes []*Node, keep []bool) (kept []*Node) {

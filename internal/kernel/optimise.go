@@ -20,7 +20,7 @@ func Optimise(k *Kernel) *Kernel {
 			p.add(Value(v))
 		}
 	}
-	return p.finish()
+	return p.finish().Verified("optimising")
 }
 
 // placer threads the instructions that stay on one linked list for each open block. A block joins its

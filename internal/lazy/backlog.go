@@ -1,19 +1,28 @@
 package lazy
 
-import "github.com/axle/axle/internal/graph"
+import (
+	"cmp"
+
+	"github.com/axle/axle/internal/graph"
+)
 
 // backlog measures the pending graph behind a node, so that a loop that never reads can be
 // evaluated from time to time.
 type backlog struct {
 	weight   int32 // too high where paths meet again, or where inputs were evaluated since
+	checks   int32 // likewise, the index checks
 	depth    int32
 	lookAt   int32 // the depth before which it is not worth measuring again
 	uploaded int64 // Device.uploaded when its oldest node was made
+
+	largestBatch int64  // bytes; see unpin
+	dueSince     uint64 // unless zero, the count of traces when it first seemed overdue
 }
 
 const (
 	mostWeight    = 2048
 	callWeight    = 128 // a Call stands for a whole program
+	mostChecks    = 16  // so that a failed one is soon known
 	lookEvery     = 32
 	mostNewInputs = 1 << 30 // bytes
 )
@@ -37,6 +46,8 @@ func (b *backlog) include(n *graph.Node, of *backlog) {
 		b.weight = min(b.weight+of.weight, 2*mostWeight)
 	}
 	b.depth, b.lookAt = max(b.depth, of.depth), max(b.lookAt, of.lookAt)
+	b.checks = min(b.checks+of.checks, mostChecks)
+	b.dueSince, b.largestBatch = max(b.dueSince, of.dueSince), max(b.largestBatch, of.largestBatch)
 	if of.weight > 0 {
 		b.uploaded = min(b.uploaded, of.uploaded)
 	}
@@ -45,10 +56,13 @@ func (b *backlog) include(n *graph.Node, of *backlog) {
 func (b *backlog) add(n *graph.Node) {
 	b.weight += weightOf(n)
 	b.depth += weightOf(n)
+	if n.Op == graph.Checked {
+		b.checks++
+	}
 }
 
 // overdue reports whether n has so much pending behind it that it should be evaluated now: too many
-// nodes, or a claim on too much data that was uploaded while they were being added.
+// nodes or index checks, or a claim on too much data that was uploaded while they were being added.
 func (v *visit) overdue(n *graph.Node) bool {
 	s := stateOf(n)
 	if s.trace != nil || s.data != nil || n.Op == graph.Broadcast {
@@ -57,27 +71,34 @@ func (v *visit) overdue(n *graph.Node) bool {
 	allowance := v.allowance()
 	uploaded := v.uploaded.Load()
 	hoarding := uploaded-s.uploaded > allowance
-	if !hoarding && (s.weight <= mostWeight || s.depth < s.lookAt) {
+	if !hoarding && (s.weight <= mostWeight && s.checks < mostChecks || s.depth < s.lookAt) {
 		return false
 	}
-	s.weight, s.uploaded, s.lookAt = 0, uploaded, s.depth+lookEvery
+	// It may be part of a branch that is being traced. Later traces cannot put it off, or other goroutines could do so forever.
+	if s.dueSince = cmp.Or(s.dueSince, s.born); v.conditionals.mayOwn(s.dueSince) {
+		return false
+	}
+	s.weight, s.checks, s.uploaded, s.lookAt, s.dueSince = 0, 0, uploaded, s.depth+lookEvery, 0
 	var held, largest int64
+	endless := false
 	graph.Walk([]*graph.Node{n}, evaluated, func(m *graph.Node, isLeaf bool) {
 		if isLeaf {
 			held, largest = held+int64(m.Bytes()), max(largest, int64(m.Bytes()))
 		} else {
 			s.weight += weightOf(m)
 			s.uploaded = min(s.uploaded, stateOf(m).uploaded)
+			if endless = endless || mayNeverEnd(m); m.Op == graph.Checked {
+				s.checks++
+			}
 		}
 	})
 	if hoarding {
 		s.uploaded = max(s.uploaded, uploaded-min(held, allowance/2))
 	}
-	// A node far larger than its sources is probably about to be reduced, so wait for a smaller one.
-	if int64(n.Bytes()) > max(largest*mostGrowth, smallResult) && s.weight <= 2*mostWeight {
+	if !graph.WorthStoring(n, int(largest)) && s.weight <= 2*mostWeight { // wait for a smaller one
 		return false
 	}
-	return s.weight > mostWeight || hoarding && held > allowance
+	return s.weight > mostWeight || s.checks >= mostChecks && !endless || hoarding && held > allowance
 }
 
 // sameCall reports whether evaluating one of two nodes evaluates the other.

@@ -1,6 +1,7 @@
 package lazy
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -66,9 +67,9 @@ func (v *visit) startPrevious(f *Function, in []*Handle) {
 			continue
 		}
 		call, p := n.In[0], f.program.Load()
-		if p != nil && p.brief() && stateOf(call).busy == nil && !slices.ContainsFunc(call.In, pending) {
+		if p != nil && p.brief() && stateOf(call).busy == nil && !slices.ContainsFunc(call.In, pending) && !v.conditionals.mayOwn(stateOf(call).born) {
 			v.retain(n)
-			v.catchUp([]*graph.Node{n})
+			v.catchUp(context.Background(), []*graph.Node{n})
 			v.release(n)
 		}
 		return
@@ -85,7 +86,7 @@ func (e exit) release() { e.Leave() }
 func (f *Function) prepare() {
 	computed := slices.DeleteFunc(slices.Clone(f.Graph.Outputs), func(n *graph.Node) bool { return n.Op == graph.Param })
 	f.compiled = graph.New(f.Graph.Params, computed)
-	f.compiled.Fixed, f.sites = len(f.captured), sitesOf(f.compiled)
+	f.compiled.Fixed, f.sites, f.endless = len(f.captured), sitesOf(f.compiled), f.compiled.MayNeverEnd()
 }
 
 // addCall returns the results of a new Call, if there is anything to compute.
@@ -127,6 +128,7 @@ func (f *Function) bindConstants() bool {
 	buffers := make([]driver.Buffer, len(f.captured))
 	for i, n := range f.captured {
 		buffers[i] = stateOf(n).data.buffer
+		stateOf(n).data.noteUses(usesOfWeights)
 	}
 	f.constants.Store(&buffers)
 	return true

@@ -36,11 +36,15 @@ type Device struct {
 	slight   int64        // bytes
 	held     atomic.Int64 // bytes of storage
 	uploaded atomic.Int64 // bytes, ever
+	pinned   atomic.Int64 // bytes of uploads that pending work may be keeping
 
 	_        percore.Padding
 	joining  sync.Mutex // see visit.join
 	programs programCache
 	doubts   doubtList
+
+	conditionals conditionals
+	lean         leanSpell
 }
 
 // NewDevice takes over a driver.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/axle/axle/internal/cpu"
 	"github.com/axle/axle/internal/driver"
@@ -23,9 +24,9 @@ type counting struct {
 	compiled atomic.Int64
 }
 
-func (c *counting) Compile(g *graph.Graph) (driver.Program, error) {
+func (c *counting) Compile(ctx context.Context, g *graph.Graph) (driver.Program, error) {
 	c.compiled.Add(1)
-	return c.Device.Compile(g)
+	return c.Device.Compile(ctx, g)
 }
 
 func open(t *testing.T) (*Device, *counting) {
@@ -115,7 +116,8 @@ func TestFailedWorkWithAnIndexSpoilsNoOtherRead(t *testing.T) {
 		limit int
 		want  error
 	}{{3, fault.ErrOutOfMemory}, {3, nil}, {2, fault.ErrIndex}} {
-		checked := graph.Range(dtype.Int32, 3).Check(step.limit, new(graph.Site)).Apply(graph.Neg)
+		at := graph.Range(dtype.Int32, 3)
+		checked := at.Check(step.limit, at, &graph.Site{Problem: func(uint64) string { return "out of range" }}).Apply(graph.Neg)
 		if err := compute(t, d, checked); !errors.Is(err, step.want) {
 			t.Errorf("read %d: got %v, want %v", i, err, step.want)
 		}
@@ -159,4 +161,40 @@ func TestABugWithOrWithoutTheLockCostsOneResult(t *testing.T) {
 		}
 	}
 	expect.OK(t, d.Wait(t.Context(), x))
+}
+
+// stalling is a real device whose first compilation lasts until it is cancelled.
+type stalling struct {
+	driver.Device
+	begun, stopped chan struct{}
+	stalled        atomic.Bool
+}
+
+func (s *stalling) Compile(ctx context.Context, g *graph.Graph) (driver.Program, error) {
+	if !s.stalled.Swap(true) {
+		close(s.begun)
+		<-ctx.Done()
+		close(s.stopped)
+	}
+	return s.Device.Compile(ctx, g)
+}
+
+func TestCompilingStopsWhenItsLastWaiterGivesUp(t *testing.T) {
+	d, c := open(t)
+	s := &stalling{Device: c.Device, begun: make(chan struct{}), stopped: make(chan struct{})}
+	c.Device = s
+	out := []*Handle{new(Handle)}
+	expect.OK(t, d.Build(nil, out, func([]*graph.Node) ([]*graph.Node, error) { return []*graph.Node{graph.Range(dtype.Int32, 5)}, nil }))
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		<-s.begun
+		cancel()
+	}()
+	expect.Error(t, d.Wait(ctx, out), context.Canceled)
+	select {
+	case <-s.stopped:
+	case <-time.After(time.Minute):
+		t.Fatal("the compilation goes on")
+	}
+	expect.OK(t, d.Wait(t.Context(), out))
 }

@@ -1,6 +1,7 @@
 package lazy
 
 import (
+	"encoding/binary"
 	"slices"
 	"sync/atomic"
 
@@ -20,15 +21,25 @@ type doubt struct {
 	checks  []check
 	parents []*doubt
 	readers int // downloads that are fetching its flags
+	age     int // the launches in a row that have passed it, or the oldest of its parents, on to their results
+}
+
+// failure returns the verdict, if there is one yet and it is an error. d may be nil.
+func (d *doubt) failure() error {
+	if d == nil || d.verdict.Load() == nil {
+		return nil
+	}
+	return *d.verdict.Load()
 }
 
 var innocent error
 
 // doubtList is the doubts of a device that are not yet settled. Its lock may be taken under an island's.
 type doubtList struct {
-	count atomic.Int64
-	mu    spin.Mutex
-	all   []*doubt // oldest first
+	count    atomic.Int64
+	failures atomic.Uint64 // the checks that have ever failed
+	mu       spin.Mutex
+	all      []*doubt // oldest first
 }
 
 type check struct {
@@ -36,13 +47,26 @@ type check struct {
 	site *graph.Site
 }
 
-// mostDoubts bounds the unsettled ones in a program that never reads.
-const mostDoubts = 256
+const (
+	// mostDoubts bounds the unsettled ones in a program that never reads.
+	mostDoubts = 256
+	// oldestDoubt is the age at which the host waits for a doubt's flags, so that a training loop learns of a bad index in time.
+	oldestDoubt = 28
+)
 
 // IndexError is a failed check. It matches fault.ErrIndex.
-type IndexError struct{ *graph.Site }
+type IndexError struct {
+	*graph.Site
+	flag uint64
+}
 
-func (e *IndexError) Error() string { return e.Problem }
+func (e *IndexError) Error() string {
+	if e.Within != "" {
+		return e.Within + ": " + e.Problem(e.flag)
+	}
+	return e.Problem(e.flag)
+}
+
 func (e *IndexError) Unwrap() error { return fault.ErrIndex }
 
 func doubtful(n *graph.Node) bool {
@@ -74,11 +98,11 @@ func (l *doubtList) behind(nodes []*graph.Node, strays bool) (list []*doubt) {
 	return list
 }
 
-// raiseDoubts returns the doubt of each class of a launch's outputs, or nil if there are none.
-// It takes over the references to the flags.
-func (v *visit) raiseDoubts(l *lineage, sites []*graph.Site, in []*graph.Node, flags []*storage) []*doubt {
+// raiseDoubts returns the doubt of each class of a launch's outputs, or nil if there are none,
+// and whether any is old enough to wait for. It takes over the references to the flags.
+func (v *visit) raiseDoubts(l *lineage, sites []*graph.Site, in []*graph.Node, flags []*storage) (_ []*doubt, stale bool) {
 	if len(flags) == 0 && !slices.ContainsFunc(in, doubtful) {
-		return nil
+		return nil, false
 	}
 	var (
 		doubts     = make([]*doubt, len(l.classes))
@@ -87,6 +111,13 @@ func (v *visit) raiseDoubts(l *lineage, sites []*graph.Site, in []*graph.Node, f
 	)
 	v.doubts.mu.Lock()
 	defer v.doubts.mu.Unlock()
+	aged := make([]*doubt, 0, 4)
+	for _, n := range in {
+		if d := stateOf(n).doubt; d != nil && d.verdict.Load() == nil && !slices.Contains(aged, d) {
+			d.age++
+			aged, stale = append(aged, d), stale || d.age >= oldestDoubt
+		}
+	}
 	for i, a := range l.classes {
 		parents := make([]*doubt, 0, 4)
 		for _, p := range a.params {
@@ -94,7 +125,9 @@ func (v *visit) raiseDoubts(l *lineage, sites []*graph.Site, in []*graph.Node, f
 				parents = append(parents, stateOf(in[p]).doubt)
 			}
 		}
-		switch {
+		switch failed := slices.IndexFunc(parents, func(d *doubt) bool { return d.failure() != nil }); {
+		case failed >= 0:
+			doubts[i] = parents[failed]
 		case len(a.checks) == 0 && len(parents) == 1:
 			doubts[i] = parents[0]
 		case len(a.checks) == 0 && len(parents) == 0:
@@ -102,6 +135,9 @@ func (v *visit) raiseDoubts(l *lineage, sites []*graph.Site, in []*graph.Node, f
 			doubts[i] = last // as for each weight that a training step updates
 		default:
 			last, lastChecks = &doubt{parents: slices.Clone(parents)}, a.checks
+			for _, parent := range parents {
+				last.age = max(last.age, parent.age)
+			}
 			for _, c := range a.checks {
 				flag := flags[l.flags[c]]
 				flag.refs.Add(1)
@@ -114,14 +150,14 @@ func (v *visit) raiseDoubts(l *lineage, sites []*graph.Site, in []*graph.Node, f
 	for _, flag := range flags {
 		v.dropStorage(flag)
 	}
-	return doubts
+	return doubts, stale
 }
 
 // hearing is the fetching of some doubts' flags.
 type hearing struct {
 	doubts []*doubt         // oldest first
 	flags  map[*storage]int // the place of each in values
-	values []byte
+	values []byte           // eight for each
 }
 
 // beginHearing keeps the flags until endHearing.
@@ -141,7 +177,7 @@ func (l *doubtList) beginHearing(doubts []*doubt) hearing {
 			}
 		}
 	}
-	return hearing{doubts, flags, make([]byte, len(flags))}
+	return hearing{doubts, flags, make([]byte, 8*len(flags))}
 }
 
 // endHearing settles the doubts if the values were fetched.
@@ -172,11 +208,14 @@ func (v *visit) decide(doubt *doubt, h hearing) {
 		}
 	}
 	for _, c := range doubt.checks {
-		if verdict == &innocent && h.values[h.flags[c.flag]] != 0 {
-			verdict = new(error(&IndexError{c.site}))
+		flag := binary.LittleEndian.Uint64(h.values[8*h.flags[c.flag]:])
+		if verdict == &innocent && flag != 0 {
+			verdict = new(error(&IndexError{c.site, flag}))
 		}
 	}
-	v.conclude(doubt, verdict)
+	if v.conclude(doubt, verdict); verdict != &innocent {
+		v.doubts.failures.Add(1)
+	}
 }
 
 func (v *visit) conclude(doubt *doubt, verdict *error) {

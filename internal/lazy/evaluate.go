@@ -2,8 +2,10 @@ package lazy
 
 import (
 	"context"
+	"errors"
 	"slices"
 
+	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/graph"
 )
 
@@ -77,7 +79,7 @@ func (v *visit) advance(ctx context.Context, targets []*graph.Node) error {
 
 // throughReshapes returns the node whose storage n will share, and shares it if it is there.
 func (v *visit) throughReshapes(n *graph.Node) *graph.Node {
-	if s := stateOf(n); s.data != nil || s.busy != nil || n.Op != graph.Reshape && n.Op != graph.StopGrad {
+	if s := stateOf(n); s.data != nil || s.busy != nil || n.Op != graph.Reshape && n.Op != graph.StopGrad && n.Op != graph.Salvage {
 		return n
 	}
 	base := v.throughReshapes(n.In[0])
@@ -86,7 +88,11 @@ func (v *visit) throughReshapes(n *graph.Node) *graph.Node {
 	}
 	of := stateOf(base)
 	of.data.refs.Add(1)
-	v.settle(n, of.data, of.doubt)
+	if n.Op == graph.Salvage {
+		v.settle(n, of.data, nil)
+	} else {
+		v.settle(n, of.data, of.doubt)
+	}
 	return n
 }
 
@@ -139,12 +145,30 @@ func (v *visit) runCall(ctx context.Context, call *graph.Node) error {
 	claimed := []*graph.Node{call}
 	v.claim(&work.job, claimed, nil)
 	defer v.finish(&work.job, claimed, nil)
-	p, err := v.programOf(ctx, f)
+	err := v.launchFunction(ctx, f, &l, work)
+	if err == nil {
+		v.detach(call)
+	}
+	return err
+}
+
+// launchFunction runs f's program or, if there is no room for what that keeps, its lean one.
+func (v *visit) launchFunction(ctx context.Context, f *Function, l *launch, work *frame) error {
+	p, err := v.programOf(ctx, f, false)
 	if err != nil {
 		return err
 	}
-	if err = v.launch(ctx, p, &l, work); err == nil {
-		v.detach(call)
+	inSpell := p.keeps() && v.lean.take()
+	if !inSpell {
+		if err := v.launch(ctx, p, l, work); !p.keeps() || !errors.Is(err, fault.ErrOutOfMemory) {
+			return err
+		}
+	}
+	if p, err = v.programOf(ctx, f, true); err != nil {
+		return err
+	}
+	if err = v.launch(ctx, p, l, work); err == nil && !inSpell {
+		v.lean.begin()
 	}
 	return err
 }

@@ -63,7 +63,7 @@ func TestIslandsJoinUnderLoad(t *testing.T) {
 func TestCallsOfOneFunctionShareNoLock(t *testing.T) {
 	d, c := open(t)
 	weight, param, sum := byteOn(t, d, 10), new(Handle), new(Handle)
-	trace := d.Begin([]*Handle{param}, []*graph.Node{{DType: dtype.Uint8, Shape: []int{1}}})
+	trace := d.Begin([]*Handle{param}, []*graph.Node{{DType: dtype.Uint8, Shape: []int{1}}}, false)
 	expect.OK(t, d.Build([]*Handle{param, weight}, []*Handle{sum}, add))
 	f, err := trace.Function([]*Handle{sum})
 	expect.OK(t, err)

@@ -18,17 +18,21 @@ type launch struct {
 
 // launch runs p and settles the results, dropping the lock meanwhile.
 func (v *visit) launch(ctx context.Context, p *program, l *launch, work *frame) error {
+	work.stored, work.buffers = emptied(work.stored), emptied(work.buffers)
 	for _, n := range l.in {
 		work.stored = append(work.stored, stateOf(n).data)
 	}
 	if err := v.unlocked(func() error { return v.start(ctx, p, l, work) }); err != nil {
 		return err
 	}
+	for _, s := range work.stored[:len(l.in)] {
+		s.noteUses(1)
+	}
 	stored := work.stored[len(l.in):]
 	for _, s := range stored {
 		s.refs.Add(1)
 	}
-	doubts := v.raiseDoubts(&p.lineage, l.sites, l.in, stored[len(l.results):])
+	doubts, stale := v.raiseDoubts(&p.lineage, l.sites, l.in, stored[len(l.results):])
 	for i, n := range l.results {
 		var doubt *doubt
 		if doubts != nil {
@@ -38,6 +42,8 @@ func (v *visit) launch(ctx context.Context, p *program, l *launch, work *frame) 
 	}
 	if v.doubts.count.Load() > mostDoubts {
 		_ = v.download(ctx, v.doubts.behind(nil, true), work, func() {}) // on failure they stay, and the next read reports it
+	} else if stale {
+		v.settleDoubts(ctx, l.results)
 	}
 	return nil
 }

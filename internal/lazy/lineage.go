@@ -35,6 +35,8 @@ func trace(g *graph.Graph, flags []int) lineage {
 		switch n.Op {
 		case graph.Param:
 			set.SetBit(set, n.Index, 1)
+		case graph.Salvage:
+			set.SetInt64(0)
 		case graph.Checked:
 			if flags[checks] >= 0 {
 				set.SetBit(set, len(g.Params)+checks, 1)

@@ -21,6 +21,7 @@ type Handle struct {
 type state struct {
 	refs  int
 	trace *Trace // the innermost that it depends on, if any
+	born  uint64 // the count of traces when it was made
 	home  home   // nil for most
 
 	data  *storage // once evaluated
@@ -32,7 +33,9 @@ type state struct {
 	door     *percore.Door // by which that is using its function
 	results  []*graph.Node // of a Call, or of another node that has several
 
-	computed bool // inside some other node's evaluation, and not stored
+	computed bool   // inside some other node's evaluation, and not stored
+	named    bool   // NameChecks has passed it
+	soundAt  uint64 // see failureBehind
 	backlog
 }
 
@@ -52,7 +55,7 @@ func (v *visit) retain(n *graph.Node) *state {
 }
 
 func (v *visit) adopt(n *graph.Node, s *state) {
-	n.State = s
+	n.State, s.born = s, traces.Load()
 	s.begin(v.uploaded.Load())
 	for _, in := range n.In {
 		of := v.retain(in)
@@ -61,6 +64,14 @@ func (v *visit) adopt(n *graph.Node, s *state) {
 		}
 		if of.data == nil {
 			s.include(n, &of.backlog)
+		}
+	}
+	for _, in := range n.In {
+		if data := stateOf(in).data; data != nil && s.trace == nil && data.isBatch() {
+			s.largestBatch = max(s.largestBatch, data.bytes)
+			if data.uses == 0 {
+				data.setPinned(true)
+			}
 		}
 	}
 	if n.Op == graph.Result && n.In[0].Op != graph.Call {
@@ -151,6 +162,9 @@ func (d *Device) Drop(h *Handle) {
 	defer v.leave()
 	if n := h.node; n != nil {
 		h.node = nil
+		if s := stateOf(n); s.data != nil && s.refs > 1 {
+			s.data.setPinned(true)
+		}
 		v.release(n)
 	}
 }
@@ -193,16 +207,19 @@ func (v *visit) build(in, out []*Handle, f func([]*graph.Node) ([]*graph.Node, e
 		}
 	}
 	if overdue != nil {
-		v.catchUp(overdue)
+		v.catchUp(context.Background(), overdue)
+		v.settleDoubts(context.Background(), overdue)
+	} else if v.pinned.Load() > v.allowance() {
+		v.unpin(nodes)
 	}
 	return nil
 }
 
 // catchUp evaluates nodes that nobody has asked for. If that fails they stay pending, and reading them reports why.
-func (v *visit) catchUp(nodes []*graph.Node) {
+func (v *visit) catchUp(ctx context.Context, nodes []*graph.Node) {
 	var err error
 	defer fault.ReportBug(&err, "evaluating")
-	_ = v.advance(context.Background(), nodes)
+	_ = v.advance(ctx, nodes)
 }
 
 // Type returns the type of a new handle that no other goroutine has yet.

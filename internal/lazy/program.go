@@ -1,9 +1,10 @@
 package lazy
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -19,6 +20,9 @@ type program struct {
 	refs   atomic.Int64
 	ready  chan struct{} // closed once the rest is set
 
+	waiters atomic.Int32
+	abandon context.CancelFunc // for the last waiter to give up
+
 	compiled driver.Program
 	err      error
 	outputs  []int // bytes of each, the flags too
@@ -27,12 +31,16 @@ type program struct {
 	cleanup runtime.Cleanup
 }
 
-// compile starts on a program, with one reference for the caller. The work goes on if that caller is cancelled.
-func (d *Device) compile(g *graph.Graph) *program {
-	p := &program{device: d, ready: make(chan struct{})}
+// compile starts on a program, with one reference for the caller. The work goes on while anybody waits for it.
+func (d *Device) compile(g *graph.Graph, lean bool) *program {
+	ctx, cancel := context.WithCancel(d.life)
+	p := &program{device: d, ready: make(chan struct{}), abandon: cancel}
 	p.refs.Store(2)
 	go func() {
-		p.err = p.build(g)
+		defer cancel()
+		if p.err = p.build(ctx, g, lean); errors.Is(p.err, context.Canceled) {
+			p.err = cmp.Or(d.Err(), errAbandoned)
+		}
 		if compiled := p.compiled; p.err == nil {
 			p.cleanup = runtime.AddCleanup(p, func(d *Device) { d.releaseCompiled(compiled) }, d)
 		}
@@ -42,23 +50,26 @@ func (d *Device) compile(g *graph.Graph) *program {
 	return p
 }
 
-func (p *program) build(g *graph.Graph) (err error) {
+// errAbandoned tells a caller that came too late to keep a compilation going that it must start another.
+var errAbandoned = errors.New("the compilation was abandoned")
+
+func (p *program) build(ctx context.Context, g *graph.Graph, lean bool) (err error) {
 	defer fault.ReportBug(&err, "compiling") // no caller could recover from a panic on this goroutine
-	lowered, flags := g.Lower()
-	p.lineage, p.endless = trace(g, flags), mayNeverEnd(lowered)
+	lowered, flags, err := g.LowerUntil(ctx)
+	if err != nil {
+		return err
+	}
+	p.lineage, p.endless = trace(g, flags), lowered.MayNeverEnd()
 	for _, n := range lowered.Outputs {
 		p.outputs = append(p.outputs, n.Bytes())
 	}
 	return p.device.Allocating(func(drv driver.Device) (err error) {
-		p.compiled, err = drv.Compile(lowered)
+		if lean {
+			p.compiled, err = drv.(driver.Keeper).CompileLean(ctx, lowered)
+		} else {
+			p.compiled, err = drv.Compile(ctx, lowered)
+		}
 		return err
-	})
-}
-
-func mayNeverEnd(g *graph.Graph) bool {
-	return slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool {
-		_, counted := n.Trips()
-		return n.Op == graph.While && !counted || slices.ContainsFunc(n.Bodies, mayNeverEnd)
 	})
 }
 
@@ -99,10 +110,16 @@ func (p *program) brief() bool {
 
 // awaitProgram drops the lock until p is compiled.
 func (v *visit) awaitProgram(ctx context.Context, p *program) error {
-	if !p.finished() {
-		if err := v.await(ctx, p.ready); err != nil {
-			return err
-		}
+	if p.finished() {
+		return p.err
+	}
+	p.waiters.Add(1)
+	err := v.await(ctx, p.ready)
+	if p.waiters.Add(-1) == 0 && err != nil {
+		p.abandon()
+	}
+	if err != nil {
+		return err
 	}
 	return p.err
 }
@@ -136,7 +153,7 @@ func (c *programCache) get(d *Device, g *graph.Graph) *program {
 	defer c.unlock()
 	p, ok := c.entries.Get(key)
 	if !ok || p.failed() {
-		p = d.compile(g)
+		p = d.compile(g, false)
 		c.entries.Put(key, p)
 	}
 	p.refs.Add(1)
@@ -151,24 +168,35 @@ func (c *programCache) clear() {
 
 // programFor returns g compiled, from the device's cache if it can, with a reference for the caller.
 func (v *visit) programFor(ctx context.Context, g *graph.Graph) (p *program, err error) {
-	_ = v.unlocked(func() error { p = v.programs.get(v.Device, g); return nil })
-	if err := v.awaitProgram(ctx, p); err != nil {
-		v.garbage = append(v.garbage, p)
-		return nil, err
+	for {
+		_ = v.unlocked(func() error { p = v.programs.get(v.Device, g); return nil })
+		if err = v.awaitProgram(ctx, p); err == nil {
+			return p, nil
+		}
+		if v.garbage = append(v.garbage, p); !errors.Is(err, errAbandoned) {
+			return nil, err
+		}
 	}
-	return p, nil
 }
 
 // programOf returns f compiled. It lives as long as f, since it may hold work done on f's constants.
-func (v *visit) programOf(ctx context.Context, f *Function) (*program, error) {
-	p := f.program.Load()
-	if p == nil || p.failed() { // and then it holds nothing
-		f.compiling.Lock()
-		if f.program.Load() == p {
-			f.program.Store(v.compile(f.compiled))
-		}
-		p = f.program.Load()
-		f.compiling.Unlock()
+func (v *visit) programOf(ctx context.Context, f *Function, lean bool) (*program, error) {
+	slot := &f.program
+	if lean {
+		slot = &f.leanProgram
 	}
-	return p, v.awaitProgram(ctx, p)
+	for {
+		p := slot.Load()
+		if p == nil || p.failed() { // and then it holds nothing
+			f.compiling.Lock()
+			if slot.Load() == p {
+				slot.Store(v.compile(f.compiled, lean))
+			}
+			p = slot.Load()
+			f.compiling.Unlock()
+		}
+		if err := v.awaitProgram(ctx, p); !errors.Is(err, errAbandoned) {
+			return p, err
+		}
+	}
 }

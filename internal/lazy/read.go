@@ -93,6 +93,15 @@ func (v *visit) downloadFor(ctx context.Context, work *frame, prepare func()) er
 	return verdict(work.nodes)
 }
 
+// settleDoubts waits for the flags that nodes depend on. On failure the doubts stay, and the next read reports it.
+func (v *visit) settleDoubts(ctx context.Context, nodes []*graph.Node) {
+	if doubts := v.doubts.behind(nodes, false); len(doubts) > 0 {
+		work := newFrame()
+		defer work.free()
+		_ = v.download(ctx, doubts, work, func() {})
+	}
+}
+
 // download drops the lock to make the reads that prepare puts in work.reads.
 // It fetches the flags of the given doubts along with them, and settles those.
 func (v *visit) download(ctx context.Context, doubts []*doubt, work *frame, prepare func()) error {
@@ -101,7 +110,7 @@ func (v *visit) download(ctx context.Context, doubts []*doubt, work *frame, prep
 	err := v.unlocked(func() error {
 		prepare()
 		for flag, at := range h.flags {
-			work.reads = append(work.reads, driver.Read{Src: flag.buffer, Dst: h.values[at:][:1]})
+			work.reads = append(work.reads, driver.Read{Src: flag.buffer, Dst: h.values[8*at:][:flag.bytes]})
 		}
 		return v.Use(func(drv driver.Device) error { return drv.Download(ctx, work.reads) })
 	})

@@ -9,12 +9,6 @@ import (
 	"github.com/axle/axle/internal/graph"
 )
 
-// A result up to smallResult bytes, or mostGrowth times the largest source, may be stored unasked.
-const (
-	smallResult = 16 << 20
-	mostGrowth  = 4
-)
-
 // region is the pending nodes that one program computes.
 type region struct {
 	nodes   []*graph.Node // inputs first
@@ -102,26 +96,45 @@ func (r *region) toRun() []*graph.Node {
 	return slices.DeleteFunc(slices.Clone(r.nodes), func(n *graph.Node) bool { return !needed[n] })
 }
 
-// keepSiblings adds to the targets every result of a loop or a branch that something refers to,
+// keepSiblings adds to the targets every result of a loop or a branch that something will still refer to afterwards,
 // so that it runs once whichever is read first.
 func (r *region) keepSiblings(run []*graph.Node, isTarget map[*graph.Node]bool) {
-	var inside map[*graph.Node]bool
+	if !slices.ContainsFunc(run, func(n *graph.Node) bool { return len(stateOf(n).results) > 0 }) {
+		return
+	}
+	runs := make(map[*graph.Node]bool, len(r.nodes)) // has every node of the region
+	for _, n := range r.nodes {
+		runs[n] = false
+	}
 	for _, n := range run {
+		runs[n] = true
+	}
+	dropped := make(references, len(r.nodes))
+	for _, n := range slices.Backward(r.nodes) {
 		for _, result := range stateOf(n).results {
-			if stateOf(result).refs == 0 || isBoundary(result) || isTarget[result] {
+			if !runs[n] || dropped.all(result) || isBoundary(result) || isTarget[result] {
 				continue
 			}
-			if inside == nil {
-				inside = make(map[*graph.Node]bool, len(r.nodes))
-				for _, m := range r.nodes {
-					inside[m] = true
-				}
-			}
-			if !inside[result] {
+			if _, inside := runs[result]; !inside {
 				r.nodes = append(r.nodes, result)
 			}
 			isTarget[result], r.targets = true, append(r.targets, result)
+			dropped.from(result)
 		}
+		if isTarget[n] || dropped.all(n) {
+			dropped.from(n)
+		}
+	}
+}
+
+// references counts, for each node, those that evaluating a region will drop.
+type references map[*graph.Node]int
+
+func (r references) all(to *graph.Node) bool { return r[to] == stateOf(to).refs }
+
+func (r references) from(n *graph.Node) {
+	for _, in := range n.In {
+		r[in]++
 	}
 }
 
@@ -139,7 +152,7 @@ func (r *region) keepRepeats(run []*graph.Node, isTarget map[*graph.Node]bool) {
 			for !evaluated(in) && in.Op.View() && in.Op != graph.Concat {
 				in = in.In[0]
 			}
-			worth := len(in.In) > 0 && in.Op != graph.Checked && len(in.Bodies) == 0 && in.Bytes() <= max(smallResult, mostGrowth*r.largest)
+			worth := len(in.In) > 0 && in.Op != graph.Checked && len(in.Bodies) == 0 && graph.WorthStoring(in, r.largest)
 			if worth && stateOf(in).computed && !isTarget[in] {
 				isTarget[in], r.targets = true, append(r.targets, in)
 				r.repeats++
@@ -150,17 +163,15 @@ func (r *region) keepRepeats(run []*graph.Node, isTarget map[*graph.Node]bool) {
 
 // spare says which leaves nothing will refer to once the targets are evaluated.
 func (r *region) spare(isTarget map[*graph.Node]bool, leaves []*graph.Node) []bool {
-	dropped := make(map[*graph.Node]int, len(r.nodes))
+	dropped := make(references, len(r.nodes))
 	for _, n := range slices.Backward(r.nodes) {
-		if isTarget[n] || dropped[n] == stateOf(n).refs {
-			for _, in := range n.In {
-				dropped[in]++
-			}
+		if isTarget[n] || dropped.all(n) {
+			dropped.from(n)
 		}
 	}
 	spare := make([]bool, len(leaves))
 	for i, n := range leaves {
-		spare[i] = dropped[n] == stateOf(n).refs && stateOf(n).data.refs.Load() == 1
+		spare[i] = dropped.all(n) && stateOf(n).data.refs.Load() == 1
 	}
 	return spare
 }

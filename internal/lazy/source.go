@@ -32,6 +32,7 @@ func (d *Device) Upload(h *Handle, dt dtype.T, shape []int, data []byte) error {
 	switch {
 	case err == nil:
 		d.Adopt(h, b, dt, shape)
+		stateOf(h.node).data.upload = int64(len(data)) > d.slight
 	case errors.Is(err, fault.ErrOutOfMemory):
 		waiting, err := MakeOnHost[byte](d, len(data))
 		if err != nil {
@@ -92,7 +93,7 @@ func (d *Device) Transfer(h *Handle, from *Device, of *Handle) error {
 	if s.weight > mostWeight/2 { // overdue cannot see behind a transfer
 		v := d.visit(h)
 		defer v.leave()
-		v.catchUp([]*graph.Node{n})
+		v.catchUp(context.Background(), []*graph.Node{n})
 	}
 	return nil
 }

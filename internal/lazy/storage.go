@@ -22,7 +22,12 @@ type allocation struct {
 	device *Device // nil while the storage is not in use
 	buffer driver.Buffer
 	bytes  int64
-	_      [32]byte // as for storage
+
+	// These are guarded by the lock of its nodes. See isBatch.
+	upload, pinned bool
+	uses           uint8
+
+	_ [29]byte // as for storage
 }
 
 // storages are reused with their cleanups, because adding and stopping one takes locks that the whole process shares.
@@ -61,6 +66,7 @@ func (a *allocation) reclaim() {
 func (a *allocation) free() {
 	d, b := a.device, a.buffer
 	d.tally(&d.held, -a.bytes)
+	a.setPinned(false)
 	*a = allocation{}
 	_ = d.Use(func(drv driver.Device) error { // a closed driver has freed it already
 		drv.Free(b)
@@ -94,14 +100,28 @@ func (d *Device) Allocating(f func(driver.Device) error) error {
 	for tries, idle := 0, 0; ; tries++ {
 		before := d.reclaimed.Load()
 		err := d.Use(f)
-		if err == nil || !errors.Is(err, fault.ErrOutOfMemory) || idle == 2 || tries == mostCollections {
+		if err == nil || !errors.Is(err, fault.ErrOutOfMemory) {
 			return err
+		}
+		if idle == 2 || tries == mostCollections {
+			return d.withoutKept(f, err)
 		}
 		Collect()
 		if idle++; d.reclaimed.Load() != before {
 			idle = 0
 		}
 	}
+}
+
+// withoutKept is the last resort of Allocating: it calls f again if programs had anything to give up.
+func (d *Device) withoutKept(f func(driver.Device) error, err error) error {
+	if !d.dropKept() {
+		return err
+	}
+	if err = d.Use(f); err == nil {
+		d.lean.begin()
+	}
+	return err
 }
 
 // Collect runs the collector and gives its cleanups a chance to run. They have no order,

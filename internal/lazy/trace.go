@@ -18,13 +18,20 @@ type Trace struct {
 	params []*graph.Node
 	nodes  []*graph.Node // all that depend on it and on no inner one
 	ended  bool
+
+	conditional bool // its function may not run; see Trace.owns
 }
 
+// traces counts those that have begun, and so is a clock by which nodes are older or younger than each.
 var traces atomic.Uint64
 
 // Begin starts a trace, and points each new handle at a placeholder with the type of like.
-func (d *Device) Begin(handles []*Handle, like []*graph.Node) *Trace {
-	t := &Trace{device: d, island: new(island), id: traces.Add(1)}
+// conditional says that the function is a branch, or a body that may never run.
+func (d *Device) Begin(handles []*Handle, like []*graph.Node, conditional bool) *Trace {
+	t := &Trace{device: d, island: new(island), id: traces.Add(1), conditional: conditional}
+	if conditional {
+		d.conditionals.add(t.id)
+	}
 	for i, l := range like {
 		n := graph.NewParam(i, l.DType, l.Shape)
 		n.State, *handles[i] = &state{refs: 1, trace: t}, Handle{n, t.island}
@@ -41,6 +48,9 @@ func (t *Trace) End() {
 		v.detach(n)
 	}
 	t.ended, t.nodes = true, nil
+	if t.conditional {
+		t.device.conditionals.remove(t.id)
+	}
 }
 
 // Function is a finished trace. Its graph's Params are the placeholders and then what it captured.
@@ -65,9 +75,10 @@ type Function struct {
 	preparing sync.Once
 	compiled  *graph.Graph // Graph, less the outputs that are Params
 	sites     []*graph.Site
+	endless   bool // it has a loop that may never end
 
-	compiling sync.Mutex
-	program   atomic.Pointer[program]
+	compiling            sync.Mutex
+	program, leanProgram atomic.Pointer[program]
 }
 
 // Function returns what the trace has done to compute outputs. The caller closes it.
@@ -75,51 +86,55 @@ func (t *Trace) Function(outputs []*Handle) (*Function, error) {
 	v := t.device.visit(outputs...)
 	defer v.leave()
 	v.join(t.island)
-	nodes, err := v.nodesOf(nil, outputs)
+	g, captured, err := v.extract(t, outputs)
 	if err != nil {
 		return nil, err
 	}
-	f := &Function{device: t.device, island: v.island}
+	f := &Function{Graph: g, device: t.device, island: v.island, captured: captured}
 	f.calls = percore.NewGate(f.free)
 	f.Retain()
-	f.Graph, f.captured = graph.Extract(t.params, nodes, t.captures())
 	for _, n := range f.captured {
 		f.Dependent = v.retain(n).trace != nil || f.Dependent
 	}
 	return f, nil
 }
 
-// captures returns the test of whether a function takes a node as a Param. It must see each node before its inputs.
-func (t *Trace) captures() func(n *graph.Node) bool {
-	widening := make(map[*graph.Node]bool)
-	return func(n *graph.Node) bool {
-		if stateOf(n).trace == t || widening[n] || weightless(n, weightlessDepth) {
-			return false
+// extract copies a trace's function out of the pending graph. It may drop the lock.
+func (v *visit) extract(t *Trace, outputs []*Handle) (g *graph.Graph, captured []*graph.Node, err error) {
+	for {
+		nodes, err := v.nodesOf(nil, outputs)
+		if err != nil {
+			return nil, nil, err
 		}
-		for _, repeated := range graph.Widening(n, func(n *graph.Node) bool { return isBoundary(n) || stateOf(n).trace != nil }) {
-			widening[repeated] = true
+		g, captured = graph.Extract(t.params, nodes, t.captures())
+		if !slices.ContainsFunc(captured, t.ownsCall) {
+			return g, captured, nil
 		}
-		return !widening[n]
+		nodes, missing := t.withoutCalls(nodes, v.island)
+		if missing == nil {
+			g, captured = graph.Extract(t.params, nodes, t.captures())
+			return g, captured, nil
+		}
+		v.join(missing)
 	}
 }
 
-const weightlessDepth = 4
-
-// weightless reports whether n is better repeated in a function than evaluated once and kept:
-// it is a pending view, or a short expression of constants.
-func weightless(n *graph.Node, depth int) bool {
-	switch {
-	case isBoundary(n) || stateOf(n).trace != nil || depth == 0:
-		return false
-	case n.Op.View() && n.Op != graph.Concat && depth == weightlessDepth:
-		return true
-	case n.Op.View() && n.Op != graph.Concat:
-	case n.Op.Elementwise() || n.Op == graph.Concat:
-		depth--
-	default:
-		return n.Op == graph.Const || n.Op == graph.Iota
+// HoistConstants has a new function, which will be called many times, capture what its branches and loops
+// compute from its constants alone.
+func (f *Function) HoistConstants() {
+	if f.Dependent || len(f.captured) == 0 || !f.Graph.HasControl() {
+		return
 	}
-	return !slices.ContainsFunc(n.In, func(in *graph.Node) bool { return !weightless(in, min(depth, weightlessDepth-1)) })
+	first := len(f.Graph.Params) - len(f.captured)
+	rest, constants := f.Graph.HoistConstants(first)
+	if len(constants.Outputs) == 0 {
+		return
+	}
+	v := f.device.visit(&Handle{island: f.island})
+	defer v.leave()
+	values := constants.Inline(append(make([]*graph.Node, first), f.captured...))
+	v.claim(nil, nil, values)
+	f.Graph, f.captured = rest.Verified("hoisting constants"), append(f.captured, values...)
 }
 
 // Captured returns the nodes behind the Params that follow the placeholders. Only in f's Build may anything be made of them.
@@ -153,7 +168,9 @@ func (f *Function) free() {
 	v.releaseAll(f.captured)
 	f.captured = nil
 	f.constants.Store(nil)
-	if p := f.program.Swap(nil); p != nil {
-		v.garbage = append(v.garbage, p)
+	for _, p := range []*program{f.program.Swap(nil), f.leanProgram.Swap(nil)} {
+		if p != nil {
+			v.garbage = append(v.garbage, p)
+		}
 	}
 }

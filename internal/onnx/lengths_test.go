@@ -79,7 +79,7 @@ func atEachLength(t *testing.T, d *axle.Device, f axle.Func, inputs func(*axle.D
 func countKernels(t *testing.T, graphs []*graph.Graph, target *kernel.Target) (all int, each []int) {
 	options, keys, together := plan.Options{Memo: plan.NewMemo()}, map[*kernel.Kernel]kernel.Key{}, map[kernel.Key]bool{}
 	for _, g := range graphs {
-		p, err := plan.Build(g, target, options)
+		p, err := plan.Build(t.Context(), g, target, options)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -116,7 +116,7 @@ func expectFewKernels(t *testing.T, graphs []*graph.Graph, one yardstick) {
 			err := bridge.Device(d).Use(func(drv driver.Device) error {
 				target = drv.(driver.Planned).Target()
 				for _, g := range graphs {
-					program, err := drv.Compile(g)
+					program, err := drv.Compile(t.Context(), g)
 					if err != nil {
 						return err
 					}

@@ -65,7 +65,7 @@ func download[T any](t *testing.T, d *Device, b driver.Buffer) []T {
 }
 
 func launch(ctx context.Context, d *Device, g *graph.Graph, spare []bool, in ...driver.Buffer) ([]driver.Buffer, error) {
-	p, err := d.Compile(g)
+	p, err := d.Compile(context.Background(), g)
 	if err != nil {
 		return nil, err
 	}

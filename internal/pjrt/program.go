@@ -35,9 +35,10 @@ const (
 )
 
 // Compile translates a graph.
-func (d *Device) Compile(g *graph.Graph) (driver.Program, error) {
+func (d *Device) Compile(_ context.Context, g *graph.Graph) (driver.Program, error) {
 	m, err := stablehlo.Emit(g, stablehlo.Options{
-		RacingScatter: !d.onHost(), WideDots: d.client.gpu, Stoppable: d.raiser() != nil, QueuedSteps: d.client.gpu,
+		RacingScatter: !d.onHost(), WideDots: d.client.gpu, MovesBFloat16: d.client.gpu,
+		Stoppable: d.raiser() != nil, QueuedSteps: d.client.gpu,
 	})
 	if err != nil {
 		return nil, err

@@ -128,7 +128,7 @@ func collatz(repeats int) *graph.Graph {
 			one(func(x *graph.Node) *graph.Node { return x.Div(x.Integer(2)) }),
 			one(func(x *graph.Node) *graph.Node { return x.Scale(3).Add(x.Integer(1)) }),
 		}}
-		return []*graph.Node{next.Results(p[:1])[0], p[1].Add(p[1].Integer(1))}
+		return []*graph.Node{next.AllResults()[0], p[1].Add(p[1].Integer(1))}
 	}
 	return one(func(start *graph.Node) *graph.Node {
 		return loop([]*graph.Node{start.Integer(0), start.Integer(0)}, []*graph.Node{start},
@@ -149,7 +149,7 @@ func TestLoops(t *testing.T) {
 	}
 
 	// This would last for centuries.
-	p, err := d.Compile(collatz(1 << 60))
+	p, err := d.Compile(t.Context(), collatz(1<<60))
 	expect.OK(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	_, _, err = p.(*program).variant(ctx, []*buffer{x.(*tensor).buffer}, nil)

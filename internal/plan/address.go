@@ -28,6 +28,7 @@ const (
 	roleMultiplier
 	roleShift
 	roleAhead
+	roleLast
 )
 
 func (e *emitter) param(p param) kernel.Value {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"context"
 	"math/bits"
 	"slices"
 
@@ -15,18 +16,23 @@ type Options struct {
 	Tuner      Tuner // if nil, the likeliest schedule is taken
 	TunedFlops int   // the least work that is given to it
 	Memo       *Memo // may be nil
+
+	// Lean asks for a plan that keeps nothing between runs, for when memory is short.
+	Lean bool
 }
 
 type planner struct {
 	*algebra
 	target  *kernel.Target
 	options Options
+	ctx     context.Context
 	team    *team // not nil if the graph is part of one kernel
 
 	stages    []*stage
 	stageOf   map[*graph.Node]*stage
 	positions map[int]*index
 	marks     int
+	verbatim  map[*graph.Node]bool
 
 	attentions []*attention // by the Index of each Attend
 
@@ -46,15 +52,18 @@ type launch struct {
 const maxPositions = 1 << 38
 
 // Build plans a graph that has been through graph.Lower and has no control flow; for that, see BuildFlow.
-func Build(g *graph.Graph, t *kernel.Target, o Options) (*Plan, error) {
+// It gives up once ctx is done.
+func Build(ctx context.Context, g *graph.Graph, t *kernel.Target, o Options) (_ *Plan, err error) {
+	defer graph.Stopped(&err)
 	if err := supported(g, t); err != nil {
 		return nil, err
 	}
-	p := newPlanner(t, o)
-	g = p.fuseAttention(prepare(narrow(g)))
+	p := newPlanner(ctx, t, o)
+	g = g.Run(ctx, slices.Concat([]graph.Pass{{Name: "narrowing", Run: narrow}}, preparation, []graph.Pass{{Name: "fusing attention", Run: p.fuseAttention}}))
 	outputs := unshaped(g.Outputs)
 	live := graph.New(g.Params, outputs)
 	live.Fixed = g.Fixed
+	p.verbatim = verbatimNodes(live)
 	p.findStages(live, outputs)
 	groups := p.fuse()
 
@@ -69,12 +78,12 @@ func Build(g *graph.Graph, t *kernel.Target, o Options) (*Plan, error) {
 	if t.GPU {
 		spare = spareToOverlap
 	}
-	return assignSpareSlots(p.launches, edges, len(g.Params), spare), nil
+	return assignSlots(p.launches, edges, len(g.Params), nil, spare), nil
 }
 
-func newPlanner(t *kernel.Target, o Options) *planner {
+func newPlanner(ctx context.Context, t *kernel.Target, o Options) *planner {
 	return &planner{
-		algebra: newAlgebra(), target: t, options: o,
+		algebra: newAlgebra(), target: t, options: o, ctx: ctx,
 		stageOf: make(map[*graph.Node]*stage), positions: make(map[int]*index),
 	}
 }
@@ -125,16 +134,18 @@ func (p *planner) bindEdges(params, outputs []*graph.Node) (edges []*buffer, cop
 }
 
 // allocate gives a buffer to each stage that another group reads.
-func (g *group) allocate() {
+func (p *planner) allocate(g *group) {
 	for _, s := range g.stages {
 		if s.buf == nil && slices.ContainsFunc(s.users, func(u *stage) bool { return u.group != g }) {
 			s.buf = newBuffer(s.node.DType, s.node.Size())
 		}
 	}
+	g.verbatim = p.verbatimBuffers(g)
 }
 
 func (p *planner) schedule(g *group) {
-	g.allocate()
+	graph.StopIfDone(p.ctx)
+	p.allocate(g)
 	first := len(p.launches)
 	p.scheduleByKind(g)
 	// An index can be larger than any node: attention stores no scores, but a mask may need one's place among them all.

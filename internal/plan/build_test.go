@@ -26,9 +26,12 @@ func onTargets(t *testing.T, fixed int, f func(x, y *graph.Node) []*graph.Node, 
 	lowered, _ := g.Lower()
 	for name, target := range map[string]*kernel.Target{"cpu": cpuTarget, "gpu": gpuTarget} {
 		t.Run(name, func(t *testing.T) {
-			p, err := Build(lowered, target, Options{})
+			var p *Plan
+			var err error
 			if lowered.HasControl() {
-				p = buildTeam(lowered, teamRows{count: 1}, target)
+				p = buildTeam(t.Context(), lowered, teamRows{count: 1}, target)
+			} else {
+				p, err = Build(t.Context(), lowered, target, Options{})
 			}
 			if err != nil || p == nil {
 				t.Fatalf("there is no plan: %v", err)

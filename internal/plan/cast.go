@@ -69,16 +69,43 @@ const (
 	singleInfinity = 0x7f800000
 )
 
+// half is a value of a 16-bit float type.
+type half struct {
+	dtype dtype.T
+	value kernel.Value
+}
+
 // halfBits encodes a Float32 that a 16-bit float holds exactly.
-func (e *emitter) halfBits(half dtype.T, x kernel.Value) kernel.Value {
+func (e *emitter) halfBits(dt dtype.T, x kernel.Value) kernel.Value {
+	bits, known := e.halves[half{dt, x}]
+	if known && e.b.Visible(bits) {
+		return bits
+	}
+	if def := e.b.Def(x); def.Op == kernel.Select {
+		bits = e.b.Select(def.Args[0], e.halfBits(dt, def.Args[1]), e.halfBits(dt, def.Args[2]))
+	} else {
+		bits = e.encodeHalf(dt, x)
+	}
+	e.halves[half{dt, x}] = bits
+	return bits
+}
+
+// halfValue decodes a 16-bit float.
+func (e *emitter) halfValue(dt dtype.T, bits kernel.Value) kernel.Value {
+	x := e.decodeHalf(dt, bits)
+	e.halves[half{dt, x}] = bits
+	return x
+}
+
+func (e *emitter) encodeHalf(half dtype.T, x kernel.Value) kernel.Value {
 	b := e.b
 	word := func(n int) kernel.Value { return b.Int(dtype.Uint32, n) }
 	upper := b.Op(kernel.Shr, b.Bitcast(dtype.Uint32, x), word(16))
 	if half == dtype.BFloat16 {
 		return upper
 	}
-	size := b.Op(kernel.Abs, x)
-	bits := b.Bitcast(dtype.Uint32, size)
+	bits := b.Op(kernel.And, b.Bitcast(dtype.Uint32, x), word(math.MaxInt32)) // a GPU's Abs may change a NaN
+	size := b.Bitcast(dtype.Float32, bits)
 	moved := b.Op(kernel.Shr, bits, word(extraFraction))
 	v := b.Select(e.less(bits, word(singleInfinity)), e.sub(moved, word(extraBias<<10)), b.Op(kernel.And, moved, word(halfSign-1)))
 	tiny := b.Convert(dtype.Uint32, e.mul(size, b.Float(dtype.Float32, 1/halfTiniest)))
@@ -86,8 +113,7 @@ func (e *emitter) halfBits(half dtype.T, x kernel.Value) kernel.Value {
 	return b.Op(kernel.Or, v, b.Op(kernel.And, upper, word(halfSign)))
 }
 
-// halfValue decodes a 16-bit float.
-func (e *emitter) halfValue(half dtype.T, bits kernel.Value) kernel.Value {
+func (e *emitter) decodeHalf(half dtype.T, bits kernel.Value) kernel.Value {
 	b := e.b
 	word := func(n int) kernel.Value { return b.Int(dtype.Uint32, n) }
 	if half == dtype.BFloat16 {

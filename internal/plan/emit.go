@@ -25,6 +25,9 @@ type emitter struct {
 	values   map[use]kernel.Value
 	bound    map[*stage]kernel.Value
 
+	verbatim map[*buffer]bool
+	halves   map[half]kernel.Value // the bits that each value was decoded from
+
 	ahead int // unless zero, a load from a large buffer also prefetches this many elements on
 
 	streams bool // large results are written in order, in runs that suit streamLargeResults
@@ -56,6 +59,7 @@ func (p *planner) newEmitter(g *group, name string, lanes int) *emitter {
 		mems: make(map[binding]kernel.MemID), params: make(map[param]uint64),
 		computed: make(map[*index]kernel.Value), divided: make(map[division][2]kernel.Value), vectors: make(map[access][]kernel.Value),
 		values: make(map[use]kernel.Value), bound: make(map[*stage]kernel.Value),
+		verbatim: g.verbatim, halves: make(map[half]kernel.Value),
 	}
 	if g.wide() {
 		e.intType = dtype.Int64
@@ -125,7 +129,7 @@ func (e *emitter) load(buf *buffer, ix *index, guard kernel.Value) kernel.Value 
 	if buf.cell != nil {
 		return e.p.team.load(buf, ix, guard)
 	}
-	mem := e.mem(buf, buf.dtype)
+	mem := e.mem(buf, e.storedAs(buf))
 	guard = needed(guard, ix, buf.size)
 	base, place, width, ok := e.aligned(ix)
 	if !ok || buf.size%width != 0 && base.hi+width > buf.size || width*buf.dtype.Size() > maxVectorBytes {
@@ -133,13 +137,13 @@ func (e *emitter) load(buf *buffer, ix *index, guard kernel.Value) kernel.Value 
 		if e.ahead != 0 && buf.bytes() > cpuCached {
 			e.b.Prefetch(mem, e.add(at, e.integer(e.ahead, roleAhead, 0)))
 		}
-		return e.b.Load(mem, at, guard)
+		return e.decoded(buf, e.b.Load(mem, at, guard))
 	}
 	key := access{buf, base, guard}
 	if vec := e.vectors[key]; len(vec) != width || !e.b.Visible(vec[0]) {
 		e.vectors[key] = e.b.LoadVec(mem, e.address(mem, base, width), guard, width)
 	}
-	return e.vectors[key][place]
+	return e.decoded(buf, e.vectors[key][place])
 }
 
 // run is some positions under one guard: a single one, or the elements of a vector.
@@ -154,7 +158,13 @@ func (e *emitter) store(buf *buffer, r run, xs []kernel.Value) {
 		e.p.team.store(buf, r.at[0], r.guard, xs[0])
 		return
 	}
-	mem := e.mem(buf, buf.dtype)
+	mem := e.mem(buf, e.storedAs(buf))
+	if e.verbatim[buf] {
+		xs = slices.Clone(xs)
+		for i, x := range xs {
+			xs[i] = e.encoded(buf, x)
+		}
+	}
 	if base := e.vectorAt(r.at); base != nil && len(xs)*buf.dtype.Size() <= maxVectorBytes {
 		e.b.StoreVec(mem, e.address(mem, base, len(xs)), r.guard, xs...)
 		return

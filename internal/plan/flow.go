@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/kernel"
+	"github.com/axle/axle/internal/verify"
 )
 
 // Flow is a graph with control flow, ready to run: acts that pass buffers to one another by number.
@@ -28,21 +30,22 @@ type Act struct {
 	Dead    []int  // the values that no later act reads
 }
 
-// BuildFlow plans a graph that has been through graph.Lower.
-func BuildFlow(g *graph.Graph, t *kernel.Target, o Options) (*Flow, error) {
+// BuildFlow plans a graph that has been through graph.Lower. It gives up once ctx is done.
+func BuildFlow(ctx context.Context, g *graph.Graph, t *kernel.Target, o Options) (_ *Flow, err error) {
+	defer graph.Stopped(&err)
 	if err := supported(g, t); err != nil {
 		return nil, err
 	}
-	b := &flowBuilder{target: t, options: o, values: make(map[*graph.Node]int), teams: make(map[*graph.Graph]*Plan)}
-	g = b.unmap(g)
+	b := &flowBuilder{ctx: ctx, target: t, options: o, values: make(map[*graph.Node]int), teams: make(map[*graph.Graph]*Plan)}
+	g = b.unmap(g).Verified("unmapping")
 	b.flow.Values = len(g.Params)
 	for i, p := range g.Params {
 		b.values[p] = i
 	}
 	if g.HasControl() {
-		if whole := buildTeam(g, teamRows{count: 1}, t); whole != nil {
+		if whole := buildTeam(b.ctx, g, teamRows{count: 1}, t); whole != nil {
 			b.flow.Outputs = b.add(Act{Plan: whole}, b.valuesOf(g.Params), len(g.Outputs))
-			return b.finish(), nil
+			return b.finish(len(g.Params)), nil
 		}
 	}
 
@@ -53,19 +56,34 @@ func BuildFlow(g *graph.Graph, t *kernel.Target, o Options) (*Flow, error) {
 		}
 	}
 	b.outputs = g.Outputs
-	for _, n := range g.Nodes {
+	holds := make(map[*graph.Node]held)
+	for _, n := range sequenced(g, nil).Nodes {
 		if len(n.Bodies) > 0 {
 			b.control(n)
+			continue
+		}
+		for _, in := range n.In {
+			if b.has(in) {
+				holds[in] = holding(in)
+			}
+			holds[n] = holds[n].union(holds[in])
+		}
+		if n.Op.Elementwise() && holds[n].excessive(n.Bytes()) {
+			b.compute([]*graph.Node{n}, never)
 		}
 	}
 	b.outputs = nil
 	b.flow.Outputs = b.compute(g.Outputs, func(i, v int) bool {
 		return v < len(g.Params) || slices.Index(unshaped(g.Outputs), unshaped(g.Outputs[i : i+1])[0]) < i
 	})
-	return b.finish(), b.err
+	if b.err != nil {
+		return nil, b.err
+	}
+	return b.finish(len(g.Params)), nil
 }
 
 type flowBuilder struct {
+	ctx     context.Context
 	target  *kernel.Target
 	options Options
 	flow    Flow
@@ -87,7 +105,7 @@ func (b *flowBuilder) unmap(g *graph.Graph) *graph.Graph {
 			}
 			body := n.Bodies[0]
 			if slices.ContainsFunc(body.Nodes, func(m *graph.Node) bool { return kindOf(m) > pointwise }) {
-				if b.teams[body] = buildTeam(body, teamRows{count: n.In[0].Shape[0], mapped: len(n.In) - n.Index}, b.target); b.teams[body] != nil {
+				if b.teams[body] = buildTeam(b.ctx, body, teamRows{count: n.In[0].Shape[0], mapped: len(n.In) - n.Index}, b.target); b.teams[body] != nil {
 					return nil
 				}
 			}
@@ -124,6 +142,7 @@ func (b *flowBuilder) has(n *graph.Node) bool {
 func never(_, _ int) bool { return false }
 
 func (b *flowBuilder) control(n *graph.Node) {
+	graph.StopIfDone(b.ctx)
 	var out []int
 	results := len(n.Bodies[0].Outputs)
 	if n.Op == graph.Map {
@@ -135,7 +154,7 @@ func (b *flowBuilder) control(n *graph.Node) {
 		act := Act{}
 		act.Trips, _ = n.Trips()
 		for _, body := range n.Bodies {
-			flow, err := BuildFlow(body, b.target, b.options)
+			flow, err := BuildFlow(b.ctx, body, b.target, b.options)
 			if err != nil {
 				b.err = err
 			}
@@ -154,7 +173,7 @@ func (b *flowBuilder) asTeam(n *graph.Node) []int {
 	alone, in := graph.Extract(nil, n.AllResults(), func(m *graph.Node) bool {
 		return m.Op != graph.Const && slices.Contains(n.In, m)
 	})
-	plan := buildTeam(alone, teamRows{count: 1}, b.target)
+	plan := buildTeam(b.ctx, alone, teamRows{count: 1}, b.target)
 	if plan == nil {
 		return nil
 	}
@@ -181,7 +200,7 @@ func (b *flowBuilder) compute(nodes []*graph.Node, fresh func(i, v int) bool) []
 	asked := len(missing)
 	missing = append(missing, b.neededLater(missing)...)
 	g, leaves := graph.Extract(nil, missing, b.has)
-	plan, err := Build(g.Simplify(), b.target, b.options)
+	plan, err := Build(b.ctx, g.Simplify(), b.target, b.options)
 	if err != nil {
 		b.err = err
 	}
@@ -226,7 +245,7 @@ func (b *flowBuilder) neededLater(roots []*graph.Node) (later []*graph.Node) {
 }
 
 // finish works out when each value is read for the last time.
-func (b *flowBuilder) finish() *Flow {
+func (b *flowBuilder) finish(params int) *Flow {
 	f := &b.flow
 	needed := make([]bool, f.Values)
 	for _, v := range f.Outputs {
@@ -247,6 +266,7 @@ func (b *flowBuilder) finish() *Flow {
 			}
 		}
 	}
+	verify.After("planning a flow", func() error { return f.verify(params) })
 	return f
 }
 

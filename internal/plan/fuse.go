@@ -16,6 +16,9 @@ type group struct {
 	cost   int
 	reach  int // the largest index that its launches compute, once it is scheduled
 
+	held     held             // by its stages, of other groups
+	verbatim map[*buffer]bool // once it is allocated
+
 	reductions int
 	depth      int // greater than that of every group it reads
 	mark       int
@@ -26,7 +29,7 @@ type space struct{ outer, length, inner int }
 
 func (s space) rows() int { return s.outer * s.inner }
 
-// spaceOf takes a reduction's length to be its last run of axes, which after prepare is all of them.
+// spaceOf takes a reduction's length to be its last run of axes, which after preparation is all of them.
 func spaceOf(n *graph.Node) space {
 	from := n.In[0].Shape
 	last := n.Axes[len(n.Axes)-1]
@@ -49,7 +52,8 @@ const (
 // fuse puts the stages into groups, and returns those in an order in which they can run.
 func (p *planner) fuse() []*group {
 	for _, s := range p.stages {
-		g := &group{kind: s.kind, stages: []*stage{s}, size: s.domain(), cost: s.cost}
+		graph.StopIfDone(p.ctx)
+		g := &group{kind: s.kind, stages: []*stage{s}, size: s.domain(), cost: s.cost, held: s.held}
 		if s.kind == reduction {
 			g.space, g.reductions = spaceOf(s.node), 1
 		}
@@ -103,9 +107,15 @@ func (p *planner) tryMerge(x, y *group) bool {
 	if x.kind < y.kind {
 		x, y = y, x
 	}
-	if !compatible(x, y) || !p.readsAlign(x, y) || p.detour(x, y) || p.detour(y, x) {
+	if !compatible(x, y) {
 		return false
 	}
+	both := slices.DeleteFunc(slices.Clone(x.held.union(y.held)), func(n *graph.Node) bool { return p.stageOf[n].group == x || p.stageOf[n].group == y })
+	hoards := both.excessive(y.stages[0].node.Bytes()) && both.bytes() > max(x.held.bytes(), y.held.bytes())
+	if hoards || !p.readsAlign(x, y) || p.detour(x, y) || p.detour(y, x) {
+		return false
+	}
+	x.held = both
 	for _, s := range y.stages {
 		s.group = x
 	}
@@ -254,6 +264,9 @@ func (p *planner) order() []*group {
 	for _, s := range p.stages {
 		updates := func(r read) bool { return r.from.kind == input && p.inPlace(s, r) && s.kind == pointwise }
 		late[s.group] = late[s.group] || slices.ContainsFunc(s.reads, updates)
+	}
+	for _, s := range p.stages {
+		late[s.group] = late[s.group] && !s.frees
 	}
 	for _, last := range []bool{false, true} {
 		for _, s := range p.stages {

@@ -142,7 +142,7 @@ func (c gpuCase) check(t *testing.T, target kernel.Target, run func(*plan.Plan, 
 	want := c.expect(values)
 	var first []byte
 	for choice, choices := 0, 1; choice < choices; choice++ {
-		p, err := plan.Build(c.graph(), &target, plan.Options{Tuner: func(candidates []plan.Step, _ []int) int {
+		p, err := plan.Build(t.Context(), c.graph(), &target, plan.Options{Tuner: func(candidates []plan.Step, _ []int) int {
 			choices = len(candidates)
 			return choice
 		}})
@@ -222,7 +222,7 @@ func TestGPUConvolutionCopiesItsImageOnlyIfChannelsAreNotVectors(t *testing.T) {
 		g.Fixed = 1
 		target := largeGPU
 		target.Units = 1
-		p, err := plan.Build(g, &target, plan.Options{})
+		p, err := plan.Build(t.Context(), g, &target, plan.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -253,7 +253,6 @@ func TestGPUConvolutionCopiesItsImageOnlyIfChannelsAreNotVectors(t *testing.T) {
 	}
 }
 
-// The interpreter's lanes move in step, so only a device shows a missing barrier.
 func TestGPUMatMulOnVulkan(t *testing.T) {
 	dev := openPlanned(t)
 	target := *dev.Target()
@@ -290,7 +289,7 @@ func TestGPUMatMulCooperative(t *testing.T) {
 		for _, c := range cases {
 			target := *dev.Target()
 			target.Units = c.units
-			p, err := plan.Build(c.graph(), &target, plan.Options{})
+			p, err := plan.Build(t.Context(), c.graph(), &target, plan.Options{})
 			if err != nil || !slices.ContainsFunc(p.Steps[0].Kernel.Body, func(in kernel.Instr) bool { return in.Op == kernel.MatrixMulAdd }) {
 				t.Errorf("%v does not use cooperative matrices: %v", c, err)
 			}
@@ -310,7 +309,7 @@ func TestGPUMatMulCooperativeIsValid(t *testing.T) {
 			GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Units: 1,
 			Matrices: []kernel.MatrixShape{{Type: half, M: 16, N: 16, K: 16}},
 		}
-		p, err := plan.Build(gpuCase{dtype: half, batch: 1, m: 512, k: 512, n: 512}.graph(), target, plan.Options{})
+		p, err := plan.Build(t.Context(), gpuCase{dtype: half, batch: 1, m: 512, k: 512, n: 512}.graph(), target, plan.Options{})
 		if err == nil {
 			err = validate(mathlib.Lower(p.Steps[0].Kernel, target))
 		}
@@ -324,7 +323,7 @@ func TestGPUMatMulKernelsServeManySizes(t *testing.T) {
 	target := &kernel.Target{GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Units: 16}
 	kernels := map[kernel.Key]bool{}
 	for m := 1000; m < 1100; m++ {
-		p, err := plan.Build(gpuCase{dtype: dtype.Float32, batch: 1, m: m, k: 4 * m, n: 8 * m}.graph(), target, plan.Options{})
+		p, err := plan.Build(t.Context(), gpuCase{dtype: dtype.Float32, batch: 1, m: m, k: 4 * m, n: 8 * m}.graph(), target, plan.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

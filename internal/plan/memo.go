@@ -37,7 +37,8 @@ func (p *planner) scheduleOnce(g *group) {
 		p.schedule(g)
 		return
 	}
-	g.allocate()
+	graph.StopIfDone(p.ctx)
+	p.allocate(g)
 	key, buffers := p.describe(g)
 	memo.mu.Lock()
 	known, ok := memo.groups.Get(key)
@@ -117,7 +118,7 @@ func (p *planner) describe(g *group) (key string, buffers []*buffer) {
 		if s == nil {
 			return
 		}
-		text = append(text, 2, bit(s.once), bit(s.buf != nil))
+		text = append(text, 2, bit(s.once), bit(s.buf != nil), bit(g.verbatim[s.buf]))
 		if s.group == g {
 			text = binary.AppendUvarint(append(text, bit(s.output)), uint64(s.cost))
 		}

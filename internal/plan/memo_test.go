@@ -52,9 +52,9 @@ func TestAMemoChangesNoPlan(t *testing.T) {
 					g := graph.Function([]*graph.Node{like, like}, func(p []*graph.Node) []*graph.Node { return f(p[0], p[1]) })
 					g.Fixed = fixed
 					g, _ = g.Lower()
-					want, _ := Build(g, target, Options{})
-					got, _ := Build(g, target, Options{Memo: memo})
-					again, _ := Build(g, target, Options{Memo: memo})
+					want, _ := Build(t.Context(), g, target, Options{})
+					got, _ := Build(t.Context(), g, target, Options{Memo: memo})
+					again, _ := Build(t.Context(), g, target, Options{Memo: memo})
 					if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(again, want) {
 						t.Fatalf("function %d of side %d with %d fixed:\n%v\nand then\n%v\nwant\n%v", i, n, fixed, got, again, want)
 					}

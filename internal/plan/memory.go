@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/verify"
 )
 
 // buffer is an array that launches pass to one another.
@@ -44,13 +45,10 @@ type slotter struct {
 	written, touched map[int]int // by slot, the greatest level that does so
 }
 
-// assignSlots finishes a plan. edges are the buffers of its inputs and then of its outputs.
-func assignSlots(launches []launch, edges []*buffer, inputs int) *Plan {
-	return assignSpareSlots(launches, edges, inputs, 0)
-}
-
-// assignSpareSlots is assignSlots, but spends up to spare bytes on new slots where a free one would raise a launch's level.
-func assignSpareSlots(launches []launch, edges []*buffer, inputs, spare int) *Plan {
+// assignSlots finishes a plan. edges are the buffers of its inputs and then of its outputs, and control is nil or that
+// of Plan.Control. It spends up to spare bytes on new slots where a free one would raise a launch's level.
+func assignSlots(launches []launch, edges []*buffer, inputs int, control *buffer, spare int) *Plan {
+	launches = withoutDeadLaunches(launches, edges[inputs:])
 	plan := &slotter{Plan: &Plan{Inputs: inputs, Outputs: len(edges) - inputs}, spare: spare, written: map[int]int{}, touched: map[int]int{}}
 	for i, l := range launches {
 		for _, b := range l.buffers {
@@ -63,6 +61,11 @@ func assignSpareSlots(launches []launch, edges []*buffer, inputs, spare int) *Pl
 	findHomes(launches, inputs)
 	for _, b := range edges {
 		plan.Slots = append(plan.Slots, Slot{Bytes: b.bytes(), Donor: b.home.donor})
+	}
+	if control != nil { // the host writes it before the first launch, and reads it after the last
+		plan.Control = len(plan.Slots)
+		control.home.slot, control.home.lastUse = plan.Control, len(launches)
+		plan.Slots = append(plan.Slots, Slot{Bytes: control.bytes(), Donor: -1})
 	}
 
 	for i, l := range launches {
@@ -83,7 +86,34 @@ func assignSpareSlots(launches []launch, edges []*buffer, inputs, spare int) *Pl
 			plan.Steps = append(plan.Steps, l.Step)
 		}
 	}
+	verify.After("assigning slots", assignment{plan.Plan, launches, edges, control}.verify)
 	return plan.Plan
+}
+
+func withoutDeadLaunches(launches []launch, outputs []*buffer) (kept []launch) {
+	for i, live := range liveLaunches(launches, outputs) {
+		if live {
+			kept = append(kept, launches[i])
+		}
+	}
+	return kept
+}
+
+// liveLaunches marks the launches that the outputs depend on.
+func liveLaunches(launches []launch, outputs []*buffer) []bool {
+	live, needed := make([]bool, len(launches)), make(map[*buffer]bool, len(launches))
+	for _, b := range outputs {
+		needed[b] = true
+	}
+	for i, l := range slices.Backward(launches) {
+		for j, written := range l.Writes() {
+			live[i] = live[i] || written && needed[l.buffers[j]]
+		}
+		for _, b := range l.buffers {
+			needed[b] = needed[b] || live[i]
+		}
+	}
+	return live
 }
 
 // level is that of a launch, by those of its buffers that have slots.

@@ -15,8 +15,12 @@ type Plan struct {
 	Steps           []Step // in order; each may depend on all before it
 
 	// Control, if not zero, is the slot of two Int32 by which the steps run in slices of time. Before each run
-	// the host sets them to 0 (1 after the first run) and 0, and it runs the steps again if the second is then 1.
+	// the host sets them to the pace and 0, and it runs the steps again if the second is then 1.
+	// The pace is 0 for the first run. After that it says how many times as much work as the first a run may do.
 	Control int
+
+	// MostPace is more than 1 where the first slice is short, because the device may be slow at the plan's arithmetic.
+	MostPace int
 }
 
 // Slot is a buffer that a run needs.

@@ -98,10 +98,11 @@ func (p *planner) scheduleTurned(g *group, t turn, nodes []*graph.Node) bool {
 	tiles := make([]kernel.MemID, len(nodes))
 	runs, places := cover(true)
 	for i, n := range nodes {
-		tiles[i] = b.Declare(kernel.Mem{Space: kernel.Shared, Type: n.DType.Wide(), Len: side * (side + 1)})
+		carrier, toCarrier, _ := e.carrier(n)
+		tiles[i] = b.Declare(kernel.Mem{Space: kernel.Shared, Type: carrier, Len: side * (side + 1)})
 		values := make([]kernel.Value, len(runs))
 		for j, r := range runs {
-			values[j] = e.value(n, r.at[0], r.guard)
+			values[j] = toCarrier(e.value(n, r.at[0], r.guard))
 		}
 		for j, v := range values {
 			b.Store(tiles[i], places[j], kernel.None, v)
@@ -111,7 +112,8 @@ func (p *planner) scheduleTurned(g *group, t turn, nodes []*graph.Node) bool {
 	runs, places = cover(false)
 	e.write(g.stages, runs, func(j, _ int) {
 		for i, n := range nodes {
-			e.supply(n, runs[j].at[0], runs[j].guard, b.Load(tiles[i], places[j], kernel.None))
+			_, _, fromCarrier := e.carrier(n)
+			e.supply(n, runs[j].at[0], runs[j].guard, fromCarrier(b.Load(tiles[i], places[j], kernel.None)))
 		}
 	})
 	e.allowOverwrites()

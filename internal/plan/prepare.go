@@ -11,9 +11,14 @@ const (
 	sumBlock         = 64  // the blocks of a longer one
 )
 
-// prepare rewrites the nodes that the schedules take only in a normal form.
-func prepare(g *graph.Graph) *graph.Graph {
-	g = shuffleNarrow(sinkTransposes(g))
+// preparation rewrites the nodes that the schedules take only in a normal form.
+var preparation = []graph.Pass{
+	{Name: "sinking transposes", Run: sinkTransposes},
+	{Name: "moving shuffles", Run: shuffleNarrow},
+	{Name: "normal forms", Run: normalForms},
+}
+
+func normalForms(g *graph.Graph) *graph.Graph {
 	if !slices.ContainsFunc(g.Nodes, func(n *graph.Node) bool { return normalForm(n) != n }) {
 		return g
 	}
@@ -26,7 +31,7 @@ func normalForm(n *graph.Node) *graph.Node {
 		return adjacentAxes(n)
 	case n.Op == graph.CumSum && n.Shape[n.Axis] > longestSerialSum && !scansWhole(n):
 		return blockedCumSum(n.In[0].Widen().Fold(n.Axis), n.Index == 1).Reshape(n.Shape...).Cast(n.DType)
-	case n.Op == graph.ScatterAdd && n.DType.IsHalf():
+	case n.Op == graph.ScatterAdd && n.DType.IsHalf() && n.In[1].Shape[1] > 1: // an element may get several terms
 		return n.In[0].Widen().ScatterAdd(n.In[1], n.In[2].Widen()).Cast(n.DType)
 	}
 	return n

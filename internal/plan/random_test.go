@@ -13,30 +13,21 @@ import (
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/kernel"
+	"github.com/axle/axle/internal/kernel/kerneltest"
 	"github.com/axle/axle/internal/kernel/mathlib"
 	"github.com/axle/axle/internal/plan"
 )
 
 var models = flag.Int("models", 70, "the number of random models for each target")
 
-// Many schedules are chosen only for hardware that a test machine may lack. The fewer a GPU's units,
-// the smaller the work that gets the schedules of large work.
 func TestRandomModelsOnOtherTargets(t *testing.T) {
-	for i, target := range []kernel.Target{
-		{GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Units: 132},
-		{GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Units: 1},
-		{GPU: true, MaxLanes: 256, Subgroup: 64, SharedBytes: 32 << 10, Units: 2},
-		{GPU: true, MaxLanes: 128, Subgroup: 16, SharedBytes: 16 << 10, Units: 1},
-		{GPU: true, MaxLanes: 1024, Subgroup: 8, SharedBytes: 32 << 10, Units: 4},
-		{MaxLanes: 16, Subgroup: 16, VectorBytes: 64, Registers: 32, SharedBytes: 8 << 20},
-		{MaxLanes: 4, Subgroup: 4, VectorBytes: 16, Registers: 32, SharedBytes: 8 << 20},
-	} {
-		target.Float64, target.ExactDivide = true, true
+	for i, named := range kerneltest.Targets {
+		target := named.Target
 		memo := plan.NewMemo()
 		for seed := range *models {
-			t.Run(fmt.Sprint(i, "/", seed), func(t *testing.T) {
+			t.Run(fmt.Sprint(named.Name, "/", seed), func(t *testing.T) {
 				m := randomModel(rand.New(rand.NewPCG(uint64(i), uint64(seed))), 1<<(10+seed%7))
-				p, err := plan.Build(m.graph(), &target, plan.Options{Memo: memo})
+				p, err := plan.Build(t.Context(), m.graph(), &target, plan.Options{Memo: memo})
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -128,7 +119,7 @@ func TestWideGroupsFitSharedMemory(t *testing.T) {
 		{x.MatMul(w)},
 		{y.Reduce(graph.Max, 1), y.Cast(dtype.Int32).Reduce(graph.Sum, 1), y.Cast(dtype.Int64).Reduce(graph.Max, 1)},
 	} {
-		p, err := plan.Build(graph.New([]*graph.Node{x, w, y}, outputs), target, plan.Options{})
+		p, err := plan.Build(t.Context(), graph.New([]*graph.Node{x, w, y}, outputs), target, plan.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -99,7 +99,9 @@ func (p *planner) rowsGPU(j rowJob) {
 	// A few long rows leave the device idle anyway, so one loop serves all lengths. One pass has nothing to hold.
 	// So it is with index checks, whose lengths are those of a program's inputs.
 	onePass := len(j.passes()) == 1
-	checks := s.outer == 1 && !slices.ContainsFunc(j.stages, func(s *stage) bool { return s.kind == reduction && s.node.DType != dtype.Bool })
+	checks := s.outer == 1 && !slices.ContainsFunc(j.stages, func(s *stage) bool {
+		return s.kind == reduction && s.node.DType != dtype.Bool && !s.node.DType.IsUnsigned()
+	})
 	looped := s.inner == 1 && s.outer <= fewLongRows && (r.padded == 0 || onePass && (checks || s.length > looseLength))
 	if lanes := min(widestGroup, p.target.MaxLanes); looped {
 		if r = (gpuRows{lanes: lanes, along: lanes, beside: 1, width: 1}); s.length%j.perLane() == 0 {

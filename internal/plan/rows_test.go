@@ -28,7 +28,7 @@ func TestSumsOnALargeGPUInterpreted(t *testing.T) {
 				want[i/(length*inner)*inner+i%inner] += in[i]
 			}
 			x := graph.NewParam(0, dtype.Int32, shape[:])
-			p, err := plan.Build(graph.New([]*graph.Node{x}, []*graph.Node{x.Reduce(graph.Sum, 1)}), &target, plan.Options{})
+			p, err := plan.Build(t.Context(), graph.New([]*graph.Node{x}, []*graph.Node{x.Reduce(graph.Sum, 1)}), &target, plan.Options{})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -113,7 +113,7 @@ func TestRowsOnOtherDevicesInterpreted(t *testing.T) {
 			want[i] = float64(1 + r.IntN(7))
 		}
 		x := graph.NewParam(0, dtype.Float32, shape)
-		p, err := plan.Build(graph.New([]*graph.Node{x}, []*graph.Node{f.graph(x)}), &target, plan.Options{})
+		p, err := plan.Build(t.Context(), graph.New([]*graph.Node{x}, []*graph.Node{f.graph(x)}), &target, plan.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

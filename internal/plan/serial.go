@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"math"
+
 	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/kernel"
 )
@@ -28,7 +30,7 @@ func (p *planner) scheduleCumSum(g *group) {
 			ix := e.flatten(at, outer, length, inner)
 			sum := e.add(e.b.Get(total), e.value(n.In[0], ix, guard))
 			e.b.Set(total, sum)
-			e.store(s.buf, run{[]*index{ix}, guard}, []kernel.Value{sum})
+			e.store(s.buf, run{[]*index{ix}, guard}, []kernel.Value{e.round(n.DType, sum)})
 		})
 	})
 }
@@ -64,16 +66,26 @@ func (p *planner) scheduleScatter(g *group) {
 			lo, hi := e.stretch(e.compute(own.outer), band, length)
 			e.b.For(e.size(first), e.size(last), e.fixed(1), func(k kernel.Value) {
 				from := place{own.along, e.variable(k, count, false), own.inner}
-				to := place{own.along, e.clamped(e.value(indices, e.flatten(from, indices.Shape...), guard), length), own.inner}
+				target := e.value(indices, e.flatten(from, indices.Shape...), guard)
+				to := place{own.along, e.clamped(target, length), own.inner}
 				add := func() {
 					ix := e.flatten(to, s.node.Shape...)
-					sum := e.add(e.load(s.buf, ix, guard), e.value(updates, e.flatten(from, updates.Shape...), guard))
-					e.store(s.buf, run{[]*index{ix}, guard}, []kernel.Value{sum})
+					nothing := e.literal(updates.DType, updates.DType.FromFloat(math.Copysign(0, -1)))
+					term := e.b.Select(e.inRange(target, length), e.value(updates, e.flatten(from, updates.Shape...), guard), nothing)
+					e.store(s.buf, run{[]*index{ix}, guard}, []kernel.Value{e.round(s.node.DType, e.add(e.load(s.buf, ix, guard), term))})
 				}
+				mine := kernel.None
 				if at := e.compute(to.along); bands > 1 {
-					e.b.If(e.both(e.b.Op(kernel.Le, lo, at), e.less(at, hi)), add)
-				} else {
+					mine = e.both(e.b.Op(kernel.Le, lo, at), e.less(at, hi))
+				}
+				// An idle lane's load may lose its guard, and must not race with another's store.
+				if p.target.GPU && s.buf.size > 1 {
+					mine = e.both(mine, guard)
+				}
+				if mine == kernel.None {
 					add()
+				} else {
+					e.b.If(mine, add)
 				}
 			})
 		})

@@ -18,10 +18,13 @@ type stage struct {
 	reads      []read
 	users      []*stage
 	transposes []*graph.Node // those that the expression reads at its own position
-	cost       int           // of the expression, roughly in instructions
-	extent     int           // the size of the largest node in it
-	once       bool          // it depends only on Fixed params
+	bitcasts   []*graph.Node // in the expression
+	held       held
+	cost       int  // of the expression, roughly in instructions
+	extent     int  // the size of the largest node in it
+	once       bool // it depends only on Fixed params
 	output     bool
+	frees      bool // it is a stage so that what it holds can be freed
 
 	group *group
 	buf   *buffer // nil unless stored
@@ -46,6 +49,14 @@ const (
 type read struct {
 	from *stage
 	at   *index // nil if it is of no use to fusion
+}
+
+// readFrom adds a read to the newest stage.
+func (s *stage) readFrom(from *stage, at *index) {
+	s.reads = append(s.reads, read{from, at})
+	if !slices.Contains(from.users[max(0, len(from.users)-1):], s) {
+		from.users = append(from.users, s)
+	}
 }
 
 // domain is the number of positions at which the stage's expression is computed.
@@ -145,6 +156,7 @@ type burden struct {
 	scalars        int // those of the loads that are the same for every element
 	afterProduct   bool
 	afterReduction bool
+	held           held
 }
 
 func (b burden) cheap(n *graph.Node, d demand) bool {
@@ -173,8 +185,15 @@ func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 	for _, n := range outputs {
 		isOutput[n] = true
 	}
+	earlierReads := findAntidependences(g)
+	g = sequenced(g, earlierReads)
 	wanted := p.demands(g, isOutput)
 	overruled := p.operandStages(g, wanted)
+	for _, reads := range earlierReads {
+		for _, n := range reads {
+			overruled[n] = true
+		}
+	}
 	burdens := make(map[*graph.Node]burden, len(g.Nodes))
 	for _, n := range g.Nodes {
 		b := burden{cost: costOf(n)}
@@ -182,6 +201,7 @@ func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 			if !n.Op.Elementwise() || slices.Index(n.In, in) == i {
 				of := burdens[in]
 				b.cost, b.loads, b.scalars = b.cost+of.cost, b.loads+of.loads, b.scalars+of.scalars
+				b.held = b.held.union(of.held)
 				b.afterProduct = b.afterProduct || of.afterProduct
 				b.afterReduction = b.afterReduction || of.afterReduction && in.Size() == n.Size()
 			}
@@ -191,15 +211,25 @@ func (p *planner) findStages(g *graph.Graph, outputs []*graph.Node) {
 		shared := (d.uses > 1 || d.repeated || d.spread && b.afterReduction) && !isView(n) && !b.cheap(n, d)
 		shared = shared || n.Op == graph.Concat && b.loads > smallParts // a chain of them would visit every part for each element
 		shared = shared || d.repeated && !d.multiplied && p.team == nil && scatters(n)
+		frees := n.Op.Elementwise() && b.held.excessive(n.Bytes())
+		shared = shared || frees
 		if stored, ok := overruled[n]; ok {
 			shared = stored
 		}
 		if n.Size() > 0 && (k != pointwise || isOutput[n] || shared) {
-			s := &stage{node: n, kind: k, order: len(p.stages), cost: b.cost, output: isOutput[n]}
-			p.analyse(s, n.Op == graph.Param && n.Index >= len(g.Params)-g.Fixed)
+			s := &stage{node: n, kind: k, order: len(p.stages), cost: b.cost, output: isOutput[n], held: b.held, frees: frees}
+			graph.StopIfDone(p.ctx)
+			p.analyse(s, !p.options.Lean && n.Op == graph.Param && n.Index >= len(g.Params)-g.Fixed)
+			for _, earlier := range earlierReads[n] {
+				s.readFrom(p.stageOf[earlier], nil)
+				s.once = s.once && p.stageOf[earlier].once
+			}
 			p.stages = append(p.stages, s)
 			p.stageOf[n] = s
 			b = burden{loads: 1, afterProduct: k == product, afterReduction: k == reduction || k == pointwise && b.afterReduction}
+			if !s.output && !s.once {
+				b.held = holding(n)
+			}
 			if n.Size() == 1 {
 				b.scalars = 1
 			}
@@ -224,11 +254,11 @@ func (p *planner) analyse(s *stage, fixed bool) {
 		seen[visit{n, at}] = true
 		s.extent = max(s.extent, n.Size())
 		if from := p.stageOf[n]; from != nil {
-			s.reads = append(s.reads, read{from, at})
-			if !slices.Contains(from.users[max(0, len(from.users)-1):], s) {
-				from.users = append(from.users, s)
-			}
+			s.readFrom(from, at)
 			return
+		}
+		if n.Op == graph.Bitcast {
+			s.bitcasts = append(s.bitcasts, n)
 		}
 		if n.Op == graph.Transpose && at == own && s.kind == pointwise {
 			s.transposes = append(s.transposes, n)

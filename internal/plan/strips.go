@@ -48,7 +48,7 @@ func (b *flowBuilder) inStrips(n *graph.Node) []int {
 	if c.failed {
 		return nil
 	}
-	plan := buildTeam(cut, teamRows{count: s.count(), strips: s, whole: g}, b.target)
+	plan := buildTeam(b.ctx, cut.Verified("cutting strips"), teamRows{count: s.count(), strips: s, whole: g}, b.target)
 	if plan == nil {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -19,7 +20,8 @@ import (
 // the next launch from the counter and its saved cells.
 type team struct {
 	teamShape
-	e *emitter
+	ctx context.Context
+	e   *emitter
 
 	own    *index // the row
 	start  *index // of its strip
@@ -30,6 +32,8 @@ type team struct {
 	taken  []*cell      // in order, which is the same in the draft
 	spread map[int]bool // which of those are inLanes
 
+	verbatim map[*buffer]bool // of the views of its inputs and outputs
+
 	places  map[placeKey]*index
 	padded  map[*index]int
 	joiner  func(graph.Op, []kernel.Value) []kernel.Value
@@ -39,6 +43,7 @@ type team struct {
 	counter, budget kernel.Value // variables
 	labels          int
 	sliced          bool
+	mostPace        int // see Plan.MostPace
 
 	charge, work float64 // one lane's, of the code so far: once through, and with its loops' trips
 	turns        float64 // the trips of all its loops
@@ -147,7 +152,7 @@ func shapeTeam(g *graph.Graph, of teamRows, t *kernel.Target) (shape teamShape, 
 }
 
 // buildTeam plans g for each of some rows as one kernel, or returns nil if g is too large for that.
-func buildTeam(g *graph.Graph, rows teamRows, t *kernel.Target) *Plan {
+func buildTeam(ctx context.Context, g *graph.Graph, rows teamRows, t *kernel.Target) *Plan {
 	manyRows := func(n *graph.Node) bool { return n.Op == graph.Map && n.In[0].Shape[0] > 1 }
 	if rows.mapped == 0 && slices.ContainsFunc(g.Nodes, manyRows) {
 		return nil // those rows are better side by side
@@ -156,22 +161,32 @@ func buildTeam(g *graph.Graph, rows teamRows, t *kernel.Target) *Plan {
 	if !ok {
 		return nil
 	}
-	draft := &team{teamShape: shape}
-	draft.write(g)
+	draft := &team{ctx: ctx, teamShape: shape, mostPace: 1}
+	drafted, _, _ := draft.write(g)
 	if most := min(gpuLanes, t.MaxLanes); t.GPU && shape.lanes < most && draft.charge > float64(draft.allowance()) {
 		shape.lanes, shape.group = most, most // for its long copies, which cannot be sliced
-		draft = &team{teamShape: shape}
+		draft = &team{ctx: ctx, teamShape: shape, mostPace: 1}
 		draft.write(g)
 	}
 	if t.MaxIterations > 0 && draft.charge > float64(t.MaxIterations/4) {
 		return nil
 	}
-	final := &team{teamShape: shape, sliced: draft.work > float64(draft.allowance())}
+	final := &team{ctx: ctx, teamShape: shape, mostPace: 1}
+	if t.GPU && t.MaxIterations == 0 && draft.turns > 0 && drafted[len(drafted)-1].Kernel.ComputesIn(dtype.Float64) {
+		final.mostPace = kernel.SlowFloat64
+	}
+	final.sliced = draft.work > float64(final.firstSlice())
 	final.wide = final.layOut(draft) >= narrowIndexLimit/rows.count || final.wide
-	return final.write(g)
+	launches, edges, control := final.write(g)
+	p := assignSlots(launches, edges, len(edges)-len(g.Outputs), control, 0)
+	p.MostPace = final.mostPace
+	return p
 }
 
-// allowance is the charge that one launch gives a row: some tens of milliseconds for the whole device.
+// firstSlice is the charge that a row is given until the host has seen how fast the device is.
+func (t *team) firstSlice() int { return t.allowance() / t.mostPace }
+
+// allowance is the most charge that one launch gives a row: some tens of milliseconds for the whole device.
 func (t *team) allowance() int {
 	switch target := t.target; {
 	case target.MaxIterations > 0:
@@ -195,12 +210,13 @@ func (t *team) spend(iterations, cost int) {
 
 const finished = 0 // the program counter of a row that is done; the first block's is 1
 
-func (t *team) write(g *graph.Graph) *Plan {
-	p := newPlanner(t.target, Options{})
+// write returns the launches for g, the buffers of its inputs and outputs, and that of Plan.Control if it has one.
+func (t *team) write(g *graph.Graph) (launches []launch, edges []*buffer, control *buffer) {
+	p := newPlanner(t.ctx, t.target, Options{})
 	edges, params, outputs := t.bindEdges(p, g)
 
 	p.team = t
-	t.e = p.newEmitter(&group{stages: []*stage{{}}}, "team", t.group)
+	t.e = p.newEmitter(&group{stages: []*stage{{}}, verbatim: t.verbatim}, "team", t.group)
 	e, b := t.e, t.e.b
 	if t.wide {
 		e.intType = dtype.Int64
@@ -225,7 +241,7 @@ func (t *team) write(g *graph.Graph) *Plan {
 	if exists != kernel.None {
 		first = b.Select(exists, first, t.word(finished))
 	}
-	t.counter, t.budget = b.Var(first), b.Var(e.param(param{dtype.Int32, uint64(t.allowance()), roleNumber, 0}))
+	t.counter, t.budget = b.Var(first), b.Var(e.param(param{dtype.Int32, uint64(t.firstSlice()), roleNumber, 0}))
 	control, counters := newBuffer(dtype.Int32, 2), newBuffer(dtype.Int32, t.count)
 	if t.sliced {
 		t.resume(control, counters, exists)
@@ -255,11 +271,10 @@ func (t *team) write(g *graph.Graph) *Plan {
 		m := &l.Kernel.Mems[i]
 		m.Handed = m.Space == kernel.Global && m.Written && t.fenced()
 	}
-	plan := assignSlots(append(p.launches, l), edges, len(edges)-len(outputs))
-	if t.sliced {
-		plan.Control = control.home.slot
+	if !t.sliced {
+		control = nil
 	}
-	return plan
+	return append(p.launches, l), edges, control
 }
 
 // fenced reports whether a row's lanes are threads, which need barriers.
@@ -309,13 +324,14 @@ func (t *team) leaveIf(done kernel.Value, charge float64) {
 	b.Break(done)
 }
 
-// resume restores the row's counter and cells, unless this is the first launch.
+// resume restores the row's counter and cells, unless this is the first launch, and sets its budget.
 func (t *team) resume(control, counters *buffer, exists kernel.Value) {
 	e, b := t.e, t.e.b
-	zero := t.word(0)
-	b.If(e.both(exists, b.Op(kernel.Ne, e.load(control, e.constant(0), kernel.None), zero)), func() {
+	pace := e.load(control, e.constant(0), kernel.None)
+	b.If(e.both(exists, b.Op(kernel.Ne, pace, t.word(0))), func() {
 		b.Set(t.counter, e.load(counters, t.own, kernel.None))
 	})
+	b.Set(t.budget, b.Op(kernel.Mul, b.Get(t.budget), b.Op(kernel.Max, pace, t.word(1))))
 	b.If(e.less(t.word(1), b.Get(t.counter)), func() { t.exchange(false) })
 	t.touched = true // the counter
 	t.barrier()

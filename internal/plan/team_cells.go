@@ -184,9 +184,9 @@ func (t *team) locate(buf *buffer, ix *index, guard kernel.Value, writing bool) 
 	switch {
 	case c.striped:
 		line, column := e.rowAndColumn(ix, buf.size, t.strips.width)
-		return e.mem(c.edge, buf.dtype), e.compute(e.combine(line, t.strips.length, e.combine(column, 1, t.start))), guard
+		return e.mem(c.edge, e.storedAs(buf)), e.compute(e.combine(line, t.strips.length, e.combine(column, 1, t.start))), guard
 	case c.edge != nil:
-		return e.mem(c.edge, buf.dtype), e.compute(e.combine(t.own, c.stride, ix)), guard
+		return e.mem(c.edge, e.storedAs(buf)), e.compute(e.combine(t.own, c.stride, ix)), guard
 	case c.arena.space == kernel.Global:
 		return e.mem(c.arena.backing, c.arena.dtype), e.compute(e.combine(t.own, t.sizes[c.arena.arenaKey], ix)), guard
 	}
@@ -237,7 +237,7 @@ func (t *team) load(buf *buffer, ix *index, guard kernel.Value) kernel.Value {
 	case t.variable(c) != kernel.None:
 		return t.e.b.Get(t.variable(c))
 	}
-	return t.e.b.Load(t.locate(buf, ix, guard, false))
+	return t.e.decoded(buf, t.e.b.Load(t.locate(buf, ix, guard, false)))
 }
 
 func (t *team) store(buf *buffer, ix *index, guard, x kernel.Value) {
@@ -246,7 +246,6 @@ func (t *team) store(buf *buffer, ix *index, guard, x kernel.Value) {
 		c.value = x
 		return
 	}
-	x = t.e.round(buf.dtype, x)
 	if v := t.variable(c); v != kernel.None {
 		switch {
 		case guard == kernel.None || t.lanes == 1:
@@ -262,7 +261,7 @@ func (t *team) store(buf *buffer, ix *index, guard, x kernel.Value) {
 		t.barrier()
 	}
 	mem, at, guard := t.locate(buf, ix, guard, true)
-	t.e.b.Store(mem, at, guard, x)
+	t.e.b.Store(mem, at, guard, t.e.encoded(buf, x))
 }
 
 // exchange saves the cells that do not outlast a launch, or restores them.

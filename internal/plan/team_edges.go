@@ -11,6 +11,8 @@ import (
 // bindEdges makes the buffers of the whole launch's inputs and outputs, and one row's view of each.
 func (t *team) bindEdges(p *planner, g *graph.Graph) (edges, params, outputs []*buffer) {
 	var views []*buffer
+	verbatim := verbatimNodes(g)
+	t.verbatim = make(map[*buffer]bool)
 	whole := cmp.Or(t.whole, g)
 	inputs := len(whole.Params)
 	wholes := slices.Concat(whole.Params, whole.Outputs)
@@ -20,10 +22,13 @@ func (t *team) bindEdges(p *planner, g *graph.Graph) (edges, params, outputs []*
 			c.stride, c.edge.size = n.Size(), n.Size()*t.count
 		}
 		edges = append(edges, c.edge)
-		if c.stride == 0 && !c.striped && t.lanes > 1 && len(n.Shape) == 2 && n.Shape[1] > 1 && n.Shape[0] >= max(4*n.Shape[1], 32) && multiplied(g, n, 1) >= oftenMultiplied {
+		if !verbatim[n] && c.stride == 0 && !c.striped && t.lanes > 1 && len(n.Shape) == 2 && n.Shape[1] > 1 && n.Shape[0] >= max(4*n.Shape[1], 32) && multiplied(g, n, 1) >= oftenMultiplied {
 			c.edge, c.turned = p.transposed(c.edge, n.Shape[0], n.Shape[1]), n.Shape[1]
 		}
 		views = append(views, &buffer{dtype: n.DType, size: n.Size(), cell: c})
+		if verbatim[n] {
+			t.verbatim[views[i]] = true
+		}
 	}
 	return edges, views[:inputs], views[inputs:]
 }

@@ -29,10 +29,10 @@ const forever = math.MaxInt
 // run emits g, whose Params are in the given cells, and leaves its outputs in dests.
 // It may overwrite those Params that are among dests.
 func (t *team) run(g *graph.Graph, params, dests []*buffer) {
-	g = teamForm(g)
+	g = teamForm(g).Run(t.ctx, preparation)
 	outer := t.e.p
 	f := &frame{
-		team: t, p: newPlanner(t.target, Options{}),
+		team: t, p: newPlanner(t.ctx, t.target, Options{}),
 		lastUse: make(map[*stage]int), crosses: make(map[*stage]bool), wants: make(map[*stage]*buffer), until: make(map[*buffer]int),
 	}
 	f.p.team, t.e.p = t, f.p
@@ -100,7 +100,7 @@ func teamForm(g *graph.Graph) *graph.Graph {
 			return nil
 		})
 	}
-	return prepare(g.Rewrite(func(_, n *graph.Node) *graph.Node {
+	return g.Rewrite(func(_, n *graph.Node) *graph.Node {
 		if n.Op != graph.MatMul {
 			return n
 		}
@@ -109,7 +109,7 @@ func teamForm(g *graph.Graph) *graph.Graph {
 		x := n.In[0].Widen().Reshape(batch, m, k, 1).BroadcastTo(batch, m, k, columns)
 		y := n.In[1].Widen().Reshape(batch, 1, k, columns).BroadcastTo(batch, m, k, columns)
 		return x.Mul(y).Reduce(graph.Sum, 2).Reshape(n.Shape...).Cast(n.DType)
-	}).Simplify())
+	}).Simplify().Verified("products as sums")
 }
 
 // origin is the node that n is an updated form of, or nil.
@@ -121,6 +121,8 @@ func origin(n *graph.Node) *graph.Node {
 		return nil
 	case n.In[0].Op == graph.While:
 		return unshaped(n.In[0].In[n.Index : n.Index+1])[0]
+	case n.In[0].Op == graph.Map: // its results are stacked anew
+		return nil
 	}
 	for _, body := range n.In[0].Bodies {
 		from := unshaped(body.Outputs[n.Index : n.Index+1])[0]

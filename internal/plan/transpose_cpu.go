@@ -33,10 +33,11 @@ func (p *planner) scheduleTurnedCPU(g *group, t turn, nodes []*graph.Node) bool 
 	start := e.b.Op(kernel.Neg, e.add(e.mul(top, e.fixed(pitch)), left))
 	tiles := make([]kernel.MemID, len(nodes))
 	for i, n := range nodes {
-		tiles[i] = b.Declare(kernel.Mem{Space: kernel.Shared, Type: n.DType.Wide(), Len: height * pitch})
+		carrier, toCarrier, _ := e.carrier(n)
+		tiles[i] = b.Declare(kernel.Mem{Space: kernel.Shared, Type: carrier, Len: height * pitch})
 		pk := packing{
 			source: func(e *emitter, _, row, column *index, guard kernel.Value) kernel.Value {
-				return e.value(n, position(row, column), guard)
+				return toCarrier(e.value(n, position(row, column), guard))
 			},
 			rows: t.rows, columns: t.columns, turned: true, width: lanes, rowStride: pitch, columnStride: 1,
 		}
@@ -49,7 +50,8 @@ func (p *planner) scheduleTurnedCPU(g *group, t turn, nodes []*graph.Node) bool 
 			runs[0].at[0] = position(e.variable(row, t.rows, false), column)
 			at := e.add(e.add(start, e.mul(row, e.fixed(pitch))), e.compute(column))
 			for i, n := range nodes {
-				e.supply(n, runs[0].at[0], runs[0].guard, b.Load(tiles[i], at, kernel.None))
+				_, _, fromCarrier := e.carrier(n)
+				e.supply(n, runs[0].at[0], runs[0].guard, fromCarrier(b.Load(tiles[i], at, kernel.None)))
 			}
 			e.write(g.stages, runs, nil)
 		})

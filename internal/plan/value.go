@@ -57,8 +57,13 @@ func (e *emitter) evaluate(n *graph.Node, ix *index, guard kernel.Value) kernel.
 	case n.Op == graph.Gather:
 		source, indices := n.In[0], n.In[1]
 		at := e.locate(ix, n.Shape[0], n.Shape[1], n.Shape[2])
-		at.along = e.clamped(e.value(indices, e.flatten(at, indices.Shape...), guard), source.Shape[1])
-		return e.value(source, e.flatten(at, source.Shape...), guard)
+		index := e.value(indices, e.flatten(at, indices.Shape...), guard)
+		at.along = e.clamped(index, source.Shape[1])
+		v := e.value(source, e.flatten(at, source.Shape...), guard)
+		if n.InRange() {
+			return v
+		}
+		return e.b.Select(e.inRange(index, source.Shape[1]), v, e.literal(n.DType, 0))
 	}
 	var args [3]kernel.Value
 	for i, in := range n.In {
@@ -71,14 +76,25 @@ func (e *emitter) evaluate(n *graph.Node, ix *index, guard kernel.Value) kernel.
 	return e.arithmetic(n, args[0], args[1], args[2])
 }
 
-// clamped makes an index in [0, n) of data, whatever that holds.
-func (e *emitter) clamped(v kernel.Value, n int) *index {
+// unsigned returns an index from data and the last of n places, in one unsigned type.
+func (e *emitter) unsigned(v kernel.Value, n int) (index, last kernel.Value) {
 	wide := dtype.Uint32
 	if e.b.Type(v) == dtype.Int64 || e.intType == dtype.Int64 {
 		wide = dtype.Uint64
 	}
-	last := e.b.Convert(wide, e.size(n-1))
-	return e.variable(e.b.Convert(e.intType, e.b.Op(kernel.Min, e.b.Convert(wide, v), last)), n, false)
+	return e.b.Convert(wide, v), e.b.Convert(wide, e.integer(n-1, roleLast, int(v)))
+}
+
+// clamped makes an index in [0, n) of data, whatever that holds.
+func (e *emitter) clamped(v kernel.Value, n int) *index {
+	index, last := e.unsigned(v, n)
+	return e.variable(e.b.Convert(e.intType, e.b.Op(kernel.Min, index, last)), n, false)
+}
+
+// inRange emits the test that an index from data is in [0, n).
+func (e *emitter) inRange(v kernel.Value, n int) kernel.Value {
+	index, last := e.unsigned(v, n)
+	return e.b.Op(kernel.Le, index, last)
 }
 
 // choosePart evaluates each input of a Concat under a guard, and selects among them.
@@ -145,6 +161,10 @@ func (e *emitter) literal(dt dtype.T, bits uint64) kernel.Value {
 
 func widen(dt dtype.T, bits uint64) uint64 {
 	switch {
+	case dt == dtype.BFloat16:
+		return bits << 16
+	case dt == dtype.Float16 && bits&halfInfinity == halfInfinity: // converting would change a NaN
+		return bits&halfSign<<16 | singleInfinity | bits&(halfNormal-1)<<extraFraction
 	case dt.IsHalf():
 		return dtype.Float32.FromFloat(dt.Float(bits))
 	case dt.IsInt():

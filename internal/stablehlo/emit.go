@@ -18,6 +18,9 @@ type Options struct {
 	// WideDots says that a large product of 16-bit floats is summed in float32 whatever its result's type.
 	WideDots bool
 
+	// MovesBFloat16 says that moving a bfloat16 keeps its bits. Otherwise it may pass through float32, which changes NaNs.
+	MovesBFloat16 bool
+
 	// Stoppable asks that loops watch a last argument, of type Stop, and end once the host has set all of it.
 	Stoppable bool
 
@@ -94,6 +97,8 @@ func (e *emitter) node(n *graph.Node, in []value) value {
 	case n.Size() == 0:
 		// Several operations refuse empty operands, and there is nothing to compute.
 		return e.full(t, 0)
+	case n.DType == dtype.BFloat16 && !e.options.MovesBFloat16 && n.Moved() != nil && n.Op != graph.Reshape:
+		return e.moveAsIntegers(n, in)
 	case n.Op.Elementwise():
 		return e.elementwise(n, in)
 	case n.Op.Reduction():
@@ -119,17 +124,31 @@ func (e *emitter) node(n *graph.Node, in []value) value {
 	case graph.Concat:
 		return e.op("concatenate", t, fmt.Sprintf("dimension = %d : i64", n.Axis), in...)
 	case graph.Gather:
-		return e.gather(in[0], in[1])
+		if n.InRange() {
+			return e.gather(in[0], in[1])
+		}
+		return e.gatherOrZero(in[0], in[1])
 	case graph.ScatterAdd:
 		return e.scatterAdd(in[0], e.apart(n, 1, in), e.apart(n, 2, in))
 	case graph.Update:
-		return e.op("dynamic_update_slice", t, "", append([]value{in[0], e.apart(n, 2, in)}, e.starts(3, 1, e.apart(n, 1, in))...)...)
+		return e.update(n, in)
 	case graph.CumSum:
 		return e.cumSum(in[0], n.Axis, n.Index == 1)
 	case graph.MatMul:
 		return e.matMul(t, in[0], in[1])
 	}
 	return e.refuse(n)
+}
+
+func (e *emitter) moveAsIntegers(n *graph.Node, in []value) value {
+	bits := n.With(n.In...)
+	bits.DType = n.DType.Unsigned()
+	for i, x := range in {
+		if x.DType == n.DType {
+			in[i] = e.bitcast(x, bits.DType)
+		}
+	}
+	return e.bitcast(e.node(bits, in), n.DType)
 }
 
 func (e *emitter) refuse(n *graph.Node) value {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/graph"
 )
 
 // indexing is how indices of shape [O|1 K I|1] address an operand of shape [O N I]. An axis along which
@@ -42,7 +43,34 @@ func (x indexing) numbers(window, dropped, batch, batchIn, indexed string) strin
 	return text + fmt.Sprintf("%s = [1], index_vector_dim = %d", indexed, len(x.indices.Shape)-1)
 }
 
-// gather relies on StableHLO's clamping for indices out of range.
+// below returns the Bool that says where the integers x are in [0, limit).
+func (e *emitter) below(x value, limit int) value {
+	unsigned := e.bitcast(x, x.DType.Unsigned())
+	return e.compare("LT", unsigned, e.full(unsigned.Type, uint64(limit)))
+}
+
+// gatherOrZero gives zero for an index out of range, which StableHLO would clamp.
+func (e *emitter) gatherOrZero(source, indices value) value {
+	picked := e.gather(source, indices)
+	return e.where(e.broadcast(e.below(indices, source.Shape[1]), picked.Shape), picked, e.full(picked.Type, 0))
+}
+
+// update writes back what was there for a start out of range, which StableHLO would clamp.
+func (e *emitter) update(n *graph.Node, in []value) value {
+	base, start := in[0], e.apart(n, 1, in)
+	corner := e.starts(3, 1, start)
+	var window value
+	if n.InRange() {
+		window = e.apart(n, 2, in)
+	} else {
+		old := e.op("dynamic_slice", in[2].Type, "slice_sizes = "+array(in[2].Shape...), append([]value{base}, corner...)...)
+		fits := e.spread(e.below(start, base.Shape[1]-old.Shape[1]+1), old.Shape)
+		window = e.stored(e.where(fits, in[2], old))
+	}
+	return e.op("dynamic_update_slice", base.Type, "", append([]value{base, window}, corner...)...)
+}
+
+// gather clamps indices that are out of range.
 func (e *emitter) gather(source, indices value) value {
 	result := Type{source.DType, []int{source.Shape[0], indices.Shape[1], source.Shape[2]}}
 	if source.Shape[1] == 0 {

@@ -10,7 +10,7 @@ import (
 var layers = [][]string{
 	{
 		"internal/dtype", "internal/expect", "internal/fault", "internal/lease", "internal/lru", "internal/mapped",
-		"internal/need", "internal/parallel", "internal/percore", "internal/plaintext", "internal/spin",
+		"internal/need", "internal/parallel", "internal/percore", "internal/plaintext", "internal/spin", "internal/verify",
 	},
 	{"internal/atomicfile", "internal/bulk", "internal/native"},
 	{"internal/hostmem"},

@@ -16,6 +16,17 @@ func setBits(d []byte, bits uint64) {
 	}
 }
 
+// bitsOf reads one element.
+func bitsOf(x []byte) uint64 {
+	switch len(x) {
+	case 1:
+		return uint64(x[0])
+	case 4:
+		return uint64(view[uint32](x)[0])
+	}
+	return view[uint64](x)[0]
+}
+
 // fill repeats an element through d, whose length is a power of two.
 func fill(d, element []byte) {
 	var w uint64

@@ -5,6 +5,7 @@ import (
 
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/kernel"
+	"github.com/axle/axle/internal/verify"
 )
 
 // op is one instruction, bound to its registers.
@@ -20,6 +21,8 @@ type machine struct {
 	group   int
 	access  kernel.Value // the latest load or store, for the error message
 	stopped bool         // a Break has left the current block with no active lane
+
+	races *raceDetector // nil unless they are looked for
 }
 
 func (m *machine) run(ops []op) {
@@ -27,6 +30,18 @@ func (m *machine) run(ops []op) {
 		if o(); m.stopped {
 			return
 		}
+	}
+}
+
+// forgetGroup keeps the next group from relying on what the last one left in its Shared and Local arrays.
+func (m *machine) forgetGroup(k *kernel.Kernel) {
+	for id := range k.Mems {
+		if space := k.Mems[id].Space; space == kernel.Shared || space == kernel.Local {
+			verify.Poison(m.arrays[id])
+		}
+	}
+	if m.races != nil {
+		m.races.barriers++
 	}
 }
 
@@ -57,6 +72,9 @@ type assembler struct {
 func newMachine(p *Program) *machine {
 	k := p.k
 	m := &machine{arrays: make([][]byte, len(k.Mems))}
+	if p.threads && verify.Enabled {
+		m.races = &raceDetector{subgroup: p.subgroup, shadows: make([][]shadow, len(k.Mems))}
+	}
 	for id, mem := range k.Mems {
 		switch mem.Space {
 		case kernel.Global:
@@ -158,7 +176,9 @@ func (a *assembler) as(user, x kernel.Value) []byte {
 
 func (a *assembler) instruction(v kernel.Value, in *kernel.Instr) {
 	switch in.Op {
-	case kernel.Nop, kernel.Prefetch, kernel.Barrier: // the lanes are always in step
+	case kernel.Nop, kernel.Prefetch:
+	case kernel.Barrier:
+		a.barrier(v, in)
 	case kernel.If:
 		a.branch(v, in)
 	case kernel.For, kernel.Loop:
@@ -168,8 +188,10 @@ func (a *assembler) instruction(v kernel.Value, in *kernel.Instr) {
 	case kernel.Set:
 		a.set(v, in)
 	case kernel.Store, kernel.StoreVec:
+		a.watch(v, in)
 		a.store(v, in)
 	case kernel.Load, kernel.LoadVec:
+		a.watch(v, in)
 		a.load(v, in)
 		a.spread(v)
 	default:

@@ -2,7 +2,7 @@
 //
 // Each instruction is one typed loop over a group's lanes, so that dispatch is paid per group and not per
 // element. The lanes move in step, under a mask where they disagree, which also serves kernels written for a GPU.
-// Every access is checked against its array.
+// Every access is checked against its array. Under package verify, unwritten memory is poisoned and races are errors.
 package portable
 
 import (
@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/axle/axle/internal/kernel"
+	"github.com/axle/axle/internal/verify"
 )
 
 // Target describes the interpreter to the compiler.
@@ -22,10 +23,11 @@ func Target() *kernel.Target {
 type Program struct {
 	*analysis
 	fused    bool
+	threads  bool // it was written for lanes that do not move in step
 	machines sync.Pool
 }
 
-// Compile prepares a kernel that has no transcendentals. Of t it heeds Subgroup and FusedFMA,
+// Compile prepares a kernel that has no transcendentals. Of t it heeds GPU, Subgroup and FusedFMA,
 // so that it can stand in for another device.
 func Compile(k *kernel.Kernel, t *kernel.Target) (*Program, error) {
 	for _, in := range k.Body {
@@ -33,7 +35,7 @@ func Compile(k *kernel.Kernel, t *kernel.Target) (*Program, error) {
 			return nil, fmt.Errorf("kernel %s: %v has not been lowered", k.Name, in.Op)
 		}
 	}
-	return &Program{analysis: analyse(k, min(k.Lanes, t.Subgroup)), fused: t.FusedFMA}, nil
+	return &Program{analysis: analyse(k, min(k.Lanes, t.Subgroup)), fused: t.FusedFMA, threads: t.GPU}, nil
 }
 
 // Run executes the groups in [first, end), with one buffer for each Global array.
@@ -50,7 +52,7 @@ func (p *Program) Run(first, end int, buffers [][]byte, params []uint64) (err er
 	defer func() {
 		switch r := recover().(type) {
 		case nil:
-		case runtime.Error, misaligned:
+		case runtime.Error, misaligned, race:
 			err = fmt.Errorf("kernel %s, group %d, v%d (%v): %v", p.k.Name, m.group, m.access, p.k.Body[m.access], r)
 		default:
 			panic(r)
@@ -62,6 +64,9 @@ func (p *Program) Run(first, end int, buffers [][]byte, params []uint64) (err er
 	m.params = params
 	m.run(m.perRun)
 	for m.group = first; m.group < end; m.group++ {
+		if verify.Enabled {
+			m.forgetGroup(p.k)
+		}
 		m.run(m.perGroup)
 	}
 	for _, id := range m.globals {

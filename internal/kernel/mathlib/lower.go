@@ -45,8 +45,9 @@ func Lower(k *kernel.Kernel, t *kernel.Target) *kernel.Kernel {
 	}
 	built := e.b.Finish()
 	k.Body, k.Mems = built.Body, built.Mems
-	if k = kernel.Optimise(k); t.VectorBytes > 0 {
+	if k = kernel.Optimise(k.Verified("expanding transcendentals")); t.VectorBytes > 0 {
 		kernel.Interleave(k)
+		k.Verified("interleaving")
 	}
 	return k
 }
