@@ -121,6 +121,7 @@ func While(cond func(carry []*Tensor) *Tensor, body func(carry []*Tensor) []*Ten
 
 // Cond returns ifTrue(in...) if the Bool scalar pred is true, and ifFalse(in...) if not. It traces both,
 // which must give the same dtypes and shapes, and runs one, without the host looking at pred first.
+// What the other computes, also from captured tensors, has no effect on results, gradients or errors.
 func Cond(pred *Tensor, ifTrue, ifFalse Func, in ...*Tensor) []*Tensor {
 	const op = "Cond"
 	if ifTrue == nil || ifFalse == nil {

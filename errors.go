@@ -17,7 +17,8 @@ var (
 	ErrShape = fault.ErrShape
 	// ErrDType is a dtype that does not fit the op, the other operand or the Go type.
 	ErrDType = fault.ErrDType
-	// ErrIndex is an index out of range. One in a tensor is found on the device, so it comes when a result is read.
+	// ErrIndex is an index out of range. One in a tensor is found on the device, so it comes when a result is read,
+	// or a few steps later from [Tensor.Err]. [Tensor.Salvage] returns the values behind it.
 	ErrIndex = fault.ErrIndex
 	// ErrClosed is the use of something after its Close, or after that of its device.
 	ErrClosed = fault.ErrClosed
