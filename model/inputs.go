@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/plaintext"
 )
@@ -68,7 +69,7 @@ func (s Spec) check(t *axle.Tensor) error {
 	if t == nil {
 		return fmt.Errorf("input %q is nil; the model wants %v", s.Name, s)
 	}
-	if err := t.Err(); err != nil {
+	if err := composite.Unusable(t); err != nil {
 		return fmt.Errorf("input %q: %w", s.Name, err)
 	}
 	var kinds []error

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/fault"
 )
 
@@ -49,7 +50,7 @@ func load(d *axle.Device, format *format, f *file, o *options) (*Model, error) {
 	// A device that is nil or closed says so through the first tensor made on it.
 	probe := axle.Full(d, axle.Bool, false)
 	defer probe.Close()
-	if err := probe.Err(); err != nil {
+	if err := composite.Unusable(probe); err != nil {
 		return nil, err
 	}
 	e, info, err := format.load(d, f, o)

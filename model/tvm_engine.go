@@ -117,7 +117,7 @@ func (e *tvmEngine) run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor,
 	defer tvm.Close(result)
 	out := composite.Call("Run", in, func(...*axle.Tensor) []*axle.Tensor { return e.tensors(result) })
 	for i, t := range out {
-		if err := t.Err(); err != nil {
+		if err := composite.Unusable(t); err != nil {
 			axle.Close(out...)
 			return nil, fmt.Errorf("output %d: %w", i, err)
 		}

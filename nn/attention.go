@@ -49,7 +49,7 @@ func Attention(q, k, v *axle.Tensor, o AttentionOptions) *axle.Tensor {
 		if mask.DType() != axle.Bool {
 			mask = widen(op, "the mask", mask).Cast(q.DType())
 		}
-		if !op.Require(mask.BroadcastTo(slices.Concat(rows, []int{keys})...).Err() == nil, axle.ErrShape,
+		if !op.Require(composite.Unusable(mask.BroadcastTo(slices.Concat(rows, []int{keys})...)) == nil, axle.ErrShape,
 			"the mask is %v, which does not broadcast to %v and %d keys", mask.Shape(), rows, keys) {
 			return op.End(nil)
 		}

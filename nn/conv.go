@@ -26,7 +26,7 @@ func Conv(x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
 	op.Require(w.DType() == x.DType(), axle.ErrDType, "w is %v, and x is %v", w.DType(), x.DType())
 	out, in, window := w.Dim(0), w.Dim(1), w.Shape()[2:]
 	y := s.windows(x, window, 0)
-	if y.Err() != nil {
+	if composite.Unusable(y) != nil {
 		return op.End(y)
 	}
 	places := y.Shape()[:1+len(window)]
@@ -41,10 +41,10 @@ func Conv(x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
 // [batch·places groups columns]. That is im2col, but the windows are only a view. Its views are the ones that
 // package graph recognises, to make the gradient for the input a convolution too.
 func correlate(op *composite.Op, windows, w *axle.Tensor, depthwise bool) *axle.Tensor {
-	if windows.Err() != nil {
+	if composite.Unusable(windows) != nil {
 		return windows
 	}
-	if w.Err() != nil {
+	if composite.Unusable(w) != nil {
 		return w
 	}
 	rows, groups, columns, in, taps := product(windows.Shape()[:windows.Rank()/2]), w.Dim(0), w.Dim(1), w.Dim(2), w.Dim(3)

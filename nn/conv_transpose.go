@@ -48,10 +48,10 @@ func ConvTranspose(x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
 	for i, a := range axes {
 		y = a.place(op, y, 1+i)
 	}
-	if y = y.Cast(dt); y.Err() == nil && zerosAreSkipped(x, w, groups, axes) {
+	if y = y.Cast(dt); composite.Unusable(y) == nil && zerosAreSkipped(x, w, groups, axes) {
 		y = bridge.DerivedAs("nn.ConvTranspose", withZeros(op, x, w, groups, axes), y).(*axle.Tensor)
 	}
-	if b != nil && y.Err() == nil {
+	if b != nil && composite.Unusable(y) == nil {
 		y = y.Add(perFeature(op, "b", b, y))
 	}
 	return op.End(moveAxis(y, 1+len(axes), 1))
@@ -132,7 +132,7 @@ func convolvePhases(op *composite.Op, x, w *axle.Tensor, groups int, axes []spre
 		order = append(order, 1+i, 2+n+i)
 	}
 	y = y.Reshape(slices.Concat([]int{x.Dim(0)}, places, []int{groups}, widths, []int{out})...).Transpose(append(order, 1+n, 2+2*n)...)
-	if y.Err() != nil {
+	if composite.Unusable(y) != nil {
 		return y
 	}
 	return y.Reshape(append(y.Shape()[:1+2*n], groups*out)...)
@@ -140,7 +140,7 @@ func convolvePhases(op *composite.Op, x, w *axle.Tensor, groups int, axes []spre
 
 // place joins an axis of places and the next, of phases, into the result's.
 func (a spreading) place(op *composite.Op, y *axle.Tensor, axis int) *axle.Tensor {
-	if y.Err() != nil {
+	if composite.Unusable(y) != nil {
 		return y
 	}
 	shape, start := y.Shape(), a.first*a.stride-a.skipped

@@ -52,7 +52,7 @@ func Attend(q, k, v *axle.Tensor, s Scoring) *axle.Tensor {
 	}
 	y := inBlocks(blocks, parts, attend)
 	// With one feature there is no product for the planner to find.
-	if q.Dim(-1) > 1 && max(q.Dim(-1), v.Dim(-1)) <= plan.MostAttentionFeatures && y.Err() == nil && composite.Target(q.Device()) != nil {
+	if q.Dim(-1) > 1 && max(q.Dim(-1), v.Dim(-1)) <= plan.MostAttentionFeatures && composite.Unusable(y) == nil && composite.Target(q.Device()) != nil {
 		y = bridge.DerivedAs("Attention", attend(parts), y).(*axle.Tensor)
 	}
 	return op.End(y)
@@ -85,7 +85,7 @@ func (s Scoring) withCausal(masks []*axle.Tensor, queries, keys *axle.Tensor) []
 
 // grouped multiplies x, which has all the heads, by y, which has the shared ones. The heads that share one make one product.
 func grouped(x, y *axle.Tensor) *axle.Tensor {
-	if x.Err() != nil || y.Err() != nil {
+	if composite.Unusable(x) != nil || composite.Unusable(y) != nil {
 		return x.MatMul(y)
 	}
 	rank := x.Rank()
@@ -153,7 +153,7 @@ func inBlocks(blocks int, parts []*axle.Tensor, f func(parts []*axle.Tensor) *ax
 
 // moved puts one axis in another place.
 func moved(t *axle.Tensor, from, to int) *axle.Tensor {
-	if t.Err() != nil {
+	if composite.Unusable(t) != nil {
 		return t
 	}
 	return t.Transpose(slices.Insert(slices.Delete(graph.AllAxes(t.Rank()), from, from+1), to, from)...)

@@ -5,10 +5,8 @@ import (
 	"math"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/fault"
 	ir "github.com/axle/axle/internal/graph"
-	"github.com/axle/axle/internal/lazy"
 )
 
 // A small file can expand to a great deal of Go's heap, which a device's memory limit does not count. So each of
@@ -74,13 +72,7 @@ const mostCheap = 1 << 16
 // payFor spends for the primitives behind ts that the walk has not yet paid for, however many an operator made.
 // It reports whether computing ts takes a loop or a large tensor from a branch or a body that may never run.
 func (f *frame) payFor(ts ...*tensor) (costly bool) {
-	var device *lazy.Device
-	var handles []*lazy.Handle
-	for _, t := range ts {
-		if d, h, err := bridge.Handle(t); err == nil {
-			device, handles = d, append(handles, h)
-		}
-	}
+	device, handles := handlesOf(ts)
 	if device == nil {
 		return false
 	}

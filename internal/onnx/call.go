@@ -228,6 +228,7 @@ func (c *call) results(ts []*axle.Tensor) []*value {
 		}
 	}
 	c.frame.payFor(ts...)
+	nameChecks(c.label(), ts)
 	return out
 }
 

@@ -1,6 +1,9 @@
 package onnx
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 func whole(n int) *attribute        { return &attribute{ints: []int{n}} }
 func fraction(x float64) *attribute { return &attribute{floats: []float64{x}} }
@@ -21,7 +24,7 @@ func (c *call) as(op string, given attributes, in ...*tensor) []*tensor {
 // asOnValues is as for inputs of which some must be on the host.
 func (c *call) asOnValues(op string, given attributes, args ...*value) []*tensor {
 	inner := *c
-	inner.node, inner.args = &node{op: op, opset: newestOpset, operator: operators[op], attributes: given}, args
+	inner.node, inner.args = &node{name: cmp.Or(c.name, cmp.Or(c.outputs...)), op: c.op, opset: newestOpset, operator: operators[op], attributes: given}, args
 	results := operators[op].run(&inner)
 	out := c.tensors(results)
 	for _, v := range results {

@@ -6,6 +6,7 @@ import (
 	"runtime"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/mapped"
 )
@@ -24,6 +25,9 @@ func check(err error) {
 		panic(failure{err})
 	}
 }
+
+// checkUsable fails if the op that made t was malformed. A bad index is left for a read to report.
+func checkUsable(t *axle.Tensor) { check(composite.Unusable(t)) }
 
 // catch runs f and returns its failure. Operators index by what the file says, so Go's own bounds checks
 // are the last of their validation.

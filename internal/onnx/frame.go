@@ -1,7 +1,6 @@
 package onnx
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/dtype"
 	ir "github.com/axle/axle/internal/graph"
-	"github.com/axle/axle/internal/plaintext"
 )
 
 // frame is one walk over one graph.
@@ -96,7 +94,7 @@ func (f *frame) visit(n *node) {
 		check(errNeedsValues)
 	}
 	if err := catch(func() { f.step(n) }); err != nil {
-		check(fmt.Errorf("%s %.200q: %w", plaintext.Name(n.op), cmp.Or(n.name, cmp.Or(n.outputs...)), err))
+		check(fmt.Errorf("%s: %w", n.label(), err))
 	}
 }
 

@@ -27,7 +27,7 @@ func init() {
 
 // apart gives x, which is [batch sequence features], an axis of heads before the sequence.
 func (c *call) apart(x *tensor, heads int) *tensor {
-	check(x.Err())
+	checkUsable(x)
 	c.require(x.Rank() == 3 && heads > 0, "%v cannot be cut into %d heads", x.Shape(), heads)
 	return x.Reshape(x.Dim(0), x.Dim(1), heads, x.Dim(2)/heads).Transpose(0, 2, 1, 3)
 }
@@ -63,7 +63,7 @@ type attending struct {
 // attendingTo computes in the dtype of q, with the usual scale unless the node has another. In ONNX Runtime's operators zero is none.
 func (c *call) attendingTo(q, k, v *tensor) *attending {
 	for _, t := range []*tensor{q, k, v} {
-		check(t.Err())
+		checkUsable(t)
 	}
 	c.require(q.Rank() == 4 && k.Rank() == 4 && v.Rank() == 4 && k.Dim(1) > 0 && q.Dim(1)%k.Dim(1) == 0 && q.Dim(0) == k.Dim(0) && slices.Equal(k.Shape()[:3], v.Shape()[:3]),
 		"the queries, keys and values are %v, %v and %v", q.Shape(), k.Shape(), v.Shape())
@@ -84,7 +84,7 @@ func (a *attending) mask(mask *tensor) {
 	if mask.DType() != axle.Bool {
 		mask = mask.Cast(a.q.DType())
 	}
-	check(mask.BroadcastTo(a.q.Dim(0), a.q.Dim(1), a.q.Dim(2), a.k.Dim(2)).Err())
+	checkUsable(mask.BroadcastTo(a.q.Dim(0), a.q.Dim(1), a.q.Dim(2), a.k.Dim(2)))
 	a.Masks = append(a.Masks, mask)
 }
 
@@ -105,7 +105,7 @@ func (a *attending) result() *tensor {
 		return a.q.Slice(3, 0, 0).Pad(3, 0, a.v.Dim(3), 0)
 	}
 	y := attention.Attend(a.q, a.k, a.v, a.Scoring)
-	check(y.Err())
+	checkUsable(y)
 	return y
 }
 
@@ -179,7 +179,7 @@ func flexAttentionOp(c *call) *tensor {
 
 func rotaryEmbeddingOp(c *call) *tensor {
 	x := widened(c.byHeads(0, "num_heads"))
-	check(x.Err())
+	checkUsable(x)
 	turned := c.intAttr("rotary_embedding_dim", 0)
 	if turned == 0 {
 		turned = x.Dim(3)

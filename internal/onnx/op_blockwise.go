@@ -15,7 +15,7 @@ func init() {
 
 // unpackBytes splits each Uint8 along the last axis into fields of some bits, the lowest first.
 func (c *call) unpackBytes(packed *tensor, bits int) *tensor {
-	check(packed.Err())
+	checkUsable(packed)
 	shape := packed.Shape()
 	shape[len(shape)-1] *= 8 / bits
 	shifts := c.positions(8/bits, 0, 1).Mul(bits).Cast(axle.Uint8)
@@ -111,6 +111,6 @@ func gatherBlockQuantizedOp(c *call) *tensor {
 		codes = codes.Sub(1 << (bits - 1))
 	}
 	y := axle.Where(c.along(valid, codes, axis), codes.Cast(axle.Float32).Mul(spread(scales)), 0)
-	check(y.Err())
+	checkUsable(y)
 	return y.Reshape(slices.Replace(y.Shape(), axis, axis+1, c.arg(1).shape...)...).Cast(c.arg(2).dtype)
 }

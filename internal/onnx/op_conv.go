@@ -60,7 +60,7 @@ func breadth(s nn.Sliding, window []int, i int) int { return (window[i]-1)*s.Dil
 
 // sliding reads a window's path over x.
 func (c *call) sliding(x *tensor, window []int) nn.Sliding {
-	check(x.Err())
+	checkUsable(x)
 	c.require(x.Rank() == len(window)+2, "a window of %v does not suit an input of %v", window, x.Shape())
 	s := c.givenSliding(len(window))
 	for i := 0; i < len(window) && c.padsSame(); i++ {
@@ -71,7 +71,7 @@ func (c *call) sliding(x *tensor, window []int) nn.Sliding {
 }
 
 func (c *call) windowOf(w *tensor) []int {
-	check(w.Err())
+	checkUsable(w)
 	c.require(w.Rank() > 2, "the weights are %v, with no spatial axis", w.Shape())
 	window := w.Shape()[2:]
 	c.require(slices.Equal(c.intsAttr("kernel_shape", window...), window), "kernel_shape is %v, and the weights are %v", c.intsAttr("kernel_shape"), w.Shape())
@@ -140,7 +140,7 @@ func windows(x *tensor, window []int, s nn.Sliding, fill axle.Operand) *tensor {
 		places, within = append(places, axis), append(within, axis+1)
 	}
 	x = x.Transpose(slices.Concat(places, within)...)
-	check(x.Err())
+	checkUsable(x)
 	return x.Reshape(append(x.Shape()[:len(places)], sizeOf(window))...)
 }
 

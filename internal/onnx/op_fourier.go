@@ -22,7 +22,7 @@ type signal struct{ re, im *tensor }
 
 // signalOf takes x, whose last axis is a real number or a complex one.
 func (c *call) signalOf(x *tensor) signal {
-	check(x.Err())
+	checkUsable(x)
 	c.require(x.Rank() >= 2 && (x.Dim(-1) == 1 || x.Dim(-1) == 2), "the input is %v, and its last size must be 1 or 2", x.Shape())
 	s := signal{re: widened(x).Slice(-1, 0, 1).Squeeze(-1)}
 	if x.Dim(-1) == 2 {
@@ -35,7 +35,7 @@ func (s signal) each(f func(*tensor) *tensor) signal {
 	if s.re = f(s.re); s.im != nil {
 		s.im = f(s.im)
 	}
-	check(s.re.Err())
+	checkUsable(s.re)
 	return s
 }
 

@@ -15,7 +15,7 @@ func init() {
 	})
 	register(microsoft+"BiasSplitGelu", func(c *call) *tensor {
 		x := c.plus(c.in(0), 1)
-		check(x.Err())
+		checkUsable(x)
 		halves := c.split(x, x.Rank()-1, []int{x.Dim(-1) / 2, x.Dim(-1) / 2})
 		return halves[0].Mul(c.gelu(halves[1], "none"))
 	})

@@ -70,7 +70,7 @@ func (c *call) maskKeys(a *attending, mask *tensor, past int) {
 
 // splitProjection cuts the product of an input and all three weights into queries, keys and values, by heads.
 func (c *call) splitProjection(all *tensor) (q, k, v *tensor) {
-	check(all.Err())
+	checkUsable(all)
 	third, heads := all.Dim(-1)/3, c.intAttr("num_heads", 0)
 	parts := c.split(all, all.Rank()-1, c.intsAttr("qkv_hidden_sizes", third, third, third))
 	return c.apart(parts[0], heads), c.apart(parts[1], heads), c.apart(parts[2], heads)

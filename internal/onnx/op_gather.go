@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/fault"
 )
 
 func init() {
@@ -45,7 +46,7 @@ func gatherOp(c *call) *tensor {
 // indexInto counts an index that is known on the host from the front.
 func indexInto(i, n int) int {
 	if i < -n || i >= n {
-		fail("%w: %d in an axis of size %d", axle.ErrIndex, i, n)
+		check(fault.New(axle.ErrIndex, "index %d is out of range for an axis of size %d", i, n))
 	}
 	return (i + n) % n
 }
@@ -89,7 +90,7 @@ func scatterElementsOp(c *call) *tensor {
 // scatterRows puts updates in the given rows by the node's reduction.
 func (c *call) scatterRows(rows, at, updates *tensor) *tensor {
 	at, updates = at.Reshape(at.Size()), updates.Reshape(at.Size(), rows.Dim(1))
-	check(updates.Err())
+	checkUsable(updates)
 	inTurn := func(f func(*tensor, axle.Operand) *tensor) *tensor {
 		final, _ := axle.ScanRows([]*tensor{at, updates}, func(carry, row []*tensor) (next, out []*tensor) {
 			return []*tensor{carry[0].UpdateSlice(0, row[0], f(carry[0].SliceAt(0, row[0], 1), row[1].Unsqueeze(0)))}, nil

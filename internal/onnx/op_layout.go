@@ -53,10 +53,10 @@ func (c *call) inLayout(channelsLast bool, x *tensor, f func(x *tensor) *tensor)
 	if !channelsLast {
 		return f(x)
 	}
-	check(x.Err())
+	checkUsable(x)
 	c.require(x.Rank() > 2, "the input is %v, with no spatial axis", x.Shape())
 	y := f(moveAxis(x, x.Rank()-1, 1))
-	check(y.Err())
+	checkUsable(y)
 	return moveAxis(y, 1, y.Rank()-1)
 }
 
@@ -98,7 +98,7 @@ func (c *call) unblocked(x *tensor) *tensor {
 }
 
 func (c *call) blockSizes(x *tensor) (batch, blocks, block, pixels int) {
-	check(x.Err())
+	checkUsable(x)
 	block = c.frame.program.channelBlock
 	c.require(x.Rank() == 4 && x.Dim(1)%block == 0, "%v is not an image in blocks of %d channels", x.Shape(), block)
 	return x.Dim(0), x.Dim(1) / block, block, x.Dim(2) * x.Dim(3)

@@ -62,7 +62,7 @@ func linearAttentionOp(c *call) []*tensor {
 		state = state.Add(key.Mul(value))
 		return []*tensor{state}, []*tensor{query.MatMul(state), state}[:1+bit(c.wants(2))]
 	}, state)
-	check(final[0].Err())
+	checkUsable(final[0])
 	scale := c.floatAttr("scale", 0)
 	if scale == 0 {
 		scale = 1 / math.Sqrt(float64(k.Dim(3)))

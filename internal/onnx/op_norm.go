@@ -72,7 +72,7 @@ func meanVarianceNormalizationOp(c *call) *tensor {
 
 // keeping reduces over axes, which keep size 1.
 func keeping(x *tensor, f func(x *tensor, axes ...int) *tensor, axes []int) *tensor {
-	check(x.Err())
+	checkUsable(x)
 	shape := x.Shape()
 	for _, axis := range axes {
 		shape[axis] = 1

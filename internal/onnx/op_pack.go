@@ -50,7 +50,7 @@ func (c *call) alongLast(f func(x *tensor) *tensor) *tensor {
 	x := c.in(0)
 	axis, last := c.axis(c.intAttr("axis", -1), x.Rank()), x.Rank()-1
 	y := f(moveAxis(x, axis, last))
-	check(y.Err())
+	checkUsable(y)
 	return moveAxis(y, last, axis)
 }
 
@@ -64,7 +64,7 @@ func (c *call) powers(radix, n int) *tensor {
 
 // digits replaces each number along the last axis by its n lowest digits.
 func (c *call) digits(x *tensor, radix, n int) *tensor {
-	check(x.Err())
+	checkUsable(x)
 	shape := x.Shape()
 	shape[len(shape)-1] *= n
 	if radix == 2 {
@@ -75,7 +75,7 @@ func (c *call) digits(x *tensor, radix, n int) *tensor {
 
 // undigits undoes digits. Zeros fill the last number.
 func (c *call) undigits(x *tensor, radix, n int) *tensor {
-	check(x.Err())
+	checkUsable(x)
 	shape := x.Shape()
 	count := (x.Dim(-1) + n - 1) / n
 	shape[len(shape)-1] = count

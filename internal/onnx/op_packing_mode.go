@@ -54,7 +54,7 @@ func removePaddingOp(c *call) []*tensor {
 
 // restorePadding puts each token at its offset in [batch sequence ...], among zeros.
 func (c *call) restorePadding(tokens, offsets *tensor) *tensor {
-	check(tokens.Err())
+	checkUsable(tokens)
 	c.require(tokens.Rank() > 1 && offsets.Rank() == 2, "the tokens are %v, and their offsets %v", tokens.Shape(), offsets.Shape())
 	features := tokens.Shape()[1:]
 	rows := c.full(tokens.DType(), 0, append([]int{offsets.Size()}, features...)...)

@@ -39,7 +39,7 @@ func init() {
 
 // along shapes a parameter to broadcast against x. It has one element, one for each position along axis, or x's rank.
 func (c *call) along(parameter, x *tensor, axis int) *tensor {
-	check(x.Err())
+	checkUsable(x)
 	if parameter.Size() == 1 {
 		return parameter.Reshape()
 	}
@@ -53,7 +53,7 @@ func (c *call) along(parameter, x *tensor, axis int) *tensor {
 
 // inBlocks shapes a parameter of x's rank, with one element for each block along axis, to broadcast against x.
 func (c *call) inBlocks(parameter, x *tensor, axis, block int) *tensor {
-	check(x.Err())
+	checkUsable(x)
 	c.require(parameter.Rank() == x.Rank(), "the blocks have rank %d, not %d", parameter.Rank(), x.Rank())
 	return repeatAxis(parameter, axis, axis+1, min(block, x.Dim(axis))).Slice(axis, 0, x.Dim(axis))
 }

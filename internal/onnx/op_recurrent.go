@@ -84,7 +84,7 @@ type unit struct {
 }
 
 func (u *unit) gates(x *tensor) (parts []*tensor) {
-	check(x.Err())
+	checkUsable(x)
 	for start := 0; start < x.Dim(-1); start += u.hidden {
 		parts = append(parts, x.Slice(-1, start, start+u.hidden))
 	}
@@ -193,7 +193,7 @@ func (c *call) recur(gates, states int, functions []string, step func(u *unit, s
 		if c.has(4) {
 			rows = append(rows, c.positions(steps, 0, 3).Less(c.in(4).Cast(axle.Int64).Reshape(batch, 1)).Stride(0, order))
 		}
-		check(rows[len(rows)-1].Err())
+		checkUsable(rows[len(rows)-1])
 		last, all := axle.ScanRows(rows, func(state, row []*tensor) (next, out []*tensor) {
 			u.fromInput = u.gates(row[0])
 			if next = step(u, state); len(row) == 1 {
@@ -205,7 +205,7 @@ func (c *call) recur(gates, states int, functions []string, step func(u *unit, s
 			}
 			return next, out
 		}, state...)
-		check(last[0].Err())
+		checkUsable(last[0])
 		// The operator's text does not say what the last state of an empty sequence is. ONNX Runtime's is zero.
 		for i := range last {
 			if c.has(4) {

@@ -63,9 +63,9 @@ func (c *call) reduce(f func(x *tensor, axes ...int) *tensor) *tensor {
 	}
 	kept := x.Shape()
 	for _, a := range axes {
-		if x.Dim(a) == 0 && (c.op == "ReduceMax" || c.op == "ReduceMin" || c.op == "ReduceLogSumExp") {
-			x = x.Pad(a, 0, 1, extreme(x.DType(), c.op == "ReduceMin"))
-		} else if x.Dim(a) == 0 && c.op == "ReduceMean" { // which the text leaves undefined, and ONNX Runtime takes as zero
+		if x.Dim(a) == 0 && (c.operator.name == "ReduceMax" || c.operator.name == "ReduceMin" || c.operator.name == "ReduceLogSumExp") {
+			x = x.Pad(a, 0, 1, extreme(x.DType(), c.operator.name == "ReduceMin"))
+		} else if x.Dim(a) == 0 && c.operator.name == "ReduceMean" { // which the text leaves undefined, and ONNX Runtime takes as zero
 			x = x.Pad(a, 0, 1, 0)
 		}
 		kept[a] = 1

@@ -131,7 +131,7 @@ func resizeOp(c *call) *tensor {
 		} else {
 			x = c.interpolate(x, r, positions)
 		}
-		if check(x.Err()); c.crops() {
+		if checkUsable(x); c.crops() {
 			shape := append([]int{r.to}, slices.Repeat([]int{1}, x.Rank()-r.axis-1)...)
 			outside := c.full(axle.Float32, c.floatAttr("extrapolation_value", 0)).Cast(x.DType())
 			x = axle.Where(c.fromInts(axle.Bool, inside, shape...), x, outside)

@@ -68,7 +68,7 @@ func (c *call) blocks() (x *tensor, batch, channels, height, width, block int) {
 
 // repeatAxis makes an axis n times as long: by repeating all of it if at is axis, and each element if it is axis+1.
 func repeatAxis(x *tensor, axis, at, n int) *tensor {
-	check(x.Err())
+	checkUsable(x)
 	shape := x.Shape()
 	x = x.Unsqueeze(at).BroadcastTo(slices.Insert(x.Shape(), at, n)...)
 	shape[axis] *= n

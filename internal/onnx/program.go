@@ -91,7 +91,7 @@ func (p *Program) Run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor, e
 
 func sound(out []*axle.Tensor) ([]*axle.Tensor, error) {
 	for _, t := range out {
-		if err := t.Err(); err != nil {
+		if err := composite.Unusable(t); err != nil {
 			if e, ok := errors.AsType[failure](err); ok {
 				err = e.error // it names the node, which says more than a line of Go
 			}
@@ -106,6 +106,7 @@ func (p *Program) walk(ctx context.Context, traced bool, args []*axle.Tensor) (o
 	f := p.newFrame(ctx, traced)
 	defer f.scope.Close()
 	if err := catch(func() {
+		nameChecks("", args) // those are the caller's
 		required := len(p.graph.inputs)
 		in := slices.Concat(tensorValues(args[:required]), make([]*value, len(p.graph.defaults)))
 		for pair := range slices.Chunk(args[required:], 2) {

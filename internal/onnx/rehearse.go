@@ -7,6 +7,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/composite"
 )
 
 // A rehearsal is a walk at load, on placeholders, to report then what every run would fail on. It computes nothing.
@@ -32,7 +33,7 @@ func (p *Program) rehearse(ctx context.Context) {
 				shape[i] = 1
 			}
 		}
-		if x := like[0].Cast(port.DType()).BroadcastTo(shape...); x.Err() == nil {
+		if x := like[0].Cast(port.DType()).BroadcastTo(shape...); composite.Unusable(x) == nil {
 			like, names = append(like, x), append(names, port.Name)
 		}
 	}

@@ -71,7 +71,7 @@ func (l *hostLoop) stackRows() (fresh []*tensor) {
 	for j, rows := range l.rows {
 		if len(rows) > 0 {
 			block := l.outer.own(axle.Stack(0, l.inner.tensors(rows)...))
-			check(block.Err())
+			checkUsable(block)
 			l.blocks[j], l.rows[j], fresh = append(l.blocks[j], block), nil, append(fresh, block)
 		}
 	}

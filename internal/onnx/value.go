@@ -35,7 +35,7 @@ type value struct {
 }
 
 func tensorValue(t *axle.Tensor) *value {
-	check(t.Err())
+	checkUsable(t)
 	return &value{dtype: t.DType(), shape: t.Shape(), tensor: t}
 }
 

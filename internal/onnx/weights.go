@@ -44,7 +44,7 @@ func (p *Program) loadWeights(ctx context.Context, f *File) {
 		v := &value{dtype: s.dtype(), shape: s.shape, fixed: true, slight: slight}
 		s.value = v
 		v.tensor = p.scope.Track(axle.FromBytes(p.device, v.dtype, data, s.shape...))
-		check(v.tensor.Err())
+		checkUsable(v.tensor)
 		from.Evict(data)
 		if narrow[s] {
 			p.narrowWeight(ctx, v)
