@@ -19,6 +19,26 @@ const (
 	leastBudget      = 64 << 20
 )
 
+// heapFor is the cost of a primitive. A function that the compiler writes out in arithmetic costs as much as many others.
+func heapFor(n *ir.Node) int {
+	times := 1 + len(n.In)/4
+	switch n.Op {
+	case ir.Sin, ir.Cos:
+		times = 8 * max(n.DType.Size(), 4)
+	case ir.Pow, ir.Mod:
+		times = 32
+	case ir.Log, ir.Log1p, ir.Softplus, ir.Erf:
+		times = 16
+	case ir.Exp, ir.Expm1, ir.Tanh, ir.Sigmoid:
+		times = 6
+	case ir.Div:
+		times += 15 * bit(!n.DType.IsFloat())
+	case ir.Cast:
+		times += 3 * bit(n.In[0].DType.IsFloat() && !n.DType.IsFloat())
+	}
+	return times * heapForPrimitive
+}
+
 // budget is the time and the heap that are left to one piece of work.
 type budget struct {
 	ctx          context.Context
@@ -76,7 +96,7 @@ func (f *frame) payFor(ts ...*tensor) (costly bool) {
 	if device == nil {
 		return false
 	}
-	primitives := 0
+	bytes := 0
 	isPaid := func(n *ir.Node) bool {
 		_, paid := f.paid[n]
 		return paid
@@ -91,9 +111,11 @@ func (f *frame) payFor(ts ...*tensor) (costly bool) {
 				dear = dear || f.paid[in]
 			}
 			f.paid[n] = dear && f.speculative
-			primitives += 1 + len(n.In)/4
+			bytes += heapFor(n)
 			for _, body := range n.Bodies {
-				primitives += len(body.Nodes)
+				for _, inner := range body.Nodes {
+					bytes += heapFor(inner)
+				}
 			}
 		})
 		for _, n := range roots {
@@ -101,6 +123,6 @@ func (f *frame) payFor(ts ...*tensor) (costly bool) {
 		}
 		return nil, nil
 	}))
-	f.budget.spend(primitives*heapForPrimitive, "'s graph")
+	f.budget.spend(bytes, "'s graph")
 	return costly
 }
