@@ -21,6 +21,9 @@ const (
 
 // heapFor is the cost of a primitive. A function that the compiler writes out in arithmetic costs as much as many others.
 func heapFor(n *ir.Node) int {
+	if len(n.In) == 0 { // one that has been computed keeps its op
+		return heapForPrimitive
+	}
 	times := 1 + len(n.In)/4
 	switch n.Op {
 	case ir.Sin, ir.Cos:

@@ -78,6 +78,22 @@ func TestTheMemoryLimitBoundsTheHeap(t *testing.T) {
 	expect.Same(t, expect.Must(apply(t.Context(), d, m, 3, 3)), []float32{0.5, 0.5})
 }
 
+// A tensor that has been computed keeps its op, but not what it was computed from.
+func TestComputedTensorsMayEnterATrace(t *testing.T) {
+	const n = 2000
+	d := devicetest.Open(t, "cpu")
+	m := load(t, d, modelOf(input("x"), weight("w", n, raw(slices.Repeat([]float32{2.5}, n)...)), step("Cast", "w", "whole", whole("to", 7)),
+		step("Cast", "x", "i", whole("to", 7)), step("Mul", "i whole", "p"), step("Cast", "p", "y", whole("to", 1)), output("y")))
+	for _, size := range []int{1, n} { // the first run computes the weight's cast, and the second is traced anew
+		expect.Same(t, expect.Must(apply(t.Context(), d, m, slices.Repeat([]float32{3}, size)...)), slices.Repeat([]float32{6}, n))
+	}
+
+	m = load(t, d, modelOf(typed("x", 7, -1), step("Neg", "x", "n"), step("Unique", "n", "y"), output("y")))
+	x := axle.FromSlice(d, []float32{4, 4}).Cast(axle.Int64)
+	expect.OK(t, axle.Eval(t.Context(), x))
+	expect.Same(t, devicetest.Read[int64](t, expect.Must(m.Run(t.Context(), map[string]*axle.Tensor{"x": x}))["y"]), []int64{-4})
+}
+
 // Compress needs values, so the host runs this loop, for more steps than the limit has room to keep.
 func TestALoopOnTheHostKeepsOnlyItsState(t *testing.T) {
 	const steps, size = 3000, 4096
