@@ -30,6 +30,7 @@ type pass struct {
 	program   *Program
 	traced    bool // the walk is under Jit
 	rehearsal bool
+	guessing  bool       // the rehearsal is at a node that depends on a guess
 	unsettled *unsettled // nil under Jit
 
 	steps  int // nodes so far
@@ -91,6 +92,9 @@ func (f *frame) walk(g *graph, in []*value) []*value {
 func (f *frame) visit(n *node) {
 	check(f.ctx.Err())
 	if f.steps++; f.traced && f.steps > mostNodes || f.rehearsal && f.steps > mostRehearsed {
+		check(errNeedsValues)
+	}
+	if f.guessing && (n.is("If") || n.is("Loop") || n.is("Scan")) { // it could take a way that no run takes
 		check(errNeedsValues)
 	}
 	if err := catch(func() { f.step(n) }); err != nil {

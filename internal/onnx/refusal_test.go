@@ -122,3 +122,34 @@ func TestWhatEveryRunWouldFailOnIsRefusedAtLoad(t *testing.T) {
 	m.Close()
 	expect.Same(t, d.Stats().BuffersLive, 0)
 }
+
+// With a size of 1 the loop has no steps, and so nothing to give its stacked output a type, and the branch adds unlike dtypes.
+func TestAGuessedSizeChoosesNoBranchAndNoNumberOfSteps(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	body := graphAttribute("body", sub(11, text(1, "i")), sub(11, text(1, "c")), input("s"),
+		step("Concat", "s a", "t", whole("axis", 0)), step("ReduceSum", "t", "sum", whole("keepdims", 0)), output("c"), output("t"), output("sum"))
+	sizes := []proto{nodeFields("Size", "a", "size"), nodeFields("Div", "size size", "one"), nodeFields("Sub", "size one", "n")}
+	for name, c := range map[string]struct {
+		nodes []proto
+		want  []float32
+	}{
+		"Loop": {[]proto{nodeFields("Loop", "n _ a", "last b", body)}, []float32{12, 18}},
+		"If": {[]proto{
+			nodeFields("Cast", "n", "several", whole("to", 9)),
+			nodeFields("If", "several", "b", branches(step("Neg", "a", "p"), "p", step("Add", "a n", "q"), "q")),
+		}, []float32{-1, -2, -3}},
+	} {
+		nodes, inGraph := slices.Concat(sizes, c.nodes), step("Identity", "x", "a")
+		for _, n := range nodes {
+			inGraph = append(inGraph, sub(1, n)...)
+		}
+		for place, data := range map[string]proto{
+			"the graph":  modelOf(typed("x", 1, -1), inGraph, step("Identity", "b", "y"), output("y")),
+			"a function": append(modelOf(typed("x", 1, -1), step("local.F", "x", "y"), output("y")), unary("F", nil, nodes...)...),
+		} {
+			t.Run(name+" in "+place, func(t *testing.T) {
+				expect.Same(t, expect.Must(apply(t.Context(), d, load(t, d, data), 1, 2, 3)), c.want)
+			})
+		}
+	}
+}

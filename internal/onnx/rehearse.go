@@ -63,21 +63,17 @@ func (f *frame) rehearseNodes(guessed map[string]bool) {
 		if slices.ContainsFunc(reads, func(name string) bool { return name != "" && f.names[name] == nil }) {
 			continue
 		}
-		// A guess could pick a branch that no run takes.
-		guess := slices.ContainsFunc(reads, func(name string) bool { return guessed[name] })
-		if guess && n.is("If") {
-			continue
-		}
+		f.guessing = slices.ContainsFunc(reads, func(name string) bool { return guessed[name] })
 		err := catch(func() { f.visit(n) })
 		if check(f.ctx.Err()); f.steps > mostRehearsed {
 			return
 		}
-		certain := !guess || errors.Is(err, axle.ErrDType) || errors.Is(err, axle.ErrUnsupported)
+		certain := !f.guessing || errors.Is(err, axle.ErrDType) || errors.Is(err, axle.ErrUnsupported)
 		if certain && !errors.Is(err, errNeedsValues) {
 			check(err)
 		}
 		for _, name := range n.outputs {
-			guessed[name] = guess && name != ""
+			guessed[name] = f.guessing && name != ""
 		}
 	}
 }
