@@ -23,6 +23,7 @@ func TestRunningSumKeepsFewTerms(t *testing.T) {
 		for name, add := range map[string]func(sum, x *axle.Tensor, i int) *axle.Tensor{
 			"sum first":  func(sum, x *axle.Tensor, i int) *axle.Tensor { return sum.Add(product(x, i)) },
 			"term first": func(sum, x *axle.Tensor, i int) *axle.Tensor { return product(x, i).Add(sum) },
+			"of totals":  func(sum, x *axle.Tensor, i int) *axle.Tensor { return sum.Add(product(x, i).Mean()) },
 			"of loops": func(sum, x *axle.Tensor, i int) *axle.Tensor {
 				final, _ := axle.Scan(2, func(c tensors) (next, out tensors) { return list(product(c[0], 0)), nil }, x.Add(i))
 				return sum.Add(final[0])

@@ -172,11 +172,18 @@ func findHomes(launches []launch, inputs int) {
 	}
 }
 
+// loosestFit is how many times larger than its home a large slot may be. Otherwise each small result that is
+// kept for later would occupy the slot of the large value that it was reduced from.
+const loosestFit = 4
+
 // takeSlot gives h the free slot nearest in size, growing it if need be, or a new one.
 func (p *slotter) takeSlot(h *home, level int) {
 	best, bestGap, passed := -1, 0, false
 	for i, slot := range p.free {
 		have := p.Slots[slot].Bytes
+		if have > max(loosestFit*h.bytes, smallestHeld) {
+			continue
+		}
 		gap := max(have-h.bytes, 2*(h.bytes-have))
 		if p.touched[slot] >= level && h.bytes <= p.spare && !h.once {
 			passed = true
