@@ -71,8 +71,11 @@ func TestSharedWeightHasOneGradient(t *testing.T) {
 		}{
 			"left of a batch":  {func(w *axle.Tensor) *axle.Tensor { return w.MatMul(x.Unsqueeze(2)) }, 2 * rows},
 			"right of a batch": {func(w *axle.Tensor) *axle.Tensor { return x.Unsqueeze(1).MatMul(w.BroadcastTo(rows, n, n)) }, 2 * rows},
-			"Einsum":           {func(w *axle.Tensor) *axle.Tensor { return axle.Einsum("ij,bj->bi", w, x) }, 2 * rows},
-			"Map":              {func(w *axle.Tensor) *axle.Tensor { return eachRow(w.MatMul) }, 2 * rows},
+			"transposed batch": {func(w *axle.Tensor) *axle.Tensor {
+				return w.BroadcastTo(rows, n, n).Transpose(0, 2, 1).MatMul(axle.Stack(2, x, x.Add(1)))
+			}, 5 * rows},
+			"Einsum": {func(w *axle.Tensor) *axle.Tensor { return axle.Einsum("ij,bj->bi", w, x) }, 2 * rows},
+			"Map":    {func(w *axle.Tensor) *axle.Tensor { return eachRow(w.MatMul) }, 2 * rows},
 			"Map of a Cond": {func(w *axle.Tensor) *axle.Tensor {
 				return eachRow(func(row *axle.Tensor) *axle.Tensor {
 					return axle.Cond(row.Sum().Greater(0), thunk(func() *axle.Tensor { return row.MatMul(w) }), thunk(row.Neg))[0]
@@ -91,6 +94,18 @@ func TestSharedWeightHasOneGradient(t *testing.T) {
 				expectAll(t, grads[0], c.want)
 			})
 		}
+	})
+}
+
+// The loss is the sum of w[j i] x[b j] c[i], so its gradient at [j i] is c[i] times the sum of x[: j].
+func TestGradientOfATransposedBroadcast(t *testing.T) {
+	onDevices(t, func(t *testing.T, d *axle.Device) {
+		const batch = 8
+		x := floats(d, 1, 2, 3).BroadcastTo(batch, 3).Unsqueeze(2)
+		_, grads := axle.Grad(func(p ...*axle.Tensor) *axle.Tensor {
+			return p[0].BroadcastTo(batch, 3, 4).Transpose(0, 2, 1).MatMul(x).Squeeze(2).Mul(floats(d, 1, 10, 100, 1000)).Sum()
+		}, filled(d, 1, 3, 4))
+		expect[float32](t, grads[0], 8, 80, 800, 8000, 16, 160, 1600, 16000, 24, 240, 2400, 24000)
 	})
 }
 

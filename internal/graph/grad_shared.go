@@ -9,6 +9,15 @@ import "slices"
 // It returns nil unless the broadcast is larger than all else that the derivative touches.
 func sharedDerivative(n *Node, i int, g *Node) (shared, part *Node) {
 	spread := n.In[i]
+	if n.Op == MatMul && spread.Op == Transpose && spread.In[0].Op == Broadcast {
+		shared = spread.In[0].In[0]
+		turned, in := shared.Transpose(spread.Axes...), slices.Clone(n.In)
+		in[i] = turned.BroadcastTo(spread.Shape...)
+		if of, part := sharedDerivative(n.With(in...), i, g); of == turned {
+			return shared, viewDerivative(spread, 0, part)
+		}
+		return nil, nil
+	}
 	for n.Op == Gather && spread.Op == Reshape {
 		spread = spread.In[0]
 	}
