@@ -134,15 +134,23 @@ func TestScanUpdatesATableInPlace(t *testing.T) {
 func TestPendingResultsDoNotPinTheirBatches(t *testing.T) {
 	onCompilers(t, func(t *testing.T, d *axle.Device) {
 		const batches = 80
-		plainAndJitted(t, func(in ...*axle.Tensor) tensors { return list(in[0].Max()) }, func(t *testing.T, loss axle.Func) {
+		collect := func(t *testing.T, from *axle.Device, loss axle.Func) {
 			losses := tabulate(batches, func(i int) *axle.Tensor {
-				x := filled(d, float32(i), mebibyte/4)
-				defer x.Close()
-				return loss(x)[0]
+				batch := filled(from, float32(i), mebibyte/4)
+				x := batch.To(d)
+				out := loss(x)
+				axle.Close(append(out[1:], batch, x)...)
+				return out[0]
 			})
 			expect(t, axle.Stack(0, losses...), tabulate(batches, func(i int) float32 { return float32(i) })...)
 			closeAll(t, losses...)
+		}
+		peak := func(in ...*axle.Tensor) tensors { return list(in[0].Max()) }
+		plainAndJitted(t, peak, func(t *testing.T, loss axle.Func) { collect(t, d, loss) })
+		t.Run("beside a large result", func(t *testing.T) {
+			collect(t, d, axle.Jit(func(in ...*axle.Tensor) tensors { return list(in[0].Max(), in[0].Neg()) }))
 		})
+		t.Run("from another device", func(t *testing.T) { collect(t, open(t, "cpu"), axle.Jit(peak)) })
 	}, axle.WithMemoryLimit(32*mebibyte))
 }
 

@@ -57,7 +57,7 @@ func (v *visit) advance(ctx context.Context, targets []*graph.Node) error {
 			switch n = v.throughReshapes(n); {
 			case evaluated(n):
 			case standsAlone(n):
-				if err := v.advanceAlone(ctx, n); err != nil {
+				if err := v.finishAlone(ctx, n); err != nil {
 					return err
 				}
 				stale = true
@@ -101,10 +101,24 @@ func standsAlone(n *graph.Node) bool {
 	return stateOf(n).busy != nil || n.Op == graph.Data || n.Op == graph.Result && n.In[0].Op == graph.Call
 }
 
-// advanceAlone takes a step toward the value of a node that stands alone.
-func (v *visit) advanceAlone(ctx context.Context, n *graph.Node) error {
-	s := v.retain(n)
+// finishAlone advances n for as long as it stands alone. So a Call has let go of its inputs before the next one's are made.
+func (v *visit) finishAlone(ctx context.Context, n *graph.Node) error {
+	v.retain(n)
 	defer v.release(n)
+	for !evaluated(n) && standsAlone(n) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := v.advanceAlone(ctx, n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// advanceAlone takes a step toward the value of a node that stands alone, which the caller refers to.
+func (v *visit) advanceAlone(ctx context.Context, n *graph.Node) error {
+	s := stateOf(n)
 	switch {
 	case s.busy != nil:
 		return v.await(ctx, s.busy.over())

@@ -2,6 +2,7 @@ package lazy
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -42,13 +43,13 @@ const longestUnasked = time.Second
 
 // unpin evaluates new nodes, if that is likely to free batches that are piling up.
 func (v *visit) unpin(nodes []*graph.Node) {
-	var results, largest int64
+	smallest, largest := int64(math.MaxInt64), int64(0) // the caller may keep only one of several results
 	for _, n := range nodes {
 		if s := stateOf(n); s.trace == nil && s.data == nil {
-			results, largest = results+int64(n.Bytes()), max(largest, s.largestBatch)
+			smallest, largest = min(smallest, int64(n.Bytes())), max(largest, s.largestBatch)
 		}
 	}
-	if largest == 0 || 2*results > largest || slices.ContainsFunc(nodes, isTraced) || v.conditionals.mayOwn(traces.Load()) {
+	if largest == 0 || smallest > largest/2 || slices.ContainsFunc(nodes, isTraced) || v.conditionals.mayOwn(traces.Load()) {
 		return
 	}
 	others, frees, endless := v.pinned.Load(), false, false
