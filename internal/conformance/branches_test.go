@@ -27,6 +27,11 @@ var guards = map[string]func(pred, otherwise *axle.Tensor, f func() *axle.Tensor
 		inner := axle.Jit(thunk(f))
 		return axle.Cond(pred, func(...*axle.Tensor) tensors { return inner(otherwise) }, func(in ...*axle.Tensor) tensors { return in }, otherwise)[0]
 	},
+	"Jit that was traced before": func(pred, otherwise *axle.Tensor, f func() *axle.Tensor) *axle.Tensor {
+		inner := axle.Jit(thunk(f))
+		inner(otherwise)
+		return axle.Cond(pred, inner, func(in ...*axle.Tensor) tensors { return in }, otherwise)[0]
+	},
 	"branch in a Scan": func(pred, otherwise *axle.Tensor, f func() *axle.Tensor) *axle.Tensor {
 		final, _ := axle.Scan(3, func(c tensors) (next, out tensors) {
 			return axle.Cond(pred, thunk(f), func(in ...*axle.Tensor) tensors { return in }, c...), nil
@@ -104,7 +109,7 @@ func TestUntakenWorkOnCapturedTensorsNeitherFailsNorHangs(t *testing.T) {
 
 func TestTakenWorkOnCapturedTensorsCounts(t *testing.T) {
 	onDevices(t, func(t *testing.T, d *axle.Device) {
-		for _, name := range []string{"first branch", "Jit in a branch", "branch in a Scan", "branch in a Map"} {
+		for _, name := range []string{"first branch", "Jit in a branch", "Jit that was traced before", "branch in a Scan", "branch in a Map"} {
 			sampled(t, name, func(t *testing.T) {
 				value, grads := axle.Grad(func(p ...*axle.Tensor) *axle.Tensor {
 					return guards[name](p[0].Greater(0), p[0].Neg(), p[0].Square)

@@ -31,8 +31,12 @@ func (f *Function) Call(in, out []*Handle) error {
 	}()
 	v.startPrevious(f, in)
 	inline := f.Dependent || slices.ContainsFunc(in, func(h *Handle) bool { return h.node != nil && isTraced(h.node) })
-	if len(f.captured) > 0 && (inline || f.constants.Load() == nil) {
+	unbound := len(f.captured) > 0 && f.constants.Load() == nil
+	if unbound || inline && len(f.captured) > 0 {
 		v.join(f.island)
+	}
+	if unbound {
+		f.renew()
 	}
 	return v.build(in, out, func(args []*graph.Node) ([]*graph.Node, error) {
 		if inline {

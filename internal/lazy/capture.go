@@ -18,6 +18,21 @@ func (t *Trace) owns(n *graph.Node) bool {
 	return s == nil || s.trace == t || t.conditional && s.born >= t.id && !isBoundary(n)
 }
 
+// renew dates from now the pending work that f's own trace did on captured tensors. It stands for work of each call,
+// so a conditional function that calls f owns it, just as if it had been the first to.
+func (f *Function) renew() {
+	older := func(n *graph.Node) bool { return evaluated(n) || stateOf(n).born < f.began }
+	if !slices.ContainsFunc(f.captured, func(n *graph.Node) bool { return !older(n) }) {
+		return
+	}
+	now := traces.Load()
+	graph.Walk(f.captured, older, func(n *graph.Node, isLeaf bool) {
+		if !isLeaf {
+			stateOf(n).born = now
+		}
+	})
+}
+
 // captures returns the test of whether a function takes a node as a Param. It must see each node before its inputs.
 func (t *Trace) captures() func(n *graph.Node) bool {
 	widening := make(map[*graph.Node]bool)

@@ -61,6 +61,7 @@ type Function struct {
 	Dependent bool
 
 	device   *Device
+	began    uint64  // the id of its trace
 	island   *island // of captured
 	captured []*graph.Node
 
@@ -90,7 +91,7 @@ func (t *Trace) Function(outputs []*Handle) (*Function, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Function{Graph: g, device: t.device, island: v.island, captured: captured}
+	f := &Function{Graph: g, device: t.device, began: t.id, island: v.island, captured: captured}
 	f.calls = percore.NewGate(f.free)
 	f.Retain()
 	for _, n := range f.captured {
