@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"math"
+	"sync"
 	"testing"
 
 	"github.com/axle/axle"
@@ -140,6 +141,40 @@ func TestLongUntakenBranchLaunchesNothing(t *testing.T) {
 			t.Errorf("%d launches for a branch that was not taken", got)
 		}
 	})
+}
+
+// While one goroutine traces a branch, another's backlog is put off. Catching up on it must not take in a later branch.
+func TestBacklogThatWasPutOffStaysOutOfABranch(t *testing.T) {
+	onOwnDevices(t, func(t *testing.T, d *axle.Device) {
+		five := thunk(func() *axle.Tensor { return scalar(d, 5) })
+		table, rotate := floats(d, 1, 2, 3), axle.FromSlice(d, []int32{1, 2, 0})
+		axle.Cond(integer(d, 1).Equal(0), thunk(func() *axle.Tensor {
+			var other sync.WaitGroup
+			other.Go(func() {
+				for range 22 {
+					table = table.Take(rotate, 0)
+				}
+			})
+			other.Wait()
+			return scalar(d, 0)
+		}), five)
+		seven := integer(d, 7)
+		expect[float32](t, axle.Cond(seven.Less(3), thunk(func() *axle.Tensor { return table.Take(seven, 0) }), five)[0], 5)
+		expect[float32](t, table, 2, 3, 1)
+	})
+}
+
+func TestUntakenPaddingTakesNoMemory(t *testing.T) {
+	onCompilers(t, func(t *testing.T, d *axle.Device) {
+		row := filled(d, 1, 1, 1024)
+		step := func(c ...*axle.Tensor) tensors {
+			padded := thunk(func() *axle.Tensor { return row.Pad(0, 0, 20_000, 0).Mul(c[0]).Sum() }) // 78 MiB
+			return axle.Cond(c[0].Less(0), padded, thunk(func() *axle.Tensor { return c[0].Add(1) }))
+		}
+		expect[float32](t, axle.Jit(step)(scalar(d, 1))[0], 2)
+		final, _ := axle.Scan(3, func(c tensors) (next, out tensors) { return step(c...), nil }, scalar(d, 1))
+		expect[float32](t, final[0], 4)
+	}, axle.WithMemoryLimit(32*mebibyte))
 }
 
 func TestLoopsDoNotRepeatWorkOnCapturedTensors(t *testing.T) {

@@ -61,23 +61,48 @@ func (b *backlog) add(n *graph.Node) {
 	}
 }
 
-// overdue reports whether n has so much pending behind it that it should be evaluated now: too many
-// nodes or index checks, or a claim on too much data that was uploaded while they were being added.
-func (v *visit) overdue(n *graph.Node) bool {
+// appendOverdue adds to a list what should be evaluated now for n's sake, which is usually n or nothing.
+func (v *visit) appendOverdue(list []*graph.Node, n *graph.Node) []*graph.Node {
+	s := stateOf(n)
+	if !v.seemsOverdue(n) {
+		return list
+	}
+	if !v.conditionals.mayOwn(s.born) {
+		if v.overdue(n) {
+			list = append(list, n)
+		}
+		return list
+	}
+	// It may be part of a branch that is being traced. Other goroutines could always be tracing one,
+	// so the work that was put off for traces that have since ended is evaluated in its place.
+	if s.dueSince = cmp.Or(s.dueSince, s.born); v.conditionals.mayOwn(s.dueSince) {
+		return list
+	}
+	s.dueSince = s.born
+	unowned := func(m *graph.Node) bool { return evaluated(m) || !v.conditionals.mayOwn(stateOf(m).born) }
+	graph.Walk([]*graph.Node{n}, unowned, func(m *graph.Node, isLeaf bool) {
+		hasValue := m.Op != graph.Call && m.Op != graph.Checked && len(m.Bodies) == 0
+		if isLeaf && hasValue && stateOf(m).dueSince != 0 && v.seemsOverdue(m) && v.overdue(m) {
+			list = append(list, m)
+		}
+	})
+	return list
+}
+
+// seemsOverdue reports whether n's estimated backlog is worth measuring.
+func (v *visit) seemsOverdue(n *graph.Node) bool {
 	s := stateOf(n)
 	if s.trace != nil || s.data != nil || n.Op == graph.Broadcast {
 		return false
 	}
-	allowance := v.allowance()
-	uploaded := v.uploaded.Load()
+	return v.uploaded.Load()-s.uploaded > v.allowance() || (s.weight > mostWeight || s.checks >= mostChecks) && s.depth >= s.lookAt
+}
+
+// overdue reports whether n has so much pending behind it that it should be evaluated now: too many
+// nodes or index checks, or a claim on too much data that was uploaded while they were being added.
+func (v *visit) overdue(n *graph.Node) bool {
+	s, allowance, uploaded := stateOf(n), v.allowance(), v.uploaded.Load()
 	hoarding := uploaded-s.uploaded > allowance
-	if !hoarding && (s.weight <= mostWeight && s.checks < mostChecks || s.depth < s.lookAt) {
-		return false
-	}
-	// It may be part of a branch that is being traced. Later traces cannot put it off, or other goroutines could do so forever.
-	if s.dueSince = cmp.Or(s.dueSince, s.born); v.conditionals.mayOwn(s.dueSince) {
-		return false
-	}
 	s.weight, s.checks, s.uploaded, s.lookAt, s.dueSince = 0, 0, uploaded, s.depth+lookEvery, 0
 	var held, largest int64
 	endless := false

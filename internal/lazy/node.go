@@ -202,11 +202,13 @@ func (v *visit) build(in, out []*Handle, f func([]*graph.Node) ([]*graph.Node, e
 	for i, n := range nodes {
 		v.retain(n)
 		*out[i] = Handle{n, v.island}
-		if (overdue == nil || !sameCall(n, overdue[0])) && v.overdue(n) {
-			overdue = append(overdue, n)
+		if overdue == nil || !sameCall(n, overdue[0]) {
+			overdue = v.appendOverdue(overdue, n)
 		}
 	}
 	if overdue != nil {
+		v.claim(nil, nil, overdue)
+		defer v.releaseAll(overdue)
 		v.catchUp(context.Background(), overdue)
 		v.settleDoubts(context.Background(), overdue)
 	} else if v.pinned.Load() > v.allowance() {
