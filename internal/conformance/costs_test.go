@@ -110,24 +110,60 @@ func TestGradientOfATransposedBroadcast(t *testing.T) {
 }
 
 // A step that copied the table would be too large for one kernel, and take a launch or more.
+// In each case the table starts as ones, and row i becomes i+1, from the first row alone.
 func TestScanUpdatesATableInPlace(t *testing.T) {
-	onCompilers(t, func(t *testing.T, d *axle.Device) {
-		const rows, n = 3000, 16
-		fill := func(table *axle.Tensor) *axle.Tensor {
-			final, _ := axle.ScanRows(list(axle.Arange(d, axle.Int32, rows-1)), func(c, i tensors) (next, out tensors) {
-				return list(c[0].UpdateSlice(0, i[0].Add(1), c[0].SliceAt(0, i[0], 1).Abs().Add(1))), nil
-			}, table)
-			return final[0]
-		}
-		table := filled(d, 1, rows, n)
-		d.ResetStats()
-		expect(t, fill(table), tabulate(rows*n, func(i int) float32 { return float32(1 + i/n) })...)
-		total, grads := axle.Grad(func(p ...*axle.Tensor) *axle.Tensor { return fill(p[0]).Sum() }, table)
-		must(t, axle.Eval(t.Context(), total)) // which keeps what the gradient needs
-		expect(t, grads[0], tabulate(rows*n, func(i int) float32 { return rows * float32(1-min(i/n, 1)) })...)
-		if s := d.Stats(); s.Launches > rows/10 || s.BytesPeak > 32*4*rows*n {
-			t.Errorf("%d launches and a peak of %d bytes for %d rows", s.Launches, s.BytesPeak, rows)
-		}
+	const rows, n = 3000, 16
+	row := func(table, i *axle.Tensor) *axle.Tensor { return table.SliceAt(0, i, 1).Abs() }
+	increment := func(table, i *axle.Tensor) *axle.Tensor { return table.UpdateSlice(0, i.Add(1), row(table, i).Add(1)) }
+	for name, c := range map[string]struct {
+		step  func(table, i *axle.Tensor) *axle.Tensor
+		slope float32 // of the table's sum, by an element of the first row
+	}{
+		"one read": {increment, rows},
+		"two reads": {func(table, i *axle.Tensor) *axle.Tensor {
+			return table.UpdateSlice(0, i.Add(1), row(table, i).Add(table.Take(i, 0)).Mul(0.5).Add(1))
+		}, rows},
+		"a fixed row": {func(table, i *axle.Tensor) *axle.Tensor {
+			return table.UpdateSlice(0, i.Add(1), row(table, i).Add(table.Index(0, 0).Abs()))
+		}, rows * (rows + 1) / 2},
+		"captured by both branches": {func(table, i *axle.Tensor) *axle.Tensor {
+			return axle.Cond(i.Less(0), thunk(func() *axle.Tensor { return table }), thunk(func() *axle.Tensor {
+				return table.UpdateSlice(0, i.Add(1), table.SliceAt(0, i, 1).Add(1))
+			}))[0]
+		}, rows},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onCompilers(t, func(t *testing.T, d *axle.Device) {
+				fill := func(table *axle.Tensor) *axle.Tensor {
+					final, _ := axle.ScanRows(list(axle.Arange(d, axle.Int32, rows-1)), func(carry, i tensors) (next, out tensors) {
+						return list(c.step(carry[0], i[0])), nil
+					}, table)
+					return final[0]
+				}
+				table := filled(d, 1, rows, n)
+				d.ResetStats()
+				expect(t, fill(table), tabulate(rows*n, func(i int) float32 { return float32(1 + i/n) })...)
+				total, grads := axle.Grad(func(p ...*axle.Tensor) *axle.Tensor { return fill(p[0]).Sum() }, table)
+				must(t, axle.Eval(t.Context(), total)) // which keeps what the gradient needs
+				expect(t, grads[0], tabulate(rows*n, func(i int) float32 { return c.slope * float32(1-min(i/n, 1)) })...)
+				if s := d.Stats(); s.Launches > rows/10 || s.BytesPeak > 32*4*rows*n {
+					t.Errorf("%d launches and a peak of %d bytes for %d rows", s.Launches, s.BytesPeak, rows)
+				}
+			})
+		})
+	}
+}
+
+func TestGradientOfARowThatIsDoubledManyTimes(t *testing.T) {
+	onDevices(t, func(t *testing.T, d *axle.Device) {
+		_, grads := axle.Grad(func(p ...*axle.Tensor) *axle.Tensor {
+			x := p[0]
+			for range 40 {
+				x = x.Add(x)
+			}
+			return x.Take(integer(d, 1), 0)
+		}, filled(d, 1, 100))
+		expect(t, grads[0], append([]float32{0, 1 << 40}, make([]float32, 98)...)...)
 	})
 }
 

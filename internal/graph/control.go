@@ -24,9 +24,26 @@ func NewWhile(body *Graph, state, invariants []*Node) []*Node {
 // Trips is the number of times that a While runs its body, if that is known. Then its state's second is the counter.
 func (n *Node) Trips() (trips int, known bool) { return int(n.Bits) - 1, n.Bits > 0 }
 
-// NewCond makes a choice between two functions of the operands.
+// NewCond makes a choice between two functions of the operands. It takes a repeated operand once, so that a branch may overwrite it.
 func NewCond(pred *Node, ifTrue, ifFalse *Graph, operands []*Node) []*Node {
-	n := &Node{Op: Cond, In: append([]*Node{pred}, operands...), Bodies: []*Graph{ifTrue, ifFalse}}
+	n := &Node{Op: Cond, In: []*Node{pred}, Bodies: []*Graph{ifTrue, ifFalse}}
+	places := make(map[*Node]int, len(operands))
+	for _, x := range operands {
+		if _, ok := places[x]; !ok {
+			places[x], n.In = len(n.In)-1, append(n.In, x)
+		}
+	}
+	if len(places) < len(operands) {
+		n.mapBodies(func(body *Graph) *Graph {
+			return Function(n.In[1:], func(p []*Node) []*Node {
+				args := make([]*Node, len(operands))
+				for i, x := range operands {
+					args[i] = p[places[x]]
+				}
+				return body.Inline(args)
+			})
+		})
+	}
 	return n.AllResults()
 }
 

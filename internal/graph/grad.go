@@ -98,15 +98,33 @@ func plus(x, y *Node) *Node {
 	}
 	// A few rows are added in place, so that reading them does not cost the whole tensor on the way back.
 	for _, pair := range [][2]*Node{{x, y}, {y, x}} {
-		sum, few := pair[0], pair[1]
-		for few.Op == Reshape {
-			few = few.In[0]
-		}
-		if few.Op == ScatterAdd && few.In[0].Is(0) {
-			return sum.Reshape(few.Shape...).ScatterAdd(few.In[1], few.In[2]).Reshape(sum.Shape...)
+		sum := pair[0]
+		if scatters := scattersOnZeros(pair[1]); scatters != nil {
+			for _, few := range slices.Backward(scatters) {
+				sum = sum.Reshape(few.Shape...).ScatterAdd(few.In[1], few.In[2])
+			}
+			return sum.Reshape(x.Shape...)
 		}
 	}
 	return x.Add(y)
+}
+
+// mostScatters bounds those that plus repeats. A cotangent that is added to itself would otherwise double them each time.
+const mostScatters = 32
+
+// scattersOnZeros returns the ScatterAdds that n consists of, the last first. It returns nil if there is more to n,
+// or if they are several and touch more elements than n has.
+func scattersOnZeros(n *Node) (scatters []*Node) {
+	touched := 0
+	for ; n.Op == Reshape || n.Op == ScatterAdd && len(scatters) < mostScatters; n = n.In[0] {
+		if n.Op == ScatterAdd {
+			scatters, touched = append(scatters, n), touched+n.In[2].Size()
+		}
+	}
+	if !n.Is(0) || len(scatters) > 1 && touched > n.Size() {
+		return nil
+	}
+	return scatters
 }
 
 func (n *Node) describe() string {

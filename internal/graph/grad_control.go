@@ -11,7 +11,8 @@ import (
 func (g *Graph) saveCarries() *Graph {
 	return g.RewriteControl(func(n *Node) []*Node {
 		if n.mapBodies((*Graph).saveCarries); n.Op == Scan {
-			body, carries := n.Bodies[0], n.steps().Carries
+			carries := n.steps().Carries
+			body := gatherSlices(n.Bodies[0], carries)
 			outputs := slices.Clone(body.Outputs)
 			for _, p := range slices.Concat(body.Params[:carries], carryReads(body, carries)) {
 				if !slices.Contains(outputs[carries:], p) {
@@ -31,18 +32,38 @@ const savedReadShare, smallestTable = 8, 64
 // of dynamic programming, the table itself is never saved.
 func carryReads(body *Graph, carries int) (reads []*Node) {
 	for _, n := range body.Nodes {
-		if n.Op != Gather || n.In[0].Size() < max(savedReadShare*n.Size(), smallestTable) {
-			continue
-		}
-		table := n.In[0]
-		for table.Op == Reshape || table.Op == Update || table.Op == ScatterAdd {
-			table = table.In[0]
-		}
-		if table.Op == Param && table.Index < carries {
+		if n.Op == Gather && readsLittleOfCarry(n, carries) {
 			reads = append(reads, n)
 		}
 	}
 	return reads
+}
+
+func readsLittleOfCarry(n *Node, carries int) bool {
+	table := n.In[0]
+	if table.Size() < max(savedReadShare*n.Size(), smallestTable) {
+		return false
+	}
+	for table.Op == Reshape || table.Op == Update || table.Op == ScatterAdd {
+		table = table.In[0]
+	}
+	return table.Op == Param && table.Index < carries
+}
+
+// gatherSlices turns a step's small Slices of its carries into Gathers, whose derivatives touch only what they read.
+// That is of no use to a step that computes its carries anew.
+func gatherSlices(body *Graph, carries int) *Graph {
+	if !slices.ContainsFunc(body.Nodes, func(n *Node) bool { return n.Op == Update || n.Op == ScatterAdd || n.Op == Cond }) {
+		return body
+	}
+	return body.Rewrite(func(_, n *Node) *Node {
+		if n.Op != Slice || n.Size() == 0 || !n.DType.IsFloat() || !readsLittleOfCarry(n, carries) {
+			return n
+		}
+		table, length := n.In[0].Fold(n.Axis), n.Shape[n.Axis]
+		at := Range(IndexType(table.Shape[1]), length)
+		return table.Gather(at.Add(at.Integer(n.Index)).Reshape(1, length, 1)).KnownInRange().Reshape(n.Shape...)
+	})
 }
 
 // withSaved returns body with a further Param for the value of each of the given nodes, which is then not computed again.
