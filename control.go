@@ -35,7 +35,10 @@ func scan(op string, steps int, body func(carry, row []*Tensor) (next, out []*Te
 	in, carries := slices.Concat(init, rows), len(init)
 	like, err := rowTypes(in, carries)
 	if err == nil && steps < 0 {
-		err = shapeError("there must be a number of steps that is not negative, or rows to take it from")
+		err = shapeError("the count of steps is %d; it must not be negative", steps)
+		if op == "ScanRows" {
+			err = shapeError("there are no tensors to take rows from")
+		}
 	}
 	if err == nil && steps > maxElements {
 		err = shapeError("the count of steps overflows: %d is more than 2^56", steps)

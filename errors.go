@@ -19,6 +19,7 @@ var (
 	ErrDType = fault.ErrDType
 	// ErrIndex is an index out of range. One in a tensor is found on the device, so it comes when a result is read,
 	// or a few steps later from [Tensor.Err]. [Tensor.Salvage] returns the values behind it.
+	// One that is a Go integer fails its op at once, and leaves no values to salvage.
 	ErrIndex = fault.ErrIndex
 	// ErrClosed is the use of something after its Close, or after that of its device.
 	ErrClosed = fault.ErrClosed
@@ -65,6 +66,9 @@ func describe(op, operands string, err error) error {
 	case nil, *opError:
 		return err
 	case *lazy.IndexError:
+		if e.Within != "" { // the op and its operands are then the importer's, and mean nothing to the model's user
+			return &opError{"Run", "", e.PCs, e}
+		}
 		return &opError{e.Op, e.What, e.PCs, e}
 	}
 	return &opError{op, operands, callers(), err}
@@ -77,6 +81,13 @@ func callers() []uintptr {
 
 const modulePath = "github.com/axle/axle"
 
+// sourceFolder holds this package's files. A closure that is inlined into its caller, as Map's is, takes the name of the
+// caller's package, so only its file shows whose it is.
+var sourceFolder = func() string {
+	_, file, _, _ := runtime.Caller(0)
+	return path.Dir(file)
+}()
+
 // firstOutside finds the first frame that is not in the library. The module's own tests and programs are callers like any.
 func firstOutside(pcs []uintptr) string {
 	frames := runtime.CallersFrames(pcs)
@@ -85,6 +96,7 @@ func firstOutside(pcs []uintptr) string {
 		f, more = frames.Next()
 		rest, ours := strings.CutPrefix(f.Function, modulePath)
 		library := ours && (strings.HasPrefix(rest, ".") || strings.HasPrefix(rest, "/")) && !strings.HasPrefix(rest, "/examples/")
+		library = library || path.Dir(f.File) == sourceFolder
 		if !library && !strings.HasPrefix(f.Function, "runtime.") || strings.HasSuffix(f.File, "_test.go") {
 			return fmt.Sprintf("%s:%d", path.Base(f.File), f.Line)
 		}
