@@ -109,3 +109,18 @@ func TestBadShards(t *testing.T) {
 	put(t, "m/m.index.json", indexOf(`"b": "link"`))
 	expect.Error(t, expect.Failure(tensorio.Load(d, "m/m.index.json")), nil, "outside the model's folder")
 }
+
+func TestAnIndexMayHaveAByteOrderMarkButMustBeWhole(t *testing.T) {
+	t.Chdir(t.TempDir())
+	put(t, "1", firstShard)
+	put(t, "2", secondShard)
+	whole := indexOf(`"a": "1", "b": "2", "c": "1"`)
+	put(t, "m.index.json", append([]byte("\uFEFF"), whole...))
+	loadsBothShards(t, "m.index.json")
+	for n := 10; n < len(whole)-1; n++ {
+		put(t, "m.index.json", whole[:n])
+		expect.Error(t, expect.Failure(tensorio.Inspect("m.index.json")), nil, "truncated")
+	}
+	put(t, "m.index.json", indexOf(""))
+	expect.Error(t, expect.Failure(tensorio.Inspect("m.index.json")), nil, "lists no tensors")
+}

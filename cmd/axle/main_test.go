@@ -219,3 +219,13 @@ func TestNamesFromFilesCannotSteerTheTerminal(t *testing.T) {
 	}
 	expect.Same(t, callJSON[tensorFile](t, "inspect", tensors).Tensors[0].Name, name)
 }
+
+func TestInspectSaysOnlyWhatAFileIsIfItKnows(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for content, want := range map[string]string{"": "the file is empty\n", "version https://git-lfs.github.com/spec/v1\n": `"git lfs pull"` + "\n"} {
+		expect.OK(t, os.WriteFile("file", []byte(content), 0o600))
+		if _, got := call(t, 1, "inspect", "file"); !strings.HasSuffix(got, want) {
+			t.Errorf("got %q, which should end in %q", got, want)
+		}
+	}
+}

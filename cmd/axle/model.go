@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/plaintext"
 	"github.com/axle/axle/model"
 	"github.com/axle/axle/qnn"
@@ -104,7 +105,11 @@ func withModel(spec, path string, flags func() ([]model.Option, error), use func
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(d, m), m.Close())
+	err = use(d, m)
+	if errors.Is(err, axle.ErrIndex) && !strings.Contains(err.Error(), path) { // a read finds it, and knows of no file
+		err = fault.New(axle.ErrIndex, "run %s: %s", path, strings.TrimPrefix(strings.TrimPrefix(err.Error(), "axle: "), "Run: "))
+	}
+	return errors.Join(err, m.Close())
 }
 
 // inspectModel is "axle inspect" for a file that holds no tensors.
@@ -114,7 +119,8 @@ func inspectModel(cmd *cobra.Command, path string, flags func() ([]model.Option,
 		return err
 	}
 	info, err := model.Inspect(path, options...)
-	if errors.Is(err, model.ErrFormat) {
+	// An error that says what the file is instead, such as empty, needs no list of what it is not.
+	if errors.Is(err, model.ErrFormat) && strings.Contains(err.Error(), model.ErrFormat.Error()) {
 		return fmt.Errorf("%w, and %w", err, tensorio.ErrFormat)
 	} else if err != nil {
 		return err

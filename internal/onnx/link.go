@@ -15,7 +15,7 @@ import (
 type linker struct {
 	tally
 	file     *File
-	problems map[string]bool
+	problems map[string]string // each with the words that name the first node to have it, if any
 }
 
 // site is where a graph is: in the model, or in one call of a function.
@@ -46,7 +46,7 @@ func (c *constants) lookUp(name string) *stored {
 const mostProblems = 256
 
 func (f *File) link(b *budget) {
-	l := linker{tally: tally{budget: b, form: " with its functions expanded"}, file: f, problems: make(map[string]bool)}
+	l := linker{tally: tally{budget: b, form: " with its functions expanded"}, file: f, problems: make(map[string]string)}
 	f.Ops = make(map[string]int)
 	if f.version > newestFormat {
 		l.refuse("IR version %d", f.version)
@@ -58,12 +58,21 @@ func (f *File) link(b *budget) {
 			l.checkType(s.element)
 		}
 	}
-	f.Unsupported = slices.Sorted(maps.Keys(l.problems))
+	for _, problem := range slices.Sorted(maps.Keys(l.problems)) {
+		f.Unsupported = append(f.Unsupported, problem+l.problems[problem])
+	}
 }
 
-func (l *linker) refuse(format string, args ...any) {
-	if len(l.problems) < mostProblems {
-		l.problems[fmt.Sprintf(format, args...)] = true
+func (l *linker) refuse(format string, args ...any) { l.note(fmt.Sprintf(format, args...), "") }
+
+// refuseAt also names the node. An exporter repeats a fault in every layer, so only the first to have it is named.
+func (l *linker) refuseAt(n *node, problem string) {
+	l.note(problem, fmt.Sprintf(" (node %.200q)", cmp.Or(n.name, cmp.Or(n.outputs...))))
+}
+
+func (l *linker) note(problem, where string) {
+	if _, known := l.problems[problem]; !known && len(l.problems) < mostProblems {
+		l.problems[problem] = where
 	}
 }
 
@@ -248,14 +257,14 @@ func (l *linker) bind(n *node, at site) {
 			}
 			inspect(c)
 		}); err != nil {
-			l.refuse("%s: %v", n.title(), err)
+			l.refuseAt(n, fmt.Sprintf("%s: %v", n.title(), err))
 		}
 	}
 }
 
 func (l *linker) refuseNode(n *node, features ...string) {
 	for _, feature := range features {
-		l.refuse("%s with %s", n.title(), feature)
+		l.refuseAt(n, n.title()+" with "+feature)
 	}
 }
 

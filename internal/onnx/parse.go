@@ -103,6 +103,9 @@ func (p *parser) model(message []byte, m *File) {
 	if m.graph == nil {
 		fail("the file is damaged or cut short: it has no graph")
 	}
+	if len(m.Opsets) == 0 && m.version >= 3 { // they are required since then, and are written after the graph
+		fail("the file is damaged or cut short: it imports no opset")
+	}
 }
 
 // domain gives the standard domain, which has two names, as "".

@@ -153,3 +153,13 @@ func TestAGuessedSizeChoosesNoBranchAndNoNumberOfSteps(t *testing.T) {
 		}
 	}
 }
+
+func TestARefusedAttributeNamesItsNode(t *testing.T) {
+	data := modelOf(input("x"), step("Relu", "x", "y", number("slope", 1), text(3, "the culprit")), output("y"))
+	expect.Error(t, loadError(t, devicetest.Open(t, "cpu"), data), axle.ErrUnsupported, `attribute "slope" (node "the culprit")`)
+}
+
+func TestAFileThatEndsBeforeItsOpsetsIsCutShort(t *testing.T) {
+	data := append(integer(1, 9), sub(7, input("x"), step("Relu", "x", "y"), output("y"))...)
+	expect.Error(t, loadError(t, devicetest.Open(t, "cpu"), data), nil, "damaged or cut short")
+}

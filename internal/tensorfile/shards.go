@@ -22,6 +22,9 @@ type ShardOpener func(name string) (r io.ReaderAt, size int64, err error)
 
 const weightMapKey = `"weight_map"`
 
+// byteOrderMark is what some editors on Windows put before UTF-8 text.
+var byteOrderMark = []byte("\uFEFF")
+
 // index gives the names of the tensors in each shard.
 type index struct {
 	shards   map[string]map[string]bool
@@ -33,8 +36,11 @@ func scanIndex(r io.ReaderAt, size int64, open ShardOpener) (Contents, error) {
 	if err := readFull(io.NewSectionReader(r, 0, size), text); err != nil {
 		return Contents{}, err
 	}
-	switch {
-	case !bytes.Contains(text, []byte(weightMapKey)):
+	text = bytes.TrimPrefix(text, byteOrderMark)
+	switch listsShards := bytes.Contains(text, []byte(weightMapKey)); {
+	case !listsShards && size <= maxJSONHeader && endsEarly(text):
+		return Contents{}, fmt.Errorf("it is JSON that is truncated, perhaps an index cut short before its %s", weightMapKey)
+	case !listsShards:
 		return Contents{}, fmt.Errorf("%w: it is JSON, but has no %s to list shards", ErrFormat, weightMapKey)
 	case size > maxJSONHeader:
 		return Contents{}, fmt.Errorf("an index of %d bytes is over the limit of %d", size, maxJSONHeader)
@@ -55,6 +61,12 @@ func scanIndex(r io.ReaderAt, size int64, open ShardOpener) (Contents, error) {
 		c.Entries = append(c.Entries, entries...)
 	}
 	return c, nil
+}
+
+// endsEarly reports whether text is valid JSON up to its end, where more should follow.
+func endsEarly(text []byte) bool {
+	var syntax *json.SyntaxError
+	return errors.As(json.Unmarshal(text, new(struct{})), &syntax) && syntax.Offset >= int64(len(text))
 }
 
 func parseIndex(text []byte) (index, error) {
@@ -86,6 +98,9 @@ func parseIndex(text []byte) (index, error) {
 		seen[name], listed.shards[shard][name] = true, true
 		return nil
 	})
+	if err == nil && len(seen) == 0 {
+		err = fmt.Errorf("the index lists no tensors: its %s is empty", weightMapKey)
+	}
 	if err == nil && parts.Metadata != nil {
 		listed.metadata, err = parseIndexMetadata(parts.Metadata)
 	}

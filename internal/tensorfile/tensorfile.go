@@ -121,7 +121,7 @@ func Scan(r io.ReaderAt, size int64, openShard ShardOpener) (Contents, error) {
 		scan = scanSafetensors
 	case startsLike(head, "PK\x03\x04"), startsLike(head, "PK\x05\x06"):
 		scan = scanNPZ
-	case jsonObjectStart.Match(head):
+	case jsonObjectStart.Match(bytes.TrimPrefix(head, byteOrderMark)):
 		scan = func(r io.ReaderAt, size int64) (Contents, error) { return scanIndex(r, size, openShard) }
 	default:
 		return Contents{}, unknownFormat(head)
