@@ -22,8 +22,8 @@ func init() {
 	}
 	bridge.Fail = func(op string, err error) any { return &Tensor{err: describe(op, "", err)} }
 	bridge.Unusable = func(tensor any) error { return tensor.(*Tensor).unusable() }
-	bridge.TakeFromFront = func(op, what string, tensor, indices any) any {
-		return tensor.(*Tensor).take(indices.(*Tensor), 0, &strictIndices{op, what})
+	bridge.TakeFromFront = func(op, what string, tensor, indices any, axis int) any {
+		return tensor.(*Tensor).take(indices.(*Tensor), axis, &strictIndices{op, what})
 	}
 	bridge.Describe = func(op string, err error) error { return describe(op, "", err) }
 	bridge.JoinScope = func(results, operands any) { joinScope(results.([]*Tensor), operands.([]*Tensor)) }

@@ -27,7 +27,7 @@ var (
 
 	// Unusable and TakeFromFront are those of package composite, without their types.
 	Unusable      func(tensor any) error
-	TakeFromFront func(op, what string, tensor, indices any) any
+	TakeFromFront func(op, what string, tensor, indices any, axis int) any
 
 	// Describe gives err the form of axle's errors: the op, and the file and line of its caller.
 	Describe func(op string, err error) error

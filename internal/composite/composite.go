@@ -74,7 +74,7 @@ func (op *Op) Require(ok bool, kind error, format string, args ...any) bool {
 // TakeFromFront is t.Take(indices, 0) for indices that may not count from the end. Its ErrIndex names the op, and what they are.
 func (op *Op) TakeFromFront(t *axle.Tensor, what string, indices *axle.Tensor) *axle.Tensor {
 	op.Require(indices.DType().IsInt(), axle.ErrDType, "the %s are %v; want integers", what, indices.DType())
-	return bridge.TakeFromFront(op.name, what, t, indices).(*axle.Tensor)
+	return bridge.TakeFromFront(op.name, what, t, indices, 0).(*axle.Tensor)
 }
 
 // End hands the result to the caller, or the op's error in its place.

@@ -83,3 +83,61 @@ func TestACallersBadIndexPassesThroughAModel(t *testing.T) {
 		}
 	}
 }
+
+func TestASalvagedBadIndexHasSelectedNothing(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	reduce := func(how string) proto { return word("reduction", how) }
+	type test struct {
+		op, inputs string
+		attributes proto
+		indices    []int64
+		shape      []int
+		updates    []int
+		problem    string
+		want       []float32
+	}
+	// x is [[1 2 3] [4 5 6]], and every update is 10.
+	tests := []test{
+		{"GatherND", "x i", nil, []int64{0, 3, 1, 1}, []int{2, 2}, nil, "index 3 is out of range for axis 1 of size 3", []float32{0, 5}},
+		{"GatherND", "x i", nil, []int64{-3, 1, 1, -1}, []int{2, 2}, nil, "index -3 is out of range for axis 0 of size 2", []float32{0, 6}},
+		{"GatherND", "x i", whole("batch_dims", 1), []int64{3, 1}, []int{2, 1}, nil, "index 3 is out of range for axis 1 of size 3", []float32{0, 5}},
+		{"GatherElements", "x i", whole("axis", 1), []int64{3, 1}, []int{2, 1}, nil, "index 3 is out of range for axis 1 of size 3", []float32{0, 5}},
+		{"NegativeLogLikelihoodLoss", "x i", reduce("none"), []int64{3, 1}, []int{2}, nil, "index 3 is out of range for axis 1 of size 3", []float32{0, -5}},
+		{"TensorScatter", "x u i", whole("axis", 1), []int64{2, 1}, []int{2}, []int{2, 2}, "index 3 is out of range for axis 1 of size 3", []float32{1, 2, 3, 4, 10, 10}},
+		{"TensorScatter", "x u i", whole("axis", 1), []int64{-1, 1}, []int{2}, []int{2, 2}, "index -1 is out of range for axis 1 of size 3", []float32{1, 2, 3, 4, 10, 10}},
+		{"ScatterND", "x i u", nil, []int64{0, 7, 1, 1, 1, 1}, []int{3, 2}, []int{3}, "index 7 is out of range for axis 1 of size 3", []float32{1, 2, 3, 4, 10, 6}},
+	}
+	for how, updated := range map[string]float32{"none": 10, "add": 15, "mul": 50, "max": 10, "min": 5} {
+		const problem = "index 3 is out of range for axis 1 of size 3"
+		want := []float32{1, 2, 3, 4, updated, 6}
+		tests = append(tests, test{"ScatterND", "x i u", reduce(how), []int64{0, 3, 1, 1}, []int{2, 2}, []int{2}, problem, want},
+			test{"ScatterElements", "x i u", append(reduce(how), whole("axis", 1)...), []int64{3, 1}, []int{2, 1}, []int{2, 1}, problem, want})
+	}
+	for _, c := range tests {
+		t.Run(c.op, func(t *testing.T) {
+			m := load(t, d, at("", 24, modelOf(input("x"), typed("i", 7, c.shape...), input("u"), step(c.op, c.inputs, "y", c.attributes), output("y"))))
+			y := expect.Must(m.Run(t.Context(), map[string]*axle.Tensor{
+				"x": axle.FromSlice(d, []float32{1, 2, 3, 4, 5, 6}, 2, 3),
+				"i": axle.FromSlice(d, c.indices, c.shape...),
+				"u": axle.Full(d, axle.Float32, 10, c.updates...),
+			}))["y"]
+			_, err := axle.Read[float32](y)
+			if expect.Error(t, err, axle.ErrIndex, c.op+` "y": `+c.problem); strings.Contains(fmt.Sprint(err), "Take") {
+				t.Errorf("the error shows an op that is not the model's: %v", err)
+			}
+			expect.Same(t, devicetest.Read[float32](t, y.Salvage()), c.want)
+		})
+	}
+}
+
+// ONNX Runtime defines this op but has no kernel for it, so the answers are worked by hand.
+func TestQLinearReduceMean(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	m := load(t, d, modelOf(typed("x", 2, 2, 3), typed("z", 2), weight("s", 1, raw(0.5)), weight("r", 1, raw(0.25)),
+		step("com.microsoft.QLinearReduceMean", "x s z r z", "y", whole("axes", -1), whole("keepdims", 0)), output("y")))
+	y := expect.Must(m.Run(t.Context(), map[string]*axle.Tensor{
+		"x": axle.FromSlice(d, []uint8{11, 12, 14, 200, 250, 255}, 2, 3), "z": axle.Full(d, axle.Uint8, 10),
+	}))["y"]
+	expect.Same(t, y.Shape(), []int{2})
+	expect.Same(t, devicetest.Read[uint8](t, y), []uint8{15, 255})
+}

@@ -27,18 +27,8 @@ func init() {
 		c.require(len(like.shape) == 2, "the input is not a matrix")
 		return c.diagonals(like.shape).Equal(c.intAttr("k", 0)).Cast(c.dtypeAttr(like.dtype))
 	})
-	register("Trilu", func(c *call) *tensor {
-		x, k := c.in(0), c.optional(1)
-		c.require(x.Rank() >= 2, "the input has no matrices")
-		above := c.diagonals(x.Shape()[x.Rank()-2:])
-		if k != nil {
-			above = above.Sub(k.Reshape().Maximum(-mostElements).Minimum(mostElements))
-		}
-		if c.intAttr("upper", 1) == 0 {
-			above = above.Neg()
-		}
-		return axle.Where(above.GreaterEqual(0), x, c.zero(x.DType()))
-	})
+	register("Trilu", triluOp)
+	register(microsoft+"Trilu", triluOp)
 	register("OneHot", func(c *call) *tensor {
 		at, depth, values := c.in(0).Cast(axle.Int64), c.scalar(1, 0), c.in(2)
 		axis := c.axis(c.intAttr("axis", -1), at.Rank()+1)
@@ -102,4 +92,17 @@ func rangeOp(c *call) *tensor {
 		wide = c.atPrecision(c.in(2), "stash_type").DType()
 	}
 	return c.own(axle.Arange(c.device, wide, int(count))).Mul(c.in(2).Reshape().Cast(wide)).Add(c.in(0).Reshape().Cast(wide)).Cast(dt)
+}
+
+func triluOp(c *call) *tensor {
+	x, k := c.in(0), c.optional(1)
+	c.require(x.Rank() >= 2, "the input has no matrices")
+	above := c.diagonals(x.Shape()[x.Rank()-2:])
+	if k != nil {
+		above = above.Sub(k.Reshape().Maximum(-mostElements).Minimum(mostElements))
+	}
+	if c.intAttr("upper", 1) == 0 {
+		above = above.Neg()
+	}
+	return axle.Where(above.GreaterEqual(0), x, c.zero(x.DType()))
 }

@@ -9,7 +9,7 @@ import (
 // These are the operators of ai.onnx.ml that prepare numeric features, which lie along the last axis.
 func init() {
 	register(ml+"ArrayFeatureExtractor", func(c *call) *tensor {
-		return asRows(c.in(0)).Take(c.in(1).Reshape(c.in(1).Size()), -1)
+		return asRows(c.in(0).Take(c.in(1).Reshape(c.in(1).Size()), -1))
 	})
 	register(ml+"Binarizer", func(c *call) *tensor {
 		x := c.in(0)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/fault"
 )
 
@@ -37,22 +38,29 @@ func gatherOp(c *call) *tensor {
 	x, at := c.in(0), c.arg(1)
 	axis := c.axis(c.intAttr("axis", 0), x.Rank())
 	if at.data != nil && len(at.shape) == 0 && x.DType().Bits() >= 8 { // a view is cheaper, and needs no check on the device
-		i := indexInto(c.scalar(1, 0), x.Dim(axis))
+		i := indexAlong(c.scalar(1, 0), axis, x.Dim(axis))
 		return x.Slice(axis, i, i+1).Squeeze(axis)
 	}
 	return x.Take(c.in(1), axis)
 }
 
-// indexInto counts an index that is known on the host from the front.
-func indexInto(i, n int) int {
+// indexInto is indexAlong for a list.
+func indexInto(i, n int) int { return indexAlong(i, 0, n) }
+
+// indexAlong counts an index that is known on the host from the front.
+func indexAlong(i, axis, n int) int {
 	if i < -n || i >= n {
-		check(fault.New(axle.ErrIndex, "index %d is out of range for an axis of size %d", i, n))
+		check(fault.New(axle.ErrIndex, "index %d is out of range for axis %d of size %d", i, axis, n))
 	}
 	return (i + n) % n
 }
 
-// checkedIndices counts indices from the front, and has the device check them before they are combined with others.
-func (c *call) checkedIndices(at *tensor, n int) *tensor { return c.positions(n, 0, 1).Take(at, 0) }
+// checkedIndices counts indices into an axis of size n from the front, and has the device check them before they are combined
+// with others. A bad one becomes n. What is made of it must be out of range too, so that it selects nothing in a salvaged result.
+// This check comes first, so the error has the model's own index and axis.
+func (c *call) checkedIndices(at *tensor, axis, n int) *tensor {
+	return c.positions(n, axis, axis+1).Sub(n).Take(at.Reshape(at.Size()), axis).Add(n).Reshape(at.Shape()...)
+}
 
 // rowsAt views x as a matrix with a row for each tuple that the last axis of indices could hold, and finds theirs.
 func (c *call) rowsAt(x, indices *tensor, batch int) (rows, at *tensor, rowShape []int) {
@@ -64,26 +72,30 @@ func (c *call) rowsAt(x, indices *tensor, batch int) (rows, at *tensor, rowShape
 	for a, n := range shape[:batch] {
 		at = at.Mul(n).Add(c.positions(n, a, len(tuples)))
 	}
+	bad := c.full(axle.Bool, false)
 	for i, n := range shape[batch:][:depth] {
-		at = at.Mul(n).Add(c.checkedIndices(indices.Slice(-1, i, i+1).Squeeze(-1), n))
+		index := c.checkedIndices(indices.Slice(-1, i, i+1).Squeeze(-1), batch+i, n)
+		at, bad = at.Mul(n).Add(index), bad.Or(index.Equal(n))
 	}
-	rowShape = shape[batch+depth:]
-	return x.Reshape(sizeOf(shape[:batch+depth]), sizeOf(rowShape)), at, rowShape
+	count, rowShape := sizeOf(shape[:batch+depth]), shape[batch+depth:]
+	return x.Reshape(count, sizeOf(rowShape)), axle.Where(bad, count, at), rowShape
 }
 
 func scatterElementsOp(c *call) *tensor {
 	x, indices := c.in(0), c.in(1)
 	axis := c.axis(c.intAttr("axis", 0), x.Rank())
 	c.require(indices.Rank() == x.Rank(), "the indices have rank %d, not %d", indices.Rank(), x.Rank())
+	indices = c.checkedIndices(indices, axis, x.Dim(axis))
 	at := c.full(axle.Int64, 0, indices.Shape()...)
 	for a, n := range x.Shape() {
 		if a == axis {
-			at = at.Mul(n).Add(c.checkedIndices(indices, n))
+			at = at.Mul(n).Add(indices)
 		} else {
 			c.require(indices.Dim(a) <= n, "indices of shape %v do not fit in %v", indices.Shape(), x.Shape())
 			at = at.Mul(n).Add(c.positions(indices.Dim(a), a, x.Rank()))
 		}
 	}
+	at = axle.Where(indices.Equal(x.Dim(axis)), x.Size(), at)
 	return c.scatterRows(x.Reshape(x.Size(), 1), at, c.in(2)).Reshape(x.Shape()...)
 }
 
@@ -147,12 +159,24 @@ func tensorScatterOp(c *call) *tensor {
 	cache, update := c.in(0), c.in(1)
 	axis := c.axis(c.intAttr("axis", -2), cache.Rank())
 	from := c.positions(cache.Dim(axis), axis, cache.Rank())
+	circular := c.textAttr("mode", "linear") == "circular"
 	if c.has(2) {
-		from = from.Sub(c.along(c.in(2), cache, 0))
+		start := c.in(2)
+		if !circular && update.Dim(axis) > 0 {
+			start = c.checkedStarts(start, update.Dim(axis), axis, cache.Dim(axis))
+		}
+		from = from.Sub(c.along(start, cache, 0))
 	}
-	if c.textAttr("mode", "linear") == "circular" {
+	if circular {
 		from = from.Mod(cache.Dim(axis))
 	}
 	fresh := from.GreaterEqual(0).And(from.Less(update.Dim(axis)))
 	return axle.Where(fresh, update.TakeAlong(axle.Where(fresh, from, 0), axis), cache)
+}
+
+// checkedStarts has the device check that span elements fit from each start on, in an axis of size n. A bad one becomes n.
+func (c *call) checkedStarts(starts *tensor, span, axis, n int) *tensor {
+	farthest := axle.Where(starts.GreaterEqual(0).And(starts.Less(n)), starts.Add(span-1), starts)
+	found := bridge.TakeFromFront(c.op, "starts", c.positions(n, axis, axis+1).Add(1), farthest, axis).(*tensor)
+	return axle.Where(found.Reshape(starts.Shape()...).Greater(0), starts, n)
 }

@@ -9,6 +9,7 @@ import (
 func init() {
 	register("AffineGrid", affineGridOp)
 	register("GridSample", gridSampleOp)
+	register(microsoft+"GridSample", gridSampleOp)
 }
 
 func affineGridOp(c *call) *tensor {

@@ -58,11 +58,12 @@ func groupedMatMulOp(c *call) *tensor {
 	size := max(rows/max(groups, 1), 1)
 	blocks := min(rows, (rows+groups*(size-1))/size)
 
-	group := c.checkedIndices(choices.Reshape(rows), groups)
+	group := c.checkedIndices(choices.Reshape(rows), 0, groups)
 	seen := group.Unsqueeze(1).Equal(c.positions(groups, 1, 2)).Cast(axle.Int64).CumSum(0)
 	taken := seen.Slice(0, rows-1, rows).Squeeze(0).Add(size - 1).Div(size) // blocks, by each group
 	ends := taken.CumSum(0)
 	slot := ends.Sub(taken).Take(group, 0).Mul(size).Add(seen.TakeAlong(group.Unsqueeze(1), 1).Squeeze(1)).Sub(1)
+	slot = axle.Where(group.Equal(groups), blocks*size, slot)
 	source := c.full(axle.Int64, 0, blocks*size).ScatterAdd(slot, c.positions(rows, 0, 1).Div(choices.Dim(1)), 0)
 	owner := ends.LessEqual(c.positions(blocks, 0, 2)).Cast(axle.Int64).Sum(1).Minimum(groups - 1)
 

@@ -20,6 +20,9 @@ func init() {
 			opset := c.intAttr("opset", 0)
 			return c.overClassesAt(opset, x, c.intAttr("axis", -1), (*tensor).Softmax)
 		},
+		"QLinearReduceMean": func(c *call, x *tensor) *tensor {
+			return c.as("ReduceMean", attributes{"axes": c.given("axes"), "keepdims": c.given("keepdims")}, x)[0]
+		},
 		"QLinearAveragePool": func(c *call, x *tensor) *tensor {
 			// Unlike AveragePool, it counts as padding what a last window overhangs the padding by.
 			return c.inLayout(c.flag("channels_last"), x, func(x *tensor) *tensor {
@@ -72,7 +75,11 @@ func init() {
 		numbers := func(i int, x *tensor) *tensor {
 			return c.centred(x, i+11, 0).Cast(axle.Float32).Mul(c.in(i + 6).Reshape())
 		}
-		lookUp := func(table int, ids *tensor) *tensor { return numbers(table, c.in(table).Take(ids, 0)) }
+		lookUp := func(table int, ids *tensor) *tensor {
+			rows := c.in(table).Dim(0)
+			ids = c.checkedIndices(ids, 0, rows)
+			return axle.Where(ids.Less(rows).Unsqueeze(-1), numbers(table, c.in(table).Take(ids, 0)), 0) // a code of zero is not a zero
+		}
 		return c.embed(nil, lookUp, numbers(5, c.in(5)), numbers(6, c.in(6)))[:2]
 	})
 	checkAtLoad(func(c *call) { c.checkTogether(1, 4, 10, 15) }, microsoft+"QEmbedLayerNormalization")

@@ -60,7 +60,7 @@ func roiAlignOp(c *call) *tensor {
 	// From here on the axes are [regions height width rows columns channels].
 	down := func(t *tensor) *tensor { return t.Unsqueeze(2).Unsqueeze(4) }
 	across := func(t *tensor) *tensor { return t.Unsqueeze(1).Unsqueeze(3) }
-	image := c.checkedIndices(c.in(2), x.Dim(0)).Reshape(regions.Dim(0), 1, 1, 1, 1)
+	image := c.checkedIndices(c.in(2), 0, x.Dim(0)).Reshape(regions.Dim(0), 1, 1, 1, 1)
 	at := image.Mul(x.Dim(2)).Add(down(rows.at)).Mul(x.Dim(3)).Add(across(columns.at))
 	pixels := x.Transpose(0, 2, 3, 1).Reshape(x.Dim(0)*x.Dim(2)*x.Dim(3), x.Dim(1))
 	terms := pixels.Take(at, 0).Mul(down(rows.weight).Mul(across(columns.weight)).Unsqueeze(-1))

@@ -491,6 +491,11 @@ for op in "QLinearAdd", "QLinearMul":
     fused(op, op, *FIRST, *SECOND, f32(0.31), U8(120))
 for last in 0, 1:
     fused(f"pool_{last}", f"QLinearGlobalAveragePool <channels_last = {last}>", *FIRST, f32(0.11), U8(7))
+for upper in 0, 1:
+    fused(f"trilu_{upper}", f"Trilu <upper = {upper}>", X, np.array(1, np.int64))
+for mode, padding, corners in ("bilinear", "zeros", 0), ("nearest", "border", 1), ("bicubic", "reflection", 0):
+    sampling = f'GridSample <mode = "{mode}", padding_mode = "{padding}", align_corners = {corners}>'
+    fused(f"grid_{mode}", sampling, normal(2, 3, 4, 5), normal(2, 3, 2, 2), given=2)
 PRODUCT = octets(3, 8), f32(0.1), U8(100), octets(4, 8), positive(4), octets(4), i32([5, -900, 70, 0])
 fused("qgemm", "QGemm <transB = 1>", *PRODUCT, f32(31), U8(128))
 fused("qgemm_to_float", "QGemm <transB = 1, alpha = 0.5>", *PRODUCT)
@@ -522,3 +527,13 @@ for name, (batch, fresh, past, more) in {
         qkv = [np.concatenate(qkv, 2), None, None]
     rest = *positive(2, batch, 2, past, 16), i32([past + fresh - 1] * batch), i32(past + fresh)
     fused(f"groups_{name}", op, *qkv, *rest, *(TURNS if "rotary" in more else []), outputs="y, k, v", given=6)
+
+# ONNX Runtime defines QLinearReduceMean but has no kernel for it, so it judges the ops that it stands for.
+QUANTISED = "g (uint8[2, 3, 4] x) => (y) { %s }"
+ENDS = {"s": f32(0.13), "z": U8(100), "r": f32(0.11), "p": U8(120)}
+for keep in 0, 1:
+    over, codes = f"<axes = [-2], keepdims = {keep}>", [octets(2, 3, 4)]
+    spelt = f"a = DequantizeLinear (x, s, z)  b = ReduceMean {over} (a)  y = QuantizeLinear (b, r, p)"
+    means = by_runtime(build(QUANTISED % spelt, ENDS, 13, 9), codes)
+    whole = f"y = com.microsoft.QLinearReduceMean {over} (x, s, z, r, p)"
+    case(f"quantised_mean_{keep}", QUANTISED % whole, codes, ENDS, want=means)
