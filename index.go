@@ -203,7 +203,8 @@ func (t *Tensor) UpdateSlice(axis int, start Operand, window *Tensor) *Tensor {
 
 // Salvage returns the values behind an ErrIndex, as if each bad index had selected nothing: Take, TakeAlong and SliceAt have given
 // zeros for it, and ScatterAdd and UpdateSlice have changed nothing. A While ends at the step that fails.
-// It is how a training loop gets its state back after a bad batch. Any other error stays.
+// It is how a training loop gets its state back after a bad batch. Any other error stays, as does the ErrIndex of a Go integer.
+// Inside Grad it clears the value but not the gradients, which use the same indices: salvage those as well.
 func (t *Tensor) Salvage() *Tensor {
 	return t.apply("Salvage", func(x *node) (*node, error) { return x.Apply(graph.Salvage), nil })
 }

@@ -72,7 +72,8 @@ func (t *Tensor) Device() *Device {
 
 // Err returns the error that the tensor carries, or ErrClosed if it or its device is closed.
 // It evaluates nothing, so it knows of no ErrOutOfMemory. An index in a tensor is checked on the device, and Err knows of
-// its ErrIndex after a read, or within 32 steps of a loop that never reads. See [Tensor.Salvage].
+// its ErrIndex after a read, or within 32 steps of a loop that never reads. Only a tensor that depends on the index has it.
+// See [Tensor.Salvage].
 func (t *Tensor) Err() error {
 	if err := t.unusable(); err != nil {
 		return err
