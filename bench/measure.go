@@ -157,3 +157,15 @@ func (r *runner) close() (err error) {
 	axle.Close(slices.Concat(slices.Concat(r.copies...), r.inputs, r.kept)...)
 	return err
 }
+
+// RunOnce makes one call of the workload, untimed. It does nothing for one that is measured in a way of its own.
+func (w *Workload) RunOnce(ctx context.Context, dev *axle.Device) error {
+	if w.rows != nil {
+		return nil
+	}
+	r, err := start(ctx, dev, w)
+	if err != nil {
+		return err
+	}
+	return errors.Join(r.batch(ctx, 1), r.close())
+}

@@ -13,21 +13,10 @@ import (
 	"github.com/axle/axle/internal/devicetest"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/kernel"
+	"github.com/axle/axle/internal/kernel/kerneltest"
 	"github.com/axle/axle/internal/kernel/mathlib"
 	"github.com/axle/axle/internal/plan"
 )
-
-// targets stand for hardware that a test machine may lack.
-var targets = map[string]kernel.Target{
-	"a large GPU":      {GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Units: 132},
-	"a busy GPU":       {GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Units: 1},
-	"wide subgroups":   {GPU: true, MaxLanes: 256, Subgroup: 64, SharedBytes: 32 << 10, Units: 2},
-	"narrow subgroups": {GPU: true, MaxLanes: 512, Subgroup: 16, SharedBytes: 32 << 10, Units: 2},
-	"the least GPU":    {GPU: true, MaxLanes: 128, Subgroup: 4, SharedBytes: 16 << 10, Units: 8, MaxIterations: 2000},
-	"AVX-512":          {MaxLanes: 16, Subgroup: 16, VectorBytes: 64, Registers: 32, SharedBytes: 8 << 20},
-	"AVX2":             {MaxLanes: 8, Subgroup: 8, VectorBytes: 32, Registers: 16, SharedBytes: 8 << 20},
-	"NEON":             {MaxLanes: 4, Subgroup: 4, VectorBytes: 16, Registers: 32, SharedBytes: 8 << 20},
-}
 
 func (p problem) plan(t *testing.T, d *axle.Device, target *kernel.Target) *plan.Plan {
 	t.Helper()
@@ -109,13 +98,16 @@ func randomProblem(r *rand.Rand) problem {
 
 func TestSchedulesOfOtherTargets(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
-	for name, target := range targets {
-		t.Run(name, func(t *testing.T) {
+	for _, named := range kerneltest.Targets {
+		target := named.Target
+		t.Run(named.Name, func(t *testing.T) {
 			r := rand.New(rand.NewPCG(uint64(target.Subgroup), uint64(target.Units)))
 			for range 12 {
 				p := randomProblem(r)
 				made, in := p.plan(t, d, &target), p.inputs()
-				fits := !target.GPU || p.queries == 1 || max(p.features, p.values) <= 128
+				rows := p.queries * p.heads / p.shared
+				decodes := rows == 1 || rows <= 8 && p.keys > 16
+				fits := !target.GPU || decodes || max(p.features, p.values) <= 128
 				if fits && (len(made.Steps) > 2 || made.Steps[0].Kernel.Name != "attention") {
 					t.Errorf("%v is not fused:\n%v", p, made)
 				}
@@ -128,7 +120,7 @@ func TestSchedulesOfOtherTargets(t *testing.T) {
 func TestLengthsShareKernels(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	for _, name := range []string{"a large GPU", "AVX2"} {
-		target := targets[name]
+		target := *kerneltest.Target(name)
 		for _, decoding := range []bool{false, true} {
 			kernels := make(map[kernel.Key]bool)
 			for length := 2; length <= 130; length += 1 + length/33*6 {
@@ -148,8 +140,7 @@ func TestLengthsShareKernels(t *testing.T) {
 }
 
 func TestOnlySixteenBitFactorsUseMatrices(t *testing.T) {
-	d, target := devicetest.Open(t, "cpu"), targets["a large GPU"]
-	target.Matrices = []kernel.MatrixShape{{Type: dtype.Float16, M: 16, N: 16, K: 16}, {Type: dtype.BFloat16, M: 16, N: 16, K: 16}}
+	d, target := devicetest.Open(t, "cpu"), *kerneltest.Target("tensor cores")
 	for _, dt := range []axle.DType{axle.Float16, axle.BFloat16, axle.Float32} {
 		for _, features := range []int{8, 80, 128} {
 			p := problem{library, dt, 4, 16, 16, 500, 500, features, features, false, false, true, 0}
