@@ -3,8 +3,8 @@ package axle
 import (
 	"strings"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/lazy"
 )
 

@@ -4,8 +4,8 @@ import (
 	"math/bits"
 	"reflect"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/dtype"
-	"github.com/axle/axle/internal/graph"
 )
 
 // pair applies f, which is elementwise, to t and other once they have one dtype and shape.

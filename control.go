@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/dtype"
-	"github.com/axle/axle/internal/graph"
 )
 
 // Scan runs body steps times on the device. The first step's carry is init, and each step gives the next carry,

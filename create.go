@@ -3,8 +3,8 @@ package axle
 import (
 	"slices"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/dtype"
-	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/lazy"
 )
 

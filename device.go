@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/lazy"
 )
 
@@ -35,7 +35,7 @@ type DeviceInfo struct {
 	_ struct{}
 }
 
-func infoOf(in driver.Info) DeviceInfo {
+func infoOf(in device.Info) DeviceInfo {
 	info := DeviceInfo{
 		Spec: in.Spec, Name: in.Name, UUID: in.UUID, Driver: in.Driver, Memory: in.Memory, MaxAllocation: in.MaxAllocation,
 		Features: slices.Clone(in.Features), GPU: in.GPU, FlushesSubnormals: in.FlushesTiny, Err: in.Problem,
@@ -82,9 +82,9 @@ func (d *Device) err() error {
 }
 
 // use calls f unless the device is closed.
-func (d *Device) use(f func(driver.Device)) {
+func (d *Device) use(f func(device.Device)) {
 	if d.err() == nil {
-		_ = d.lazy.Use(func(drv driver.Device) error { f(drv); return nil })
+		_ = d.lazy.Use(func(drv device.Device) error { f(drv); return nil })
 	}
 }
 
@@ -101,8 +101,8 @@ func (d *Device) String() string { return d.Info().Spec }
 
 // Stats reads the counters. Those of a closed device are zero.
 func (d *Device) Stats() Stats {
-	var s driver.Stats
-	d.use(func(drv driver.Device) { s = drv.Stats(false) })
+	var s device.Stats
+	d.use(func(drv device.Device) { s = drv.Stats(false) })
 	return Stats{
 		Launches: s.Launches, Compiles: s.Compiles, Submits: s.Submits,
 		BuffersLive: s.BuffersLive, BytesLive: s.BytesLive, BytesPeak: s.BytesPeak,
@@ -113,10 +113,10 @@ func (d *Device) Stats() Stats {
 }
 
 // ResetStats starts the counters again.
-func (d *Device) ResetStats() { d.use(func(drv driver.Device) { drv.Stats(true) }) }
+func (d *Device) ResetStats() { d.use(func(drv device.Device) { drv.Stats(true) }) }
 
 // Trim gives pooled memory back to the system.
-func (d *Device) Trim() { d.use(driver.Device.Trim) }
+func (d *Device) Trim() { d.use(device.Device.Trim) }
 
 // Close waits for work in progress and frees everything on the device. Its tensors are then ErrClosed.
 // It stops a While instead of waiting for it. A second Close does nothing.

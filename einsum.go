@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/compile/graph"
 )
 
 // Einsum is numpy.einsum: "ij,jk->ik" is a matrix product, "ii" a trace, and "...ij->...ji" a transpose.

@@ -3,7 +3,7 @@ package axle
 import (
 	"slices"
 
-	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/compile/graph"
 )
 
 // Grad returns the float scalar f(at...), and its gradient with respect to each of at.

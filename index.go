@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/graph"
 )
 
 // indexing is an op that addresses one axis of x by data.

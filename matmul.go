@@ -3,7 +3,7 @@ package axle
 import (
 	"slices"
 
-	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/compile/graph"
 )
 
 // MatMul is NumPy's matmul. The last two axes are matrices and those before them broadcast;

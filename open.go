@@ -9,13 +9,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/axle/axle/internal/cpu"
-	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/device/cpu"
+	"github.com/axle/axle/internal/device/pjrt"
+	"github.com/axle/axle/internal/device/vulkan"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/file/plaintext"
 	"github.com/axle/axle/internal/lazy"
-	"github.com/axle/axle/internal/pjrt"
-	"github.com/axle/axle/internal/plaintext"
-	"github.com/axle/axle/internal/vulkan"
 )
 
 // Open opens a device: "cpu", "cpu:portable", "vulkan", "vulkan:1", "xla:cpu", "xla:cuda", "xla:cuda:1", or "auto".
@@ -27,7 +27,7 @@ func Open(spec string, opts ...Option) (*Device, error) {
 		spec = cmp.Or(os.Getenv("AXLE_DEVICE"), spec)
 	}
 	cfg, err := configure(opts)
-	var drv driver.Device
+	var drv device.Device
 	if err == nil {
 		drv, err = openDriver(spec, cfg)
 	}
@@ -48,7 +48,7 @@ func printable(spec string) string {
 	return spec
 }
 
-func openDriver(spec string, cfg driver.Config) (driver.Device, error) {
+func openDriver(spec string, cfg device.Config) (device.Device, error) {
 	name, index := spec, -1
 	if at := strings.LastIndexByte(spec, ':'); at >= 0 {
 		if n, err := strconv.ParseUint(spec[at+1:], 10, 16); err == nil {
@@ -68,8 +68,8 @@ func openDriver(spec string, cfg driver.Config) (driver.Device, error) {
 	return nil, fault.New(ErrUnavailable, `%w; the specs are "auto", "cpu", "cpu:portable", "vulkan[:N]" and "xla:PLATFORM[:N]"`, fault.ErrNoSuchSpec)
 }
 
-func openBest(cfg driver.Config) (driver.Device, error) {
-	if slices.ContainsFunc(vulkan.List(), func(info driver.Info) bool { return info.GPU && info.Problem == nil }) {
+func openBest(cfg device.Config) (device.Device, error) {
+	if slices.ContainsFunc(vulkan.List(), func(info device.Info) bool { return info.GPU && info.Problem == nil }) {
 		drv, err := vulkan.Open(-1, cfg)
 		if err == nil {
 			return drv, nil

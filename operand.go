@@ -4,8 +4,8 @@ import (
 	"math"
 	"reflect"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/dtype"
-	"github.com/axle/axle/internal/graph"
 )
 
 // Operand is a *Tensor, or a Go bool, integer or float. A Go number takes the dtype of the tensor

@@ -7,13 +7,13 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/device"
 )
 
 // Option configures Open.
 type Option func(*config)
 
-type config struct{ driver.Config }
+type config struct{ device.Config }
 
 // WithMemoryLimit caps the bytes that tensors and work in progress may take. Zero is the device's own limit.
 func WithMemoryLimit(bytes int64) Option { return func(c *config) { c.MemoryLimit = bytes } }
@@ -36,8 +36,8 @@ func WithPluginOptions(options map[string]any) Option {
 	return func(c *config) { c.PluginOptions = maps.Clone(options) }
 }
 
-func configure(opts []Option) (driver.Config, error) {
-	c := config{driver.Config{CacheDir: defaultCacheDir(), Guard: os.Getenv("AXLE_GUARD") == "1"}}
+func configure(opts []Option) (device.Config, error) {
+	c := config{device.Config{CacheDir: defaultCacheDir(), Guard: os.Getenv("AXLE_GUARD") == "1"}}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&c)

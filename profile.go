@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/device"
 )
 
 // Profile is where a device's time went.
@@ -17,7 +17,7 @@ type Profile struct {
 	Kernels []KernelProfile // the dearest first
 
 	device string
-	events []driver.Event
+	events []device.Event
 }
 
 // KernelProfile adds up the launches of one kernel on one set of shapes.
@@ -52,10 +52,10 @@ func (d *Device) Profile(ctx context.Context, f func() error) (*Profile, error) 
 		err = errNilFunc
 	}
 	if err == nil {
-		err = d.lazy.Use(func(drv driver.Device) (err error) {
-			profiler, ok := drv.(driver.Profiler)
+		err = d.lazy.Use(func(drv device.Device) (err error) {
+			profiler, ok := drv.(device.Profiler)
 			if !ok {
-				return driver.ErrNoProfile
+				return device.ErrNoProfile
 			}
 			stop, err = profiler.Observe(r.note)
 			return err
@@ -67,7 +67,7 @@ func (d *Device) Profile(ctx context.Context, f func() error) (*Profile, error) 
 	if err := func() error { defer stop(); return f() }(); err != nil {
 		return nil, err
 	}
-	if err := d.lazy.Use(func(drv driver.Device) error { return drv.Wait(ctx, nil) }); err != nil {
+	if err := d.lazy.Use(func(drv device.Device) error { return drv.Wait(ctx, nil) }); err != nil {
 		return nil, describe("Profile", "", err)
 	}
 	return r.finish(d.String()), nil
@@ -80,7 +80,7 @@ type recorder struct {
 	places  map[string]int // in profile.Kernels; nil once finished
 }
 
-func (r *recorder) note(events []driver.Event) {
+func (r *recorder) note(events []device.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.places == nil {
@@ -102,13 +102,13 @@ func (r *recorder) note(events []driver.Event) {
 	}
 }
 
-func (r *recorder) finish(device string) *Profile {
+func (r *recorder) finish(name string) *Profile {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.profile
-	p.device, r.places = device, nil
+	p.device, r.places = name, nil
 	slices.SortStableFunc(p.Kernels, func(a, b KernelProfile) int { return cmp.Compare(b.Time, a.Time) })
-	slices.SortStableFunc(p.events, func(a, b driver.Event) int { return cmp.Compare(a.Start, b.Start) })
+	slices.SortStableFunc(p.events, func(a, b device.Event) int { return cmp.Compare(a.Start, b.Start) })
 	return &p
 }
 

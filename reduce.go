@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/dtype"
-	"github.com/axle/axle/internal/graph"
 )
 
 // reduce applies f, which leaves the sorted axes with size 1, and then drops them. No axes are all.

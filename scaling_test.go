@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/internal/testing/expect"
 )
 
 // BenchmarkScaling takes a graph from its first op to its result on a new device, at a usual size and at ten times that.

@@ -3,8 +3,8 @@ package axle
 import (
 	"slices"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/graph"
 )
 
 // onAxis is apply with an axis that is checked and counted from the front.

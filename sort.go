@@ -3,8 +3,8 @@ package axle
 import (
 	"math/bits"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/dtype"
-	"github.com/axle/axle/internal/graph"
 )
 
 // Sort puts the elements along axis in ascending order, with NaNs last.

@@ -1,8 +1,8 @@
 package axle
 
 import (
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/dtype"
-	"github.com/axle/axle/internal/graph"
 )
 
 // each applies f, which is elementwise, if t is of the family.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/digits"
+	"github.com/axle/axle/examples/digits/network"
 	"github.com/axle/axle/nn"
 )
 
@@ -30,7 +30,7 @@ func crowd(perCore bool, ratio float64) *Workload {
 	for _, shape := range digitsWeights {
 		w.Inputs = append(w.Inputs, Input{DType: "float32", Shape: shape, Scale: 0.1})
 	}
-	w.Inputs = append(w.Inputs, floats(goroutines, digits.Pixels))
+	w.Inputs = append(w.Inputs, floats(goroutines, network.Pixels))
 	w.rows = func(ctx context.Context, c *Comparison) (_ []Row, err error) {
 		tensors, err := w.tensors(c.Device)
 		defer axle.Close(tensors...)
@@ -70,7 +70,7 @@ func classifier(dev *axle.Device, tensors []*axle.Tensor) (call func(i int) erro
 	}
 	var images, want [goroutines][]float32
 	for i := range images {
-		images[i] = host[4][i*digits.Pixels:][:digits.Pixels]
+		images[i] = host[4][i*network.Pixels:][:network.Pixels]
 		hidden := plainLinear(images[i], host[0], host[1])
 		for j, x := range hidden {
 			hidden[j] = max(x, 0)
@@ -80,9 +80,9 @@ func classifier(dev *axle.Device, tensors []*axle.Tensor) (call func(i int) erro
 	f := axle.Jit(func(in ...*axle.Tensor) []*axle.Tensor {
 		return one(nn.Linear(nn.Linear(in[0], tensors[0], tensors[1]).Relu(), tensors[2], tensors[3]))
 	})
-	var got [goroutines][digits.Classes]float32
+	var got [goroutines][network.Classes]float32
 	return func(i int) error {
-		x := axle.FromSlice(dev, images[i], 1, digits.Pixels)
+		x := axle.FromSlice(dev, images[i], 1, network.Pixels)
 		y := f(x)[0]
 		if err := errors.Join(axle.ReadInto(got[i][:], y), x.Close(), y.Close()); err != nil {
 			return err

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/digits"
+	"github.com/axle/axle/examples/digits/network"
 	"github.com/axle/axle/nn"
 )
 
@@ -36,7 +36,7 @@ var kinds = map[string]axle.Func{
 	},
 	"digits_step": func(in ...*axle.Tensor) []*axle.Tensor {
 		state, batch := in[:len(in)-2], in[len(in)-2:]
-		out := digits.Step(slices.Concat(batch, state)...)
+		out := network.Step(slices.Concat(batch, state)...)
 		return append(out[1:], out[0])
 	},
 }

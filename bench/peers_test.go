@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/need"
+	"github.com/axle/axle/internal/testing/need"
 )
 
 func startPython(t *testing.T, name string, modules ...string) *Python {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/axle/axle/internal/digits"
+	"github.com/axle/axle/examples/digits/network"
 )
 
 // section puts workloads in one table.
@@ -153,7 +153,7 @@ func attentions(shrink int, shapes ...heads) (suite []*Workload) {
 	return suite
 }
 
-var digitsWeights = [][]int{{digits.Pixels, digits.Hidden}, {digits.Hidden}, {digits.Hidden, digits.Classes}, {digits.Classes}}
+var digitsWeights = [][]int{{network.Pixels, network.Hidden}, {network.Hidden}, {network.Hidden, network.Classes}, {network.Classes}}
 
 // training trains the network of examples/digits on random images: on its own batch, which has the goal, and on ten.
 func training(ratio float64) []*Workload {
@@ -164,11 +164,11 @@ func training(ratio float64) []*Workload {
 	}
 	state := slices.Concat(weights, moments, moments, []Input{{DType: "int64", Shape: []int{}}})
 	step := func(batch int) *Workload {
-		labels := Input{DType: "int32", Shape: []int{batch}, Scale: digits.Classes / 2, Centre: digits.Classes / 2}
+		labels := Input{DType: "int32", Shape: []int{batch}, Scale: network.Classes / 2, Centre: network.Classes / 2}
 		return &Workload{
 			Name: fmt.Sprint("digits training step, batch ", batch), Kind: "digits_step", Lane: "training",
-			Inputs: slices.Concat(state, []Input{floats(batch, digits.Pixels), labels}), Calls: 32, Carry: len(state), Tolerance: 1e-3,
+			Inputs: slices.Concat(state, []Input{floats(batch, network.Pixels), labels}), Calls: 32, Carry: len(state), Tolerance: 1e-3,
 		}
 	}
-	return section("Training", step(digits.Batch).aim(Goal{Name: "small network's training step", Ratio: ratio}), step(10*digits.Batch))
+	return section("Training", step(network.Batch).aim(Goal{Name: "small network's training step", Ratio: ratio}), step(10*network.Batch))
 }

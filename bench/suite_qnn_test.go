@@ -11,8 +11,8 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/native"
-	"github.com/axle/axle/internal/need"
-	"github.com/axle/axle/internal/qnntest"
+	"github.com/axle/axle/internal/testing/need"
+	"github.com/axle/axle/internal/testing/qnntest"
 	"github.com/axle/axle/qnn"
 )
 

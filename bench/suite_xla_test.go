@@ -3,7 +3,7 @@ package bench
 import (
 	"testing"
 
-	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/testing/devicetest"
 )
 
 func BenchmarkXLA(b *testing.B) { benchmark(b, devicetest.Open(b, "xla:cpu"), XLASuite(4, "")) }

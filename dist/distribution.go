@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // Distribution is one distribution or, with tensors for parameters, one for each of their elements.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/dist"
-	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/testing/devicetest"
 	"github.com/axle/axle/random"
 )
 

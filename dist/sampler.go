@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/ops/composite"
 	"github.com/axle/axle/random"
 )
 

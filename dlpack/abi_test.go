@@ -7,7 +7,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
-	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/internal/testing/expect"
 )
 
 // The figures are those of dlpack.h on 64-bit machines.

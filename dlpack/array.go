@@ -9,7 +9,7 @@ import (
 
 	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/lease"
+	"github.com/axle/axle/internal/multicore"
 	"github.com/axle/axle/internal/native"
 )
 
@@ -18,7 +18,7 @@ type Array struct {
 	geometry geometry
 	base     uintptr // what the offset counts from
 	share    *share
-	lease    *lease.Lease
+	lease    *multicore.Lease
 }
 
 // share is what an array gives back when it ends.
@@ -32,7 +32,7 @@ func newArray(b *buffer, base uintptr, g geometry) *Array {
 	b.retain()
 	live.arrays.Add(1)
 	a := &Array{geometry: g, base: base, share: &share{buffer: b}}
-	a.lease = lease.New(a, a.share.end)
+	a.lease = multicore.NewLease(a, a.share.end)
 	return a
 }
 
@@ -46,7 +46,7 @@ func (s *share) end() {
 
 func init() {
 	bridge.Protect = func(array any) { array.(*Array).share.readOnly = true }
-	bridge.Lend = func(array any, lend func(any) (bridge.Loan, error)) (uintptr, *lease.Lease, error) {
+	bridge.Lend = func(array any, lend func(any) (bridge.Loan, error)) (uintptr, *multicore.Lease, error) {
 		a := array.(*Array)
 		if err := a.hold(); err != nil {
 			return 0, nil, err

@@ -12,7 +12,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
-	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/internal/testing/expect"
 )
 
 var f32 = dlpack.TypeOf(axle.Float32)

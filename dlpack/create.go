@@ -7,9 +7,9 @@ import (
 	"unsafe"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/cpu"
+	"github.com/axle/axle/internal/device/cpu"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/hostmem"
+	"github.com/axle/axle/internal/native/hostmem"
 )
 
 // Alignment is that of the arrays that this package allocates, in bytes. It is what dlpack.h asks for.

@@ -15,9 +15,9 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/native"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/expect"
 )
 
 // eventually collects garbage until done is true.

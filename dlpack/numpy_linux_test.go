@@ -15,10 +15,10 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/native"
-	"github.com/axle/axle/internal/need"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/expect"
+	"github.com/axle/axle/internal/testing/need"
 )
 
 // python is an interpreter in this process.

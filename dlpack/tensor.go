@@ -7,11 +7,11 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
-	"github.com/axle/axle/internal/composite"
-	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/lazy"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // FromTensor computes t and returns a read-only array of it on the host. On the devices "cpu" and "cpu:portable"
@@ -31,8 +31,8 @@ func fromTensor(ctx context.Context, t *axle.Tensor) (a *Array, err error) {
 	}
 	dt, shape, handles := TypeOf(t.DType()), t.Shape(), []*lazy.Handle{handle}
 	var b *buffer
-	err = d.WithBuffers(ctx, handles, func(drv driver.Device, buffers []driver.Buffer) error {
-		if host, ok := drv.(driver.Importer); ok {
+	err = d.WithBuffers(ctx, handles, func(drv device.Device, buffers []device.Buffer) error {
+		if host, ok := drv.(device.Importer); ok {
 			data, release := host.Export(buffers[0])
 			b = &buffer{device: Host, start: uintptr(unsafe.Pointer(unsafe.SliceData(data))), readOnly: true, free: release}
 			return nil
@@ -42,7 +42,7 @@ func fromTensor(ctx context.Context, t *axle.Tensor) (a *Array, err error) {
 		}
 		a.share.readOnly = true
 		return a.onHost(reading, func(first unsafe.Pointer) error {
-			return drv.Download(ctx, []driver.Read{{Src: buffers[0], Dst: unsafe.Slice((*byte)(first), a.ByteSize())}})
+			return drv.Download(ctx, []device.Read{{Src: buffers[0], Dst: unsafe.Slice((*byte)(first), a.ByteSize())}})
 		})
 	})
 	switch {
@@ -103,10 +103,10 @@ func shareWith(d *axle.Device, a *Array, data []byte, dt axle.DType, shape []int
 	if a.Size()*a.DType().bits()%8 != 0 { // a tensor has zeros after its last packed element
 		return nil
 	}
-	var imported driver.Buffer
+	var imported device.Buffer
 	ok := false
-	_ = bridge.Device(d).Use(func(drv driver.Device) error { // if it is closed, the copy says so
-		if host, can := drv.(driver.Importer); can {
+	_ = bridge.Device(d).Use(func(drv device.Device) error { // if it is closed, the copy says so
+		if host, can := drv.(device.Importer); can {
 			b := a.share.buffer
 			b.retain()
 			if imported, ok = host.Import(data, b.release); !ok {
@@ -121,5 +121,5 @@ func shareWith(d *axle.Device, a *Array, data []byte, dt axle.DType, shape []int
 	return bridge.NewTensor("dlpack.ToTensor", d, func(to *lazy.Device, h *lazy.Handle) error {
 		to.Adopt(h, imported, dtype.T(dt), shape)
 		return nil
-	}).(*axle.Tensor)
+	})
 }

@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/hostmem"
-	"github.com/axle/axle/internal/parallel"
+	"github.com/axle/axle/internal/multicore"
+	"github.com/axle/axle/internal/native/hostmem"
 	"github.com/axle/axle/random"
 )
 
@@ -77,7 +77,7 @@ func makeRoom[T any](chains [][]T, each int) error {
 	if err != nil {
 		return fmt.Errorf("keeping the draws: %w", err)
 	}
-	parallel.Each(len(chains), func(chain int) {
+	multicore.Each(len(chains), func(chain int) {
 		clear(all[chain*each:][:each])
 		chains[chain] = all[chain*each:][:0:each]
 	})
@@ -104,7 +104,7 @@ func (s *sampler) collect(ctx context.Context, drawn, count int) error {
 		}
 		reads.Wait()
 		if s.unread = cmp.Or(failures...); s.unread == nil {
-			parallel.Each(s.Chains, func(chain int) { s.sort(chain, count) })
+			multicore.Each(s.Chains, func(chain int) { s.sort(chain, count) })
 			s.result.Draws += count
 		}
 	})

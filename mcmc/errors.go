@@ -2,8 +2,8 @@ package mcmc
 
 import (
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 func shapeError(format string, args ...any) error { return fault.New(axle.ErrShape, format, args...) }

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // Values is one draw, by name, on the constrained scale.

@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/need"
-	"github.com/axle/axle/internal/posteriors"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/need"
+	"github.com/axle/axle/internal/testing/posteriors"
 	"github.com/axle/axle/mcmc"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/axle/axle/internal/parallel"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // variances takes chains of n draws, and returns the mean of their variances, the estimate of
@@ -36,7 +36,7 @@ func (r *Result) NestedRHat(groups int) ([]float64, error) {
 	}
 	columns := r.columns()
 	nested := make([]float64, len(columns))
-	parallel.Each(len(columns), func(i int) { nested[i] = nestedRHat(columns[i], groups, r.Chains/groups, r.Draws) })
+	multicore.Each(len(columns), func(i int) { nested[i] = nestedRHat(columns[i], groups, r.Chains/groups, r.Draws) })
 	return nested, nil
 }
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/dist"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/posteriors"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/posteriors"
 	"github.com/axle/axle/mcmc"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/axle/axle/internal/atomicfile"
+	"github.com/axle/axle/internal/file/atomicfile"
 )
 
 // SaveStanCSV writes a file for each chain in CmdStan's format, which ArviZ (from_cmdstan) and stansummary read.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/axle/axle/internal/expect"
-	"github.com/axle/axle/internal/need"
+	"github.com/axle/axle/internal/testing/expect"
+	"github.com/axle/axle/internal/testing/need"
 )
 
 func TestArviZReadsTheFilesAndAgrees(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/axle/axle/internal/parallel"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // Stat summarises the draws of one element of a variable, over all chains. The diagnostics are those of
@@ -33,7 +33,7 @@ func (r *Result) Summary() []Stat {
 		columns := r.columns()
 		r.summary = make([]Stat, len(columns))
 		scores := normalScores(r.Chains * (r.Draws / 2) * 2)
-		parallel.Workers(len(columns), func() func(int) {
+		multicore.Workers(len(columns), func() func(int) {
 			s := &summariser{chains: r.Chains, draws: r.Draws, ranker: ranker{scores: scores}}
 			return func(i int) { r.summary[i] = s.summarise(columns[i]) }
 		})

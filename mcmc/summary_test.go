@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/axle/axle/internal/need"
+	"github.com/axle/axle/internal/testing/need"
 )
 
 // madeUp returns a result with no variables yet, whose transitions are healthy.

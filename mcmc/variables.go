@@ -45,5 +45,5 @@ func (s *Space) variables(q, key tensor) (names []string, all tensors) {
 // watchDraws returns a test of whether a tensor depends on a random draw that is made from now on, other than from
 // freshKey, which may be nil. A model's functions are traced once, so such a draw would repeat at every call.
 func watchDraws(freshKey tensor) (repeated func(tensor) bool) {
-	return bridge.WatchDraws(freshKey).(func(tensor) bool)
+	return bridge.WatchDraws(freshKey)
 }

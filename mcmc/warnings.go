@@ -5,7 +5,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/axle/axle/internal/plaintext"
+	"github.com/axle/axle/internal/file/plaintext"
 )
 
 const (

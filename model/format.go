@@ -10,9 +10,9 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/mapped"
+	"github.com/axle/axle/internal/file/mapped"
+	"github.com/axle/axle/internal/file/plaintext"
 	"github.com/axle/axle/internal/onnx"
-	"github.com/axle/axle/internal/plaintext"
 )
 
 // formats are tried in order, so one with no magic number comes last.

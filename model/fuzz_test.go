@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/internal/testing/expect"
 )
 
 // FuzzFormat covers telling a file's format, and describing it where that takes no vendor's runtime.

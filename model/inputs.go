@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/plaintext"
+	"github.com/axle/axle/internal/file/plaintext"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // arrange puts inputs in the order of specs and then of optional, or names every one that is wrong.

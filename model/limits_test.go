@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/axle/axle/internal/expect"
-	"github.com/axle/axle/internal/memcap"
+	"github.com/axle/axle/internal/testing/expect"
+	"github.com/axle/axle/internal/testing/memcap"
 )
 
 func TestFilesPastALimitAreRefusedInLittleMemory(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // Model is a loaded file. It is safe for concurrent use.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/qnnapi"
+	"github.com/axle/axle/internal/native/qnnapi"
 	"github.com/axle/axle/qnn"
 )
 

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/qnntest"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/qnntest"
 	"github.com/axle/axle/model"
 	"github.com/axle/axle/qnn"
 )

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/pjrt"
-	"github.com/axle/axle/internal/stablehlo"
+	"github.com/axle/axle/internal/device/pjrt"
+	"github.com/axle/axle/internal/device/pjrt/stablehlo"
 	"github.com/axle/axle/xla"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/tvmfile"
+	"github.com/axle/axle/internal/file/tvmfile"
 	"github.com/axle/axle/tvm"
 )
 

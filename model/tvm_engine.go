@@ -9,9 +9,9 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
-	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/native"
+	"github.com/axle/axle/internal/ops/composite"
 	"github.com/axle/axle/tvm"
 )
 

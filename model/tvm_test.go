@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/tvmtest"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/tvmtest"
 	"github.com/axle/axle/tensorio"
 	"github.com/axle/axle/tvm"
 )

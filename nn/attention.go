@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/attention"
-	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/ops/attention"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // AttentionOptions adjusts [Attention]. The zero value lets every query see every key.

@@ -2,7 +2,7 @@ package nn
 
 import (
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // InitConv returns the parameters of a [Conv] layer: He's uniform weights, [out in window...], which suit Relu,

@@ -5,7 +5,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
-	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // A transposed convolution is computed as a sub-pixel (polyphase) convolution, so that no zeros between the input's
@@ -49,7 +49,7 @@ func ConvTranspose(x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
 		y = a.place(op, y, 1+i)
 	}
 	if y = y.Cast(dt); composite.Unusable(y) == nil && zerosAreSkipped(x, w, groups, axes) {
-		y = bridge.DerivedAs("nn.ConvTranspose", withZeros(op, x, w, groups, axes), y).(*axle.Tensor)
+		y = bridge.CustomGrad("nn.ConvTranspose", withZeros(op, x, w, groups, axes), y)
 	}
 	if b != nil && composite.Unusable(y) == nil {
 		y = y.Add(perFeature(op, "b", b, y))

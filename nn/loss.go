@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // CrossEntropy returns the mean over all labels of -log softmax(logits)[label], for logits of shape

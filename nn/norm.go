@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // RMSNorm divides x by its root mean square along the last axis, then multiplies by gain, which may be nil.

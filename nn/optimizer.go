@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // Optimizer updates parameters from their gradients. Its state is a slice that begins with the

@@ -2,7 +2,7 @@ package nn
 
 import (
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // wide is the dtype that a float dtype is computed in.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // Cell holds the parameters of a recurrent layer. Its gates lie side by side along the last axis, in PyTorch's order.

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
-	"github.com/axle/axle/internal/resample"
+	"github.com/axle/axle/internal/ops/composite"
+	"github.com/axle/axle/internal/ops/resample"
 )
 
 // Interpolation is how [Resize] finds a value between elements.

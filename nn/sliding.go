@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // Sliding says how a window moves over the spatial axes of [batch channels spatial...].

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/axle/axle/internal/qnnapi"
+	"github.com/axle/axle/internal/native/qnnapi"
 )
 
 // Context is a loaded context binary.

@@ -3,7 +3,7 @@ package qnn
 import (
 	"fmt"
 
-	"github.com/axle/axle/internal/qnnapi"
+	"github.com/axle/axle/internal/native/qnnapi"
 )
 
 // Error is a failure that QNN reported, for errors.As. Its fields are:

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/qnnapi"
+	"github.com/axle/axle/internal/native/qnnapi"
 )
 
 // Graph is one model of a context.

@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
 	"github.com/axle/axle/internal/dtype"
-	"github.com/axle/axle/internal/qnnapi"
+	"github.com/axle/axle/internal/native/qnnapi"
+	"github.com/axle/axle/internal/testing/devicetest"
 )
 
 func TestHandlesAreFreedLeafFirstAndOnce(t *testing.T) {

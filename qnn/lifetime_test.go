@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/expect"
-	"github.com/axle/axle/internal/qnntest"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/expect"
+	"github.com/axle/axle/internal/testing/qnntest"
 	"github.com/axle/axle/qnn"
 )
 

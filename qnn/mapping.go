@@ -3,7 +3,7 @@ package qnn
 import (
 	"errors"
 
-	"github.com/axle/axle/internal/mapped"
+	"github.com/axle/axle/internal/file/mapped"
 )
 
 // withMapped lends use the content of a file.

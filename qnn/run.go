@@ -7,11 +7,11 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/native"
-	"github.com/axle/axle/internal/qnnapi"
+	"github.com/axle/axle/internal/native/qnnapi"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // Run executes the graph on tensors of any devices, in the order of Info, and returns its outputs on d.

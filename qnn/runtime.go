@@ -3,7 +3,7 @@ package qnn
 import (
 	"errors"
 
-	"github.com/axle/axle/internal/qnnapi"
+	"github.com/axle/axle/internal/native/qnnapi"
 )
 
 // Runtime is a started back end, with its device if it has one.

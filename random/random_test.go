@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/testing/devicetest"
 	"github.com/axle/axle/random"
 )
 

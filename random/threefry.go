@@ -5,7 +5,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
-	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // block is 64 bits for each element, as two Uint32 tensors. Threefry needs only adds, shifts and

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/testing/devicetest"
 )
 
 func TestPositionsDoNotRepeatPast32Bits(t *testing.T) {

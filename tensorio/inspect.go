@@ -2,7 +2,7 @@ package tensorio
 
 import (
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/tensorfile"
+	"github.com/axle/axle/internal/file/tensorfile"
 )
 
 // Contents is what a file's headers say.

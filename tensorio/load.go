@@ -12,9 +12,9 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/mapped"
-	"github.com/axle/axle/internal/plaintext"
-	"github.com/axle/axle/internal/tensorfile"
+	"github.com/axle/axle/internal/file/mapped"
+	"github.com/axle/axle/internal/file/plaintext"
+	"github.com/axle/axle/internal/file/tensorfile"
 )
 
 // ErrFormat means that a file's content is none of the three formats. A damaged file gives another error.

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/atomicfile"
 	"github.com/axle/axle/internal/dtype"
-	"github.com/axle/axle/internal/tensorfile"
+	"github.com/axle/axle/internal/file/atomicfile"
+	"github.com/axle/axle/internal/file/tensorfile"
 )
 
 // Save writes tensors, which may be on different devices, in the format of path's extension: .npy,

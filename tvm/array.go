@@ -9,7 +9,7 @@ import (
 	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/tvmfile"
+	"github.com/axle/axle/internal/file/tvmfile"
 )
 
 // alignment is what TVM's kernels assume of host memory, without checking.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/lease"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // withRuntime calls f on a worker.
@@ -39,7 +39,7 @@ func Alloc(on dlpack.Device, dt dlpack.DataType, shape ...int) (a *dlpack.Array,
 type Stream struct {
 	device dlpack.Device
 	handle uintptr
-	lease  *lease.Lease
+	lease  *multicore.Lease
 }
 
 // NewStream makes a stream. On a device that has none, such as the CPU, it stands for the default one.
@@ -53,7 +53,7 @@ func NewStream(on dlpack.Device) (s *Stream, err error) {
 			return err
 		}
 		s = &Stream{device: on, handle: handle}
-		s.lease = lease.New(s, func() { _ = h.freeStream(on, handle) }) // nobody may be left to tell
+		s.lease = multicore.NewLease(s, func() { _ = h.freeStream(on, handle) }) // nobody may be left to tell
 		return nil
 	})
 	return s, err

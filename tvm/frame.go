@@ -6,9 +6,9 @@ import (
 	"sync"
 
 	"github.com/axle/axle/dlpack"
-	"github.com/axle/axle/internal/lease"
+	"github.com/axle/axle/internal/file/tvmfile"
+	"github.com/axle/axle/internal/multicore"
 	"github.com/axle/axle/internal/native"
-	"github.com/axle/axle/internal/tvmfile"
 )
 
 // callee says what to call, and where.
@@ -31,7 +31,7 @@ type frame struct {
 	native [5]uintptr // tvm-ffi's entry point and its arguments
 	result value
 
-	held     []*lease.Lease
+	held     []*multicore.Lease
 	kept     []any           // Go memory that args point to, and temporary handles
 	staged   []staged        // arrays that go as copies
 	readOnly []*dlpack.Array // arrays that go as they are, and must not be written

@@ -11,8 +11,8 @@ import (
 	"unsafe"
 
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/file/tvmfile"
 	"github.com/axle/axle/internal/native"
-	"github.com/axle/axle/internal/tvmfile"
 )
 
 // library is a loaded file. The system maps a file once, and TVM writes its module's address into that mapping,

@@ -11,9 +11,9 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
-	"github.com/axle/axle/internal/expect"
-	"github.com/axle/axle/internal/need"
-	"github.com/axle/axle/internal/tvmtest"
+	"github.com/axle/axle/internal/testing/expect"
+	"github.com/axle/axle/internal/testing/need"
+	"github.com/axle/axle/internal/testing/tvmtest"
 	"github.com/axle/axle/tvm"
 )
 

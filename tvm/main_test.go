@@ -9,9 +9,9 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/expect"
-	"github.com/axle/axle/internal/tvmtest"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/expect"
+	"github.com/axle/axle/internal/testing/tvmtest"
 	"github.com/axle/axle/tensorio"
 	"github.com/axle/axle/tvm"
 )

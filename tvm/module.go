@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/axle/axle/internal/tvmfile"
+	"github.com/axle/axle/internal/file/tvmfile"
 )
 
 // Module is a set of functions: a loaded library, or one that a function returned.

@@ -3,7 +3,7 @@ package tvm
 import (
 	"io"
 
-	"github.com/axle/axle/internal/lease"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // Shape is TVM's tuple of sizes.
@@ -16,14 +16,14 @@ type Pointer uintptr
 type reference struct {
 	value value
 	from  *library // whose code the object may need; nil if none
-	lease *lease.Lease
+	lease *multicore.Lease
 }
 
 // adopt makes r, which is part of owner, the holder of an owned value.
 func adopt[T any](h *host, owner *T, r *reference, v value, from *library) *T {
 	from.retain()
 	r.value, r.from = v, from
-	r.lease = lease.New(owner, func() {
+	r.lease = multicore.NewLease(owner, func() {
 		h.free(v)
 		from.release()
 	})

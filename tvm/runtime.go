@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/file/tvmfile"
 	"github.com/axle/axle/internal/native"
-	"github.com/axle/axle/internal/tvmfile"
 )
 
 // Runtime describes the TVM runtime in use.

@@ -7,14 +7,14 @@ import (
 
 	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/lease"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // VM runs the functions of a Relax executable. Unlike TVM's own virtual machine it is safe for concurrent use:
 // on the CPU each caller gets one of several, which share the weights, and on another device callers take turns.
 type VM struct {
 	*machines
-	lease *lease.Lease
+	lease *multicore.Lease
 }
 
 type machines struct {
@@ -47,7 +47,7 @@ func NewVM(m *Module, on dlpack.Device) (*VM, error) {
 	}
 	ms := &machines{executable, on, make(chan struct{}, most), make(chan *machine, most)}
 	vm := &VM{machines: ms}
-	vm.lease = lease.New(vm, ms.close)
+	vm.lease = multicore.NewLease(vm, ms.close)
 	if err := vm.with(func(*machine) error { return nil }); err != nil {
 		vm.Close()
 		return nil, describe("NewVM", err)

@@ -10,11 +10,11 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
-	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/device/pjrt"
+	"github.com/axle/axle/internal/device/pjrt/stablehlo"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/lazy"
-	"github.com/axle/axle/internal/pjrt"
-	"github.com/axle/axle/internal/stablehlo"
 )
 
 // Executable is a compiled module. It is safe for concurrent use. The collector frees one that is not closed.
@@ -60,7 +60,7 @@ func prepare(op string, d *axle.Device, data []byte, load func(*pjrt.Device, []b
 		return nil, bridge.Describe(op, errors.New("the device is nil"))
 	}
 	e := &Executable{device: d, loaded: loaded{lazy: bridge.Device(d)}}
-	err := e.lazy.Allocating(func(drv driver.Device) (err error) {
+	err := e.lazy.Allocating(func(drv device.Device) (err error) {
 		plugin, ok := drv.(*pjrt.Device)
 		if !ok {
 			return fault.New(axle.ErrUnsupported, `%v is not an XLA device; open "xla:cpu" or "xla:cuda"`, d)
@@ -76,7 +76,7 @@ func prepare(op string, d *axle.Device, data []byte, load func(*pjrt.Device, []b
 }
 
 func (l loaded) release() {
-	_ = l.lazy.Use(func(driver.Device) error { // a closed device has released it already
+	_ = l.lazy.Use(func(device.Device) error { // a closed device has released it already
 		l.module.Release()
 		return nil
 	})
@@ -162,9 +162,9 @@ func (e *Executable) launch(ctx context.Context, op string, in []*axle.Tensor) (
 			return nil, err
 		}
 	}
-	results := make([]driver.Buffer, len(e.module.Results))
-	err := e.lazy.WithBuffers(ctx, handles, func(_ driver.Device, args []driver.Buffer) error {
-		return e.lazy.Allocating(func(drv driver.Device) error { return drv.Launch(ctx, e.module, args, nil, results) })
+	results := make([]device.Buffer, len(e.module.Results))
+	err := e.lazy.WithBuffers(ctx, handles, func(_ device.Device, args []device.Buffer) error {
+		return e.lazy.Allocating(func(drv device.Device) error { return drv.Launch(ctx, e.module, args, nil, results) })
 	})
 	if err != nil {
 		return nil, err
@@ -174,7 +174,7 @@ func (e *Executable) launch(ctx context.Context, op string, in []*axle.Tensor) (
 		stored := bridge.NewTensor(op, e.device, func(d *lazy.Device, h *lazy.Handle) error {
 			d.Adopt(h, results[i], pjrt.Stored(t.DType), t.Shape)
 			return nil
-		}).(*axle.Tensor)
+		})
 		if out[i] = stored; t.DType.IsPacked() {
 			out[i] = stored.Cast(axle.DType(t.DType))
 			stored.Close()
@@ -186,7 +186,7 @@ func (e *Executable) launch(ctx context.Context, op string, in []*axle.Tensor) (
 // Serialize returns the compiled code, for [Deserialize] or package model.
 func (e *Executable) Serialize() (data []byte, err error) {
 	err = e.use("xla.Serialize", func() error {
-		return e.lazy.Use(func(driver.Device) (err error) {
+		return e.lazy.Use(func(device.Device) (err error) {
 			data, err = e.module.Save()
 			return err
 		})

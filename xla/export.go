@@ -7,10 +7,10 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/device/pjrt/stablehlo"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/lazy"
-	"github.com/axle/axle/internal/stablehlo"
 )
 
 // Export returns the text of a StableHLO module that computes f for inputs with the types of like, which may

@@ -8,8 +8,8 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/bench"
-	"github.com/axle/axle/internal/conformance/nested"
-	"github.com/axle/axle/internal/posteriors"
+	"github.com/axle/axle/internal/testing/nested"
+	"github.com/axle/axle/internal/testing/posteriors"
 	"github.com/axle/axle/mcmc"
 )
 

@@ -47,7 +47,7 @@ func (c *chooser) float() axle.DType {
 // stored returns an evaluated tensor. A function that captures it has it as a constant.
 func (c *chooser) stored(dt axle.DType, shape ...int) *tensor {
 	t := axle.Full(c.device, axle.Uint16, 1, shape...).Cast(dt) // the cast hides that its elements are all equal
-	_ = axle.Eval(context.Background(), t) // an error stays in t
+	_ = axle.Eval(context.Background(), t)                      // an error stays in t
 	return t
 }
 

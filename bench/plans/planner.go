@@ -12,11 +12,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/axle/axle/internal/cpu/portable"
-	"github.com/axle/axle/internal/graph"
-	"github.com/axle/axle/internal/kernel"
-	"github.com/axle/axle/internal/kernel/kerneltest"
-	"github.com/axle/axle/internal/plan"
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/compile/kernel/kerneltest"
+	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/device/cpu/portable"
 )
 
 // heading starts the line that names a plan in a record.

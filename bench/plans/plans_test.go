@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/internal/testing/expect"
 )
 
 func recorded(t *testing.T, pattern string) string {

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/cmd/axle/internal/speed"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/file/plaintext"
 	"github.com/axle/axle/internal/native"
-	"github.com/axle/axle/internal/plaintext"
-	"github.com/axle/axle/internal/speed"
 	"github.com/axle/axle/model"
 )
 

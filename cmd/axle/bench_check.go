@@ -7,7 +7,7 @@ import (
 	"math"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/plaintext"
+	"github.com/axle/axle/internal/file/plaintext"
 	"github.com/axle/axle/model"
 )
 

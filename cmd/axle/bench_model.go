@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/atomicfile"
-	"github.com/axle/axle/internal/plaintext"
+	"github.com/axle/axle/internal/file/atomicfile"
+	"github.com/axle/axle/internal/file/plaintext"
 	"github.com/axle/axle/model"
 	"github.com/axle/axle/random"
 )

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/axle/axle/internal/digits"
+	"github.com/axle/axle/examples/digits/network"
 )
 
 // benchNetwork profiles the network that trainDigits has left in a folder.
@@ -42,7 +42,7 @@ func benchNetwork(t *testing.T, folder, device string) {
 			t.Errorf("%+v of %+v", k, r.Peaks)
 		}
 	}
-	const products = 2 * digits.Batch * digits.Hidden * (digits.Pixels + digits.Classes)
+	const products = 2 * network.Batch * network.Hidden * (network.Pixels + network.Classes)
 	if launches != r.Launches || math.Abs(share-1) > 1e-3 || flops < 0.999*products || flops > 1.1*products {
 		t.Errorf("the kernels add up to %v launches, a share of %v and %v operations: %+v", launches, share, flops, r)
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/speed"
+	"github.com/axle/axle/cmd/axle/internal/speed"
 )
 
 // mostProfiled is the number of runs that a profile covers, unless they take too long.

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/expect"
-	"github.com/axle/axle/internal/need"
-	"github.com/axle/axle/internal/qnntest"
-	"github.com/axle/axle/internal/tvmtest"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/expect"
+	"github.com/axle/axle/internal/testing/need"
+	"github.com/axle/axle/internal/testing/qnntest"
+	"github.com/axle/axle/internal/testing/tvmtest"
 	"github.com/axle/axle/xla"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/plaintext"
+	"github.com/axle/axle/internal/file/plaintext"
 )
 
 func devicesCommand() *cobra.Command {

@@ -10,11 +10,11 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/digits"
-	"github.com/axle/axle/internal/need"
-	"github.com/axle/axle/internal/qnntest"
-	"github.com/axle/axle/internal/tvmtest"
+	"github.com/axle/axle/examples/digits/network"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/need"
+	"github.com/axle/axle/internal/testing/qnntest"
+	"github.com/axle/axle/internal/testing/tvmtest"
 	"github.com/axle/axle/random"
 	"github.com/axle/axle/tensorio"
 )
@@ -25,19 +25,19 @@ var digitsToONNX string
 // trainDigits writes network.onnx and network.in.npz. It returns the logits that a plain loop gives, and the labels.
 func trainDigits(t *testing.T, d *axle.Device, folder string) (logits []float64, labels []int32) {
 	python := need.Python(t, "onnx")
-	train, heldOut, err := digits.Load(d)
+	train, heldOut, err := network.Load(d)
 	if err != nil {
 		t.Fatal(err)
 	}
-	state, step := digits.Init(random.Key(d, 1)), axle.Jit(digits.Step)
+	state, step := network.Init(random.Key(d, 1)), axle.Jit(network.Step)
 	for range 150 {
 		state = step(append([]*axle.Tensor{train.Images, train.Labels}, state...)...)[1:]
 	}
-	weights, values := make(map[string]*axle.Tensor), make([][]float64, len(digits.Names))
-	for i, name := range digits.Names {
+	weights, values := make(map[string]*axle.Tensor), make([][]float64, len(network.Names))
+	for i, name := range network.Names {
 		weights[name], values[i] = state[i], devicetest.Floats(t, state[i])
 	}
-	images := heldOut.Images.Slice(0, 0, digits.Batch)
+	images := heldOut.Images.Slice(0, 0, network.Batch)
 	if err := errors.Join(tensorio.Save(filepath.Join(folder, "weights.npz"), weights),
 		tensorio.Save(filepath.Join(folder, "network.in.npz"), map[string]*axle.Tensor{"images": images})); err != nil {
 		t.Fatal(err)
@@ -55,18 +55,18 @@ func trainDigits(t *testing.T, d *axle.Device, folder string) (logits []float64,
 		}
 		return y
 	}
-	for image := range slices.Chunk(devicetest.Floats(t, images), digits.Pixels) {
+	for image := range slices.Chunk(devicetest.Floats(t, images), network.Pixels) {
 		hidden := linear(image, values[0], values[1])
 		for i, x := range hidden {
 			hidden[i] = x * math.Erfc(-x/math.Sqrt2) / 2
 		}
 		logits = append(logits, linear(hidden, values[2], values[3])...)
 	}
-	return logits, devicetest.Read[int32](t, heldOut.Labels)[:digits.Batch]
+	return logits, devicetest.Read[int32](t, heldOut.Labels)[:network.Batch]
 }
 
 func predictions(logits []float64) (classes []int32) {
-	for row := range slices.Chunk(logits, digits.Classes) {
+	for row := range slices.Chunk(logits, network.Classes) {
 		classes = append(classes, int32(slices.Index(row, slices.Max(row))))
 	}
 	return classes

@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/expect"
-	"github.com/axle/axle/internal/faulttest"
-	"github.com/axle/axle/internal/workload"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/expect"
+	"github.com/axle/axle/internal/testing/faulttest"
+	"github.com/axle/axle/internal/testing/workload"
 	"github.com/axle/axle/tensorio"
 )
 

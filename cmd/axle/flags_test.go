@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/axle/axle/internal/record"
+	"github.com/axle/axle/internal/testing/apirecord"
 )
 
 func TestCommandsAndFlagsAreAsRecorded(t *testing.T) {
@@ -21,5 +21,5 @@ func TestCommandsAndFlagsAreAsRecorded(t *testing.T) {
 			}
 		})
 	}
-	record.Check(t, "../../api/command.txt", lines)
+	apirecord.Check(t, "../../api/command.txt", lines)
 }

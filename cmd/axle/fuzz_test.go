@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/internal/testing/expect"
 )
 
 // FuzzType demands that a type reads the same as it is printed.

@@ -15,8 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/axle/axle/internal/file/plaintext"
 	"github.com/axle/axle/internal/native"
-	"github.com/axle/axle/internal/plaintext"
 )
 
 // The exit statuses.

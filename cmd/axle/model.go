@@ -13,7 +13,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/plaintext"
+	"github.com/axle/axle/internal/file/plaintext"
 	"github.com/axle/axle/model"
 	"github.com/axle/axle/qnn"
 	"github.com/axle/axle/tensorio"

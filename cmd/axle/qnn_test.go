@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/qnntest"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/qnntest"
 	"github.com/axle/axle/qnn"
 	"github.com/axle/axle/tensorio"
 )

@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/axle/axle/internal/atomicfile"
-	"github.com/axle/axle/internal/plaintext"
+	"github.com/axle/axle/internal/file/atomicfile"
+	"github.com/axle/axle/internal/file/plaintext"
 )
 
 // A crash in a vendor's library ends the process that has loaded it. So just before a command would open its first library,

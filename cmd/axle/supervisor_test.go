@@ -15,10 +15,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/axle/axle/internal/atomicfile"
-	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/internal/file/atomicfile"
 	"github.com/axle/axle/internal/native"
-	"github.com/axle/axle/internal/workload"
+	"github.com/axle/axle/internal/testing/expect"
+	"github.com/axle/axle/internal/testing/workload"
 )
 
 // With this variable set, the test binary is the command. It names one of libraries, or none.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/axle/axle/internal/need"
-	"github.com/axle/axle/internal/tvmtest"
+	"github.com/axle/axle/internal/testing/need"
+	"github.com/axle/axle/internal/testing/tvmtest"
 )
 
 // trap looks like a TVM library, and leaves a file behind as soon as it is loaded.

@@ -4,7 +4,7 @@
 //	go run ./examples/digits [--device cpu] [--epochs 30] [--seed 1] [--out digits.safetensors]
 //	go run ./examples/digits --load digits.safetensors
 //
-// The network and its training step are in internal/digits/model.go. The images are the UCI optical digits of
+// The network and its training step are in network/model.go. The images are the UCI optical digits of
 // E. Alpaydin and C. Kaynak (CC BY 4.0), as scikit-learn ships them.
 package main
 
@@ -19,7 +19,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/digits"
+	"github.com/axle/axle/examples/digits/network"
 	"github.com/axle/axle/nn"
 	"github.com/axle/axle/random"
 	"github.com/axle/axle/tensorio"
@@ -64,7 +64,7 @@ func run(o options, stdout, stderr io.Writer) error {
 	defer dev.Close() // and with it every tensor
 	fmt.Fprintf(stdout, "device: %s (%s)\n", dev.Info().Spec, dev.Info().Name)
 
-	training, heldOut, err := digits.Load(dev)
+	training, heldOut, err := network.Load(dev)
 	if err != nil {
 		return err
 	}
@@ -91,10 +91,10 @@ func run(o options, stdout, stderr io.Writer) error {
 	return nil
 }
 
-func train(data digits.Set, key *axle.Tensor, epochs int, progress io.Writer) (map[string]*axle.Tensor, error) {
+func train(data network.Set, key *axle.Tensor, epochs int, progress io.Writer) (map[string]*axle.Tensor, error) {
 	keys := random.Split(key, 3)
-	state := digits.Init(keys[0])
-	batches := data.Labels.Size() / digits.Batch
+	state := network.Init(keys[0])
+	batches := data.Labels.Size() / network.Batch
 
 	// Jit traces this once and replays it. The images are captured, so a call passes only which ones to use.
 	step := axle.Jit(func(in ...*axle.Tensor) []*axle.Tensor {
@@ -102,7 +102,7 @@ func train(data digits.Set, key *axle.Tensor, epochs int, progress io.Writer) (m
 		// Blanking other pixels at each step keeps the network from learning its few images by heart.
 		images := nn.Dropout(random.Fold(keys[1], number), data.Images.Take(rows, 0), blanked)
 		left := number.Cast(axle.Float32).Div(-epochs * batches).Add(1)
-		return digits.Learn(images, data.Labels.Take(rows, 0), state, left.Mul(firstRate))
+		return network.Learn(images, data.Labels.Take(rows, 0), state, left.Mul(firstRate))
 	})
 
 	bar := progressbar.NewOptions(epochs, progressbar.OptionSetWriter(progress), progressbar.OptionShowCount(),
@@ -116,7 +116,7 @@ func train(data digits.Set, key *axle.Tensor, epochs int, progress io.Writer) (m
 		var loss *axle.Tensor
 		for i := range batches {
 			number := axle.Full(key.Device(), axle.Int64, epoch*batches+i)
-			in := append([]*axle.Tensor{number, order.Slice(0, i*digits.Batch, (i+1)*digits.Batch)}, state...)
+			in := append([]*axle.Tensor{number, order.Slice(0, i*network.Batch, (i+1)*network.Batch)}, state...)
 			out := step(in...)
 			axle.Close(append(in, loss)...) // which lets the step overwrite the old state
 			loss, state = out[0], out[1:]
@@ -132,24 +132,24 @@ func train(data digits.Set, key *axle.Tensor, epochs int, progress io.Writer) (m
 	}
 
 	weights := map[string]*axle.Tensor{}
-	for i, name := range digits.Names {
+	for i, name := range network.Names {
 		weights[name] = state[i]
 	}
 	return weights, nil
 }
 
 // score counts the images that the weights in a file get right.
-func score(dev *axle.Device, path string, data digits.Set) (int, error) {
+func score(dev *axle.Device, path string, data network.Set) (int, error) {
 	weights, err := tensorio.Load(dev, path)
 	if err != nil {
 		return 0, err
 	}
 	var params []*axle.Tensor
-	for _, name := range digits.Names {
+	for _, name := range network.Names {
 		if weights[name] == nil {
 			return 0, fmt.Errorf("%s has no tensor named %q, so this example did not save it", path, name)
 		}
 		params = append(params, weights[name])
 	}
-	return digits.Correct(params, data)
+	return network.Correct(params, data)
 }

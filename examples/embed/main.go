@@ -28,7 +28,7 @@ import (
 	"time"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/hub"
+	"github.com/axle/axle/internal/testing/hub"
 )
 
 const repository = "Xenova/all-MiniLM-L6-v2"

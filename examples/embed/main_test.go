@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/hub"
-	"github.com/axle/axle/internal/need"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/hub"
+	"github.com/axle/axle/internal/testing/need"
 )
 
 func download(t *testing.T) string {

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/testing/devicetest"
 )
 
 // call sends a request, and decodes the answer into result. It may be used from any goroutine.

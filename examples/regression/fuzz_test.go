@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/internal/testing/expect"
 )
 
 // FuzzTable demands a table of finite numbers under plain names, which reads the same once it is written out plainly.

@@ -1,57 +1,74 @@
 // Package bridge is how axle's other packages reach what a tensor is made of.
-// Package axle sets these functions; tensors and devices appear as any, since it imports this package.
 package bridge
 
 import (
 	"context"
 
+	"github.com/axle/axle"
 	"github.com/axle/axle/internal/lazy"
+	"github.com/axle/axle/internal/lazy/hook"
 )
 
-var (
-	// Device returns what is behind an *axle.Device.
-	Device func(device any) *lazy.Device
+// Device returns what is behind d.
+func Device(d *axle.Device) *lazy.Device { return hook.Device(d) }
 
-	// NewDevice returns an *axle.Device that takes over a driver.
-	NewDevice func(*lazy.Device) any
+// NewDevice returns the public form of d, which takes it over.
+func NewDevice(d *lazy.Device) *axle.Device { return hook.NewDevice(d).(*axle.Device) }
 
-	// Handle returns what is behind an *axle.Tensor, or the error that it carries.
-	Handle func(tensor any) (*lazy.Device, *lazy.Handle, error)
+// Handle returns what is behind t, or the error that it carries.
+func Handle(t *axle.Tensor) (*lazy.Device, *lazy.Handle, error) { return hook.Handle(t) }
 
-	// NewTensor returns an *axle.Tensor on an *axle.Device, whose handle fill sets: with
-	// lazy.Device.Adopt, say. If fill fails, the tensor carries that error.
-	NewTensor func(op string, device any, fill func(*lazy.Device, *lazy.Handle) error) any
+// NewTensor returns a tensor whose handle fill sets: with lazy.Device.Adopt, say. If fill fails, the tensor carries that error.
+func NewTensor(op string, d *axle.Device, fill func(*lazy.Device, *lazy.Handle) error) *axle.Tensor {
+	return hook.NewTensor(op, d, fill).(*axle.Tensor)
+}
 
-	// Fail is composite.Fail, without its types.
-	Fail func(op string, err error) any
+// TakeFromFront is t.Take for indices that may not count from the end. Its ErrIndex names the op, and what they are.
+func TakeFromFront(op, what string, t, indices *axle.Tensor, axis int) *axle.Tensor {
+	return hook.TakeFromFront(op, what, t, indices, axis).(*axle.Tensor)
+}
 
-	// Unusable and TakeFromFront are those of package composite, without their types.
-	Unusable      func(tensor any) error
-	TakeFromFront func(op, what string, tensor, indices any, axis int) any
+// Describe gives err the form of axle's errors: the op, and the file and line of its caller.
+func Describe(op string, err error) error { return hook.Describe(op, err) }
 
-	// Describe gives err the form of axle's errors: the op, and the file and line of its caller.
-	Describe func(op string, err error) error
+// JoinScope makes results join the youngest scope among operands, as the results of an op do.
+func JoinScope(results, operands []*axle.Tensor) { hook.JoinScope(results, operands) }
 
-	// JoinScope makes some []*axle.Tensor join the youngest scope among others, as the results of an op do.
-	JoinScope func(results, operands any)
+// CustomGrad returns value with the derivative of surrogate, which is the same thing computed another way.
+func CustomGrad(op string, value, surrogate *axle.Tensor) *axle.Tensor {
+	return hook.CustomGrad(op, value, surrogate).(*axle.Tensor)
+}
 
-	// Compose is composite.Call, without its types.
-	Compose func(op string, f, in any) (out any)
+// MarkDraw records that t, which no one else has yet, is a random draw.
+func MarkDraw(t *axle.Tensor) { hook.MarkDraw(t) }
 
-	// DerivedAs returns the *axle.Tensor value, with the derivative of surrogate: the same thing computed another way.
-	DerivedAs func(op string, value, surrogate any) any
+// WatchDraws returns a function that says whether a tensor depends on a random draw that is made from now on.
+// Draws from freshKey do not count. That is a new placeholder, or nil.
+func WatchDraws(freshKey *axle.Tensor) (repeated func(*axle.Tensor) bool) {
+	return hook.WatchDraws(freshKey).(func(*axle.Tensor) bool)
+}
 
-	// MarkDraw records that an *axle.Tensor, which no one else has yet, is a random draw.
-	MarkDraw func(tensor any)
+// Jit is axle.Jit for callers that have a context.
+type Jit struct {
+	call   func(ctx context.Context, f, in any) any
+	forget func()
+}
 
-	// WatchDraws returns a func(*axle.Tensor) bool, which says whether a tensor depends on a random draw that is made
-	// from now on. Draws from freshKey do not count. That is a new placeholder, or a nil *axle.Tensor.
-	WatchDraws func(freshKey any) (repeated any)
+// NewJit returns a Jit that has no traces yet.
+func NewJit() Jit {
+	call, forget := hook.Jit()
+	return Jit{call: call, forget: forget}
+}
 
-	// Jit is axle.Jit for callers that have a context. Each call brings its own axle.Func, which is traced if the
-	// signature is new; a trace that fails is not kept. forget frees the traces and what they captured.
-	Jit func() (call func(ctx context.Context, f, in any) (out any), forget func())
+// Call traces f if in's signature is new, and otherwise replays the trace. A trace that fails is not kept.
+func (j Jit) Call(ctx context.Context, f axle.Func, in []*axle.Tensor) []*axle.Tensor {
+	return j.call(ctx, f, in).([]*axle.Tensor)
+}
 
-	// Trace traces an axle.Func on placeholders like []*axle.Tensor. The caller closes the result.
-	Trace func(op string, f, like any) (*lazy.Function, error)
-)
+// Forget frees the traces and what they captured.
+func (j Jit) Forget() { j.forget() }
+
+// Trace traces f on placeholders with the types of like. The caller closes the result.
+func Trace(op string, f axle.Func, like []*axle.Tensor) (*lazy.Function, error) {
+	return hook.Trace(op, f, like)
+}

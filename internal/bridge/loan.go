@@ -1,6 +1,6 @@
 package bridge
 
-import "github.com/axle/axle/internal/lease"
+import "github.com/axle/axle/internal/multicore"
 
 // Loan is a foreign library's own handle to the memory of a *dlpack.Array.
 type Loan struct {
@@ -10,7 +10,7 @@ type Loan struct {
 
 // Lend returns the handle that lend made of an array on the first call. The array keeps it until it closes,
 // which spares each later call an export. The caller releases the lease. Package dlpack sets this function.
-var Lend func(array any, lend func(array any) (Loan, error)) (handle uintptr, held *lease.Lease, err error)
+var Lend func(array any, lend func(array any) (Loan, error)) (handle uintptr, held *multicore.Lease, err error)
 
 // Protect makes a *dlpack.Array read-only, before anyone else has it. Package dlpack sets this function.
 var Protect func(array any)

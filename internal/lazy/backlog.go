@@ -3,7 +3,7 @@ package lazy
 import (
 	"cmp"
 
-	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/compile/graph"
 )
 
 // backlog measures the pending graph behind a node, so that a loop that never reads can be

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/axle/axle/internal/driver"
-	"github.com/axle/axle/internal/graph"
-	"github.com/axle/axle/internal/percore"
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // ErrGone is the answer of a Function whose last reference has been dropped.
@@ -83,7 +83,7 @@ func (v *visit) startPrevious(f *Function, in []*Handle) {
 func isTraced(n *graph.Node) bool { return stateOf(n).trace != nil }
 
 // exit ends a use of a Function.
-type exit struct{ *percore.Door }
+type exit struct{ *multicore.Door }
 
 func (e exit) release() { e.Leave() }
 
@@ -94,7 +94,7 @@ func (f *Function) prepare() {
 }
 
 // addCall returns the results of a new Call, if there is anything to compute.
-func (v *visit) addCall(f *Function, door *percore.Door, cells *callCells, args []*graph.Node) []*graph.Node {
+func (v *visit) addCall(f *Function, door *multicore.Door, cells *callCells, args []*graph.Node) []*graph.Node {
 	if len(f.compiled.Outputs) == 0 {
 		return nil
 	}
@@ -129,7 +129,7 @@ func (f *Function) bindConstants() bool {
 		slices.ContainsFunc(f.Graph.Outputs, returned) {
 		return false
 	}
-	buffers := make([]driver.Buffer, len(f.captured))
+	buffers := make([]device.Buffer, len(f.captured))
 	for i, n := range f.captured {
 		buffers[i] = stateOf(n).data.buffer
 		stateOf(n).data.noteUses(usesOfWeights)

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/compile/graph"
 )
 
 // A traced function takes as Params the tensors that it captures. Where it is sure to run, that includes whatever it computes

@@ -3,7 +3,7 @@ package lazy
 import (
 	"sync"
 
-	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/compile/graph"
 )
 
 // The nodes of an upload and of a call are most of what a steady request allocates. They are reused,

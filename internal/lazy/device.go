@@ -12,17 +12,17 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/percore"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // Device is a driver and the graph that is pending on it.
 type Device struct {
-	driver driver.Device
-	Info   driver.Info
+	driver device.Device
+	Info   device.Info
 
-	calls   *percore.Gate // into the driver
+	calls   *multicore.Gate // into the driver
 	drained chan struct{}
 	closing sync.Once
 	closed  atomic.Bool     // once Close has begun
@@ -38,7 +38,7 @@ type Device struct {
 	uploaded atomic.Int64 // bytes, ever
 	pinned   atomic.Int64 // bytes of uploads that pending work may be keeping
 
-	_        percore.Padding
+	_        multicore.Padding
 	joining  sync.Mutex // see visit.join
 	programs programCache
 	doubts   doubtList
@@ -48,9 +48,9 @@ type Device struct {
 }
 
 // NewDevice takes over a driver.
-func NewDevice(drv driver.Device) *Device {
+func NewDevice(drv device.Device) *Device {
 	drained := make(chan struct{})
-	d := &Device{driver: drv, Info: drv.Info(), calls: percore.NewGate(func() { close(drained) }), drained: drained}
+	d := &Device{driver: drv, Info: drv.Info(), calls: multicore.NewGate(func() { close(drained) }), drained: drained}
 	d.life, d.end = context.WithCancel(context.Background())
 	d.slight = min(mostSlight, d.allowance()/(4*mostWeight))
 	d.programs.init()
@@ -79,7 +79,7 @@ func (d *Device) Err() error {
 }
 
 // Use calls f with the driver, which stays open until it returns.
-func (d *Device) Use(f func(driver.Device) error) error {
+func (d *Device) Use(f func(device.Device) error) error {
 	door := d.calls.Enter()
 	if door == nil {
 		return errDeviceClosed

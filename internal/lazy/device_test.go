@@ -10,28 +10,28 @@ import (
 	"testing"
 	"time"
 
-	"github.com/axle/axle/internal/cpu"
-	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/device/cpu"
 	"github.com/axle/axle/internal/dtype"
-	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/testing/expect"
 )
 
 // counting is a real device that counts the programs that it has compiled.
 type counting struct {
-	driver.Device
+	device.Device
 	compiled atomic.Int64
 }
 
-func (c *counting) Compile(ctx context.Context, g *graph.Graph) (driver.Program, error) {
+func (c *counting) Compile(ctx context.Context, g *graph.Graph) (device.Program, error) {
 	c.compiled.Add(1)
 	return c.Device.Compile(ctx, g)
 }
 
 func open(t *testing.T) (*Device, *counting) {
 	t.Helper()
-	drv, err := cpu.Open(false, driver.Config{Logger: slog.New(slog.DiscardHandler)})
+	drv, err := cpu.Open(false, device.Config{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -84,11 +84,11 @@ func TestABugInLoweringCostsOneResult(t *testing.T) {
 
 // spoiling is a real device on which the results of one launch can never be read, as when queued work fails.
 type spoiling struct {
-	driver.Device
-	spoilt []driver.Buffer
+	device.Device
+	spoilt []device.Buffer
 }
 
-func (s *spoiling) Launch(ctx context.Context, p driver.Program, in []driver.Buffer, spare []bool, out []driver.Buffer) error {
+func (s *spoiling) Launch(ctx context.Context, p device.Program, in []device.Buffer, spare []bool, out []device.Buffer) error {
 	err := s.Device.Launch(ctx, p, in, spare, out)
 	if s.spoilt == nil {
 		s.spoilt = slices.Clone(out)
@@ -96,14 +96,14 @@ func (s *spoiling) Launch(ctx context.Context, p driver.Program, in []driver.Buf
 	return err
 }
 
-func (s *spoiling) Download(ctx context.Context, reads []driver.Read) error {
-	if slices.ContainsFunc(reads, func(r driver.Read) bool { return slices.Contains(s.spoilt, r.Src) }) {
+func (s *spoiling) Download(ctx context.Context, reads []device.Read) error {
+	if slices.ContainsFunc(reads, func(r device.Read) bool { return slices.Contains(s.spoilt, r.Src) }) {
 		return fault.ErrOutOfMemory
 	}
 	return s.Device.Download(ctx, reads)
 }
 
-func (s *spoiling) Free(b driver.Buffer) {
+func (s *spoiling) Free(b device.Buffer) {
 	if !slices.Contains(s.spoilt, b) { // the pool would hand it out again
 		s.Device.Free(b)
 	}
@@ -125,7 +125,7 @@ func TestFailedWorkWithAnIndexSpoilsNoOtherRead(t *testing.T) {
 }
 
 func TestDroppedTensorsNeverFillTheHost(t *testing.T) {
-	info := driver.Info{Memory: 16 << 30}
+	info := device.Info{Memory: 16 << 30}
 	for live := int64(0); live < info.Memory; live += 1 << 30 {
 		if at := nextCollection(&info, live); at < live+leastSlack || at >= info.Memory {
 			t.Errorf("with %d of %d bytes live, the next collection is at %d", live, info.Memory, at)
@@ -135,11 +135,11 @@ func TestDroppedTensorsNeverFillTheHost(t *testing.T) {
 
 // panicking is a real device whose next launch has a bug.
 type panicking struct {
-	driver.Device
+	device.Device
 	armed bool
 }
 
-func (p *panicking) Launch(ctx context.Context, prog driver.Program, in []driver.Buffer, spare []bool, out []driver.Buffer) error {
+func (p *panicking) Launch(ctx context.Context, prog device.Program, in []device.Buffer, spare []bool, out []device.Buffer) error {
 	if p.armed {
 		p.armed = false
 		panic("a bug")
@@ -165,12 +165,12 @@ func TestABugWithOrWithoutTheLockCostsOneResult(t *testing.T) {
 
 // stalling is a real device whose first compilation lasts until it is cancelled.
 type stalling struct {
-	driver.Device
+	device.Device
 	begun, stopped chan struct{}
 	stalled        atomic.Bool
 }
 
-func (s *stalling) Compile(ctx context.Context, g *graph.Graph) (driver.Program, error) {
+func (s *stalling) Compile(ctx context.Context, g *graph.Graph) (device.Program, error) {
 	if !s.stalled.Swap(true) {
 		close(s.begun)
 		<-ctx.Done()

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/graph"
-	"github.com/axle/axle/internal/spin"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // An index is checked on the device, which leaves the answer in a flag. Waiting for every flag would
@@ -38,7 +38,7 @@ var innocent error
 type doubtList struct {
 	count    atomic.Int64
 	failures atomic.Uint64 // the checks that have ever failed
-	mu       spin.Mutex
+	mu       multicore.Mutex
 	all      []*doubt // oldest first
 }
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/graph"
 )
 
 // job is an evaluation in progress. Others who want one of its nodes wait for it, and then look again:

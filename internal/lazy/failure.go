@@ -1,6 +1,6 @@
 package lazy
 
-import "github.com/axle/axle/internal/graph"
+import "github.com/axle/axle/internal/compile/graph"
 
 // KnownFailure returns the error of a failed index check that h's value is already known to depend on. It evaluates nothing.
 func (d *Device) KnownFailure(h *Handle) error {

@@ -3,26 +3,26 @@ package lazy
 import (
 	"sync"
 
-	"github.com/axle/axle/internal/driver"
-	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/device"
 )
 
 // frame is the working storage of one read or launch. Frames are reused, so that a steady call allocates little.
 type frame struct {
 	job     job
 	nodes   []*graph.Node
-	buffers []driver.Buffer
+	buffers []device.Buffer
 	spare   []bool
 	stored  []*storage
-	donors  map[driver.Buffer]*storage
-	reads   []driver.Read
+	donors  map[device.Buffer]*storage
+	reads   []device.Read
 }
 
 // The lists start at a cache line or more, so that those of two cores share none.
 var frames = sync.Pool{New: func() any {
 	return &frame{
-		nodes: make([]*graph.Node, 0, 8), buffers: make([]driver.Buffer, 0, 8), spare: make([]bool, 0, 64),
-		stored: make([]*storage, 0, 8), donors: make(map[driver.Buffer]*storage), reads: make([]driver.Read, 0, 4),
+		nodes: make([]*graph.Node, 0, 8), buffers: make([]device.Buffer, 0, 8), spare: make([]bool, 0, 64),
+		stored: make([]*storage, 0, 8), donors: make(map[device.Buffer]*storage), reads: make([]device.Read, 0, 4),
 	}
 }}
 

@@ -1,8 +1,8 @@
 package lazy
 
 import (
-	"github.com/axle/axle/internal/driver"
-	"github.com/axle/axle/internal/hostmem"
+	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/native/hostmem"
 )
 
 // MakeOnHost makes a slice for the elements of one of d's tensors, or returns ErrOutOfMemory if the process has no room.
@@ -12,7 +12,7 @@ func MakeOnHost[T any](d *Device, n int) ([]T, error) {
 		return slice, nil
 	}
 	// The device's pool may be what has the room.
-	err := d.Use(func(drv driver.Device) error {
+	err := d.Use(func(drv device.Device) error {
 		drv.Trim()
 		return nil
 	})

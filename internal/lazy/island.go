@@ -5,13 +5,13 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/axle/axle/internal/spin"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // island is the lock of some nodes that refer to none outside it. It guards their inputs and state, and their handles.
 // Each new source starts one, and an op on two joins them for good, so requests that share no tensor share no lock.
 type island struct {
-	mu   spin.Mutex
+	mu   multicore.Mutex
 	into atomic.Pointer[island] // the one that it has joined, whose lock now stands for it
 	rank int                    // bounds the length of the chains that end here
 }

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/dtype"
-	"github.com/axle/axle/internal/expect"
-	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/testing/expect"
 )
 
 func add(in []*graph.Node) ([]*graph.Node, error) {

@@ -3,15 +3,15 @@ package lazy
 import (
 	"context"
 
-	"github.com/axle/axle/internal/driver"
-	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/device"
 )
 
 // launch is one run of a program. Its Params are in and then constants.
 type launch struct {
 	sites     []*graph.Site
 	in        []*graph.Node // evaluated
-	constants []driver.Buffer
+	constants []device.Buffer
 	spare     []bool
 	results   []*graph.Node
 }
@@ -55,11 +55,11 @@ func (d *Device) start(ctx context.Context, p *program, l *launch, work *frame) 
 			work.donors[s.buffer] = s
 		}
 	}
-	work.buffers = append(append(work.buffers, l.constants...), make([]driver.Buffer, len(p.outputs))...)
+	work.buffers = append(append(work.buffers, l.constants...), make([]device.Buffer, len(p.outputs))...)
 	count := len(l.in) + len(l.constants)
 	inputs, outputs := work.buffers[:count:count], work.buffers[count:]
 	run := func(ctx context.Context) error {
-		return d.Allocating(func(drv driver.Device) error { return drv.Launch(ctx, p.compiled, inputs, l.spare, outputs) })
+		return d.Allocating(func(drv device.Device) error { return drv.Launch(ctx, p.compiled, inputs, l.spare, outputs) })
 	}
 	if p.endless {
 		err = d.untilClosed(ctx, run)

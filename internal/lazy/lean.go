@@ -3,7 +3,7 @@ package lazy
 import (
 	"sync/atomic"
 
-	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/device"
 )
 
 // A Jit function's program keeps its weights packed for its kernels, which can take as much memory again as the weights.
@@ -28,8 +28,8 @@ func (s *leanSpell) take() bool { return s.left.Load() > 0 && s.left.Add(-1) >= 
 
 // dropKept has the driver free what its programs keep, and reports whether there was any.
 func (d *Device) dropKept() (dropped bool) {
-	_ = d.Use(func(drv driver.Device) error { // a closed driver keeps nothing
-		keeper, ok := drv.(driver.Keeper)
+	_ = d.Use(func(drv device.Device) error { // a closed driver keeps nothing
+		keeper, ok := drv.(device.Keeper)
 		dropped = ok && keeper.DropKept()
 		return nil
 	})
@@ -37,6 +37,6 @@ func (d *Device) dropKept() (dropped bool) {
 }
 
 func (p *program) keeps() bool {
-	k, ok := p.compiled.(driver.Keeping)
+	k, ok := p.compiled.(device.Keeping)
 	return ok && k.Keeps()
 }

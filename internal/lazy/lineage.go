@@ -3,7 +3,7 @@ package lazy
 import (
 	"math/big"
 
-	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/compile/graph"
 )
 
 // lineage says what each output of a graph depends on. Outputs that agree form a class.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/graph"
-	"github.com/axle/axle/internal/percore"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // Handle is one counted reference to a node. The zero Handle is closed.
@@ -28,10 +28,10 @@ type state struct {
 	doubt *doubt
 	busy  *job // that is evaluating it
 
-	source   source        // of a Data node that is not on the device yet
-	function *Function     // of a Call
-	door     *percore.Door // by which that is using its function
-	results  []*graph.Node // of a Call, or of another node that has several
+	source   source          // of a Data node that is not on the device yet
+	function *Function       // of a Call
+	door     *multicore.Door // by which that is using its function
+	results  []*graph.Node   // of a Call, or of another node that has several
 
 	computed bool   // inside some other node's evaluation, and not stored
 	named    bool   // NameChecks has passed it

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/graph"
 	"github.com/axle/axle/internal/lru"
 )
 
@@ -23,7 +23,7 @@ type program struct {
 	waiters atomic.Int32
 	abandon context.CancelFunc // for the last waiter to give up
 
-	compiled driver.Program
+	compiled device.Program
 	err      error
 	outputs  []int // bytes of each, the flags too
 	endless  bool  // it has a loop that may never end
@@ -63,9 +63,9 @@ func (p *program) build(ctx context.Context, g *graph.Graph, lean bool) (err err
 	for _, n := range lowered.Outputs {
 		p.outputs = append(p.outputs, n.Bytes())
 	}
-	return p.device.Allocating(func(drv driver.Device) (err error) {
+	return p.device.Allocating(func(drv device.Device) (err error) {
 		if lean {
-			p.compiled, err = drv.(driver.Keeper).CompileLean(ctx, lowered)
+			p.compiled, err = drv.(device.Keeper).CompileLean(ctx, lowered)
 		} else {
 			p.compiled, err = drv.Compile(ctx, lowered)
 		}
@@ -82,8 +82,8 @@ func (p *program) release() {
 	runtime.KeepAlive(p)
 }
 
-func (d *Device) releaseCompiled(compiled driver.Program) {
-	_ = d.Use(func(driver.Device) error { // a closed driver has released it already
+func (d *Device) releaseCompiled(compiled device.Program) {
+	_ = d.Use(func(device.Device) error { // a closed driver has released it already
 		compiled.Release()
 		return nil
 	})
@@ -104,7 +104,7 @@ func (p *program) brief() bool {
 	if !p.finished() {
 		return false
 	}
-	b, ok := p.compiled.(driver.Brief)
+	b, ok := p.compiled.(device.Brief)
 	return ok && b.Brief()
 }
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/graph"
 )
 
 // withNodes evaluates the handles together, and calls f under the lock while it still refers to their nodes.
@@ -51,7 +51,7 @@ func (d *Device) Read(ctx context.Context, handles []*Handle, place func(i int) 
 			work.reads = emptied(work.reads)
 			for i, b := range work.buffers {
 				offset, dst := place(i)
-				work.reads = append(work.reads, driver.Read{Src: b, Offset: offset, Dst: dst})
+				work.reads = append(work.reads, device.Read{Src: b, Offset: offset, Dst: dst})
 			}
 		})
 	})
@@ -59,12 +59,12 @@ func (d *Device) Read(ctx context.Context, handles []*Handle, place func(i int) 
 
 // Wait evaluates the handles together and waits for the device to finish them.
 func (d *Device) Wait(ctx context.Context, handles []*Handle) error {
-	return d.WithBuffers(ctx, handles, func(drv driver.Device, buffers []driver.Buffer) error { return drv.Wait(ctx, buffers) })
+	return d.WithBuffers(ctx, handles, func(drv device.Device, buffers []device.Buffer) error { return drv.Wait(ctx, buffers) })
 }
 
 // WithBuffers evaluates the handles together and calls f with their buffers, which stay valid and
 // unchanged until it returns. Their indices have been checked, but their work may still be queued.
-func (d *Device) WithBuffers(ctx context.Context, handles []*Handle, f func(driver.Device, []driver.Buffer) error) error {
+func (d *Device) WithBuffers(ctx context.Context, handles []*Handle, f func(device.Device, []device.Buffer) error) error {
 	work := newFrame()
 	defer work.free()
 	return d.withNodes(ctx, handles, work, func(v *visit) error {
@@ -74,7 +74,7 @@ func (d *Device) WithBuffers(ctx context.Context, handles []*Handle, f func(driv
 			}
 		}
 		return v.unlocked(func() error {
-			return d.Use(func(drv driver.Device) error { return f(drv, work.buffers) })
+			return d.Use(func(drv device.Device) error { return f(drv, work.buffers) })
 		})
 	})
 }
@@ -110,9 +110,9 @@ func (v *visit) download(ctx context.Context, doubts []*doubt, work *frame, prep
 	err := v.unlocked(func() error {
 		prepare()
 		for flag, at := range h.flags {
-			work.reads = append(work.reads, driver.Read{Src: flag.buffer, Dst: h.values[8*at:][:flag.bytes]})
+			work.reads = append(work.reads, device.Read{Src: flag.buffer, Dst: h.values[8*at:][:flag.bytes]})
 		}
-		return v.Use(func(drv driver.Device) error { return drv.Download(ctx, work.reads) })
+		return v.Use(func(drv device.Device) error { return drv.Download(ctx, work.reads) })
 	})
 	fetched = err == nil
 	return err

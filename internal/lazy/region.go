@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/graph"
 )
 
 // region is the pending nodes that one program computes.

@@ -5,20 +5,20 @@ import (
 	"context"
 	"errors"
 
-	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/graph"
 )
 
 // source is where the elements of a pending Data node are.
 type source interface {
 	releaser
-	copyTo(ctx context.Context, d *Device, n *graph.Node) (driver.Buffer, error)
+	copyTo(ctx context.Context, d *Device, n *graph.Node) (device.Buffer, error)
 }
 
 // Adopt points the new handle h at a buffer of d's driver, which it takes over.
-func (d *Device) Adopt(h *Handle, b driver.Buffer, dt dtype.T, shape []int) {
+func (d *Device) Adopt(h *Handle, b device.Buffer, dt dtype.T, shape []int) {
 	c := newCell()
 	c.node.Op, c.node.DType, c.node.Shape = graph.Data, dt, shape
 	c.state.refs, c.state.data = 1, d.newStorage(b, c.node.Bytes(), 1)
@@ -52,15 +52,15 @@ type hostData []byte
 
 func (hostData) release() {}
 
-func (data hostData) copyTo(_ context.Context, d *Device, n *graph.Node) (driver.Buffer, error) {
+func (data hostData) copyTo(_ context.Context, d *Device, n *graph.Node) (device.Buffer, error) {
 	return d.upload(n.DType, n.Shape, data)
 }
 
-func (d *Device) upload(dt dtype.T, shape []int, data []byte) (b driver.Buffer, err error) {
+func (d *Device) upload(dt dtype.T, shape []int, data []byte) (b device.Buffer, err error) {
 	if dt.IsPacked() {
 		dt, shape = dtype.Uint8, []int{len(data)}
 	}
-	err = d.Allocating(func(drv driver.Device) (err error) {
+	err = d.Allocating(func(drv device.Device) (err error) {
 		b, err = drv.Upload(dt, shape, data)
 		return err
 	})
@@ -105,7 +105,7 @@ type transfer struct {
 
 func (t *transfer) release() { t.device.Drop(&t.handle) }
 
-func (t *transfer) copyTo(ctx context.Context, d *Device, n *graph.Node) (driver.Buffer, error) {
+func (t *transfer) copyTo(ctx context.Context, d *Device, n *graph.Node) (device.Buffer, error) {
 	if t.device.Err() != nil {
 		return nil, fault.New(fault.ErrClosed, "%s was closed before a tensor was copied from it; Eval the result of To first", t.device.Info.Spec)
 	}
@@ -125,13 +125,13 @@ func (t *transfer) copyTo(ctx context.Context, d *Device, n *graph.Node) (driver
 }
 
 // copyDirectly leaves the copy to d's driver, if that has a way from the other device.
-func (t *transfer) copyDirectly(ctx context.Context, d *Device) (b driver.Buffer, ok bool, err error) {
-	copier, can := d.driver.(driver.Copier)
-	if _, alike := t.device.driver.(driver.Copier); !can || !alike {
+func (t *transfer) copyDirectly(ctx context.Context, d *Device) (b device.Buffer, ok bool, err error) {
+	copier, can := d.driver.(device.Copier)
+	if _, alike := t.device.driver.(device.Copier); !can || !alike {
 		return nil, false, nil
 	}
-	err = t.device.WithBuffers(ctx, []*Handle{&t.handle}, func(from driver.Device, buffers []driver.Buffer) error {
-		return d.Allocating(func(driver.Device) (err error) {
+	err = t.device.WithBuffers(ctx, []*Handle{&t.handle}, func(from device.Device, buffers []device.Buffer) error {
+		return d.Allocating(func(device.Device) (err error) {
 			b, ok, err = copier.CopyFrom(from, buffers[0])
 			return err
 		})
@@ -144,7 +144,7 @@ func (v *visit) bringIn(ctx context.Context, n *graph.Node) error {
 	j, claimed, from := new(job), []*graph.Node{n}, stateOf(n).source
 	v.claim(j, claimed, nil)
 	defer v.finish(j, claimed, nil)
-	var b driver.Buffer
+	var b device.Buffer
 	err := v.unlocked(func() (err error) { b, err = from.copyTo(ctx, v.Device, n); return err })
 	if err == nil {
 		v.settle(n, v.newStorage(b, n.Bytes(), 1), nil)

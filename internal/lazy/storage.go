@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/axle/axle/internal/driver"
+	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/fault"
 )
 
@@ -20,7 +20,7 @@ type storage struct {
 
 type allocation struct {
 	device *Device // nil while the storage is not in use
-	buffer driver.Buffer
+	buffer device.Buffer
 	bytes  int64
 
 	// These are guarded by the lock of its nodes. See isBatch.
@@ -37,7 +37,7 @@ var storages = sync.Pool{New: func() any {
 	return s
 }}
 
-func (d *Device) newStorage(b driver.Buffer, bytes int, refs int32) *storage {
+func (d *Device) newStorage(b device.Buffer, bytes int, refs int32) *storage {
 	s := storages.Get().(*storage)
 	*s.allocation = allocation{device: d, buffer: b, bytes: int64(bytes)}
 	s.refs.Store(refs)
@@ -68,7 +68,7 @@ func (a *allocation) free() {
 	d.tally(&d.held, -a.bytes)
 	a.setPinned(false)
 	*a = allocation{}
-	_ = d.Use(func(drv driver.Device) error { // a closed driver has freed it already
+	_ = d.Use(func(drv device.Device) error { // a closed driver has freed it already
 		drv.Free(b)
 		return nil
 	})
@@ -78,7 +78,7 @@ const leastSlack = 256 << 20
 
 // nextCollection is how many bytes may be held, of which those given are live, before the collector is prodded.
 // Device memory is invisible to it, so it would otherwise see no reason to run.
-func nextCollection(info *driver.Info, live int64) int64 {
+func nextCollection(info *device.Info, live int64) int64 {
 	slack := live + leastSlack
 	if info.Discrete {
 		slack = live + max(info.Memory/8, leastSlack)
@@ -92,7 +92,7 @@ func nextCollection(info *driver.Info, live int64) int64 {
 const mostCollections = 16
 
 // Allocating is Use for a call that allocates. If memory is short, it prods the collector and calls f again.
-func (d *Device) Allocating(f func(driver.Device) error) error {
+func (d *Device) Allocating(f func(device.Device) error) error {
 	if limit := d.collectAt.Load(); d.held.Load() > limit && d.collectAt.CompareAndSwap(limit, 2*limit) {
 		Collect()
 		d.collectAt.Store(nextCollection(&d.Info, d.held.Load()))
@@ -114,7 +114,7 @@ func (d *Device) Allocating(f func(driver.Device) error) error {
 }
 
 // withoutKept is the last resort of Allocating: it calls f again if programs had anything to give up.
-func (d *Device) withoutKept(f func(driver.Device) error, err error) error {
+func (d *Device) withoutKept(f func(device.Device) error, err error) error {
 	if !d.dropKept() {
 		return err
 	}

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/axle/axle/internal/driver"
-	"github.com/axle/axle/internal/graph"
-	"github.com/axle/axle/internal/percore"
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // Trace records what a function does with placeholders. Traces nest, and a later one is the inner.
@@ -67,11 +67,11 @@ type Function struct {
 
 	// It lives until refs is zero and every Call has left.
 	refs  atomic.Int64
-	calls *percore.Gate
+	calls *multicore.Gate
 
 	// constants are the buffers of captured, once those are all evaluated and beyond doubt.
 	// Calls then leave the nodes and their island alone.
-	constants atomic.Pointer[[]driver.Buffer]
+	constants atomic.Pointer[[]device.Buffer]
 
 	preparing sync.Once
 	compiled  *graph.Graph // Graph, less the outputs that are Params
@@ -92,7 +92,7 @@ func (t *Trace) Function(outputs []*Handle) (*Function, error) {
 		return nil, err
 	}
 	f := &Function{Graph: g, device: t.device, began: t.id, island: v.island, captured: captured}
-	f.calls = percore.NewGate(f.free)
+	f.calls = multicore.NewGate(f.free)
 	f.Retain()
 	for _, n := range f.captured {
 		f.Dependent = v.retain(n).trace != nil || f.Dependent

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/axle/axle/internal/graph"
+	"github.com/axle/axle/internal/compile/graph"
 )
 
 // A loop that collects a small result from each batch, and reads none until the end, builds no long chain for overdue to see.

@@ -5,8 +5,8 @@ import (
 	"math"
 
 	"github.com/axle/axle"
+	ir "github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/fault"
-	ir "github.com/axle/axle/internal/graph"
 )
 
 // A small file can expand to a great deal of Go's heap, which a device's memory limit does not count. So each of

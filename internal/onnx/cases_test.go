@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/hub"
-	"github.com/axle/axle/internal/need"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/hub"
+	"github.com/axle/axle/internal/testing/need"
 )
 
 func TestCasesMatchONNXRuntime(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/file/plaintext"
 	"github.com/axle/axle/internal/lazy"
-	"github.com/axle/axle/internal/plaintext"
 )
 
 // An index is checked on the device, long after the walk has left the node that used it. So each node puts its name

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/expect"
 )
 
 // Each of these nodes takes its index from a, and makes b. A sound Gather goes before it and another after it.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
+	"github.com/axle/axle/internal/testing/devicetest"
 )
 
 // TestDamagedModelsAreRefusedOrRun changes a byte of the node tests' models, which reaches every operator.

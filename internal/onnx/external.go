@@ -1,6 +1,6 @@
 package onnx
 
-import "github.com/axle/axle/internal/mapped"
+import "github.com/axle/axle/internal/file/mapped"
 
 // externalFile maps the file that holds a tensor.
 func (f *File) externalFile(s *stored) *mapped.File {

@@ -6,9 +6,9 @@ import (
 	"runtime"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/mapped"
+	"github.com/axle/axle/internal/file/mapped"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // failure unwinds the parser or an operator as far as the nearest catch. It never leaves this package.

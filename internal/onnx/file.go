@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/axle/axle/internal/mapped"
+	"github.com/axle/axle/internal/file/mapped"
 )
 
 // File is a parsed model whose weights are still on disk.

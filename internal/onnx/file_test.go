@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/expect"
-	"github.com/axle/axle/internal/need"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/expect"
+	"github.com/axle/axle/internal/testing/need"
 	"github.com/axle/axle/model"
 )
 

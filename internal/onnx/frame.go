@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/axle/axle"
+	ir "github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/dtype"
-	ir "github.com/axle/axle/internal/graph"
 )
 
 // frame is one walk over one graph.

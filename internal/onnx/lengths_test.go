@@ -7,11 +7,11 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/driver"
-	"github.com/axle/axle/internal/graph"
-	"github.com/axle/axle/internal/kernel"
-	"github.com/axle/axle/internal/plan"
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/testing/devicetest"
 	"github.com/axle/axle/model"
 	"github.com/axle/axle/nn"
 )
@@ -113,8 +113,8 @@ func expectFewKernels(t *testing.T, graphs []*graph.Graph, one yardstick) {
 		t.Run(spec, func(t *testing.T) {
 			var target *kernel.Target
 			d := devicetest.Open(t, spec)
-			err := bridge.Device(d).Use(func(drv driver.Device) error {
-				target = drv.(driver.Planned).Target()
+			err := bridge.Device(d).Use(func(drv device.Device) error {
+				target = drv.(device.Planned).Target()
 				for _, g := range graphs {
 					program, err := drv.Compile(t.Context(), g)
 					if err != nil {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/axle/axle/internal/plaintext"
+	"github.com/axle/axle/internal/file/plaintext"
 )
 
 // linker copies graphs, giving each node its operator, and each call of a function its own copy of the body.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/attention"
+	"github.com/axle/axle/internal/ops/attention"
 )
 
 func init() {

@@ -8,8 +8,8 @@ import (
 	"gonum.org/v1/gonum/dsp/fourier"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/expect"
 )
 
 // The node tests' transforms are all too short to be split.

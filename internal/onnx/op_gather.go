@@ -177,6 +177,6 @@ func tensorScatterOp(c *call) *tensor {
 // checkedStarts has the device check that span elements fit from each start on, in an axis of size n. A bad one becomes n.
 func (c *call) checkedStarts(starts *tensor, span, axis, n int) *tensor {
 	farthest := axle.Where(starts.GreaterEqual(0).And(starts.Less(n)), starts.Add(span-1), starts)
-	found := bridge.TakeFromFront(c.op, "starts", c.positions(n, axis, axis+1).Add(1), farthest, axis).(*tensor)
+	found := bridge.TakeFromFront(c.op, "starts", c.positions(n, axis, axis+1).Add(1), farthest, axis)
 	return axle.Where(found.Reshape(starts.Shape()...).Greater(0), starts, n)
 }

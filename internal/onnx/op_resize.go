@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/resample"
+	"github.com/axle/axle/internal/ops/resample"
 )
 
 func init() {

@@ -14,8 +14,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/expect"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/expect"
 )
 
 // FuzzOperators starts from a small node test of each operator, and changes the model and its inputs. Both ways of

@@ -12,8 +12,8 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
-	"github.com/axle/axle/internal/composite"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // Options are the choices of [File.Load].
@@ -34,8 +34,7 @@ type Program struct {
 	memory       int64       // of the device
 	scope        *axle.Scope // the weights, and what is folded from them
 
-	jitted  func(ctx context.Context, f, in any) any
-	forget  func()
+	jit     bridge.Jit
 	dynamic atomic.Bool // a trace has needed the values of inputs
 
 	lastUses func() map[string]int
@@ -51,7 +50,7 @@ func (f *File) Load(ctx context.Context, d *axle.Device, o Options) (*Program, e
 	}
 	p := &Program{device: d, graph: f.graph, options: o, memory: d.Info().Memory, scope: axle.NewScope()}
 	p.channelBlock = cmp.Or(f.channelBlock, ownChannelBlock())
-	p.jitted, p.forget = bridge.Jit()
+	p.jit = bridge.NewJit()
 	p.lastUses = sync.OnceValue(func() map[string]int { return lastUses(p.graph) })
 	p.dynamic.Store(len(f.Inputs) == 0)
 	err := reading(func() {
@@ -80,7 +79,7 @@ func (p *Program) Run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor, e
 	}
 	if !p.dynamic.Load() {
 		trace := axle.Func(func(args ...*axle.Tensor) []*axle.Tensor { return p.walk(ctx, true, args) })
-		out, err := sound(p.jitted(ctx, trace, args).([]*axle.Tensor))
+		out, err := sound(p.jit.Call(ctx, trace, args))
 		if !errors.Is(err, errNeedsValues) {
 			return out, err
 		}
@@ -127,6 +126,6 @@ func (p *Program) walk(ctx context.Context, traced bool, args []*axle.Tensor) (o
 
 // Close frees the weights, once no result needs them.
 func (p *Program) Close() {
-	p.forget()
+	p.jit.Forget()
 	p.scope.Close()
 }

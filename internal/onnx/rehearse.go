@@ -7,7 +7,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
-	"github.com/axle/axle/internal/composite"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // A rehearsal is a walk at load, on placeholders, to report then what every run would fail on. It computes nothing.

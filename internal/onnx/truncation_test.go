@@ -8,9 +8,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/axle/axle/internal/devicetest"
-	"github.com/axle/axle/internal/expect"
 	"github.com/axle/axle/internal/onnx"
+	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/expect"
 )
 
 // Copying a new model over an old one does this.

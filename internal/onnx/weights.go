@@ -8,7 +8,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/mapped"
+	"github.com/axle/axle/internal/file/mapped"
 )
 
 // loadWeights checks every tensor before it copies any.

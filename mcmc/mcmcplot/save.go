@@ -11,7 +11,7 @@ import (
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
-	"github.com/axle/axle/internal/atomicfile"
+	"github.com/axle/axle/internal/file/atomicfile"
 	"github.com/axle/axle/mcmc"
 )
 

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/posteriors"
+	"github.com/axle/axle/internal/testing/posteriors"
 	"github.com/axle/axle/mcmc"
 )
 

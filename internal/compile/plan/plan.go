@@ -1,0 +1,68 @@
+// Package plan turns a graph into an ordered list of kernel launches: it fuses, picks a schedule for
+// each fused group from the target's limits, and shares memory between results that are never live together.
+package plan
+
+import (
+	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/dtype"
+)
+
+// Plan is a graph ready to run. Its steps name buffers by slot.
+type Plan struct {
+	// Slots holds the graph's Params, then its Outputs, then the temporaries.
+	Slots           []Slot
+	Inputs, Outputs int
+	Steps           []Step // in order; each may depend on all before it
+
+	// Control, if not zero, is the slot of two Int32 by which the steps run in slices of time. Before each run
+	// the host sets them to the pace and 0, and it runs the steps again if the second is then 1.
+	// The pace is 0 for the first run. After that it says how many times as much work as the first a run may do.
+	Control int
+
+	// MostPace is more than 1 where the first slice is short, because the device may be slow at the plan's arithmetic.
+	MostPace int
+}
+
+// Slot is a buffer that a run needs.
+type Slot struct {
+	Bytes int // may be zero, and then no step uses the slot
+
+	// Donor, for an output, is an input of the same size whose buffer it may take over, or -1.
+	// No two outputs have the same donor.
+	Donor int
+
+	// Kept marks a temporary that Once steps write and later runs read, so it lives as long as the program.
+	Kept bool
+}
+
+// Step is a kernel launch or, if Kernel is nil, a copy of slot Buffers[1] to slot Buffers[0]. Shared slots differ
+// in size, so it copies as much as the smaller holds. It is skipped when a donation has made them one buffer.
+type Step struct {
+	Kernel  *kernel.Kernel // may hold transcendentals and dead code
+	Groups  int            // at least 1, and below 2^31
+	Params  []uint64
+	Buffers []int // the slot for each Global array of the kernel
+
+	// Once marks a step that depends only on the graph's Fixed params. It need run only the first time.
+	Once bool
+
+	// Bytes and Flops estimate the memory traffic and arithmetic of the whole launch.
+	Bytes, Flops int
+
+	// Label names a launch in a profile, and DType, if it has one, is that of its main operands.
+	Label string
+	DType dtype.T
+}
+
+// Writes says which of its buffers the step writes.
+func (s *Step) Writes() (written []bool) {
+	if s.Kernel == nil {
+		return []bool{true, false}
+	}
+	for _, m := range s.Kernel.Mems {
+		if m.Space == kernel.Global {
+			written = append(written, m.Written)
+		}
+	}
+	return written
+}

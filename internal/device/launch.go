@@ -1,0 +1,242 @@
+package device
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/axle/axle/internal/fault"
+)
+
+// frame is the working storage of one call. Frames are reused, so that a call allocates nothing.
+type frame struct {
+	blocks []Block   // by slot
+	owned  []*buffer // by slot: what the call has allocated, and frees unless it hands it on
+	donors []*buffer // by output
+	reads  []Read
+}
+
+// newFrame starts the lists at a cache line or more, so that those of two cores share none.
+func newFrame() any {
+	return &frame{make([]Block, 0, 8), make([]*buffer, 0, 8), make([]*buffer, 0, 8), make([]Read, 0, 4)}
+}
+
+func (d *planned) giveOwned(f *frame) {
+	for slot, b := range f.owned {
+		if b != nil {
+			d.pool.give(b)
+			f.owned[slot] = nil
+		}
+	}
+}
+
+func (d *planned) putFrame(f *frame) {
+	d.giveOwned(f)
+	f.blocks, f.owned, f.donors, f.reads = emptied(f.blocks), emptied(f.owned), emptied(f.donors), emptied(f.reads)
+	d.frames.Put(f)
+}
+
+func emptied[T any](s []T) []T {
+	clear(s)
+	return s[:0]
+}
+
+func resized[T any](s []T, n int) []T { return slices.Grow(s, n)[:n] }
+
+func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare []bool, out []Buffer) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if f, ok := prog.(*flow); ok {
+		return f.run(ctx, in, nil, out)
+	}
+	p := prog.(*program)
+	pass, kept, door, err := p.choose(ctx, in)
+	if err != nil {
+		return err
+	}
+	if door != nil {
+		defer door.Leave()
+	}
+	if pass == p.first {
+		defer func() { <-p.turn }()
+	}
+	f := d.frames.Get().(*frame)
+	defer d.putFrame(f)
+	f.blocks, f.owned, f.donors = resized(f.blocks, len(p.slots)), resized(f.owned, len(p.slots)), resized(f.donors, p.outputs)
+	// Work that has overwritten an input cannot be cancelled, so long work does that only if memory is short.
+	patient := spare != nil && pass.long && ctx.Done() != nil
+	if patient {
+		if err = p.bind(f, pass, in, kept); errors.Is(err, fault.ErrOutOfMemory) {
+			d.giveOwned(f)
+			patient = false
+		}
+	}
+	if !patient {
+		if spare != nil && p.findDonors(f, in, spare) {
+			ctx = context.Background()
+		}
+		err = p.bind(f, pass, in, kept)
+	}
+	if err != nil {
+		return err
+	}
+	if pass.replay != nil {
+		if err := p.run(ctx, pass, f.blocks); err != nil {
+			return err
+		}
+	}
+	if d.pool.padding > 0 {
+		if err := d.checkGuards(p, f); err != nil {
+			return err
+		}
+	}
+	for i, b := range f.donors {
+		if slot := p.inputs + i; b == nil {
+			b, f.owned[slot] = f.owned[slot], nil
+		}
+		out[i] = b
+	}
+	if pass == p.first {
+		p.keep(f)
+	}
+	return nil
+}
+
+// A slice that takes less than quickSlice is followed by one paceStep times as long, as far as the plan allows.
+const (
+	quickSlice = 8 * time.Millisecond
+	paceStep   = 4
+)
+
+// nextPace returns the pace that follows a slice at the given one. See plan.Plan.Control.
+func nextPace(pace, most int, took time.Duration) int {
+	if pace = max(pace, 1); took < quickSlice {
+		return max(pace, min(pace*paceStep, most))
+	}
+	return pace
+}
+
+// run starts a pass and, if the plan works in slices, sees it through to the last.
+func (p *program) run(ctx context.Context, pass *pass, blocks []Block) error {
+	backend := p.device.backend
+	for pace := 0; ; {
+		var began time.Time
+		if p.control != 0 {
+			began = time.Now()
+			if err := backend.Write(blocks[p.control], 0, []byte{byte(pace), 7: 0}); err != nil {
+				return err
+			}
+		}
+		if err := p.device.start(ctx, pass, blocks); err != nil {
+			return err
+		}
+		if p.device.counters.Launches.Add(pass.launches); p.control == 0 {
+			return nil
+		}
+		unfinished := []byte{0}
+		if err := backend.Read(ctx, []Read{{Src: blocks[p.control], Offset: 4, Dst: unfinished}}); err != nil || unfinished[0] == 0 {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		pace = nextPace(pace, p.mostPace, time.Since(began))
+	}
+}
+
+// findDonors picks the inputs that outputs take over, and reports whether there are any.
+func (p *program) findDonors(f *frame, in []Buffer, spare []bool) (found bool) {
+	for i, s := range p.slots[p.inputs:][:p.outputs] {
+		if s.Donor >= 0 && spare[s.Donor] {
+			if b := in[s.Donor].(*buffer); b.private() {
+				f.donors[i], b.uses = b, 1
+			}
+		}
+	}
+	// The plan does not know that two inputs are one buffer, so such a buffer cannot be overwritten.
+	for _, b := range in {
+		if b := b.(*buffer); b.uses > 0 {
+			b.uses++
+		}
+	}
+	for i, b := range f.donors {
+		if b != nil {
+			if b.uses == 2 {
+				found = true
+				b.overwritten++
+			} else {
+				f.donors[i] = nil
+			}
+			b.uses = 0
+		}
+	}
+	return found
+}
+
+// bind gives every slot its memory, before any work starts.
+func (p *program) bind(f *frame, pass *pass, in []Buffer, kept *keptSlots) error {
+	for slot, s := range p.slots[:p.inputs] {
+		b := in[slot].(*buffer)
+		if b.bytes < s.Bytes {
+			return fmt.Errorf("internal error: input %d has %d bytes, not %d", slot, b.bytes, s.Bytes)
+		}
+		f.blocks[slot] = b.block
+	}
+	for i, donor := range f.donors {
+		if err := p.bindSlot(f, p.inputs+i, donor); err != nil {
+			return err
+		}
+	}
+	for _, slot := range pass.temps {
+		var b *buffer
+		if kept != nil {
+			b = kept.buffers[slot]
+		}
+		if err := p.bindSlot(f, slot, b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// bindSlot allocates if b is nil.
+func (p *program) bindSlot(f *frame, slot int, b *buffer) (err error) {
+	if b == nil {
+		if b, err = p.device.allocate(p.slots[slot].Bytes); err != nil {
+			return err
+		}
+		f.owned[slot] = b
+	}
+	f.blocks[slot] = b.block
+	return nil
+}
+
+// guardPattern follows each buffer under Config.Guard. As floats of any width it is NaN, so stray reads show too.
+var guardPattern = bytes.Repeat([]byte{0xfd, 0xff}, 128)
+
+// checkGuards waits for a launch, and reports a write past the end of any of its buffers.
+func (d *planned) checkGuards(p *program, f *frame) error {
+	var slots []int
+	for slot, block := range f.blocks {
+		if block != nil {
+			slots = append(slots, slot)
+			f.reads = append(f.reads, Read{Src: block, Offset: p.slots[slot].Bytes, Dst: make([]byte, len(guardPattern))})
+		}
+	}
+	if len(slots) == 0 {
+		return nil
+	}
+	if err := d.backend.Read(context.Background(), f.reads); err != nil {
+		return err
+	}
+	for i, r := range f.reads {
+		if !bytes.Equal(r.Dst, guardPattern) {
+			return fmt.Errorf("internal error: a kernel wrote past the %d bytes of slot %d", r.Offset, slots[i])
+		}
+	}
+	return nil
+}

@@ -1,0 +1,328 @@
+package device
+
+import (
+	"errors"
+	"math"
+	"math/bits"
+	"slices"
+	"sync/atomic"
+
+	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/multicore"
+)
+
+// buffer is the Buffer of a planned device. It is pooled with its block, so a hit allocates nothing.
+type buffer struct {
+	block Block // nil if empty
+	bytes int
+	room  int // the size of the block; zero if it is foreign
+
+	// Together these differ for everything that any buffer of the pool has held.
+	takenAt, overwritten uint64
+
+	place   int          // in pool.live, or -1 once freed
+	freedAt uint64       // orders the pooled buffers
+	exports atomic.Int32 // changed under the pool's lock
+	release func()       // set for foreign memory
+	uses    int          // scratch for the Launch that has it as a spare input
+
+	_ [40]byte // fills the cache lines, so that a weight's, which every core reads, is not beside one that is written
+}
+
+const (
+	smallestRoom = 64
+	classBits    = 3 // eight classes to each doubling, so at most an eighth is wasted
+	classCount   = 64 << classBits
+
+	// alwaysPooled may be kept however little has been in use.
+	alwaysPooled = 64 << 20
+)
+
+// classOf returns the size class for a request, and the size of that class's blocks.
+func classOf(bytes int) (class, room int) {
+	if bytes == 0 {
+		return 0, 0
+	}
+	last := uint(bytes-1) / smallestRoom
+	shift := max(bits.Len(last)-classBits-1, 0)
+	return shift<<classBits + int(last>>shift) + 1, int(last>>shift+1) << shift * smallestRoom
+}
+
+// pool hands out buffers within a memory limit, and keeps freed ones for reuse.
+type pool struct {
+	backend    Backend
+	queuer     Queuer // the backend, if it is one
+	limit      int64
+	largest    int64
+	mostPooled int64
+	padding    int  // after each buffer, for a guard
+	strict     bool // there are guards or a limit, so all memory has to be taken from it, under its lock
+	nearby     nearby
+	_          multicore.Padding
+
+	mu      multicore.Mutex
+	live    []*buffer
+	classes [classCount][]*buffer // each oldest first
+	clock   uint64
+	used    int64 // the room of the blocks that are not pooled
+	busiest int64 // the most that used has been since Trim
+	stats   Stats
+}
+
+func newPool(b Backend, info Info, padding int) *pool {
+	orUnbounded := func(n int64) int64 {
+		if n <= 0 {
+			return math.MaxInt / 2
+		}
+		return n
+	}
+	queuer, _ := b.(Queuer)
+	return &pool{
+		backend: b, queuer: queuer, padding: padding, limit: orUnbounded(info.Memory), largest: orUnbounded(info.MaxAllocation),
+		mostPooled: orUnbounded(b.Info().Memory / 2),
+	}
+}
+
+// take returns a buffer for the host to write, if upload is set, or else for the device.
+func (p *pool) take(bytes int, upload bool) (*buffer, error) {
+	if b := p.nearby.take(bytes, p.queuer); b != nil {
+		return b, nil
+	}
+	if bytes < 0 || int64(bytes) > min(p.largest, p.limit) {
+		return nil, fault.New(fault.ErrOutOfMemory, "out of memory: %d bytes are more than the device's largest buffer, %d",
+			bytes, min(p.largest, p.limit))
+	}
+	need := bytes
+	if bytes > 0 {
+		need += p.padding
+	}
+	class, room := classOf(need)
+
+	p.lock()
+	if at := p.pick(p.classes[class], upload); at >= 0 {
+		b := p.classes[class][at]
+		p.classes[class] = slices.Delete(p.classes[class], at, at+1)
+		p.stats.PoolHits++
+		p.stats.BytesPooled -= int64(room)
+		p.used += int64(room)
+		p.enlist(b, bytes)
+		p.mu.Unlock()
+		return b, nil
+	}
+	p.stats.PoolMisses++
+	if used := p.used; used+int64(bytes) > p.limit {
+		p.mu.Unlock()
+		return nil, fault.New(fault.ErrOutOfMemory, "out of memory: %d bytes are wanted, and %d of the device's %d are in use",
+			bytes, used, p.limit)
+	} else if int64(room) > min(p.largest, p.limit-used) {
+		room = need // rounding up must not turn away what fits
+	}
+	p.used += int64(room)
+	evicted := p.evict(p.limit - p.used)
+	p.mu.Unlock()
+
+	p.destroy(evicted)
+	block, err := p.allocate(room)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil {
+		p.used -= int64(room)
+		return nil, err
+	}
+	b := &buffer{block: block, room: room}
+	p.enlist(b, bytes)
+	return b, nil
+}
+
+// pick chooses among the pooled buffers of a class, or returns -1 for a new one. The newest is likeliest to be in a cache,
+// but an idle one lets an upload overlap the work before it, and lets the small calls of a crowd run side by side.
+func (p *pool) pick(list []*buffer, upload bool) int {
+	const forUploads, forCrowds, largestForCrowds = 2, 128, 1 << 20
+	var worthHaving int
+	newest := len(list) - 1
+	switch {
+	case newest < 0 || p.queuer == nil || p.strict || list[newest].block == nil || !p.queuer.Busy(list[newest].block):
+		return newest
+	case p.nearby.wanted.Load() && list[newest].room <= largestForCrowds:
+		worthHaving = forCrowds
+	case upload && list[newest].room <= alwaysPooled:
+		worthHaving = forUploads
+	default:
+		return newest
+	}
+	if !p.queuer.Busy(list[0].block) || len(list) >= worthHaving {
+		return 0
+	}
+	return -1
+}
+
+func (p *pool) allocate(room int) (Block, error) {
+	if room == 0 {
+		return nil, nil
+	}
+	block, err := p.backend.Alloc(room)
+	if errors.Is(err, fault.ErrOutOfMemory) {
+		p.trim()
+		return p.backend.Alloc(room)
+	}
+	return block, err
+}
+
+// adopt makes a buffer of foreign memory, which does not count against the limit.
+func (p *pool) adopt(block Block, bytes int, release func()) *buffer {
+	b := &buffer{block: block, release: release}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.enlist(b, bytes)
+	return b
+}
+
+func (p *pool) enlist(b *buffer, bytes int) {
+	p.clock++
+	b.bytes, b.place, b.takenAt = bytes, len(p.live), p.clock
+	p.live = append(p.live, b)
+	p.stats.BytesLive += int64(bytes)
+	p.stats.BytesPeak = max(p.stats.BytesPeak, p.stats.BytesLive)
+	p.busiest = max(p.busiest, p.used)
+}
+
+// lock notices when goroutines meet.
+func (p *pool) lock() {
+	if !p.mu.TryLock() {
+		if !p.strict && !p.nearby.wanted.Load() {
+			p.nearby.wanted.Store(true)
+		}
+		p.mu.Lock()
+	}
+}
+
+func (p *pool) give(b *buffer) {
+	if b = p.nearby.give(b); b != nil {
+		p.unlist(b)
+	}
+}
+
+func (p *pool) recall() {
+	for _, b := range p.nearby.takeAll() {
+		p.unlist(b)
+	}
+}
+
+func (p *pool) unlist(b *buffer) {
+	p.lock()
+	last := len(p.live) - 1
+	p.live[b.place], p.live[last].place = p.live[last], b.place
+	p.live[last] = nil
+	p.live, b.place = p.live[:last], -1
+	p.stats.BytesLive -= int64(b.bytes)
+	p.recycleAndUnlock(b)
+}
+
+// pin keeps b's memory from being reused until unpin.
+func (p *pool) pin(b *buffer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	b.exports.Add(1)
+}
+
+func (p *pool) unpin(b *buffer) {
+	p.mu.Lock()
+	b.exports.Add(-1)
+	p.recycleAndUnlock(b)
+}
+
+// private reports whether nobody outside the device can see b.
+func (b *buffer) private() bool { return b.exports.Load() == 0 && b.release == nil }
+
+func (p *pool) recycleAndUnlock(b *buffer) {
+	if b.place >= 0 || b.exports.Load() > 0 {
+		p.mu.Unlock()
+		return
+	}
+	p.used -= int64(b.room)
+	class, room := classOf(b.room)
+	if b.release != nil || room != b.room {
+		p.mu.Unlock()
+		p.destroy([]*buffer{b})
+		return
+	}
+	p.clock++
+	b.freedAt = p.clock
+	p.classes[class] = append(p.classes[class], b)
+	p.stats.BytesPooled += int64(room)
+	evicted := p.evict(min(max(p.busiest, alwaysPooled), p.mostPooled))
+	p.mu.Unlock()
+	p.destroy(evicted)
+}
+
+// evict takes out the buffers that have waited longest, until at most keep bytes are pooled.
+// The caller destroys them once it has let go of the lock.
+func (p *pool) evict(keep int64) (evicted []*buffer) {
+	for p.stats.BytesPooled > max(keep, 0) {
+		oldest := 0
+		for class, list := range p.classes[:] {
+			if class > 0 && len(list) > 0 && (oldest == 0 || list[0].freedAt < p.classes[oldest][0].freedAt) {
+				oldest = class
+			}
+		}
+		list := p.classes[oldest]
+		evicted = append(evicted, list[0])
+		p.stats.BytesPooled -= int64(list[0].room)
+		p.stats.PoolFrees++
+		list[0], p.classes[oldest] = nil, list[1:]
+	}
+	return evicted
+}
+
+func (p *pool) destroy(buffers []*buffer) {
+	for _, b := range buffers {
+		if b.release != nil {
+			b.release()
+		} else {
+			p.backend.Free(b.block)
+		}
+	}
+}
+
+func (p *pool) trim() {
+	p.recall()
+	p.mu.Lock()
+	evicted := p.evict(0)
+	p.classes[0], p.busiest = nil, p.used
+	p.mu.Unlock()
+	p.destroy(evicted)
+	p.backend.Trim()
+}
+
+// close frees every buffer but those that are pinned, which go when they are unpinned.
+func (p *pool) close() {
+	p.recall()
+	p.mu.Lock()
+	live := slices.Clone(p.live)
+	p.mostPooled = 0
+	p.mu.Unlock()
+	p.trim()
+	for _, b := range live {
+		p.unlist(b)
+	}
+}
+
+// read fills in the memory figures.
+func (p *pool) read(s *Stats, reset bool) {
+	p.recall()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	own := &p.stats
+	own.PoolHits += p.nearby.hits.Take()
+	s.BuffersLive, s.BytesLive, s.BytesPeak = int64(len(p.live)), own.BytesLive, own.BytesPeak
+	s.PoolHits, s.PoolMisses, s.PoolFrees, s.BytesPooled = own.PoolHits, own.PoolMisses, own.PoolFrees, own.BytesPooled
+	for _, list := range p.classes[1:] {
+		if len(list) > 0 {
+			s.PoolClasses++
+		}
+	}
+	if reset {
+		own.PoolHits, own.PoolMisses, own.PoolFrees, own.BytesPeak = 0, 0, 0, own.BytesLive
+	}
+}

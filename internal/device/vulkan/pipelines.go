@@ -1,0 +1,158 @@
+package vulkan
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/device/vulkan/spirv"
+	"github.com/axle/axle/internal/device/vulkan/vk"
+	"github.com/axle/axle/internal/file/diskcache"
+)
+
+// CheckModule, if a test sets it before it opens a device, sees every module before the driver does.
+var CheckModule func(module []uint32) error
+
+// code is a device.Code.
+type code struct {
+	backend  *backend
+	pipeline vk.Pipeline
+	writes   []bool // by Global array
+}
+
+// Compile implements device.Backend.
+func (b *backend) Compile(k *kernel.Kernel) (device.Code, error) {
+	if err := b.queue.timeline.err(); err != nil {
+		return nil, err
+	}
+	module, err := spirv.Emit(k, b.options)
+	if err != nil {
+		return nil, err
+	}
+	if CheckModule != nil {
+		if err := CheckModule(module); err != nil {
+			return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
+		}
+	}
+	full := b.options.FullSubgroups && k.Lanes%b.options.Subgroup == 0
+	c := &code{backend: b}
+	if c.pipeline, err = b.cache.newPipeline(module, pinnedSubgroup(b.dev.PhysicalDevice), full); err != nil {
+		return nil, fmt.Errorf("kernel %s: %w", k.Name, b.noteLoss(err))
+	}
+	for _, m := range k.Mems {
+		if m.Space == kernel.Global {
+			c.writes = append(c.writes, m.Written)
+		}
+	}
+	return c, nil
+}
+
+// Release implements device.Code.
+func (c *code) Release() {
+	c.backend.queue.afterAll(func() { c.backend.dev.FreePipeline(c.pipeline) })
+}
+
+const (
+	cacheEntry = "vulkan pipelines"
+	// maxCacheBytes bounds the cache, on disk and in the driver. Its contents are opaque, so one that outgrows this starts afresh.
+	maxCacheBytes = 64 << 20
+	// saveDelay is the quiet after a compilation at which the cache is saved, for programs that never close.
+	saveDelay = 3 * time.Second
+	// longestUnsaved is how long compilations can put that off.
+	longestUnsaved = time.Minute
+)
+
+// pipelineCache is the driver's cache of compiled shaders, kept on disk between runs.
+type pipelineCache struct {
+	dev   *vk.Device
+	disk  *diskcache.Cache
+	limit int // bytes
+
+	using  sync.RWMutex     // read-locked by each compilation
+	handle vk.PipelineCache // zero if there is no folder: kernels are cached in memory above the driver
+
+	timerMu sync.Mutex
+	timer   *time.Timer
+	unsaved time.Time // when the timer was last started from rest
+
+	mu     sync.Mutex
+	saved  int // the size on disk, which changes whenever an entry is added
+	closed bool
+}
+
+func openPipelineCache(dev *vk.Device, dir string, info device.Info) (c *pipelineCache, err error) {
+	c = &pipelineCache{dev: dev, limit: maxCacheBytes}
+	if dir == "" {
+		return c, nil
+	}
+	c.disk = diskcache.Open(dir, info.Name, fmt.Sprintf("%s %x", info.Driver, dev.Properties.PipelineCacheUUID))
+	data, _ := c.disk.Get(cacheEntry)
+	c.saved = len(data)
+	if c.handle, err = dev.NewPipelineCache(data); err != nil && data != nil {
+		c.handle, err = dev.NewPipelineCache(nil)
+	}
+	return c, err
+}
+
+func (c *pipelineCache) newPipeline(module []uint32, subgroup int, fullSubgroups bool) (vk.Pipeline, error) {
+	c.using.RLock()
+	defer c.using.RUnlock()
+	p, err := c.dev.NewPipeline(c.handle, module, subgroup, fullSubgroups)
+	if err == nil && c.handle != 0 {
+		c.saveSoon()
+	}
+	return p, err
+}
+
+func (c *pipelineCache) saveSoon() {
+	c.timerMu.Lock()
+	defer c.timerMu.Unlock()
+	switch {
+	case c.timer == nil:
+		c.timer, c.unsaved = time.AfterFunc(saveDelay, func() { c.save(false) }), time.Now()
+	case !c.timer.Reset(saveDelay):
+		c.unsaved = time.Now()
+	case time.Since(c.unsaved) > longestUnsaved:
+		c.timer.Reset(0)
+	}
+}
+
+func (c *pipelineCache) save(last bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return
+	}
+	c.closed = last
+	data, err := c.dev.PipelineCacheData(c.handle)
+	if err != nil || len(data) == c.saved {
+		return
+	}
+	if c.saved = len(data); len(data) > c.limit {
+		data = nil
+		c.startAfresh()
+	}
+	c.disk.Put(cacheEntry, data)
+}
+
+// startAfresh replaces the driver's cache, which never forgets, by an empty one.
+func (c *pipelineCache) startAfresh() {
+	empty, err := c.dev.NewPipelineCache(nil)
+	if err != nil {
+		return // the next save tries again
+	}
+	c.using.Lock()
+	defer c.using.Unlock()
+	c.dev.FreePipelineCache(c.handle)
+	c.handle, c.saved = empty, 0
+}
+
+func (c *pipelineCache) close() {
+	if c.timer != nil {
+		c.timer.Stop()
+		c.save(true)
+	}
+	c.dev.FreePipelineCache(c.handle)
+}

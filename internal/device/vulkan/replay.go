@@ -1,0 +1,178 @@
+package vulkan
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/fault"
+)
+
+// replay is a device.Replay.
+type replay struct {
+	backend *backend
+	tasks   []task // in the plan's order
+	sizes   []int
+	written []bool // by slot
+	steps   int
+	most    int  // runs in a gang
+	toHost  bool // the host reads what it writes
+
+	// The slots that it provides are at offsets in a run's part of the scratch memory.
+	scratch  uint64
+	offsets  []int
+	provided int // bytes
+
+	// Slots that were one block in any run stay joined, so the schedule changes only in the first few runs,
+	// as donations are seen.
+	schedule   atomic.Pointer[schedule]
+	scheduling sync.Mutex
+
+	recordings []*recording // guarded by the queue's lock
+}
+
+// schedule is right for any run whose slots share no more blocks than storage says. See byLevel.
+type schedule struct {
+	storage  []int
+	segments []segment
+}
+
+// copied is the number of bytes that a step without a kernel moves.
+func copied(step *plan.Step, sizes []int) int {
+	return min(sizes[step.Buffers[0]], sizes[step.Buffers[1]])
+}
+
+// Prepare implements device.Backend.
+func (b *backend) Prepare(steps []plan.Step, codes []device.Code, sizes []int) (device.Replay, error) {
+	var tasks []task
+	for i, step := range steps {
+		if step.Kernel == nil {
+			if size := copied(&step, sizes); size > 0 {
+				tasks = append(tasks, task{step: &step, index: i, cost: b.speed.cost(2*size, 0)})
+			}
+			continue
+		}
+		t := task{step: &step, index: i, code: codes[i].(*code), cost: b.speed.launchCost(&step)}
+		if t.words() > tableWords {
+			return nil, fault.New(fault.ErrUnsupported, "a kernel has %d buffers and parameters, and the limit is %d", t.words(), tableWords)
+		}
+		tasks = append(tasks, t.slice(b.speed)...)
+	}
+	r := b.newReplay(tasks, sizes)
+	r.steps = len(steps)
+	return r, nil
+}
+
+func (b *backend) newReplay(tasks []task, sizes []int) *replay {
+	r := &replay{backend: b, tasks: tasks, sizes: sizes, written: make([]bool, len(sizes)), most: mostInGang}
+	for _, t := range tasks {
+		for j, slot := range t.step.Buffers {
+			r.written[slot] = r.written[slot] || t.writes(j)
+		}
+	}
+	storage := make([]int, len(sizes))
+	for slot := range storage {
+		storage[slot] = slot
+	}
+	r.reschedule(storage)
+	return r
+}
+
+func (r *replay) reschedule(storage []int) {
+	r.schedule.Store(&schedule{storage, r.segments(byLevel(r.tasks, storage))})
+}
+
+// Estimate implements device.Estimator.
+func (r *replay) Estimate() (total time.Duration) {
+	for _, t := range r.tasks {
+		total += t.cost
+	}
+	return total
+}
+
+// Release implements device.Replay.
+func (r *replay) Release() {
+	q := r.backend.queue
+	q.afterAll(func() {
+		for _, rec := range r.recordings {
+			q.discard(rec)
+		}
+		r.leaveScratch()
+	})
+}
+
+// Run implements device.Backend.
+func (b *backend) Run(ctx context.Context, prepared device.Replay, slots []device.Block) error {
+	q := b.queue
+	segments := prepared.(*replay).scheduleFor(slots)
+	for i := range segments {
+		s := &segments[i]
+		if err := q.enter(ctx, s.words); err != nil {
+			return err
+		}
+		if s.tasks[0].code != nil {
+			q.join(s, slots)
+		} else {
+			for j := range s.tasks {
+				q.copySlot(s, &s.tasks[j], slots)
+			}
+		}
+		if err := q.leave(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// scheduleFor returns segments that are right for the way in which these slots share blocks.
+// It marks only the blocks that the run writes, which no other call can have.
+func (r *replay) scheduleFor(slots []device.Block) []segment {
+	for slot, s := range slots {
+		if blk, ok := s.(*block); ok && r.written[slot] {
+			blk.writtenAs = slot + 1
+		}
+	}
+	for slot, s := range slots {
+		if blk, ok := s.(*block); ok && blk.writtenAs != 0 {
+			if storage := r.schedule.Load().storage; storage[slot] != storage[blk.writtenAs-1] {
+				r.unite(slot, blk.writtenAs-1)
+			}
+		}
+	}
+	for slot, s := range slots {
+		if blk, ok := s.(*block); ok && r.written[slot] {
+			blk.writtenAs = 0
+		}
+	}
+	return r.schedule.Load().segments
+}
+
+func (r *replay) unite(x, y int) {
+	r.scheduling.Lock()
+	defer r.scheduling.Unlock()
+	storage := slices.Clone(r.schedule.Load().storage)
+	from, to := storage[x], storage[y]
+	for i := range storage {
+		if storage[i] == from {
+			storage[i] = to
+		}
+	}
+	r.reschedule(storage)
+}
+
+// copySlot records a task that is a copy, and reports whether there was anything to do. The queue has been entered.
+func (q *queue) copySlot(s *segment, t *task, slots []device.Block) bool {
+	dst, src := slots[t.step.Buffers[0]].(*block), slots[t.step.Buffers[1]].(*block)
+	if dst == src {
+		return false
+	}
+	if c := q.command(access{dst, true}, access{src, false}); c != 0 {
+		q.dev.Copy(c, dst.buffer, dst.offset, src.buffer, src.offset, copied(t.step, s.replay.sizes))
+	}
+	q.open.cost += t.cost
+	return true
+}

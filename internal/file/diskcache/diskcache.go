@@ -1,0 +1,133 @@
+// Package diskcache keeps disposable files between runs. Nothing in it fails: an entry that is
+// stale, damaged or unreadable is absent, and one that cannot be written is dropped.
+package diskcache
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/axle/axle/internal/file/atomicfile"
+)
+
+const (
+	module = "github.com/axle/axle"
+	suffix = ".axlecache" // only such files are ever removed, since the folder is the user's choice
+)
+
+// The bounds of a folder's entries.
+const (
+	MaxBytes = 256 << 20
+	MaxFiles = 4096
+)
+
+// Cache is the entries of one build of axle on one device and driver. It is safe for concurrent use.
+type Cache struct {
+	dir, scope string
+	limit      int64 // on the whole folder
+}
+
+// Open returns the cache under dir. If dir is empty, it holds nothing.
+func Open(dir, device, driver string) *Cache {
+	return &Cache{dir: dir, scope: fmt.Sprintf("%q %q %q", build(), device, driver), limit: MaxBytes}
+}
+
+// build identifies this copy of axle: by its checksum if it is a released module, else by the executable.
+var build = sync.OnceValue(func() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, m := range append([]*debug.Module{&info.Main}, info.Deps...) {
+			if m.Path == module && m.Replace == nil && m.Sum != "" {
+				return m.Sum
+			}
+		}
+	}
+	if id, err := hashExecutable(); err == nil {
+		return id
+	}
+	return time.Now().String()
+})
+
+// hashExecutable reads only the start of the file, where the linker puts a hash of the rest.
+func hashExecutable() (string, error) {
+	path, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = f.Close() }()
+	h := sha256.New()
+	_, err = io.CopyN(h, f, 64<<10)
+	return hex.EncodeToString(h.Sum(nil)), err
+}
+
+func (c *Cache) digest(name string, data []byte) []byte {
+	h := sha256.New()
+	h.Write(fmt.Appendf(nil, "%s %q", c.scope, name))
+	h.Write(data)
+	return h.Sum(nil)
+}
+
+func (c *Cache) path(name string) string {
+	return filepath.Join(c.dir, hex.EncodeToString(c.digest(name, nil)[:16])+suffix)
+}
+
+// Get returns what Put stored under name.
+func (c *Cache) Get(name string) (data []byte, ok bool) {
+	if c.dir == "" {
+		return nil, false
+	}
+	path := c.path(name)
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > c.limit {
+		return nil, false
+	}
+	file, err := os.ReadFile(path)
+	if err != nil || len(file) < sha256.Size || !bytes.Equal(file[:sha256.Size], c.digest(name, file[sha256.Size:])) {
+		return nil, false
+	}
+	_ = os.Chtimes(path, time.Time{}, time.Now()) // a hit protects the entry from pruning
+	return file[sha256.Size:], true
+}
+
+// Put stores data under name, and removes the oldest entries if the folder has grown too large.
+func (c *Cache) Put(name string, data []byte) {
+	if c.dir == "" || int64(len(data)) > c.limit/2 || os.MkdirAll(c.dir, 0o700) != nil {
+		return
+	}
+	err := atomicfile.Write(c.path(name), func(w io.Writer) error {
+		_, err := w.Write(append(c.digest(name, data), data...))
+		return err
+	})
+	if err == nil {
+		c.prune()
+	}
+}
+
+func (c *Cache) prune() {
+	entries, _ := os.ReadDir(c.dir)
+	var files []fs.FileInfo
+	for _, e := range entries {
+		if info, err := e.Info(); err == nil && strings.HasSuffix(e.Name(), suffix) {
+			files = append(files, info)
+		}
+	}
+	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	var total int64
+	for i, f := range files {
+		if total += f.Size(); total > c.limit || i >= MaxFiles {
+			_ = os.Remove(filepath.Join(c.dir, f.Name()))
+		}
+	}
+}

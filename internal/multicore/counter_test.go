@@ -1,0 +1,51 @@
+package multicore
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+)
+
+func TestCounterLosesNothing(t *testing.T) {
+	var (
+		c     Counter
+		taken atomic.Int64
+		wg    sync.WaitGroup
+	)
+	for range 8 {
+		wg.Go(func() {
+			for i := range 1000 {
+				if c.Add(3); i%100 == 0 {
+					taken.Add(c.Take())
+				}
+			}
+		})
+	}
+	if wg.Wait(); taken.Load()+c.Load() != 8*1000*3 {
+		t.Errorf("%d taken and %d left", taken.Load(), c.Load())
+	}
+}
+
+func TestGateDrainsOnceAfterItsLastUser(t *testing.T) {
+	for range 200 {
+		var inside, drained atomic.Int64
+		g := NewGate(func() { drained.Add(1 + 100*inside.Load()) })
+		var wg sync.WaitGroup
+		for range 4 {
+			wg.Go(func() {
+				for door := g.Enter(); door != nil; door = g.Enter() {
+					inside.Add(1)
+					runtime.Gosched()
+					inside.Add(-1)
+					door.Leave()
+				}
+			})
+		}
+		runtime.Gosched()
+		g.Close()
+		if wg.Wait(); drained.Load() != 1 || g.Enter() != nil {
+			t.Fatalf("drained %d times with %d inside", drained.Load()%100, drained.Load()/100)
+		}
+	}
+}

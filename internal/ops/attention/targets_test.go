@@ -1,0 +1,154 @@
+package attention_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/compile/kernel/kerneltest"
+	"github.com/axle/axle/internal/compile/kernel/mathlib"
+	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/device/cpu/portable"
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/testing/devicetest"
+)
+
+func (p problem) plan(t *testing.T, d *axle.Device, target *kernel.Target) *plan.Plan {
+	t.Helper()
+	var like []*axle.Tensor
+	for _, shape := range p.shapes() {
+		like = append(like, axle.Full(d, p.dtype, 0, shape...))
+	}
+	traced, err := bridge.Trace("test", p.apply, like)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer traced.Close()
+	lowered, _ := traced.Graph.Lower()
+	target.Float64 = true
+	made, err := plan.Build(t.Context(), lowered, target, plan.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return made
+}
+
+func (p problem) checkFits(t *testing.T, k *kernel.Kernel, target *kernel.Target) {
+	shared := 0
+	for _, m := range k.Mems {
+		if m.Space == kernel.Shared {
+			shared += m.Type.Bytes(m.Len)
+		}
+	}
+	if shared > target.SharedBytes || k.Lanes > target.MaxLanes {
+		t.Errorf("%v: %d lanes with %d shared bytes", p, k.Lanes, shared)
+	}
+}
+
+// interpret runs a plan in the interpreter, which checks the bounds and the alignment of every access.
+func (p problem) interpret(t *testing.T, made *plan.Plan, target *kernel.Target, in [][]float64) (y []float64) {
+	dt := dtype.T(p.dtype)
+	slots := make([][]byte, len(made.Slots))
+	for i, s := range made.Slots {
+		slots[i] = bytes.Repeat([]byte{0xff}, s.Bytes)
+	}
+	for i, xs := range in {
+		for j, x := range xs {
+			copy(slots[i][j*dt.Size():], binary.LittleEndian.AppendUint64(nil, dt.FromFloat(x))[:dt.Size()])
+		}
+	}
+	for _, s := range made.Steps {
+		var buffers [][]byte
+		for _, slot := range s.Buffers {
+			buffers = append(buffers, slots[slot])
+		}
+		p.checkFits(t, s.Kernel, target)
+		code, err := portable.Compile(mathlib.Lower(s.Kernel, target), target)
+		if err == nil {
+			err = code.Run(0, s.Groups, buffers, s.Params)
+		}
+		if err != nil {
+			t.Fatalf("%v: %v", p, err)
+		}
+	}
+	for element := range slices.Chunk(slots[len(in)], dt.Size()) {
+		y = append(y, dt.Float(binary.LittleEndian.Uint64(append(slices.Clip(element), make([]byte, 8)...))))
+	}
+	return y
+}
+
+func randomProblem(r *rand.Rand) problem {
+	pick := func(from ...int) int { return from[r.IntN(len(from))] }
+	p := problem{
+		form: form(r.IntN(4)), dtype: []axle.DType{axle.Float32, axle.Float32, axle.Float64, axle.Float16, axle.BFloat16}[r.IntN(5)],
+		batch: pick(1, 2), shared: pick(1, 2), queries: pick(1, 1, 2, 7, 33, 64, 125), keys: pick(2, 25, 64, 129, 600),
+		features: pick(2, 7, 32, 40, 64, 128, 256), values: pick(1, 6, 32, 64, 80, 128, 256),
+		biased: r.IntN(3) == 0, masked: r.IntN(3) == 0, causal: r.IntN(2) == 0, cap: float64(pick(0, 0, 3)),
+	}
+	if p.heads = p.shared * pick(1, 1, 3); p.batch*p.heads*p.queries*p.keys*(p.features+p.values+64) > 1<<22 {
+		return randomProblem(r)
+	}
+	return p
+}
+
+func TestSchedulesOfOtherTargets(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	for _, named := range kerneltest.Targets {
+		target := named.Target
+		t.Run(named.Name, func(t *testing.T) {
+			r := rand.New(rand.NewPCG(uint64(target.Subgroup), uint64(target.Units)))
+			for range 12 {
+				p := randomProblem(r)
+				made, in := p.plan(t, d, &target), p.inputs()
+				rows := p.queries * p.heads / p.shared
+				decodes := rows == 1 || rows <= 8 && p.keys > 16
+				fits := !target.GPU || decodes || max(p.features, p.values) <= 128
+				if fits && (len(made.Steps) > 2 || made.Steps[0].Kernel.Name != "attention") {
+					t.Errorf("%v is not fused:\n%v", p, made)
+				}
+				p.compare(t, p.interpret(t, made, &target, in), p.plain(in))
+			}
+		})
+	}
+}
+
+func TestLengthsShareKernels(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	for _, name := range []string{"a large GPU", "AVX2"} {
+		target := *kerneltest.Target(name)
+		for _, decoding := range []bool{false, true} {
+			kernels := make(map[kernel.Key]bool)
+			for length := 2; length <= 130; length += 1 + length/33*6 {
+				p := problem{softmax, axle.Float32, 1, 12, 12, length, length, 32, 32, false, true, false, 0}
+				if decoding {
+					p.queries = 1
+				}
+				for _, s := range p.plan(t, d, &target).Steps {
+					kernels[kernel.Optimise(s.Kernel).Key()] = true
+				}
+			}
+			if len(kernels) != 1 {
+				t.Errorf("%s, decoding %v: %d kernels", name, decoding, len(kernels))
+			}
+		}
+	}
+}
+
+func TestOnlySixteenBitFactorsUseMatrices(t *testing.T) {
+	d, target := devicetest.Open(t, "cpu"), *kerneltest.Target("tensor cores")
+	for _, dt := range []axle.DType{axle.Float16, axle.BFloat16, axle.Float32} {
+		for _, features := range []int{8, 80, 128} {
+			p := problem{library, dt, 4, 16, 16, 500, 500, features, features, false, false, true, 0}
+			k := p.plan(t, d, &target).Steps[0].Kernel
+			p.checkFits(t, k, &target)
+			if uses := slices.ContainsFunc(k.Body, func(in kernel.Instr) bool { return in.Op == kernel.MatrixMulAdd }); uses != (dt != axle.Float32) {
+				t.Errorf("%v: uses matrices: %v", p, uses)
+			}
+		}
+	}
+}
