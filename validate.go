@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/ints"
 )
 
 // The limits of a shape. They keep every count of elements or bytes, and the sum of two, within an int.
@@ -58,20 +59,11 @@ func broadcastShape(shapes ...[]int) ([]int, error) {
 		if slices.Equal(shape, out) {
 			continue
 		}
-		long, short := out, shape
-		if len(long) < len(short) {
-			long, short = short, long
+		joint, ok := ints.Broadcast(out, shape)
+		if !ok {
+			return nil, shapeError("shapes %v and %v do not broadcast", out, shape)
 		}
-		long = slices.Clone(long)
-		for i, d := range short {
-			switch have := &long[len(long)-len(short)+i]; {
-			case *have == 1:
-				*have = d
-			case d != 1 && d != *have:
-				return nil, shapeError("shapes %v and %v do not broadcast", out, shape)
-			}
-		}
-		out = long
+		out = joint
 	}
 	return out, checkShape(out)
 }

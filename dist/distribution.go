@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
 	"github.com/axle/axle/internal/ops/composite"
 )
 
@@ -47,7 +48,7 @@ func (d Distribution) Sample(key *axle.Tensor, dt axle.DType, shape ...int) *axl
 	if len(shape) == 0 {
 		shape = c.batch
 	}
-	whole, _ := broadcast(shape, c.batch)
+	whole, _ := ints.Broadcast(shape, c.batch)
 	c.Require(slices.Equal(whole, shape), axle.ErrShape, "parameters of shape %v do not broadcast to %v", c.batch, shape)
 	c.Require(dt.IsFloat() || d.discrete && (dt.IsInt() || dt == axle.Bool), axle.ErrDType, "%v cannot hold the draws", dt)
 	if !c.ok() {
@@ -130,7 +131,7 @@ func (c *call) admit(p parameter, t *axle.Tensor) {
 		c.Require(length > 0, axle.ErrShape, "%s has shape %v, so its vectors are empty", p.name, shape)
 		c.Require(length == c.length, axle.ErrShape, "%s has shape %v, but the distribution has %d dimensions", p.name, shape, c.length)
 	}
-	whole, ok := broadcast(c.batch, batch)
+	whole, ok := ints.Broadcast(c.batch, batch)
 	c.Require(ok, axle.ErrShape, "%s has shape %v, which does not broadcast with the parameters' %v", p.name, shape, c.batch)
 	c.batch = whole
 }

@@ -58,19 +58,3 @@ func floatOf(v axle.Operand) (n float64, ok bool) {
 	}
 	return r.Convert(reflect.TypeFor[float64]()).Float(), true
 }
-
-// broadcast returns the shape that a and b broadcast to, if they do.
-func broadcast(a, b []int) (shape []int, ok bool) {
-	if len(a) < len(b) {
-		a, b = b, a
-	}
-	shape = append(shape, a...)
-	for i, d := range b {
-		if at := &shape[len(a)-len(b)+i]; *at == 1 {
-			*at = d
-		} else if d != 1 && d != *at {
-			return nil, false
-		}
-	}
-	return shape, true
-}

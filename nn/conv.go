@@ -34,7 +34,7 @@ func Conv(x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
 	if b != nil {
 		y = y.Add(perFeature(op, "b", b, y))
 	}
-	return op.End(moveAxis(y, len(places), 1))
+	return op.End(composite.MoveAxis(y, len(places), 1))
 }
 
 // correlate multiplies windows, [batch places... window... channels], by w, [groups columns in taps], and returns

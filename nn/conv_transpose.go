@@ -54,7 +54,7 @@ func ConvTranspose(x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
 	if b != nil && composite.Unusable(y) == nil {
 		y = y.Add(perFeature(op, "b", b, y))
 	}
-	return op.End(moveAxis(y, 1+len(axes), 1))
+	return op.End(composite.MoveAxis(y, 1+len(axes), 1))
 }
 
 // spreading is a transposed convolution along one axis. Phase p of place q is element q·stride + p·dilation of the
@@ -178,7 +178,7 @@ func zerosAreSkipped(x, w *axle.Tensor, groups int, axes []spreading) bool {
 func withZeros(op *composite.Op, x, w *axle.Tensor, groups int, axes []spreading) *axle.Tensor {
 	n, window, shape := len(axes), w.Shape()[2:], []int{x.Dim(0)}
 	path := Sliding{Stride: slices.Repeat([]int{1}, n)}
-	x = moveAxis(x, 1, 1+n) // so that the zeros go between whole rows of channels
+	x = composite.MoveAxis(x, 1, 1+n) // so that the zeros go between whole rows of channels
 	for i, a := range axes {
 		spaced, reach := x.Shape(), (a.taps-1)*a.dilation
 		spaced[1+i] *= a.stride
@@ -187,5 +187,5 @@ func withZeros(op *composite.Op, x, w *axle.Tensor, groups int, axes []spreading
 		path.Pad, path.PadEnd = append(path.Pad, reach-a.skipped), append(path.PadEnd, a.skipped+a.length-spaced[1+i])
 	}
 	reversed := w.Reshape(groups, w.Dim(0)/groups, w.Dim(1), product(window)).Stride(3, -1).Transpose(0, 2, 1, 3)
-	return correlate(op, path.windows(moveAxis(x, 1+n, 1), window, 0), reversed, false).Reshape(append(shape, groups*w.Dim(1))...)
+	return correlate(op, path.windows(composite.MoveAxis(x, 1+n, 1), window, 0), reversed, false).Reshape(append(shape, groups*w.Dim(1))...)
 }

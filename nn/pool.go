@@ -21,7 +21,7 @@ func MaxPool(x *axle.Tensor, window []int, s Sliding) *axle.Tensor {
 		lowest = int64(-1) << (dt.Bits() - 1)
 	}
 	n := len(window)
-	return op.End(moveAxis(s.windows(x, window, lowest).Max(span(1+n, 1+2*n)...), 1+n, 1))
+	return op.End(composite.MoveAxis(s.windows(x, window, lowest).Max(span(1+n, 1+2*n)...), 1+n, 1))
 }
 
 // AvgPool returns the mean of each window over x, [batch channels spatial...]. The stride is 1 unless s says
@@ -35,5 +35,5 @@ func AvgPool(x *axle.Tensor, window []int, s Sliding) *axle.Tensor {
 	n := len(window)
 	sums := func(x *axle.Tensor) *axle.Tensor { return s.windows(x, window, 0).Sum(span(1+n, 1+2*n)...) }
 	ones := op.Own(axle.Full(x.Device(), y.DType(), 1, append([]int{1, 1}, x.Shape()[2:]...)...))
-	return op.End(moveAxis(sums(y).Div(sums(ones)).Cast(x.DType()), 1+n, 1))
+	return op.End(composite.MoveAxis(sums(y).Div(sums(ones)).Cast(x.DType()), 1+n, 1))
 }

@@ -45,7 +45,7 @@ func (s *Sliding) complete(op *composite.Op, x *axle.Tensor, window []int) bool 
 // windows views x as [batch places... window... channels]. With the channels last, neighbouring
 // elements are neighbours in memory whatever the stride.
 func (s *Sliding) windows(x *axle.Tensor, window []int, fill axle.Operand) *axle.Tensor {
-	x = moveAxis(x, 1, x.Rank()-1)
+	x = composite.MoveAxis(x, 1, x.Rank()-1)
 	for i := range window {
 		x = padOrCrop(x, 1+i, s.Pad[i], s.PadEnd[i], fill)
 	}
@@ -68,13 +68,6 @@ func span(from, to int) (axes []int) {
 		axes = append(axes, a)
 	}
 	return axes
-}
-
-func moveAxis(x *axle.Tensor, from, to int) *axle.Tensor {
-	if composite.Unusable(x) != nil {
-		return x
-	}
-	return x.Transpose(slices.Insert(slices.Delete(span(0, x.Rank()), from, from+1), to, from)...)
 }
 
 func product(sizes []int) int {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // frame is the working storage of one call. Frames are reused, so that a call allocates nothing.
@@ -35,13 +36,8 @@ func (d *planned) giveOwned(f *frame) {
 
 func (d *planned) putFrame(f *frame) {
 	d.giveOwned(f)
-	f.blocks, f.owned, f.donors, f.reads = emptied(f.blocks), emptied(f.owned), emptied(f.donors), emptied(f.reads)
+	f.blocks, f.owned, f.donors, f.reads = multicore.Emptied(f.blocks), multicore.Emptied(f.owned), multicore.Emptied(f.donors), multicore.Emptied(f.reads)
 	d.frames.Put(f)
-}
-
-func emptied[T any](s []T) []T {
-	clear(s)
-	return s[:0]
 }
 
 func resized[T any](s []T, n int) []T { return slices.Grow(s, n)[:n] }

@@ -66,7 +66,7 @@ func (n *nearby) takeAll() (all []*buffer) {
 	for i := range n.parts {
 		part := &n.parts[i]
 		part.mu.Lock()
-		all, part.buffers = append(all, part.buffers...), emptied(part.buffers)
+		all, part.buffers = append(all, part.buffers...), multicore.Emptied(part.buffers)
 		part.mu.Unlock()
 	}
 	return all

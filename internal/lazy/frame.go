@@ -5,6 +5,7 @@ import (
 
 	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // frame is the working storage of one read or launch. Frames are reused, so that a steady call allocates little.
@@ -30,13 +31,8 @@ func newFrame() *frame { return frames.Get().(*frame) }
 
 // free leaves no reference in f, which could keep a dropped tensor from the collector.
 func (f *frame) free() {
-	f.job, f.nodes, f.buffers, f.spare = job{}, emptied(f.nodes), emptied(f.buffers), emptied(f.spare)
-	f.stored, f.reads = emptied(f.stored), emptied(f.reads)
+	f.job, f.nodes, f.buffers, f.spare = job{}, multicore.Emptied(f.nodes), multicore.Emptied(f.buffers), multicore.Emptied(f.spare)
+	f.stored, f.reads = multicore.Emptied(f.stored), multicore.Emptied(f.reads)
 	clear(f.donors)
 	frames.Put(f)
-}
-
-func emptied[T any](s []T) []T {
-	clear(s)
-	return s[:0]
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // launch is one run of a program. Its Params are in and then constants.
@@ -18,7 +19,7 @@ type launch struct {
 
 // launch runs p and settles the results, dropping the lock meanwhile.
 func (v *visit) launch(ctx context.Context, p *program, l *launch, work *frame) error {
-	work.stored, work.buffers = emptied(work.stored), emptied(work.buffers)
+	work.stored, work.buffers = multicore.Emptied(work.stored), multicore.Emptied(work.buffers)
 	for _, n := range l.in {
 		work.stored = append(work.stored, stateOf(n).data)
 	}

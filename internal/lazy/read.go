@@ -7,6 +7,7 @@ import (
 	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/multicore"
 )
 
 // withNodes evaluates the handles together, and calls f under the lock while it still refers to their nodes.
@@ -48,7 +49,7 @@ func (d *Device) Read(ctx context.Context, handles []*Handle, place func(i int) 
 	defer work.free()
 	return d.withNodes(ctx, handles, work, func(v *visit) error {
 		return v.downloadFor(ctx, work, func() {
-			work.reads = emptied(work.reads)
+			work.reads = multicore.Emptied(work.reads)
 			for i, b := range work.buffers {
 				offset, dst := place(i)
 				work.reads = append(work.reads, device.Read{Src: b, Offset: offset, Dst: dst})
@@ -69,7 +70,7 @@ func (d *Device) WithBuffers(ctx context.Context, handles []*Handle, f func(devi
 	defer work.free()
 	return d.withNodes(ctx, handles, work, func(v *visit) error {
 		if slices.ContainsFunc(work.nodes, doubtful) {
-			if err := v.downloadFor(ctx, work, func() { work.reads = emptied(work.reads) }); err != nil {
+			if err := v.downloadFor(ctx, work, func() { work.reads = multicore.Emptied(work.reads) }); err != nil {
 				return err
 			}
 		}

@@ -5,11 +5,13 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync/atomic"
+
+	"github.com/axle/axle/internal/ints"
 )
 
 var errFault = errors.New("memory went away while it was being copied, as it does when a mapped file is cut short")
 
-// Copy is the built-in copy.
+// Copy is the built-in copy, except that a memory fault is an error and not a crash.
 func Copy(dst, src []byte) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -30,7 +32,7 @@ func CopyInParallel(dst, src []byte) error {
 	}
 	var faulted atomic.Bool
 	parts := min(n/leastPart, runtime.GOMAXPROCS(0))
-	each := (n + parts - 1) / parts
+	each := ints.CeilDiv(n, parts)
 	Each(parts, func(i int) {
 		if from := i * each; Copy(dst[from:], src[from:min(from+each, n)]) != nil {
 			faulted.Store(true)

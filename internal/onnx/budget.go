@@ -7,6 +7,7 @@ import (
 	"github.com/axle/axle"
 	ir "github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/ints"
 )
 
 // A small file can expand to a great deal of Go's heap, which a device's memory limit does not count. So each of
@@ -35,9 +36,9 @@ func heapFor(n *ir.Node) int {
 	case ir.Exp, ir.Expm1, ir.Tanh, ir.Sigmoid:
 		times = 6
 	case ir.Div:
-		times += 15 * bit(!n.DType.IsFloat())
+		times += 15 * ints.Bit(!n.DType.IsFloat())
 	case ir.Cast:
-		times += 3 * bit(n.In[0].DType.IsFloat() && !n.DType.IsFloat())
+		times += 3 * ints.Bit(n.In[0].DType.IsFloat() && !n.DType.IsFloat())
 	}
 	return times * heapForPrimitive
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
 )
 
 // axle has no 8-bit floats, but a model that is quantised to them needs them only between QuantizeLinear, or a weight,
@@ -64,7 +65,7 @@ func (f *float8) values() []float64 {
 	all := make([]float64, 128)
 	for b := range all {
 		exponent, mantissa := b>>f.mantissaBits, b&(1<<f.mantissaBits-1)
-		all[b] = math.Ldexp(float64(mantissa+bit(exponent > 0)<<f.mantissaBits), max(exponent, 1)-f.bias-f.mantissaBits)
+		all[b] = math.Ldexp(float64(mantissa+ints.Bit(exponent > 0)<<f.mantissaBits), max(exponent, 1)-f.bias-f.mantissaBits)
 		if all[b] > f.largest {
 			all[b] = math.NaN()
 			if f.infinite && mantissa == 0 {

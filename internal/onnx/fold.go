@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
 )
 
 // folders do the arithmetic on shapes, on the host. One returns nil to leave a case to the operator.
@@ -23,11 +24,11 @@ var folders = map[string]func(c *call) *value{
 	"Min":            foldPairs(0, func(a, b int) int { return min(a, b) }),
 	"And":            foldPairs(0, func(a, b int) int { return a & b }),
 	"Or":             foldPairs(0, func(a, b int) int { return a | b }),
-	"Equal":          foldPairs(axle.Bool, func(a, b int) int { return bit(a == b) }),
-	"Less":           foldPairs(axle.Bool, func(a, b int) int { return bit(a < b) }),
-	"Greater":        foldPairs(axle.Bool, func(a, b int) int { return bit(a > b) }),
-	"LessOrEqual":    foldPairs(axle.Bool, func(a, b int) int { return bit(a <= b) }),
-	"GreaterOrEqual": foldPairs(axle.Bool, func(a, b int) int { return bit(a >= b) }),
+	"Equal":          foldPairs(axle.Bool, func(a, b int) int { return ints.Bit(a == b) }),
+	"Less":           foldPairs(axle.Bool, func(a, b int) int { return ints.Bit(a < b) }),
+	"Greater":        foldPairs(axle.Bool, func(a, b int) int { return ints.Bit(a > b) }),
+	"LessOrEqual":    foldPairs(axle.Bool, func(a, b int) int { return ints.Bit(a <= b) }),
+	"GreaterOrEqual": foldPairs(axle.Bool, func(a, b int) int { return ints.Bit(a >= b) }),
 	"Mod": func(c *call) *value {
 		if c.flag("fmod") || slices.Contains(c.ints(1), 0) {
 			return nil
@@ -35,12 +36,14 @@ var folders = map[string]func(c *call) *value{
 		return foldPairs(0, func(a, b int) int { return (a%b + b) % b })(c)
 	},
 	"Neg": func(c *call) *value { return c.foldElements(c.arg(0).dtype, func(e []int) int { return -e[0] }) },
-	"Not": func(c *call) *value { return c.foldElements(axle.Bool, func(e []int) int { return bit(e[0] == 0) }) },
+	"Not": func(c *call) *value {
+		return c.foldElements(axle.Bool, func(e []int) int { return ints.Bit(e[0] == 0) })
+	},
 	"Where": func(c *call) *value {
 		if c.arg(0).dtype != axle.Bool || c.arg(1).dtype != c.arg(2).dtype {
 			return nil
 		}
-		return c.foldElements(c.arg(1).dtype, func(e []int) int { return e[1+bit(e[0] == 0)] })
+		return c.foldElements(c.arg(1).dtype, func(e []int) int { return e[1+ints.Bit(e[0] == 0)] })
 	},
 	"Cast": func(c *call) *value {
 		to := dtypeOf(c.intAttr("to", 0))
@@ -48,7 +51,7 @@ var folders = map[string]func(c *call) *value{
 		case to.Bits() < 8:
 			return nil
 		case to == axle.Bool:
-			return c.foldElements(to, func(e []int) int { return bit(e[0] != 0) })
+			return c.foldElements(to, func(e []int) int { return ints.Bit(e[0] != 0) })
 		}
 		return c.foldElements(to, func(e []int) int { return e[0] })
 	},

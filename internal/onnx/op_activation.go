@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
 )
 
 func init() {
@@ -98,7 +99,7 @@ func elu(x *tensor, height, width float64) *tensor {
 
 // overClasses applies f along the node's axis.
 func (c *call) overClasses(f func(x *tensor, axis int) *tensor) *tensor {
-	return c.overClassesAt(c.opset, c.in(0), c.intAttr("axis", []int{1, -1}[bit(c.opset >= 13)]), f)
+	return c.overClassesAt(c.opset, c.in(0), c.intAttr("axis", []int{1, -1}[ints.Bit(c.opset >= 13)]), f)
 }
 
 // overClassesAt applies f along an axis. Before opset 13, that and all later axes count as one.

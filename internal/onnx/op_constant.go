@@ -5,6 +5,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/ints"
 )
 
 func init() {
@@ -20,7 +21,7 @@ func init() {
 		start, count := sliceRange(c.intAttr("start", 0), c.intAttr("end", len(shape)), 1, len(shape))
 		return hostValue(axle.Int64, shape[start:][:count], count)
 	})
-	registerValue("OptionalHasElement", func(c *call) *value { return hostValue(axle.Bool, []int{bit(c.has(0))}) })
+	registerValue("OptionalHasElement", func(c *call) *value { return hostValue(axle.Bool, []int{ints.Bit(c.has(0))}) })
 	register("Range", rangeOp)
 	register("EyeLike", func(c *call) *tensor {
 		like := c.arg(0)
@@ -35,13 +36,6 @@ func init() {
 		hot := axle.Where(at.Less(0), at.Add(depth), at).Unsqueeze(axis).Equal(c.positions(depth, axis, at.Rank()+1))
 		return axle.Where(hot, values.Slice(0, 1, 2).Reshape(), values.Slice(0, 0, 1).Reshape())
 	})
-}
-
-func bit(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
 }
 
 func (c *call) zero(dt axle.DType) *tensor { return c.full(axle.Int32, 0).Cast(dt) }

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 func init() {
@@ -22,7 +24,7 @@ func init() {
 		c.checkSubgraph("body", inputs, max(outputs, inputs-1, 1+len(c.outputs)))
 	}, "Loop")
 	checkAtLoad(func(c *call) {
-		inputs, scanned := len(c.args)-bit(c.opset == 8), c.intAttr("num_scan_inputs", 0)
+		inputs, scanned := len(c.args)-ints.Bit(c.opset == 8), c.intAttr("num_scan_inputs", 0)
 		carries := inputs - scanned
 		c.require(0 <= carries && carries <= len(c.outputs), "num_scan_inputs is %d, of %d inputs and for %d outputs", scanned, inputs, len(c.outputs))
 		c.checkSubgraph("body", inputs, len(c.outputs))
@@ -206,7 +208,7 @@ func (c *call) scan(in []*tensor, directions string) []*tensor {
 	}
 	rows := slices.Clone(in[carries:])
 	for i, x := range rows {
-		if rows[i] = moveAxis(x, c.axis(setting("scan_input_axes", i), x.Rank()), 0); setting(directions, i) != 0 {
+		if rows[i] = composite.MoveAxis(x, c.axis(setting("scan_input_axes", i), x.Rank()), 0); setting(directions, i) != 0 {
 			rows[i] = rows[i].Stride(0, -1)
 		}
 		c.require(rows[i].Dim(0) == rows[0].Dim(0), "the scanned axes have sizes %d and %d", rows[0].Dim(0), rows[i].Dim(0))
@@ -236,7 +238,7 @@ func (c *call) scan(in []*tensor, directions string) []*tensor {
 		if setting("scan_output_directions", i) != 0 {
 			y = y.Stride(0, -1)
 		}
-		out[carries+i] = moveAxis(y, 0, c.axis(setting("scan_output_axes", i), y.Rank()))
+		out[carries+i] = composite.MoveAxis(y, 0, c.axis(setting("scan_output_axes", i), y.Rank()))
 	}
 	return out
 }

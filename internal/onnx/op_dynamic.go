@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // The size of these ops' results depends on their inputs' values, so they choose on the host.
@@ -63,7 +64,7 @@ func unique[T int | float64](c *call) []*tensor {
 	n := x.Dim(axis)
 	c.require(x.Size() > 0 || n <= mostOnHost, "an empty tensor has an axis of size %d", n)
 	c.reserve(x.Size(), 128)
-	keys := moveAxis(x, axis, 0)
+	keys := composite.MoveAxis(x, axis, 0)
 	if x.DType() == axle.Uint64 { // so that they are in the same order as Go's int
 		keys = keys.Xor(uint64(1) << 63)
 	}
@@ -102,10 +103,6 @@ func upTo(n int) []int {
 		list[i] = i
 	}
 	return list
-}
-
-func moveAxis(x *tensor, from, to int) *tensor {
-	return x.Transpose(slices.Insert(slices.Delete(upTo(x.Rank()), from, from+1), to, from)...)
 }
 
 // box holds its low and its high corner.

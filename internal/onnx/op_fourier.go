@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 func init() {
@@ -89,7 +91,7 @@ func dftOp(c *call) *tensor {
 	}
 	axis, last := c.axis(axis, x.Rank()), x.Rank()-2
 	c.require(axis <= last, "the last axis cannot be transformed")
-	s := c.signalOf(x).each(func(x *tensor) *tensor { return moveAxis(x, axis, last) })
+	s := c.signalOf(x).each(func(x *tensor) *tensor { return composite.MoveAxis(x, axis, last) })
 	inverse, half := c.flag("inverse"), c.flag("onesided")
 	n := x.Dim(axis)
 	if inverse && half {
@@ -102,19 +104,19 @@ func dftOp(c *call) *tensor {
 	switch {
 	case !inverse:
 		fit(n)
-		s = c.transform(s, []int{n, n/2 + 1}[bit(half)], -1)
+		s = c.transform(s, []int{n, n/2 + 1}[ints.Bit(half)], -1)
 	case half:
 		// The bins that are left out mirror the others, so in the real part they double them.
 		fit(n/2 + 1)
 		fit(n)
 		bin := c.positions(n, 0, 1)
 		s = s.each(func(x *tensor) *tensor { return axle.Where(bin.Mul(2).Mod(n).Equal(0), x, x.Mul(2)) })
-		return moveAxis(c.transform(s, n, 1).re.Div(n), last, axis).Unsqueeze(-1).Cast(x.DType())
+		return composite.MoveAxis(c.transform(s, n, 1).re.Div(n), last, axis).Unsqueeze(-1).Cast(x.DType())
 	default:
 		fit(n)
 		s = c.transform(s, n, 1).each(func(x *tensor) *tensor { return x.Div(n) })
 	}
-	return moveAxis(axle.Stack(-1, s.re, s.im), last, axis).Cast(x.DType())
+	return composite.MoveAxis(axle.Stack(-1, s.re, s.im), last, axis).Cast(x.DType())
 }
 
 func stftOp(c *call) *tensor {
@@ -135,6 +137,6 @@ func stftOp(c *call) *tensor {
 		}
 		return x
 	})
-	s := c.transform(frames, []int{n, n/2 + 1}[bit(c.intAttr("onesided", 1) != 0)], -1)
+	s := c.transform(frames, []int{n, n/2 + 1}[ints.Bit(c.intAttr("onesided", 1) != 0)], -1)
 	return axle.Stack(-1, s.re, s.im).Cast(x.DType())
 }

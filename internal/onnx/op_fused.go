@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ops/composite"
 	"github.com/axle/axle/nn"
 )
 
@@ -93,10 +94,10 @@ func fusedMatMulOp(c *call) *tensor {
 	operand := func(i int, side string) *tensor {
 		x := c.in(i)
 		if c.flag("transBatch"+side) && x.Rank() > 2 {
-			x = moveAxis(x, 0, x.Rank()-2)
+			x = composite.MoveAxis(x, 0, x.Rank()-2)
 		}
 		if c.flag("trans"+side) && x.Rank() > 1 {
-			x = moveAxis(x, x.Rank()-1, x.Rank()-2)
+			x = composite.MoveAxis(x, x.Rank()-1, x.Rank()-2)
 		}
 		return x
 	}
@@ -118,7 +119,7 @@ func skipGroupNormOp(c *call) []*tensor {
 	c.require(x.Rank() == 4, "the input is %v, not an image", x.Shape())
 	channels := []int{1, 3}[c.intAttr("channels_last", 1)]
 	if skip.Rank() == 2 {
-		skip = moveAxis(skip.Unsqueeze(2).Unsqueeze(2), 1, channels)
+		skip = composite.MoveAxis(skip.Unsqueeze(2).Unsqueeze(2), 1, channels)
 	}
 	sum := x.Add(skip)
 	if c.has(4) {

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
 )
 
 // ONNX Runtime's forms of multi-head attention, and what goes with them.
@@ -141,7 +142,7 @@ func relativePositionBiasOp(c *call) *tensor {
 	table, queries, keys := c.in(0), c.scalar(1, 0), c.scalar(2, 0)
 	c.require(table.Rank() == 2 && min(queries, keys) >= 0 && max(queries, keys) <= mostRead, "the table is %v, and the lengths %d and %d", table.Shape(), queries, keys)
 	both := c.flag("is_bidirectional")
-	buckets := table.Dim(0) >> bit(both)
+	buckets := table.Dim(0) >> ints.Bit(both)
 	exact := buckets / 2
 	c.reserve(queries+keys, 16)
 	bucketOf := make([]int, queries+keys) // by how far the key is ahead, plus queries

@@ -6,6 +6,7 @@ import (
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/ints"
 )
 
 func init() {
@@ -148,7 +149,7 @@ func (c *call) scatterMean(rows, at, updates *tensor) *tensor {
 	}
 	c.require(dt != axle.Bool, "bools have no mean")
 	// The sums could overflow, so the quotients and the remainders are summed apart.
-	wide := []axle.DType{axle.Uint64, axle.Int64}[bit(dt.IsSigned())]
+	wide := []axle.DType{axle.Uint64, axle.Int64}[ints.Bit(dt.IsSigned())]
 	rows, updates, counts = rows.Cast(wide), updates.Cast(wide), counts.Cast(wide)
 	shares := counts.Take(at, 0)
 	quotients, remainders := rows.Div(counts).ScatterAdd(at, updates.Div(shares), 0), rows.Mod(counts).ScatterAdd(at, updates.Mod(shares), 0)

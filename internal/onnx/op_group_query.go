@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
 )
 
 // The inputs of ONNX Runtime's GroupQueryAttention, after its queries, keys and values.
@@ -45,7 +46,7 @@ func groupQueryAttentionOp(c *call) []*tensor {
 	// Each row's new keys end at its own length, but a prompt starts at zero and is padded at its end.
 	byRow := func(i int) *tensor { return c.in(i).Cast(axle.Int64).Reshape(batch, 1, 1, 1) }
 	length, fresh := byRow(gqaLastKey).Add(1), c.full(axle.Int64, queries)
-	first := length.Sub(fresh).Mul(bit(queries != total))
+	first := length.Sub(fresh).Mul(ints.Bit(queries != total))
 	if c.has(gqaQueryLengths) {
 		fresh = byRow(gqaQueryLengths)
 		first = length.Sub(fresh)

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // At their highest levels, ONNX Runtime's optimisers lay images out for its kernels: with the channels last (NHWC),
@@ -14,7 +15,7 @@ func init() {
 	register(microsoft+"NhwcConv", func(c *call) *tensor {
 		w := c.in(1) // whose channels are last too
 		c.require(w.Rank() > 2, "the weights are %v, with no spatial axis", w.Shape())
-		return c.inLayout(true, c.in(0), func(x *tensor) *tensor { return c.convolveFloats(x, moveAxis(w, w.Rank()-1, 1), 2) })
+		return c.inLayout(true, c.in(0), func(x *tensor) *tensor { return c.convolveFloats(x, composite.MoveAxis(w, w.Rank()-1, 1), 2) })
 	})
 	register(microsoft+"NhwcFusedConv", func(c *call) *tensor {
 		return c.finishConv(c.inLayout(true, c.in(0), func(x *tensor) *tensor { return c.convolveFloats(x, c.in(1), 2, 3) }))
@@ -55,9 +56,9 @@ func (c *call) inLayout(channelsLast bool, x *tensor, f func(x *tensor) *tensor)
 	}
 	checkUsable(x)
 	c.require(x.Rank() > 2, "the input is %v, with no spatial axis", x.Shape())
-	y := f(moveAxis(x, x.Rank()-1, 1))
+	y := f(composite.MoveAxis(x, x.Rank()-1, 1))
 	checkUsable(y)
-	return moveAxis(y, 1, y.Rank()-1)
+	return composite.MoveAxis(y, 1, y.Rank()-1)
 }
 
 // A file in NCHWc does not say how many channels make a block. That is the width of the vectors of the CPU that

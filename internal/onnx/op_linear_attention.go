@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 func init() {
@@ -60,7 +62,7 @@ func linearAttentionOp(c *call) []*tensor {
 			value = value.Sub(key.Transpose(0, 1, 3, 2).MatMul(state)).Mul(row[len(row)-1])
 		}
 		state = state.Add(key.Mul(value))
-		return []*tensor{state}, []*tensor{query.MatMul(state), state}[:1+bit(c.wants(2))]
+		return []*tensor{state}, []*tensor{query.MatMul(state), state}[:1+ints.Bit(c.wants(2))]
 	}, state)
 	checkUsable(final[0])
 	scale := c.floatAttr("scale", 0)
@@ -70,7 +72,7 @@ func linearAttentionOp(c *call) []*tensor {
 	y := stacked[0].Mul(scale).Reshape(length, batch, results*v.Dim(3)).Transpose(1, 0, 2)
 	out := []*tensor{y.Cast(c.arg(0).dtype), final[0].Cast(stateType)}
 	if c.wants(2) {
-		out = append(out, moveAxis(stacked[1], 0, 1).Cast(stateType))
+		out = append(out, composite.MoveAxis(stacked[1], 0, 1).Cast(stateType))
 	}
 	return out
 }

@@ -1,6 +1,9 @@
 package onnx
 
-import "github.com/axle/axle"
+import (
+	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ops/composite"
+)
 
 func init() {
 	register("MatMul", func(c *call) *tensor { return c.product(c.in(0), c.in(1), 1) })
@@ -29,7 +32,7 @@ func gemmOp(c *call) *tensor {
 	a, b, alpha, beta := c.in(0), c.in(1), c.floatAttr("alpha", 1), c.floatAttr("beta", 1)
 	c.require(b.Rank() == 2, "shape %v is not a matrix", b.Shape())
 	if c.flag("transA") && a.Rank() > 1 {
-		a = moveAxis(a, a.Rank()-1, a.Rank()-2)
+		a = composite.MoveAxis(a, a.Rank()-1, a.Rank()-2)
 	}
 	if c.flag("transB") {
 		b = b.Transpose()

@@ -5,6 +5,8 @@ import (
 	"math/bits"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // Pack takes codes as the digits of groups, lowest first, and lays the groups' bits end to end in words.
@@ -19,9 +21,9 @@ func init() {
 	register("Unpack", func(c *call) *tensor {
 		count, wordBits, p := c.scalar(1, 0), c.arg(0).dtype.Bits(), c.packing()
 		c.require(0 <= count && count <= mostElements, "the count is %d", count)
-		width := (count + p.digits - 1) / p.digits * p.width
+		width := ints.CeilDiv(count, p.digits) * p.width
 		return c.alongLast(func(words *tensor) *tensor {
-			c.require(words.Dim(-1) == (width+wordBits-1)/wordBits, "%d words do not hold %d codes", words.Dim(-1), count)
+			c.require(words.Dim(-1) == ints.CeilDiv(width, wordBits), "%d words do not hold %d codes", words.Dim(-1), count)
 			groups := c.undigits(c.digits(words.Cast(axle.Int64), 2, wordBits).Slice(-1, 0, width), 2, p.width)
 			return c.digits(groups, p.radix, p.digits).Slice(-1, 0, count).Cast(axle.Uint8)
 		})
@@ -49,9 +51,9 @@ func (c *call) packing() packing {
 func (c *call) alongLast(f func(x *tensor) *tensor) *tensor {
 	x := c.in(0)
 	axis, last := c.axis(c.intAttr("axis", -1), x.Rank()), x.Rank()-1
-	y := f(moveAxis(x, axis, last))
+	y := f(composite.MoveAxis(x, axis, last))
 	checkUsable(y)
-	return moveAxis(y, last, axis)
+	return composite.MoveAxis(y, last, axis)
 }
 
 func (c *call) powers(radix, n int) *tensor {
@@ -77,7 +79,7 @@ func (c *call) digits(x *tensor, radix, n int) *tensor {
 func (c *call) undigits(x *tensor, radix, n int) *tensor {
 	checkUsable(x)
 	shape := x.Shape()
-	count := (x.Dim(-1) + n - 1) / n
+	count := ints.CeilDiv(x.Dim(-1), n)
 	shape[len(shape)-1] = count
 	return x.Pad(-1, 0, count*n-x.Dim(-1), 0).Reshape(append(shape, n)...).Mul(c.powers(radix, n)).Sum(-1)
 }

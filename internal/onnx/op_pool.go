@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
 	"github.com/axle/axle/nn"
 )
 
@@ -33,7 +34,7 @@ func (c *call) pool(x *tensor, f func(window []int, given, whole nn.Sliding) *te
 		room := end + given.PadEnd[i] - breadth(given, window, i)
 		steps := room / stride
 		if c.flag("ceil_mode") && c.textAttr("auto_pad", "") != "VALID" {
-			if steps += bit(room > steps*stride); steps*stride >= end { // no window starts in the padding
+			if steps += ints.Bit(room > steps*stride); steps*stride >= end { // no window starts in the padding
 				steps--
 			}
 		}

@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
 	"github.com/axle/axle/nn"
 )
 
@@ -61,7 +62,7 @@ func init() {
 		return c.plus(steps.MatMul(right).Cast(axle.Float32).Mul(scale.Mul(c.in(2))), 4)
 	})
 	register(microsoft+"QGemm", func(c *call) *tensor {
-		a, b := c.centred(c.in(0), 2, 0), c.centred(c.in(3), 5, bit(!c.flag("transB")))
+		a, b := c.centred(c.in(0), 2, 0), c.centred(c.in(3), 5, ints.Bit(!c.flag("transB")))
 		sums := c.as("Gemm", attributes{"transA": c.given("transA"), "transB": c.given("transB")}, a, b, c.optional(6))[0]
 		y := sums.Cast(axle.Float32).Mul(c.in(1).Mul(c.in(4)).Mul(c.floatAttr("alpha", 1)))
 		if c.has(7) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
 )
 
 // These have options that nn's layers do without: other gate functions, clipping, peepholes and ragged batches.
@@ -123,7 +124,7 @@ func (c *call) gateFunctions(names []string) (all []func(*tensor) *tensor) {
 		op, given := known[i], attributes{}
 		switch op {
 		case "Affine", "ScaledTanh": // which are no operators
-			alpha, beta := cmp.Or(next(&alphas), fraction(1)).floats[0], cmp.Or(next(&betas), fraction(float64(bit(op != "Affine")))).floats[0]
+			alpha, beta := cmp.Or(next(&alphas), fraction(1)).floats[0], cmp.Or(next(&betas), fraction(float64(ints.Bit(op != "Affine")))).floats[0]
 			all = append(all, func(x *tensor) *tensor {
 				if op == "Affine" {
 					return x.Mul(alpha).Add(beta)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/ints"
 )
 
 func init() {
@@ -82,7 +83,7 @@ func extreme(dt axle.DType, greatest bool) axle.Operand {
 	case dt == axle.Bool:
 		return greatest
 	case dt.IsFloat():
-		return math.Inf(bit(greatest) - 1)
+		return math.Inf(ints.Bit(greatest) - 1)
 	case greatest:
 		return t.Highest()
 	default:

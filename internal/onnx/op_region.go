@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
 )
 
 // These sample an image between its pixels, at places that are inputs.
@@ -29,7 +30,7 @@ func (c *call) regionSamples(from, to *tensor, bins, n int) (t tap, used *tensor
 	scale := c.floatAttr("spatial_scale", 1)
 	from, to = from.Mul(scale), to.Mul(scale)
 	length := to.Sub(from)
-	if choice(c, "coordinate_transformation_mode", []string{"output_half_pixel", "half_pixel"}[bit(c.opset >= 16)],
+	if choice(c, "coordinate_transformation_mode", []string{"output_half_pixel", "half_pixel"}[ints.Bit(c.opset >= 16)],
 		map[string]bool{"half_pixel": true, "output_half_pixel": false}) {
 		from = from.Sub(0.5)
 	} else {

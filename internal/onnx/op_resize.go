@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
 	"github.com/axle/axle/internal/ops/resample"
 )
 
@@ -122,7 +123,7 @@ func resizeOp(c *call) *tensor {
 		positions := r.positions(c, transformation)
 		inside := make([]int, r.to)
 		for i, p := range positions {
-			inside[i] = bit(p >= 0 && p <= float64(r.from-1))
+			inside[i] = ints.Bit(p >= 0 && p <= float64(r.from-1))
 		}
 		if r.to == 0 {
 			x = x.Slice(r.axis, 0, 0)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
 )
 
 func init() {
@@ -76,17 +77,9 @@ func repeatAxis(x *tensor, axis, at, n int) *tensor {
 }
 
 func broadcastShapes(a, b []int) []int {
-	if len(a) < len(b) {
-		a, b = b, a
-	}
-	shape := slices.Clone(a)
-	for i, n := range b {
-		switch size := &shape[len(a)-len(b)+i]; {
-		case *size == 1:
-			*size = n
-		case n != 1 && n != *size:
-			fail("shapes %v and %v do not broadcast", a, b)
-		}
+	shape, ok := ints.Broadcast(a, b)
+	if !ok {
+		fail("shapes %v and %v do not broadcast", a, b)
 	}
 	return shape
 }

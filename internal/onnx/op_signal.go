@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
 )
 
 func init() {
@@ -17,7 +18,7 @@ func init() {
 			if name == "HammingWindow" && c.opset >= 29 {
 				weights = []float64{c.floatAttr("alpha", 0.54), -c.floatAttr("beta", 0.46)}
 			}
-			angle := c.positions(n, 0, 1).Cast(axle.Float32).Mul(2 * math.Pi / float64(n-1+bit(c.intAttr("periodic", 1) != 0)))
+			angle := c.positions(n, 0, 1).Cast(axle.Float32).Mul(2 * math.Pi / float64(n-1+ints.Bit(c.intAttr("periodic", 1) != 0)))
 			sum := c.full(axle.Float32, weights[0], n)
 			for i, w := range weights[1:] {
 				sum = sum.Add(angle.Mul(i + 1).Cos().Mul(w))

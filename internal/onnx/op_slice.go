@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ints"
 )
 
 func init() {
@@ -98,7 +99,7 @@ func splitOp(c *call) []*tensor {
 	x := c.in(0)
 	axis, sizes := c.axis(c.intAttr("axis", 0), x.Rank()), c.intsFrom("split", 1)
 	if n, parts := x.Dim(axis), c.intAttr("num_outputs", len(c.outputs)); len(sizes) == 0 {
-		each := (n + parts - 1) / parts
+		each := ints.CeilDiv(n, parts)
 		for i := range parts {
 			sizes = append(sizes, min(each, max(n-i*each, 0)))
 		}

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/axle/axle/internal/ints"
 )
 
 // The folder signatures has a file for each domain, which declares all that a node may have. Anything else is refused.
@@ -175,7 +177,7 @@ func (d declaration) appliesAt(opset int) bool { return d.from <= opset && opset
 
 // mismatch says what is wrong with an attribute, if anything is.
 func (d declaration) mismatch(a *attribute) string {
-	tensors, graphs := bit(a.tensor != nil), bit(a.graph != nil)
+	tensors, graphs := ints.Bit(a.tensor != nil), ints.Bit(a.graph != nil)
 	own := map[string]int{"float": len(a.floats), "int": len(a.ints), "dtype": len(a.ints), "string": len(a.texts), "tensor": tensors, "graph": graphs}
 	element, isList := strings.CutSuffix(d.kind, "s")
 	if count := own[element]; a.kind != 0 && a.kind != attributeKinds[d.kind] || a.foreign || !isList && count != 1 ||

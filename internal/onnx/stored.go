@@ -7,6 +7,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/ints"
 )
 
 // stored is a tensor in the file.
@@ -86,7 +87,7 @@ func (s *stored) bytes() int {
 	if dt, ok := dtypes[s.element]; ok {
 		return dtype.T(dt).Bytes(sizeOf(s.shape))
 	}
-	return sizeOf(s.shape) * bit(float8s[s.element] != nil)
+	return sizeOf(s.shape) * ints.Bit(float8s[s.element] != nil)
 }
 
 func (s *stored) dtype() axle.DType {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/axle/axle/internal/ints"
 )
 
 var update = flag.Bool("update", false, "write the table of operators in docs")
@@ -26,7 +28,7 @@ func checkTable(t *testing.T, outcomes []outcome, passed int) {
 	}
 	for _, o := range outcomes {
 		for _, name := range o.ops {
-			scores[name] = score{scores[name].passed + bit(o.err == nil), scores[name].tests + 1}
+			scores[name] = score{scores[name].passed + ints.Bit(o.err == nil), scores[name].tests + 1}
 		}
 	}
 	var page strings.Builder
@@ -36,7 +38,7 @@ func checkTable(t *testing.T, outcomes []outcome, passed int) {
 	page.WriteString("refused as unsupported. A test counts for every operator in it, so another operator may be why it is refused.\n" +
 		"One that is not listed is not supported. [ONNX](onnx.md) has the limits.\n\n| operator | supported | tests that pass |\n|---|---|---|\n")
 	for _, name := range slices.Sorted(maps.Keys(scores)) {
-		fmt.Fprintf(&page, "| %s | %s | %d of %d |\n", name, []string{"no", "yes"}[bit(operators[name] != nil)], scores[name].passed, scores[name].tests)
+		fmt.Fprintf(&page, "| %s | %s | %d of %d |\n", name, []string{"no", "yes"}[ints.Bit(operators[name] != nil)], scores[name].passed, scores[name].tests)
 	}
 	if *update {
 		if err := os.WriteFile(tablePath, []byte(page.String()), 0o666); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/file/mapped"
+	"github.com/axle/axle/internal/ints"
 )
 
 // loadWeights checks every tensor before it copies any.
@@ -22,7 +23,7 @@ func (p *Program) loadWeights(ctx context.Context, f *File) {
 			s.checkSize()
 		}
 		// Tensors may share their external data, so a small file can ask for any amount.
-		if room -= int64(s.bytes() >> bit(narrow[s])); room < 0 {
+		if room -= int64(s.bytes() >> ints.Bit(narrow[s])); room < 0 {
 			check(fault.New(axle.ErrOutOfMemory, "out of memory: its weights need more than the %d bytes that %s may use", info.Memory, info.Spec))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/device/cpu/pages"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/ints"
 	"github.com/axle/axle/internal/native/hostmem"
 )
 
@@ -41,11 +42,9 @@ type block struct {
 	region *region
 }
 
-func roundUp(n, to int) int { return (n + to - 1) / to * to }
-
 func newRegion(bytes int) (*region, error) {
 	var mapped []byte
-	size := roundUp(bytes, os.Getpagesize())
+	size := ints.RoundUp(bytes, os.Getpagesize())
 	err := hostmem.Map(size, func() (err error) {
 		if mapped, err = pages.Map(size); err != nil {
 			return refused(bytes, err)
@@ -68,7 +67,7 @@ func (m *memory) Alloc(bytes int) (device.Block, error) {
 	case m.guard:
 		return allocGuarded(bytes)
 	case bytes <= largestSmall:
-		return m.allocSmall(roundUp(bytes, alignment))
+		return m.allocSmall(ints.RoundUp(bytes, alignment))
 	}
 	r, err := newRegion(bytes)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/axle/axle/internal/compile/plan"
 	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/ints"
 	"github.com/axle/axle/internal/multicore"
 )
 
@@ -55,7 +56,7 @@ func (r *replay) Estimate() (total time.Duration) {
 func (r *replay) Provide(slots []int) bool {
 	for _, slot := range slots {
 		r.offsets[slot] = r.provided
-		r.provided += roundUp(r.sizes[slot], alignment)
+		r.provided += ints.RoundUp(r.sizes[slot], alignment)
 	}
 	return true
 }
@@ -157,5 +158,5 @@ func (b *backend) copy(ctx context.Context, dst, src []byte) error {
 	t := b.newTask(ctx)
 	defer b.putTask(t)
 	t.code, t.buffers = copier{}, append(t.buffers[:0], dst, src)
-	return b.workers.do(t, (len(src)+copyGroup-1)/copyGroup, time.Duration(len(src)/copyBytesPerNano))
+	return b.workers.do(t, ints.CeilDiv(len(src), copyGroup), time.Duration(len(src)/copyBytesPerNano))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/axle/axle/internal/device/vulkan/vk"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/ints"
 )
 
 // alignment is that of every span: a whole memory transaction on any GPU.
@@ -52,7 +53,7 @@ func newArena(dev *vk.Device, allocate slabSource, minSlab, maxSlab, maxIdle int
 	}
 }
 
-func aligned(size int) int { return max(size+alignment-1, alignment) &^ (alignment - 1) }
+func aligned(size int) int { return ints.RoundUp(max(size, 1), alignment) }
 
 func (a *arena) alloc(size int) (*span, error) {
 	size = aligned(size)

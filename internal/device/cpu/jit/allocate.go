@@ -6,6 +6,7 @@ import (
 
 	m "github.com/axle/axle/internal/device/cpu/machine"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/ints"
 )
 
 // file says what one class of physical registers holds. A live value that is in none is at its home in memory.
@@ -323,7 +324,7 @@ func (a *allocator) transfer(op m.Op, r, p m.Reg) {
 		if free := a.freeSlots[v.bytes]; len(free) > 0 {
 			v.offset, a.freeSlots[v.bytes] = free[len(free)-1], free[:len(free)-1]
 		} else {
-			v.offset = int32(alignUp(a.frameBytes, int(v.bytes)))
+			v.offset = int32(ints.RoundUp(a.frameBytes, int(v.bytes)))
 			a.frameBytes = int(v.offset) + int(v.bytes)
 		}
 	}

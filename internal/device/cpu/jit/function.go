@@ -5,6 +5,7 @@ import (
 
 	m "github.com/axle/axle/internal/device/cpu/machine"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/ints"
 )
 
 // enter and leave bracket a loop, with its first test. No encoder sees them.
@@ -200,7 +201,7 @@ func (f *function) copyOf(r m.Reg, mutable bool) m.Reg {
 
 // intern adds data to the pool and returns its offset.
 func (f *function) intern(data []byte, alignment int) int {
-	offset := alignUp(len(f.pool), alignment)
+	offset := ints.RoundUp(len(f.pool), alignment)
 	f.pool = append(append(f.pool, make([]byte, offset-len(f.pool))...), data...)
 	return offset
 }
@@ -243,5 +244,3 @@ func (f *function) general(op m.Op, t dtype.T, x, y m.Reg) m.Instr {
 	}
 	return in
 }
-
-func alignUp(n, alignment int) int { return (n + alignment - 1) &^ (alignment - 1) }

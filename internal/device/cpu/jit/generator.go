@@ -12,6 +12,7 @@ import (
 	"github.com/axle/axle/internal/compile/kernel"
 	m "github.com/axle/axle/internal/device/cpu/machine"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/ints"
 )
 
 // maxArrayBytes keeps every place in the scratch memory within a 32-bit offset.
@@ -87,6 +88,6 @@ func (g *Generator) translate(k *kernel.Kernel) (*m.Program, *Code, error) {
 	program, frameBytes := allocate(g.isa, &l.function, l.frameBytes)
 	return program, &Code{
 		entry: len(program.Pool), params: len(k.Params), buffers: k.Buffers(),
-		arrayBytes: l.arrayBytes, frameBytes: alignUp(frameBytes, 64),
+		arrayBytes: l.arrayBytes, frameBytes: ints.RoundUp(frameBytes, 64),
 	}, nil
 }

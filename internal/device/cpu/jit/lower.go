@@ -7,6 +7,7 @@ import (
 	m "github.com/axle/axle/internal/device/cpu/machine"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/ints"
 )
 
 // Scratch memory holds the kernel's Shared and Local arrays and then the frame, which goes on
@@ -79,7 +80,7 @@ func (l *lowering) placeArrays() {
 			if mem.Space == kernel.Local {
 				bytes *= l.k.Lanes
 			}
-			l.arrayBytes += alignUp(bytes, 64)
+			l.arrayBytes += ints.RoundUp(bytes, 64)
 			at.offset = -int64(l.arrayBytes)
 		}
 		l.arrays = append(l.arrays, at)

@@ -13,6 +13,7 @@ import (
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/kernel/kerneltest"
 	m "github.com/axle/axle/internal/device/cpu/machine"
+	"github.com/axle/axle/internal/ints"
 	"github.com/axle/axle/internal/testing/need"
 )
 
@@ -33,7 +34,7 @@ type fenced struct{ mapping, data []byte }
 
 func fence(size int, atEnd bool) fenced {
 	page := os.Getpagesize()
-	inner := alignUp(size, page)
+	inner := ints.RoundUp(size, page)
 	mapping, err := unix.Mmap(-1, 0, inner+2*page, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err == nil {
 		err = unix.Mprotect(mapping[page:page+inner], unix.PROT_READ|unix.PROT_WRITE)

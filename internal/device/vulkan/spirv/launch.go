@@ -5,6 +5,7 @@ import (
 
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/ints"
 )
 
 // A module has one entry point, "main", and no descriptor sets. A launch gives it two things.
@@ -40,8 +41,8 @@ func Push(table uint64, groups int, params []uint64) (words [pushBytes / 8]uint6
 
 // Grid folds a number of groups, from 1 to 2^31-1, over two axes. The few extra groups do nothing.
 func Grid(groups int) (x, y uint32) {
-	rows := (groups + maxGroupsPerAxis - 1) / maxGroupsPerAxis
-	return uint32((groups + rows - 1) / rows), uint32(rows)
+	rows := ints.CeilDiv(groups, maxGroupsPerAxis)
+	return uint32(ints.CeilDiv(groups, rows)), uint32(rows)
 }
 
 // readLaunch finds the lane's place, its arrays and its parameters, and opens a block that the extra groups skip.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/ints"
 )
 
 // Elements move between memory and registers as words: an element of 32 bits or more is its own word,
@@ -42,7 +43,7 @@ func (e *emitter) declareArray(m kernel.MemID) array {
 	}
 	perEntry := a.chunk * a.perWord
 	entries := max(a.Len, len(a.Data), 1)
-	typ := e.declare(opTypeArray, 0, e.vector(a.word, a.chunk), e.word(uint32((entries+perEntry-1)/perEntry)))
+	typ := e.declare(opTypeArray, 0, e.vector(a.word, a.chunk), e.word(uint32(ints.CeilDiv(entries, perEntry))))
 	if a.Space != kernel.Table {
 		a.base = e.variable(a.storage, typ)
 		return a
@@ -72,7 +73,7 @@ type place struct {
 
 func (e *emitter) locate(in *kernel.Instr) place {
 	a := &e.arrays[in.Mem()]
-	words := (in.Width() + a.perWord - 1) / a.perWord
+	words := ints.CeilDiv(in.Width(), a.perWord)
 	p := place{stored: a.word, chunk: min(words, chunkBytes/a.word.Size())}
 	if a.Space != kernel.Global {
 		pointer := e.pointer(a.storage, e.vector(a.word, p.chunk))
