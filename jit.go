@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/axle/axle/internal/lazy"
@@ -28,16 +27,12 @@ func Jit(f Func) Func {
 }
 
 func newJitted() *jitted {
-	j := &jitted{tracing: make(map[signature]chan struct{})}
-	j.known = lru.New(mostSignatures, func(_ signature, r *jitTrace) { r.Close() })
-	return j
+	return &jitted{traces: lru.NewShared[signature, *jitTrace](mostSignatures)}
 }
 
-// forget lets go of every trace, and so of what they captured.
+// forget releases every trace, and so what they captured.
 func (j *jitted) forget() {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.known.Clear()
+	j.traces.Clear()
 	j.latest.Store(nil)
 }
 
@@ -52,12 +47,14 @@ type jitTrace struct {
 	arguments int
 }
 
+// Release implements lru.Counted.
+func (r *jitTrace) Release() { r.Close() }
+
+// jitted is the state of one Jit function.
 type jitted struct {
 	results atomic.Int64             // of the latest trace
 	latest  atomic.Pointer[jitTrace] // the last to be looked up, which a call tries first. It holds no reference.
-	mu      sync.Mutex
-	known   *lru.Cache[signature, *jitTrace]
-	tracing map[signature]chan struct{}
+	traces  *lru.Shared[signature, *jitTrace]
 }
 
 // call traces f if in's signature is new. If another call is doing so, it waits for that, or until ctx is done.
@@ -84,7 +81,10 @@ func (r *jitTrace) takes(in []*Tensor) bool {
 
 func (r *traced) call(in []*Tensor) (out []*Tensor, gone bool) {
 	out = newResults(r.device, r.Graph.Outputs)
-	if err := r.Call(appendHandles(make([]*lazy.Handle, 0, 16), in), appendHandles(make([]*lazy.Handle, 0, 16), out)); err != nil {
+	// Slices of a constant capacity stay on the stack.
+	inHandles := appendHandles(make([]*lazy.Handle, 0, 16), in)
+	outHandles := appendHandles(make([]*lazy.Handle, 0, 16), out)
+	if err := r.Call(inHandles, outHandles); err != nil {
 		return failAll(r.results, r.device, describe("Jit", "", err)), errors.Is(err, lazy.ErrGone)
 	}
 	draws := drawTimesOf(in).join(r.draws.replayed(r.began))
@@ -109,45 +109,34 @@ func (j *jitted) lookUp(ctx context.Context, f Func, in []*Tensor) (traced, erro
 		types = t.like().AppendType(types)
 	}
 
-	key := signature{d, string(types)}
-	j.mu.Lock()
-	for {
-		if r, ok := j.known.Get(key); ok {
-			r.Retain()
-			j.latest.Store(r)
-			j.mu.Unlock()
-			return r.traced, nil
-		}
-		other := j.tracing[key]
-		if other == nil {
-			break
-		}
-		j.mu.Unlock()
-		select {
-		case <-other:
-		case <-ctx.Done():
-			return traced{device: d, results: 1}, ctx.Err()
-		}
-		j.mu.Lock()
+	r, err := j.traces.GetOrBuild(ctx, signature{d, string(types)}, func() (*jitTrace, error) { return j.trace(f, in) })
+	switch {
+	case err == nil:
+		j.latest.Store(r)
+		return r.traced, nil
+	case r == nil: // ctx ended while another call was tracing
+		return traced{device: d, results: 1}, err
+	case errors.Is(err, errDependentTrace):
+		return r.traced, nil
 	}
-	done := make(chan struct{})
-	j.tracing[key] = done
-	j.mu.Unlock()
+	return r.traced, err
+}
 
-	var r traced
-	defer func() { // also if f panics
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		if r.Function != nil && !r.Dependent {
-			r.Retain()
-			j.known.Put(key, &jitTrace{r, len(in)})
-			j.results.Store(int64(r.results))
-		}
-		delete(j.tracing, key)
-		close(done)
-	}()
-	if r, err = traceOn("Jit", f, in); err == nil {
-		r.HoistConstants()
+// errDependentTrace keeps a trace out of the cache. It has captured a placeholder of an outer transform,
+// so it is valid for one call only.
+var errDependentTrace = errors.New("the trace depends on an outer one")
+
+// trace traces f for a new signature. Even with an error, the result gives the device and the number of results.
+func (j *jitted) trace(f Func, in []*Tensor) (*jitTrace, error) {
+	t, err := traceOn("Jit", f, in)
+	r := &jitTrace{traced: t, arguments: len(in)}
+	if err != nil {
+		return r, err
 	}
-	return r, err
+	if r.Dependent {
+		return r, errDependentTrace
+	}
+	r.HoistConstants()
+	j.results.Store(int64(r.results))
+	return r, nil
 }

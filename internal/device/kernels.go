@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"sync"
 	"sync/atomic"
 
 	"github.com/axle/axle/internal/compile/kernel"
@@ -18,17 +17,28 @@ import (
 
 const cachedKernels = 1024
 
-// compiled is a kernel's code, shared by the cache and by programs.
+// compiled is a kernel's code. It is reference-counted, since the cache and any number of programs share it.
 type compiled struct {
 	refs atomic.Int32
-	once sync.Once
 	code Code
-	err  error
 }
 
-func (c *compiled) release() {
-	if c != nil && c.refs.Add(-1) == 0 && c.err == nil && c.code != nil {
+// Retain adds a reference.
+func (c *compiled) Retain() { c.refs.Add(1) }
+
+// Release drops a reference, and frees the code with the last.
+func (c *compiled) Release() {
+	if c.refs.Add(-1) == 0 {
 		c.code.Release()
+	}
+}
+
+// releaseAll releases the elements that are not nil.
+func releaseAll(all []*compiled) {
+	for _, c := range all {
+		if c != nil {
+			c.Release()
+		}
 	}
 }
 
@@ -36,96 +46,91 @@ func (c *compiled) release() {
 type kernelCache struct {
 	backend Backend
 	debug   io.Writer // nil unless kernels are to be printed
-
-	mu      sync.Mutex
-	entries *lru.Cache[kernel.Key, *compiled]
+	entries *lru.Shared[kernel.Key, *compiled]
 }
 
 func newKernelCache(b Backend, debug io.Writer) *kernelCache {
-	return &kernelCache{
-		backend: b, debug: debug,
-		entries: lru.New(cachedKernels, func(_ kernel.Key, c *compiled) { c.release() }),
-	}
+	return &kernelCache{backend: b, debug: debug, entries: lru.NewShared[kernel.Key, *compiled](cachedKernels)}
 }
 
-// acquire returns a reference to the code of each step, or nil for a copy. Once ctx is done it begins no
-// more kernels, and those that are finished stay in the cache.
-func (kc *kernelCache) acquire(ctx context.Context, steps []plan.Step) ([]*compiled, error) {
-	all, keys := make([]*compiled, len(steps)), make([]kernel.Key, len(steps))
-	var fresh []int
-	hashed := make(map[*kernel.Kernel]int) // repeated layers have the very same kernels
-	for i, s := range steps {
-		if s.Kernel == nil {
-			continue
-		}
-		if earlier, ok := hashed[s.Kernel]; ok {
-			keys[i] = keys[earlier]
-		} else {
-			keys[i], hashed[s.Kernel] = s.Kernel.Key(), i
-		}
-		var known bool
-		if all[i], known = kc.entry(keys[i]); !known {
-			fresh = append(fresh, i)
-		}
-	}
-	multicore.Each(len(fresh), func(j int) {
-		if ctx.Err() == nil {
-			kc.compile(all[fresh[j]], steps[fresh[j]].Kernel)
-		}
-	})
+// cacheMiss is a kernel that has to be compiled, and the steps that launch it.
+type cacheMiss struct {
+	key   kernel.Key
+	steps []int
+	err   error
+}
 
-	var err error
-	for i, c := range all {
-		if c == nil || ctx.Err() != nil {
-			continue
+// acquire returns a reference to the code of each step, or nil for a copy. It compiles the missing kernels in parallel.
+// Once ctx is done it begins no more of them, and those that are finished stay in the cache.
+func (kc *kernelCache) acquire(ctx context.Context, steps []plan.Step) ([]*compiled, error) {
+	all, misses := kc.lookUp(steps)
+	multicore.Each(len(misses), func(i int) {
+		if ctx.Err() != nil {
+			return
 		}
-		// This waits for a kernel that another caller is compiling.
-		if kc.compile(c, steps[i].Kernel); c.err != nil {
-			err = cmp.Or(err, c.err)
-			kc.forget(keys[i], c)
+		miss := misses[i]
+		k := steps[miss.steps[0]].Kernel
+		c, err := kc.entries.GetOrBuild(ctx, miss.key, func() (*compiled, error) { return kc.compile(k) })
+		if err != nil {
+			miss.err = err
+			return
 		}
+		for _, step := range miss.steps {
+			c.Retain()
+			all[step] = c
+		}
+		c.Release()
+	})
+	err := ctx.Err()
+	for _, miss := range misses {
+		err = cmp.Or(err, miss.err)
 	}
-	if err = cmp.Or(err, ctx.Err()); err != nil {
+	if err != nil {
 		releaseAll(all)
 		return nil, err
 	}
 	return all, nil
 }
 
-func releaseAll(all []*compiled) {
-	for _, c := range all {
-		c.release()
-	}
-}
-
-func (kc *kernelCache) entry(key kernel.Key) (c *compiled, known bool) {
-	kc.mu.Lock()
-	defer kc.mu.Unlock()
-	if c, known = kc.entries.Get(key); !known {
-		c = &compiled{}
-		c.refs.Store(1)
-		kc.entries.Put(key, c)
-	}
-	c.refs.Add(1)
-	return c, known
-}
-
-// forget drops a failure, whose cause may pass.
-func (kc *kernelCache) forget(key kernel.Key, c *compiled) {
-	kc.mu.Lock()
-	defer kc.mu.Unlock()
-	if present, _ := kc.entries.Get(key); present == c {
-		kc.entries.Remove(key)
-	}
-}
-
-func (kc *kernelCache) compile(c *compiled, k *kernel.Kernel) {
-	c.once.Do(func() {
-		defer fault.ReportBug(&c.err, "compiling kernel "+k.Name)
-		if kc.debug != nil {
-			_, _ = fmt.Fprintln(kc.debug, kernel.Optimise(k))
+// lookUp returns a reference to the code of each step that is cached, and the distinct kernels that are not.
+func (kc *kernelCache) lookUp(steps []plan.Step) (all []*compiled, misses []*cacheMiss) {
+	all = make([]*compiled, len(steps))
+	keys := make(map[*kernel.Kernel]kernel.Key) // repeated layers share kernels, which are then hashed once
+	missed := make(map[kernel.Key]*cacheMiss)
+	for i, s := range steps {
+		if s.Kernel == nil {
+			continue
 		}
-		kc.backend.Counters().Compiles.Add(1)
-		c.code, c.err = kc.backend.Compile(mathlib.Lower(k, kc.backend.Target()))
-	})
+		key, hashed := keys[s.Kernel]
+		if !hashed {
+			key = s.Kernel.Key()
+			keys[s.Kernel] = key
+		}
+		if c, ok := kc.entries.Get(key); ok {
+			all[i] = c
+			continue
+		}
+		if missed[key] == nil {
+			missed[key] = &cacheMiss{key: key}
+			misses = append(misses, missed[key])
+		}
+		missed[key].steps = append(missed[key].steps, i)
+	}
+	return all, misses
+}
+
+// compile returns k's code, with one reference.
+func (kc *kernelCache) compile(k *kernel.Kernel) (_ *compiled, err error) {
+	defer fault.ReportBug(&err, "compiling kernel "+k.Name)
+	if kc.debug != nil {
+		_, _ = fmt.Fprintln(kc.debug, kernel.Optimise(k))
+	}
+	kc.backend.Counters().Compiles.Add(1)
+	code, err := kc.backend.Compile(mathlib.Lower(k, kc.backend.Target()))
+	if err != nil {
+		return nil, err
+	}
+	c := &compiled{code: code}
+	c.Retain()
+	return c, nil
 }

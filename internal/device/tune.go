@@ -38,7 +38,7 @@ func (d *planned) planOptions(cfg Config) plan.Options {
 	}
 	t := &tuner{
 		device: d, disk: diskcache.Open(cfg.CacheDir, d.info.Name, d.info.Driver), logger: cfg.Logger,
-		choices: lru.New(tunedChoices, func(string, int) {}),
+		choices: lru.New[string, int](tunedChoices, nil),
 	}
 	return plan.Options{Tuner: t.fastest, TunedFlops: tunedFlops}
 }

@@ -85,7 +85,7 @@ func isTraced(n *graph.Node) bool { return stateOf(n).trace != nil }
 // exit ends a use of a Function.
 type exit struct{ *multicore.Door }
 
-func (e exit) release() { e.Leave() }
+func (e exit) Release() { e.Leave() }
 
 func (f *Function) prepare() {
 	computed := slices.DeleteFunc(slices.Clone(f.Graph.Outputs), func(n *graph.Node) bool { return n.Op == graph.Param })

@@ -42,14 +42,14 @@ func newCell() *cell {
 
 func (*cell) vacant() bool { return true }
 
-func (c *cell) release() {
+func (c *cell) Release() {
 	*c = cell{}
 	spareCells.Put(c)
 }
 
 func (c *callCells) vacant() bool { return c.call.state.refs == 0 }
 
-func (c *callCells) release() {
+func (c *callCells) Release() {
 	*c = callCells{}
 	spareCalls.Put(c)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/lru"
 	"github.com/axle/axle/internal/multicore"
 )
 
@@ -39,8 +40,8 @@ type Device struct {
 	pinned   atomic.Int64 // bytes of uploads that pending work may be keeping
 
 	_        multicore.Padding
-	joining  sync.Mutex // see visit.join
-	programs programCache
+	joining  sync.Mutex                    // see visit.join
+	programs *lru.Shared[string, *program] // of regions, by graph key
 	doubts   doubtList
 
 	conditionals conditionals
@@ -53,7 +54,7 @@ func NewDevice(drv device.Device) *Device {
 	d := &Device{driver: drv, Info: drv.Info(), calls: multicore.NewGate(func() { close(drained) }), drained: drained}
 	d.life, d.end = context.WithCancel(context.Background())
 	d.slight = min(mostSlight, d.allowance()/(4*mostWeight))
-	d.programs.init()
+	d.programs = lru.NewShared[string, *program](mostPrograms)
 	d.collectAt.Store(nextCollection(&d.Info, 0))
 	return d
 }
@@ -111,7 +112,7 @@ func (d *Device) Close() (err error) {
 		d.end()
 		<-d.drained
 		err = d.driver.Close()
-		d.programs.clear()
+		d.programs.Clear()
 	})
 	return err
 }

@@ -44,7 +44,7 @@ type visit struct {
 }
 
 // releaser is something to give back once the lock is dropped.
-type releaser interface{ release() }
+type releaser interface{ Release() }
 
 var visits = sync.Pool{New: func() any { return &visit{garbage: make([]releaser, 0, 8)} }}
 
@@ -103,7 +103,7 @@ func (v *visit) unlock() {
 	v.garbage = garbage[:0]
 	for i, g := range garbage {
 		garbage[i] = nil
-		g.release()
+		g.Release()
 	}
 }
 

@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"runtime"
-	"sync"
 	"sync/atomic"
 
 	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/lru"
 )
 
 // program is a graph that is compiled, or being compiled.
@@ -44,7 +42,7 @@ func (d *Device) compile(g *graph.Graph, lean bool) *program {
 		if compiled := p.compiled; p.err == nil {
 			p.cleanup = runtime.AddCleanup(p, func(d *Device) { d.releaseCompiled(compiled) }, d)
 		}
-		p.release() // first, or the caller could close everything and find the program's memory still held
+		p.Release() // first, or the caller could close everything and find the program's memory still held
 		close(p.ready)
 	}()
 	return p
@@ -73,8 +71,11 @@ func (p *program) build(ctx context.Context, g *graph.Graph, lean bool) (err err
 	})
 }
 
-// release drops a reference.
-func (p *program) release() {
+// Retain adds a reference.
+func (p *program) Retain() { p.refs.Add(1) }
+
+// Release drops a reference.
+func (p *program) Release() {
 	if p.refs.Add(-1) == 0 && p.err == nil {
 		p.cleanup.Stop()
 		p.device.releaseCompiled(p.compiled)
@@ -124,52 +125,37 @@ func (v *visit) awaitProgram(ctx context.Context, p *program) error {
 	return p.err
 }
 
+// mostPrograms bounds a device's cache of region programs.
 const mostPrograms = 512
 
-// programCache holds the programs of regions, by their graphs' keys.
-type programCache struct {
-	mu      sync.Mutex
-	entries *lru.Cache[string, *program]
-	evicted []*program // to release once mu is unlocked
-}
-
-func (c *programCache) init() {
-	c.entries = lru.New(mostPrograms, func(_ string, p *program) { c.evicted = append(c.evicted, p) })
-}
-
-func (c *programCache) unlock() {
-	evicted := c.evicted
-	c.evicted = nil
-	c.mu.Unlock()
-	for _, p := range evicted {
-		p.release()
-	}
-}
-
-// get returns g's program, with a reference for the caller.
-func (c *programCache) get(d *Device, g *graph.Graph) *program {
+// cachedProgram returns g's program, which may still be compiling, with a reference for the caller.
+// A cached program that has failed is replaced, since the cause may have passed.
+func (d *Device) cachedProgram(ctx context.Context, g *graph.Graph) (*program, error) {
 	key := g.Key()
-	c.mu.Lock()
-	defer c.unlock()
-	p, ok := c.entries.Get(key)
-	if !ok || p.failed() {
-		p = d.compile(g, false)
-		c.entries.Put(key, p)
+	for {
+		isNew := false
+		p, err := d.programs.GetOrBuild(ctx, key, func() (*program, error) {
+			isNew = true
+			return d.compile(g, false), nil
+		})
+		if err != nil || isNew || !p.failed() {
+			return p, err
+		}
+		d.programs.Remove(key, p)
+		p.Release()
 	}
-	p.refs.Add(1)
-	return p
-}
-
-func (c *programCache) clear() {
-	c.mu.Lock()
-	defer c.unlock()
-	c.entries.Clear()
 }
 
 // programFor returns g compiled, from the device's cache if it can, with a reference for the caller.
 func (v *visit) programFor(ctx context.Context, g *graph.Graph) (p *program, err error) {
 	for {
-		_ = v.unlocked(func() error { p = v.programs.get(v.Device, g); return nil })
+		err = v.unlocked(func() (err error) {
+			p, err = v.cachedProgram(ctx, g)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
 		if err = v.awaitProgram(ctx, p); err == nil {
 			return p, nil
 		}

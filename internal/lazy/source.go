@@ -50,7 +50,7 @@ func (d *Device) Upload(h *Handle, dt dtype.T, shape []int, data []byte) error {
 
 type hostData []byte
 
-func (hostData) release() {}
+func (hostData) Release() {}
 
 func (data hostData) copyTo(_ context.Context, d *Device, n *graph.Node) (device.Buffer, error) {
 	return d.upload(n.DType, n.Shape, data)
@@ -103,7 +103,7 @@ type transfer struct {
 	handle Handle
 }
 
-func (t *transfer) release() { t.device.Drop(&t.handle) }
+func (t *transfer) Release() { t.device.Drop(&t.handle) }
 
 func (t *transfer) copyTo(ctx context.Context, d *Device, n *graph.Node) (device.Buffer, error) {
 	if t.device.Err() != nil {

@@ -51,7 +51,7 @@ func (v *visit) dropStorage(s *storage) {
 	}
 }
 
-func (s *storage) release() {
+func (s *storage) Release() {
 	s.free()
 	storages.Put(s)
 }

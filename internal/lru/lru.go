@@ -1,4 +1,5 @@
-// Package lru is a map of bounded size that forgets what was used longest ago.
+// Package lru has caches that evict the least recently used entry. [Cache] is the plain data structure, and [Shared] is
+// the concurrent, reference-counted cache of traces, programs and kernels.
 package lru
 
 // Cache holds at most a fixed number of entries. It is not safe for concurrent use.

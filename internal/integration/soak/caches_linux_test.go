@@ -29,7 +29,7 @@ func (e engine) caches() (found []cache) {
 		case kind == reflect.Interface:
 			search(v.Elem(), name)
 		case kind != reflect.Struct:
-		case strings.HasSuffix(v.Type().PkgPath(), "/internal/lru"):
+		case strings.HasSuffix(v.Type().PkgPath(), "/internal/lru") && strings.HasPrefix(v.Type().Name(), "Cache["):
 			found = append(found, cache{name, v.FieldByName("entries"), (*int)(v.FieldByName("limit").Addr().UnsafePointer())})
 		case strings.Contains(v.Type().PkgPath(), "/axle/"):
 			for field, value := range v.Fields() {
