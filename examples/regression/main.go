@@ -18,6 +18,7 @@ import (
 	"os/signal"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/examples/regression/spreadsheet"
 	"github.com/axle/axle/mcmc"
 	"github.com/axle/axle/mcmc/mcmcplot"
 )
@@ -25,29 +26,30 @@ import (
 type options struct {
 	path, device, plot, csv string
 	seed                    uint64
-	selection
+	selection               spreadsheet.Selection
 }
 
 func main() {
 	var o options
-	flag.StringVar(&o.y, "y", "", "the `column` to predict (required)")
+	flag.StringVar(&o.selection.Y, "y", "", "the `column` to predict (required)")
 	flag.Func("x", "a `column` to predict from; repeat it for several (default: all the others)", func(name string) error {
-		o.x = append(o.x, name)
+		o.selection.X = append(o.selection.X, name)
 		return nil
 	})
 	flag.Func("decimal", "the decimal `mark`, point or comma, if the numbers leave it in doubt", func(name string) error {
-		if o.decimal = map[string]byte{"point": '.', "comma": ','}[name]; o.decimal == 0 {
+		o.selection.Decimal = map[string]byte{"point": '.', "comma": ','}[name]
+		if o.selection.Decimal == 0 {
 			return errors.New("it is point or comma")
 		}
 		return nil
 	})
-	flag.BoolVar(&o.skipMissing, "skip-missing", false, "leave out the rows that lack a value")
+	flag.BoolVar(&o.selection.SkipMissing, "skip-missing", false, "leave out the rows that lack a value")
 	flag.StringVar(&o.device, "device", "cpu", `where to sample; "axle devices" lists the choices`)
 	flag.Uint64Var(&o.seed, "seed", 1, "seed of the sampler")
 	flag.StringVar(&o.plot, "plot", "", "draw the coefficients in this `file`: .png, .svg or .pdf")
 	flag.StringVar(&o.csv, "csv", "", "save the draws as Stan CSV files, `prefix`_1.csv and so on")
 	flag.Parse()
-	if o.path = flag.Arg(0); flag.NArg() != 1 || o.y == "" {
+	if o.path = flag.Arg(0); flag.NArg() != 1 || o.selection.Y == "" {
 		fmt.Fprintln(os.Stderr, "usage: regression --y COLUMN [options] FILE")
 		flag.PrintDefaults()
 		os.Exit(2)
@@ -65,10 +67,11 @@ func run(ctx context.Context, o options, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	data, err := readTable(content, o.selection)
-	if err == nil {
-		err = data.standardise()
+	table, err := spreadsheet.Read(content, o.selection)
+	if err != nil {
+		return fmt.Errorf("%s: %w", o.path, err)
 	}
+	data, err := standardise(table.Columns)
 	if err != nil {
 		return fmt.Errorf("%s: %w", o.path, err)
 	}
@@ -82,7 +85,7 @@ func run(ctx context.Context, o options, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(stdout, "%s, from %d rows (%d left out for missing values)\n", data.columns[0].name, len(data.columns[0].values), data.skipped)
+	fmt.Fprintf(stdout, "%s, from %d rows (%d left out for missing values)\n", data[0].name, len(data[0].values), table.Skipped)
 	fmt.Fprintf(stdout, "The std_ rows are in standard deviations of the columns, and the others in their own units.\n%v\n", result)
 	if o.csv != "" {
 		_, err = result.SaveStanCSV(o.csv)

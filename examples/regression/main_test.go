@@ -6,16 +6,17 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/axle/axle/examples/regression/spreadsheet"
 )
 
 // With weak priors, the posterior means are close to the least-squares estimates.
 func TestAgreesWithLeastSquares(t *testing.T) {
-	o := options{path: "testdata/flats.csv", device: "cpu", plot: filepath.Join(t.TempDir(), "fit.svg"), selection: selection{y: "price"}}
+	o := options{path: "testdata/flats.csv", device: "cpu", plot: filepath.Join(t.TempDir(), "fit.svg"), selection: spreadsheet.Selection{Y: "price"}}
 	content, err := os.ReadFile(o.path)
 	if err != nil {
 		t.Fatal(err)
@@ -47,28 +48,6 @@ func TestAgreesWithLeastSquares(t *testing.T) {
 	}
 }
 
-func TestReadsWhatPeopleSave(t *testing.T) {
-	for name, c := range map[string]struct {
-		content string
-		selection
-	}{
-		"plain":          {content: "é,y\n1234.5,1\n-2,3"},
-		"Windows":        {content: "\xe9;y\r\n1.234,5;1\r\n-2;3\r\n;\r\n"},
-		"UTF-16":         {content: "\xff\xfe" + strings.Join(strings.Split("X\ty\n1234.5\t1\n-2\t3\n", ""), "\x00") + "\x00"},
-		"titled":         {content: "\ufeffsep=,\rOur 5\" survey\r\r É , Y ,\r\"1,234.5\", 1,\r\r−2,3e0,\r"},
-		"row numbers":    {content: ",x,y\n0,1\u00a0234.50,1\n1,-2.,+3\n"},
-		"chosen columns": {"y|town|x\n1|Ely|1,234.5\n3||-2\n", selection{x: []string{"X"}}},
-		"missing":        {"x,y\n1234.5,1\nNA,2\n7\n-2,3\n", selection{skipMissing: true}},
-		"given mark":     {"x;y\n1234,500;1,000\n-2;3\n", selection{decimal: ','}},
-	} {
-		c.y = "y"
-		got, err := readTable([]byte(c.content), c.selection)
-		if err != nil || len(got.columns) != 2 || !slices.Equal(slices.Concat(got.columns[0].values, got.columns[1].values), []float64{1, 3, 1234.5, -2}) {
-			t.Errorf("%s: got %v, %v", name, got, err)
-		}
-	}
-}
-
 func TestErrorsNameTheLineAndValue(t *testing.T) {
 	for content, want := range map[string]string{
 		"":                             "it is empty",
@@ -92,14 +71,9 @@ func TestErrorsNameTheLineAndValue(t *testing.T) {
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		err := run(t.Context(), options{path: path, device: "cpu", selection: selection{y: "y"}}, io.Discard)
+		err := run(t.Context(), options{path: path, device: "cpu", selection: spreadsheet.Selection{Y: "y"}}, io.Discard)
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "data.csv") {
 			t.Errorf("%q gives %v, want %s", content, err, want)
-		}
-	}
-	for want, x := range map[string]string{`no column is named "z"`: "z", "chosen twice": "Y"} {
-		if _, err := readTable([]byte("x,y\n"), selection{y: "y", x: []string{x}}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package main
+package spreadsheet
 
 import (
 	"fmt"
@@ -33,18 +33,18 @@ func parse(text string, decimal byte) (v float64, ok bool) {
 // numbers reads the cells with one decimal mark: that given, or else that of the first number which can have only one.
 func numbers(cells []cell, decimal byte, separator rune) ([]float64, error) {
 	reason := "--decimal says"
-	var doubtful *cell
+	var ambiguous *cell
 	for i := 0; decimal == 0 && i < len(cells); i++ {
 		asPoint, point := parse(cells[i].text, '.')
 		asComma, comma := parse(cells[i].text, ',')
 		if point != comma {
 			decimal, reason = map[bool]byte{true: '.', false: ','}[point], fmt.Sprintf("line %d has in %q", cells[i].line, cells[i].text)
-		} else if asPoint != asComma && doubtful == nil && (separator != ',' || strings.Contains(cells[i].text, ",")) {
-			doubtful = &cells[i] // but between commas, 1.234 has a decimal point
+		} else if asPoint != asComma && ambiguous == nil && (separator != ',' || strings.Contains(cells[i].text, ",")) {
+			ambiguous = &cells[i] // but between commas, 1.234 has a decimal point
 		}
 	}
-	if decimal == 0 && doubtful != nil {
-		return nil, fmt.Errorf("%v, where the mark may be decimal or group thousands; give --decimal point or --decimal comma", *doubtful)
+	if decimal == 0 && ambiguous != nil {
+		return nil, fmt.Errorf("%v, where the mark may be decimal or group thousands; give --decimal point or --decimal comma", *ambiguous)
 	}
 	values := make([]float64, len(cells))
 	for i, c := range cells {

@@ -1,4 +1,6 @@
-package main
+// Package spreadsheet reads columns of numbers from the CSV files that spreadsheets save, in any of the usual
+// encodings, separators and decimal marks. Its errors name the line, and the regression example's flag that would help.
+package spreadsheet
 
 import (
 	"fmt"
@@ -6,24 +8,24 @@ import (
 	"strings"
 )
 
-// selection says what to take from a file.
-type selection struct {
-	y           string
-	x           []string
-	decimal     byte // 0: as the numbers show
-	skipMissing bool
+// Selection says what to take from a file.
+type Selection struct {
+	Y           string   // the outcome's column; the header is the first row that names it
+	X           []string // the predictors' columns; if there are none, all the others
+	Decimal     byte     // '.' or ',', or 0 to infer it from the numbers
+	SkipMissing bool     // leave out a row that lacks a value, in place of failing
 }
 
-type column struct {
-	name     string
-	values   []float64
-	mean, sd float64 // once standardised
+// Column is a named column of finite numbers.
+type Column struct {
+	Name   string
+	Values []float64
 }
 
-// table is the outcome's column and then the predictors'.
-type table struct {
-	columns []column
-	skipped int
+// Table holds the outcome's column, and then the predictors' in the order of their names.
+type Table struct {
+	Columns []Column
+	Skipped int // the rows left out for a missing value
 }
 
 // cell is a field with its place, for messages.
@@ -39,12 +41,13 @@ var (
 	totals  = []string{"total", "totals", "grand total", "subtotal", "sum", "average", "mean"}
 )
 
-func readTable(content []byte, s selection) (t table, err error) {
+// Read returns the selected columns of a file's content.
+func Read(content []byte, s Selection) (t Table, err error) {
 	text, err := decode(content)
 	if err != nil {
 		return t, err
 	}
-	rows, separator, err := split(text, s.y)
+	rows, separator, err := split(text, s.Y)
 	if err != nil {
 		return t, err
 	}
@@ -66,26 +69,26 @@ func readTable(content []byte, s selection) (t table, err error) {
 		}
 		if i := slices.IndexFunc(own, func(c cell) bool { return indexOf(missing, c.text) >= 0 }); i < 0 {
 			cells = append(cells, own...)
-		} else if t.skipped++; !s.skipMissing {
+		} else if t.Skipped++; !s.SkipMissing {
 			return t, fmt.Errorf("%v, a missing value; fill it in, or leave such rows out with --skip-missing", own[i])
 		}
 	}
-	values, err := numbers(cells, s.decimal, separator)
+	values, err := numbers(cells, s.Decimal, separator)
 	for i, at := range places {
-		c := column{name: header.cells[at]}
+		c := Column{Name: header.cells[at]}
 		for j := i; j < len(values); j += len(places) {
-			c.values = append(c.values, values[j])
+			c.Values = append(c.Values, values[j])
 		}
-		t.columns = append(t.columns, c)
+		t.Columns = append(t.Columns, c)
 	}
 	return t, err
 }
 
 // places finds the chosen columns in the header, the outcome first.
-func (s selection) places(header row) ([]int, error) {
-	y := indexOf(header.cells, s.y)
+func (s Selection) places(header row) ([]int, error) {
+	y := indexOf(header.cells, s.Y)
 	places := []int{y}
-	for _, name := range s.x {
+	for _, name := range s.X {
 		at := indexOf(header.cells, name)
 		if at < 0 || header.cells[at] == "" {
 			return nil, fmt.Errorf("line %d: no column is named %q; there are %q", header.line, name, filled(header.cells))
@@ -95,7 +98,7 @@ func (s selection) places(header row) ([]int, error) {
 		places = append(places, at)
 	}
 	for at, name := range header.cells {
-		if len(s.x) == 0 && name != "" && at != y { // a column with no name holds row numbers, or nothing
+		if len(s.X) == 0 && name != "" && at != y { // a column with no name holds row numbers, or nothing
 			places = append(places, at)
 		}
 	}
