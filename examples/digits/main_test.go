@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -8,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/testing/devicetest"
 	"github.com/axle/axle/tensorio"
 )
 
@@ -28,18 +28,28 @@ func accuracy(t *testing.T, o options) float64 {
 }
 
 func TestTrainsAndLoadsAgain(t *testing.T) {
-	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
-		if testing.Short() && d.Info().Spec != "cpu" {
-			t.Skip("-short trains on the CPU alone")
-		}
-		path := filepath.Join(t.TempDir(), "digits.safetensors")
-		if got := accuracy(t, options{device: d.Info().Spec, epochs: defaultEpochs, seed: 1, out: path}); got < 0.96 {
-			t.Errorf("the held-out accuracy is %.3f", got)
-		}
-		if got := accuracy(t, options{device: "cpu", load: path}); got < 0.96 {
-			t.Errorf("loaded on the CPU, the weights score %.3f", got)
-		}
-	})
+	for _, spec := range []string{"cpu", "cpu:portable", "vulkan", "xla:cpu"} {
+		t.Run(spec, func(t *testing.T) {
+			if testing.Short() && spec != "cpu" {
+				t.Skip("-short trains on the CPU alone")
+			}
+			dev, err := axle.Open(spec)
+			if errors.Is(err, axle.ErrUnavailable) {
+				t.Skip(err)
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer dev.Close()
+			path := filepath.Join(t.TempDir(), "digits.safetensors")
+			if got := accuracy(t, options{device: spec, epochs: defaultEpochs, seed: 1, out: path}); got < 0.96 {
+				t.Errorf("the held-out accuracy is %.3f", got)
+			}
+			if got := accuracy(t, options{device: "cpu", load: path}); got < 0.96 {
+				t.Errorf("loaded on the CPU, the weights score %.3f", got)
+			}
+		})
+	}
 }
 
 func TestUntrainedNetworkOnlyGuesses(t *testing.T) {

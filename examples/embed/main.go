@@ -10,8 +10,9 @@
 // Only a text's first 256 tokens and 4 KiB count. /debug/vars has the device's Stats. Nothing asks who is calling,
 // so on a network put a proxy in front.
 //
-// It downloads the model (90 MB, or 23 MB quantised) on first use, unless it is given a folder with the
-// repository's tokenizer.json and onnx/model.onnx. It is a module of its own so that axle does not depend on a tokenizer.
+// It downloads the model (90 MB, or 23 MB quantised) into Hugging Face's cache on first use, and asks the hub for the
+// latest revision at each start. To run offline, give it a folder with the repository's tokenizer.json and
+// onnx/model.onnx. It is a module of its own so that axle does not depend on a tokenizer.
 package main
 
 import (
@@ -27,8 +28,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gomlx/go-huggingface/hub"
+
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/testing/hub"
 )
 
 const repository = "Xenova/all-MiniLM-L6-v2"
@@ -86,7 +88,7 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 		file = "onnx/model_quantized.onnx"
 	}
 	if o.folder == "" {
-		if o.folder, err = hub.Folder(ctx, stderr, repository, "tokenizer.json", file); err != nil {
+		if o.folder, err = download(ctx, stderr, file); err != nil {
 			return fmt.Errorf("%w; or give a copy with --model", err)
 		}
 	}
@@ -98,4 +100,16 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 		return serve(ctx, newService(e, o.timeout), o.listen, stdout)
 	}
 	return search(ctx, e, o.query, sentences, o.top, stdout)
+}
+
+// download returns a folder that holds the repository's tokenizer.json and the given file. $HF_ENDPOINT names a mirror.
+func download(ctx context.Context, stderr io.Writer, file string) (string, error) {
+	fmt.Fprintf(stderr, "Fetching %s of %s, unless it is in the cache.\n", file, repository)
+	repo := hub.New(repository)
+	repo.Verbosity = 0 // its progress would go to the standard output
+	paths, err := repo.DownloadFilesCtx(ctx, "tokenizer.json", file)
+	if err != nil {
+		return "", err
+	}
+	return filepath.Dir(paths[0]), nil
 }

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/testing/devicetest"
 )
 
 // call sends a request, and decodes the answer into result. It may be used from any goroutine.
@@ -42,6 +41,12 @@ func ask(t *testing.T, url string, texts ...string) (r response, status int) {
 	body, _ := json.Marshal(request{texts})
 	status = call(t, http.MethodPost, url+"/embed", bytes.NewReader(body), &r)
 	return r, status
+}
+
+// buffersLive counts a device's buffers after a read, since the flags of index checks are kept until there is one.
+func buffersLive(t *testing.T, dev *axle.Device) int64 {
+	read(t, axle.FromSlice(dev, []int64{0}))
+	return dev.Stats().BuffersLive
 }
 
 func listen(t *testing.T, s *service) (url string) {
@@ -118,9 +123,9 @@ func testTimeouts(t *testing.T, e *embedder) {
 	if _, err := s.rows(t.Context(), long[:batchSize]); err != nil { // which leaves whatever is kept for this shape
 		t.Fatal(err)
 	}
-	before := devicetest.BuffersLive(t, e.dev)
+	before := buffersLive(t, e.dev)
 	expectLate(long...)
-	if after := devicetest.BuffersLive(t, e.dev); after != before {
+	if after := buffersLive(t, e.dev); after != before {
 		t.Errorf("%d buffers became %d", before, after)
 	}
 	for range mostBusy {

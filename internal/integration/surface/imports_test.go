@@ -1,7 +1,11 @@
 package surface
 
 import (
+	"go/parser"
+	"go/token"
+	"io/fs"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -72,14 +76,40 @@ func TestImportsKeepToTheirSide(t *testing.T) {
 		switch {
 		case to.servesTests():
 			t.Errorf("%s is part of the product, and imports %s, which is for tests", from.folder(), to.folder())
-		case from.within("examples") && to.internal():
-			t.Errorf("%s imports %s, so users cannot copy it", from.folder(), to.folder())
 		case !from.within("examples") && to.within("examples"):
 			t.Errorf("%s imports the example %s", from.folder(), to.folder())
 		case inAny(from, "random", "nn", "dist", "mcmc") && inAny(to, "internal/compile", "internal/device", "internal/lazy"):
 			t.Errorf("%s should be written in public ops, and imports %s", from.folder(), to.folder())
 		}
 	})
+}
+
+// This reads the files, since "go list" leaves out other modules and the files of other systems.
+func TestExamplesImportNothingInternal(t *testing.T) {
+	var seen []string
+	err := filepath.WalkDir(root+"/examples", func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || filepath.Ext(path) != ".go" {
+			return err
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		seen = append(seen, filepath.ToSlash(path))
+		for _, spec := range file.Imports {
+			imported := listed{ImportPath: strings.Trim(spec.Path.Value, "\"`")}
+			if imported.internal() {
+				t.Errorf("%s imports %s, so users cannot copy it", path, imported.folder())
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !slices.Contains(seen, root+"/examples/embed/main_test.go") {
+		t.Errorf("the tests of an example in its own module are not among %v", seen)
+	}
 }
 
 func TestAxleAloneNeedsThreeModules(t *testing.T) {
