@@ -78,7 +78,7 @@ func supervise(ctx context.Context, args []string, stdout, stderr io.Writer) (st
 	} else {
 		call := parseCall(args)
 		for _, path := range call.outputs {
-			atomicfile.RemoveLeftovers(path)
+			atomicfile.RemoveLeftovers(path, s.process.Process.Pid)
 		}
 		err = cmp.Or(ctx.Err(), s.explain(call, library, last.Hung))
 	}

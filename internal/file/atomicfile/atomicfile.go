@@ -4,7 +4,6 @@ package atomicfile
 import (
 	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -17,29 +16,34 @@ func Write(path string, write func(w io.Writer) error) error {
 	return WriteAll([]string{path}, func(_ int, w io.Writer) error { return write(w) })
 }
 
+// WriteDisposable is Write without the fsync. After a power failure the file may be empty or torn,
+// so its reader must verify it.
+func WriteDisposable(path string, write func(w io.Writer) error) error {
+	return replace([]string{path}, false, func(_ int, w io.Writer) error { return write(w) })
+}
+
 // WriteAll is Write for files that belong together. It replaces none until it has written them all.
 func WriteAll(paths []string, write func(i int, w io.Writer) error) error {
-	claims := map[string]*os.File{} // by folder
+	return replace(paths, true, write)
+}
+
+// replace writes a temporary file beside each path, with an fsync if durable is set, and then renames them all.
+func replace(paths []string, durable bool, write func(i int, w io.Writer) error) error {
 	var temps, targets []string
 	defer func() {
 		for _, temp := range temps {
 			_ = os.Remove(temp)
 		}
-		for _, c := range claims {
-			release(c)
-		}
 	}()
 	for i, path := range paths {
 		target, old, err := resolve(path)
-		dir := filepath.Dir(target)
-		if err == nil && claims[dir] == nil {
-			claims[dir], err = claim(dir)
-		}
 		if err != nil {
 			return failure(path, err)
 		}
-		temps, targets = append(temps, fmt.Sprint(claims[dir].Name(), ".", i)), append(targets, target)
-		if err := fill(temps[i], path, old, func(w io.Writer) error { return write(i, w) }); err != nil {
+		removeStale(filepath.Dir(target))
+		temps = append(temps, tempPath(target))
+		targets = append(targets, target)
+		if err := fill(temps[i], path, old, durable, func(w io.Writer) error { return write(i, w) }); err != nil {
 			return err
 		}
 	}
@@ -64,7 +68,7 @@ func resolve(path string) (target string, old fs.FileInfo, err error) {
 }
 
 // fill makes temp, which is to replace old at path.
-func fill(temp, path string, old fs.FileInfo, write func(w io.Writer) error) error {
+func fill(temp, path string, old fs.FileInfo, durable bool, write func(w io.Writer) error) error {
 	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return failure(path, err)
@@ -77,10 +81,15 @@ func fill(temp, path string, old fs.FileInfo, write func(w io.Writer) error) err
 	if err := write(buffered); err != nil {
 		return err
 	}
-	for _, finish := range []func() error{buffered.Flush, f.Sync, f.Close} {
-		if err := finish(); err != nil {
-			return failure(path, err)
-		}
+	err = buffered.Flush()
+	if err == nil && durable {
+		err = f.Sync()
+	}
+	if err == nil {
+		err = f.Close()
+	}
+	if err != nil {
+		return failure(path, err)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/axle/axle/internal/testing/expect"
 	"github.com/axle/axle/internal/testing/need"
@@ -74,12 +75,33 @@ func TestNoFileIsReplacedUntilAllAreWritten(t *testing.T) {
 	}
 }
 
-func TestSweepTakesOnlyWhatTheDeadLeft(t *testing.T) {
-	dir, dead := t.TempDir(), prefix+strings.Repeat("A", 26)
-	for _, name := range []string{dead, dead + ".0", prefix + strings.Repeat("B", 26) + ".7", ".axle-notes"} {
-		expect.OK(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+func names(dir string) []string { return expect.Must(fs.Glob(os.DirFS(dir), "*")) }
+
+func TestWriteRemovesOnlyStaleTemporaries(t *testing.T) {
+	dir := t.TempDir()
+	stale, recent := prefix+strings.Repeat("A", 26)+".0", prefix+strings.Repeat("B", 26)+".7"
+	for name, age := range map[string]time.Duration{
+		stale:         StaleAfter + time.Minute,
+		recent:        StaleAfter - time.Minute,
+		".axle-notes": 100 * StaleAfter,
+	} {
+		path := filepath.Join(dir, name)
+		expect.OK(t, os.WriteFile(path, nil, 0o600))
+		expect.OK(t, os.Chtimes(path, time.Time{}, time.Now().Add(-age)))
 	}
-	// The inner write sweeps while the outer one has a temporary file.
-	expect.OK(t, Write(filepath.Join(dir, "outer"), func(io.Writer) error { return Write(filepath.Join(dir, "inner"), text("", nil)) }))
-	expect.Same(t, expect.Must(fs.Glob(os.DirFS(dir), "*")), []string{".axle-notes", "inner", "outer"})
+	// The inner write looks for stale files while the outer one has a temporary file.
+	inner := func(io.Writer) error { return WriteDisposable(filepath.Join(dir, "inner"), text("", nil)) }
+	expect.OK(t, Write(filepath.Join(dir, "outer"), inner))
+	expect.Same(t, names(dir), []string{recent, ".axle-notes", "inner", "outer"})
+}
+
+func TestRemoveLeftoversSparesOtherWriters(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "f")
+	expect.OK(t, os.WriteFile(tempPath(path), nil, 0o600))
+	RemoveLeftovers(path, os.Getpid()+1)
+	RemoveLeftovers(filepath.Join(dir, "other"), os.Getpid())
+	expect.Same(t, len(names(dir)), 1)
+	RemoveLeftovers(path, os.Getpid())
+	expect.Same(t, len(names(dir)), 0)
 }

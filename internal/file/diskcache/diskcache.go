@@ -106,7 +106,8 @@ func (c *Cache) Put(name string, data []byte) {
 	if c.dir == "" || int64(len(data)) > c.limit/2 || os.MkdirAll(c.dir, 0o700) != nil {
 		return
 	}
-	err := atomicfile.Write(c.path(name), func(w io.Writer) error {
+	// Get verifies the checksum, so an entry that a power failure tears is only a miss.
+	err := atomicfile.WriteDisposable(c.path(name), func(w io.Writer) error {
 		_, err := w.Write(append(c.digest(name, data), data...))
 		return err
 	})

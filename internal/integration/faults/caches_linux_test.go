@@ -85,9 +85,10 @@ func TestKilledWhileWritingTheCache(t *testing.T) {
 		t.Setenv("MESA_SHADER_CACHE_DISABLE", "true")
 		faulttest.Die(t, faulttest.Child(t, spec, cache))
 		_, before := faulttest.Contents(t, cache)
+		faulttest.Age(t, cache)
 		compute(t, cache, spec)
 		if _, after := faulttest.Contents(t, cache); before == 0 || after > 0 {
-			t.Errorf("%s: the kill left %d files behind, and the next process %d", spec, before, after)
+			t.Errorf("%s: the kill left %d files behind, and a process an hour later %d", spec, before, after)
 		}
 	}
 }

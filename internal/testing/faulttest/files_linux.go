@@ -11,10 +11,12 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/axle/axle/internal/file/atomicfile"
 	"github.com/axle/axle/internal/testing/expect"
 )
 
@@ -60,8 +62,21 @@ func Contents(t *testing.T, folder string) (files map[string]string, leftovers i
 	return files, leftovers
 }
 
+// Age backdates everything below folder, so that the temporary files there count as stale.
+func Age(t *testing.T, folder string) {
+	t.Helper()
+	then := time.Now().Add(-atomicfile.StaleAfter - time.Minute)
+	expect.OK(t, filepath.WalkDir(folder, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return os.Chtimes(path, time.Time{}, then)
+	}))
+}
+
 // Interrupt has write replace its files in a process that is killed, and in one that runs out of room.
-// Neither may harm the earlier files, or leave others for good. Each version must have other contents.
+// Neither may harm the earlier files, or leave others that a later write does not remove once they are stale.
+// Each version must have other contents.
 func Interrupt(t *testing.T, write func(folder string, version int) error) {
 	if role, folder := Role(); role != "" {
 		LimitFiles(t, role == "killed")
@@ -83,10 +98,12 @@ func Interrupt(t *testing.T, write func(folder string, version int) error) {
 	}
 	Die(t, Child(t, "killed", folder))
 	once := intact("a kill")
+	Age(t, folder)
 	Die(t, Child(t, "killed", folder))
 	if twice := intact("two kills"); twice > once {
 		t.Errorf("one kill leaves %d files behind, and two leave %d", once, twice)
 	}
+	Age(t, folder)
 	Pass(t, Child(t, "full", folder))
 	if leftovers := intact("a full disk"); leftovers > 0 {
 		t.Errorf("%d files are left behind", leftovers)
