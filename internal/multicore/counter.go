@@ -1,35 +1,17 @@
 package multicore
 
-import (
-	"sync/atomic"
-	_ "unsafe" // for go:linkname
-)
+import "sync/atomic"
 
-// Parts is the number of ways that a count is split.
+// Parts is the number of shards in a per-core structure. See [Part].
 const Parts = 32
 
-// lineBytes is a pair of cache lines, since processors fetch them so.
+// lineBytes is two cache lines, since processors prefetch them in pairs.
 const lineBytes = 128
 
 // Padding keeps the fields on either side of it off each other's cache lines.
 type Padding [lineBytes]byte
 
-// The runtime keeps these two available to other packages. Nothing else tells a goroutine where it runs.
-//
-//go:linkname procPin runtime.procPin
-func procPin() int
-
-//go:linkname procUnpin runtime.procUnpin
-func procUnpin()
-
-// Part is below Parts, and tends to differ between goroutines that run at the same time. Only speed may depend on that.
-func Part() int {
-	p := procPin()
-	procUnpin()
-	return int(uint(p) % Parts)
-}
-
-// Counter is a sum that is added to far more often than it is read.
+// Counter is a sum that is sharded by core, for one that is added to far more often than it is read.
 type Counter struct {
 	parts [Parts]struct {
 		_ [lineBytes - 8]byte

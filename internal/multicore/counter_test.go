@@ -27,6 +27,18 @@ func TestCounterLosesNothing(t *testing.T) {
 	}
 }
 
+func TestPartIsInRangeAndAllocatesNothing(t *testing.T) {
+	for range 2 * Parts {
+		runtime.GC() // which may give the fallback a new number
+		if part := Part(); part < 0 || part >= Parts {
+			t.Fatalf("part %d", part)
+		}
+	}
+	if allocs := testing.AllocsPerRun(100, func() { Part() }); allocs != 0 {
+		t.Errorf("%v allocations", allocs)
+	}
+}
+
 func TestGateDrainsOnceAfterItsLastUser(t *testing.T) {
 	for range 200 {
 		var inside, drained atomic.Int64

@@ -51,6 +51,26 @@ func TestCall(t *testing.T) {
 	wantUnavailable(t, lib.Resolve(map[string]*uintptr{"free": &found, "axle_absent": &absent}), "axle_absent")
 }
 
+func TestStatusAndUnary(t *testing.T) {
+	lib := libc(t)
+	const length = 4
+	text := Call(lib.Symbol("strdup"), uintptr(unsafe.Pointer(CString("tensor"))))
+	defer Call(lib.Symbol("free"), text)
+	buffer := Call(lib.Symbol("strdup"), uintptr(unsafe.Pointer(CString("zzzzzz"))))
+	defer Call(lib.Symbol("free"), buffer)
+
+	if got := Unary(&[2]uintptr{lib.Symbol("strlen"), text}); got != 6 {
+		t.Errorf("strlen gave %d", got)
+	}
+	if got := Status(&[5]uintptr{lib.Symbol("strncmp"), text, buffer, length}); got >= 0 {
+		t.Errorf("strncmp gave %d", got)
+	}
+	Status(&[5]uintptr{lib.Symbol("memccpy"), buffer, text, 'x', length}) // it takes all four arguments
+	if got := GoString((*byte)(Pointer(buffer))); got != "tenszz" {
+		t.Errorf("memccpy gave %q", got)
+	}
+}
+
 func wantUnavailable(t *testing.T, err error, parts ...string) {
 	t.Helper()
 	if !errors.Is(err, fault.ErrUnavailable) {

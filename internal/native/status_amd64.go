@@ -1,4 +1,4 @@
-//go:build !nonative && (linux || darwin)
+//go:build !nonative && !nolinkname && !go1.27 && (linux || darwin)
 
 package native
 
@@ -15,6 +15,9 @@ func Unary(call *[2]uintptr) uintptr {
 	return call[0]
 }
 
+// The runtime keeps cgocall available to other packages, but promises nothing. The build constraint therefore names
+// the first Go release that is untested. Raise it here, in status_amd64.s and in status_other.go together.
+//
 //go:linkname cgocall runtime.cgocall
 func cgocall(fn uintptr, arg unsafe.Pointer) int32
 

@@ -1,4 +1,4 @@
-//go:build !nonative && (linux || darwin)
+//go:build !nonative && !nolinkname && !go1.27 && (linux || darwin)
 
 #include "textflag.h"
 

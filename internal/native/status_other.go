@@ -1,4 +1,4 @@
-//go:build nonative || !amd64 || !(linux || darwin)
+//go:build nonative || nolinkname || go1.27 || !amd64 || !(linux || darwin)
 
 package native
 
