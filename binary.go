@@ -59,7 +59,7 @@ func (t *Tensor) Pow(y Operand) *Tensor {
 	})
 }
 
-// integerPower squares and multiplies over the low bits of y.
+// integerPower is exponentiation by squaring, over the low bits of y.
 func integerPower(x, y *node, bits int) *node {
 	zero, one := x.Number(0), x.Number(1)
 	power, square := one, x

@@ -53,8 +53,8 @@ func markDraw(t *Tensor) {
 	t.draws = t.draws.join(now)
 }
 
-// watchDraws returns a test of whether a tensor depends on a draw that is made from now on,
-// and not from the placeholder freshKey, which may be nil.
+// watchDraws returns a predicate for whether a tensor depends on a draw that is made from now on, other than one from
+// the placeholder freshKey, which may be nil.
 func watchDraws(freshKey *Tensor) func(*Tensor) bool {
 	if freshKey.failure() == nil {
 		freshKey.draws.all = fromFreshKey

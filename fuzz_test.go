@@ -19,7 +19,8 @@ func FuzzOpen(f *testing.F) {
 	f.Setenv("AXLE_CACHE", "off")
 	f.Fuzz(func(t *testing.T, spec string) {
 		d, err := axle.Open(spec)
-		if expect.PlainText(t, err); err != nil {
+		expect.PlainText(t, err)
+		if err != nil {
 			if !errors.Is(err, axle.ErrUnavailable) {
 				t.Errorf("%v is not ErrUnavailable", err)
 			}
@@ -74,7 +75,8 @@ func FuzzEinsum(f *testing.F) {
 		}
 		got := axle.Einsum(equation, operands...)
 		if err := got.Err(); err != nil {
-			if expect.PlainText(t, err); !errors.Is(err, axle.ErrShape) {
+			expect.PlainText(t, err)
+			if !errors.Is(err, axle.ErrShape) {
 				t.Errorf("%v is not ErrShape", err)
 			}
 			return

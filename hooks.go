@@ -47,17 +47,18 @@ func init() {
 func compose(op string, f Func, in []*Tensor) []*Tensor {
 	inner := NewScope()
 	defer func() { _ = inner.Close() }()
-	var sound []*Tensor
+	var valid []*Tensor
 	args := make([]*Tensor, len(in))
 	for i, t := range in {
-		if args[i] = inner.Track(t.apply(op, func(x *node) (*node, error) { return x, nil })); t.failure() == nil {
-			sound = append(sound, t)
+		args[i] = inner.Track(t.apply(op, func(x *node) (*node, error) { return x, nil }))
+		if t.failure() == nil {
+			valid = append(valid, t)
 		}
 	}
 	out := f(args...)
 	for _, t := range out {
 		if t.failure() == nil {
-			t.moveTo(youngestScope(sound))
+			t.moveTo(youngestScope(valid))
 		}
 	}
 	return out

@@ -18,7 +18,8 @@ func (t *Tensor) reduce(op string, takes family, axes []int, f func(x *node, axe
 		if err != nil {
 			return nil, err
 		}
-		if slices.Sort(over); len(over) == 0 {
+		slices.Sort(over)
+		if len(over) == 0 {
 			over = graph.AllAxes(len(x.Shape))
 		}
 		var shape []int
@@ -78,11 +79,11 @@ func (t *Tensor) Mean(axes ...int) *Tensor {
 func (t *Tensor) LogSumExp(axes ...int) *Tensor {
 	return t.reduce("LogSumExp", floats, axes, func(x *node, axes []int) (*node, error) {
 		wide := x.Widen()
-		peak := wide.Reduce(graph.Max, axes...).Apply(graph.StopGrad)
+		rowMax := wide.Reduce(graph.Max, axes...).Apply(graph.StopGrad)
 		// An infinite peak is the result. Its row's terms are replaced, or they would make the result or its gradient NaN.
-		infinite := peak.Apply(graph.Abs).Apply(graph.Equal, peak.Number(math.Inf(1))).BroadcastTo(x.Shape...)
-		sum := infinite.Select(wide.Number(0), wide.Sub(peak.BroadcastTo(x.Shape...))).Apply(graph.Exp).Reduce(graph.Sum, axes...)
-		return sum.Apply(graph.Log).Add(peak).Cast(x.DType), nil
+		infinite := rowMax.Apply(graph.Abs).Apply(graph.Equal, rowMax.Number(math.Inf(1))).BroadcastTo(x.Shape...)
+		sum := infinite.Select(wide.Number(0), wide.Sub(rowMax.BroadcastTo(x.Shape...))).Apply(graph.Exp).Reduce(graph.Sum, axes...)
+		return sum.Apply(graph.Log).Add(rowMax).Cast(x.DType), nil
 	})
 }
 
@@ -124,9 +125,9 @@ func (t *Tensor) CumSum(axis int) *Tensor {
 	return t.along("CumSum", numbers, axis, func(x *node, axis int) *node { return x.CumSum(axis, false) })
 }
 
-// belowPeak subtracts each row's greatest element, in at least 32 bits, so that its exponential cannot overflow.
+// minusRowMax subtracts each row's greatest element, in at least 32 bits, so that its exponential cannot overflow.
 // A NaN may stay in its own place, so the caller must spread it by the row's sum.
-func belowPeak(x *node, axis int) *node {
+func minusRowMax(x *node, axis int) *node {
 	x = x.Widen()
 	return x.Sub(x.Peak(axis).Apply(graph.StopGrad).BroadcastTo(x.Shape...))
 }
@@ -134,7 +135,7 @@ func belowPeak(x *node, axis int) *node {
 // Softmax returns exp(t), scaled to sum to 1 along axis.
 func (t *Tensor) Softmax(axis int) *Tensor {
 	return t.along("Softmax", floats, axis, func(x *node, axis int) *node {
-		e := belowPeak(x, axis).Apply(graph.Exp)
+		e := minusRowMax(x, axis).Apply(graph.Exp)
 		sum := e.Reduce(graph.Sum, axis)
 		return e.Mul(sum.Number(1).Div(sum).BroadcastTo(x.Shape...)).Cast(x.DType)
 	})
@@ -143,7 +144,7 @@ func (t *Tensor) Softmax(axis int) *Tensor {
 // LogSoftmax returns the logarithm of Softmax, also where that would underflow.
 func (t *Tensor) LogSoftmax(axis int) *Tensor {
 	return t.along("LogSoftmax", floats, axis, func(x *node, axis int) *node {
-		low := belowPeak(x, axis)
+		low := minusRowMax(x, axis)
 		return low.Sub(low.Apply(graph.Exp).Reduce(graph.Sum, axis).Apply(graph.Log).BroadcastTo(x.Shape...)).Cast(x.DType)
 	})
 }

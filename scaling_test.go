@@ -19,7 +19,8 @@ func BenchmarkScaling(b *testing.B) {
 	}
 	layers := func(x *axle.Tensor, n int) *axle.Tensor {
 		for y := x; ; n -= 4 {
-			if y = y.Add(y.MatMul(x).Softmax(-1).Mul(0.5)); n <= 0 {
+			y = y.Add(y.MatMul(x).Softmax(-1).Mul(0.5))
+			if n <= 0 {
 				return y
 			}
 		}

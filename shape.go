@@ -25,7 +25,8 @@ func (t *Tensor) Reshape(shape ...int) *Tensor {
 		sizes := slices.Clone(shape)
 		free := slices.Index(sizes, -1)
 		if free >= 0 {
-			if sizes[free] = 1; slices.Contains(sizes, -1) {
+			sizes[free] = 1
+			if slices.Contains(sizes, -1) {
 				return nil, shapeError("shape %v has more than one -1", shape)
 			}
 		}

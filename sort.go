@@ -67,8 +67,8 @@ func sortKeys(x *node) *node {
 	return raw.Integer(infinity).Apply(graph.Less, magnitude).Select(greatest, number)
 }
 
-// bitonicOrder sorts [O N I] with a network whose every comparison puts the smaller element first,
-// so that places past the end can simply be left out. One loop body serves all its rounds.
+// bitonicOrder is a bitonic sort of [O N I] along its middle axis. In this form of the network every comparison puts
+// the smaller element first, so positions past the end can be left out. One loop body serves all its rounds.
 func bitonicOrder(keys *node) *node {
 	n := keys.Shape[1]
 	levels, index := bits.Len(uint(max(n, 1)-1)), graph.IndexType(4*n)

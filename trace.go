@@ -20,7 +20,7 @@ type traced struct {
 	*lazy.Function // nil after an error
 	device         *Device
 	results        int
-	scope          *Scope // the youngest among its results, which is that of something captured
+	scope          *Scope // the youngest scope among its results, which they have from captured tensors
 	draws          drawTimes
 	began          uint64 // on drawClock
 }
@@ -51,7 +51,7 @@ func traceOn(op string, f Func, in []*Tensor) (traced, error) {
 	return traceBody(op, in, like, err, always, f)
 }
 
-// Whether a traced function is sure to run. One that is not keeps all that it computes; see lazy.Trace.
+// certainty says whether a traced function is sure to run. Nothing is hoisted out of one that is not; see lazy.Trace.
 type certainty bool
 
 const (

@@ -66,17 +66,17 @@ type Program interface {
 type Brief interface{ Brief() bool }
 
 // Keeper is a Device whose programs keep what they compute from their Fixed params, such as packed weights.
-type Keeper interface {
-	// DropKept frees all that, once the launches that are using it have returned, and reports whether there was any.
+type Prepacker interface {
+	// DropPrepacked frees all that, once the launches that are using it have returned, and reports whether there was any.
 	// A program computes it again when it is next launched.
-	DropKept() bool
+	DropPrepacked() bool
 
-	// CompileLean is Compile for a program that keeps nothing, and so needs less memory and more time.
-	CompileLean(ctx context.Context, g *graph.Graph) (Program, error)
+	// CompileNoPrepack is Compile for a program that keeps nothing, and so needs less memory and more time.
+	CompileNoPrepack(ctx context.Context, g *graph.Graph) (Program, error)
 }
 
 // Keeping is a Program of a Keeper, which knows whether it keeps anything.
-type Keeping interface{ Keeps() bool }
+type Prepacking interface{ Prepacks() bool }
 
 // Read asks for len(Dst) bytes of a buffer, from Offset on.
 type Read struct {

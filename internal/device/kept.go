@@ -24,7 +24,7 @@ type keptBuffer struct {
 // keptSlots is one program's hold on its Kept slots.
 type keptSlots struct {
 	buffers []*buffer // by slot
-	users   *multicore.Gate
+	users   *multicore.RefCount
 }
 
 type keptBuffers struct {
@@ -88,14 +88,14 @@ func (p *program) keep(f *frame) bool {
 		kept[slot] = all.byRecipe[r].buffer
 	}
 	recipes := p.keptAs
-	p.kept.Store(&keptSlots{kept, multicore.NewGate(func() { p.device.releaseKept(recipes) })})
+	p.kept.Store(&keptSlots{kept, multicore.NewRefCount(func() { p.device.releaseKept(recipes) })})
 	return true
 }
 
-func (p *program) Keeps() bool { return p.first != nil }
+func (p *program) Prepacks() bool { return p.first != nil }
 
-// dropKept lets go of the Kept slots, once no launch is using them.
-func (p *program) dropKept() (dropped bool) {
+// dropPrepacked lets go of the Kept slots, once no launch is using them.
+func (p *program) dropPrepacked() (dropped bool) {
 	kept := p.kept.Swap(nil)
 	if kept != nil {
 		kept.users.Close()
@@ -103,12 +103,12 @@ func (p *program) dropKept() (dropped bool) {
 	return kept != nil
 }
 
-func (d *planned) DropKept() (dropped bool) {
+func (d *planned) DropPrepacked() (dropped bool) {
 	d.mu.Lock()
 	programs := slices.Collect(maps.Keys(d.programs))
 	d.mu.Unlock()
 	for _, p := range programs {
-		dropped = p.dropKept() || dropped
+		dropped = p.dropPrepacked() || dropped
 	}
 	return dropped
 }

@@ -50,12 +50,12 @@ func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare [
 		return f.run(ctx, in, nil, out)
 	}
 	p := prog.(*program)
-	pass, kept, door, err := p.choose(ctx, in)
+	pass, kept, ref, err := p.choose(ctx, in)
 	if err != nil {
 		return err
 	}
-	if door != nil {
-		defer door.Leave()
+	if ref != nil {
+		defer ref.Release()
 	}
 	if pass == p.first {
 		defer func() { <-p.turn }()

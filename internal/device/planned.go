@@ -163,7 +163,7 @@ func (d *planned) Compile(ctx context.Context, g *graph.Graph) (Program, error) 
 	return d.compile(ctx, g, d.options)
 }
 
-func (d *planned) CompileLean(ctx context.Context, g *graph.Graph) (Program, error) {
+func (d *planned) CompileNoPrepack(ctx context.Context, g *graph.Graph) (Program, error) {
 	options := d.options
 	options.Lean = true
 	return d.compile(ctx, g, options)

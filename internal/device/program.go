@@ -139,19 +139,19 @@ func (p *program) Release() {
 		}
 	}
 	releaseAll(p.code)
-	p.dropKept()
+	p.dropPrepacked()
 }
 
 // choose returns the pass to run. If that is p.first, the caller has the turn.
 // Otherwise it has a use of the Kept slots, if there are any, and leaves by the door.
-func (p *program) choose(ctx context.Context, in []Buffer) (*pass, *keptSlots, *multicore.Door, error) {
+func (p *program) choose(ctx context.Context, in []Buffer) (*pass, *keptSlots, *multicore.Ref, error) {
 	if p.first == nil {
 		return &p.steady, nil, nil, nil
 	}
 	for {
 		if kept := p.kept.Load(); kept != nil {
-			if door := kept.users.Enter(); door != nil {
-				return &p.steady, kept, door, nil
+			if ref := kept.users.Acquire(); ref != nil {
+				return &p.steady, kept, ref, nil
 			}
 		}
 		select {

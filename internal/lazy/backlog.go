@@ -6,24 +6,25 @@ import (
 	"github.com/axle/axle/internal/compile/graph"
 )
 
-// backlog measures the pending graph behind a node, so that a loop that never reads can be
-// evaluated from time to time.
+// backlog estimates the size of the pending graph behind a node. A loop that never reads would grow that graph without
+// bound, so a node whose backlog is too large is overdue, and is evaluated eagerly. The estimate is kept up in constant
+// time for each op, and the graph is walked only when the estimate is over a limit.
 type backlog struct {
-	weight   int32 // too high where paths meet again, or where inputs were evaluated since
-	checks   int32 // likewise, the index checks
-	depth    int32
-	lookAt   int32 // the depth before which it is not worth measuring again
-	uploaded int64 // Device.uploaded when its oldest node was made
+	weight    int32 // the nodes, by weightOf; an overestimate where paths rejoin or inputs were evaluated since
+	checks    int32 // the index checks; likewise an overestimate
+	depth     int32 // the weight of the longest path
+	measureAt int32 // the depth before which it is not worth measuring again
+	uploaded  int64 // Device.uploaded when its oldest node was made
 
 	largestBatch int64  // bytes; see unpin
-	dueSince     uint64 // unless zero, the count of traces when it first seemed overdue
+	dueSince     uint64 // the value of traces when it first seemed overdue, or zero
 }
 
 const (
 	mostWeight    = 2048
 	callWeight    = 128 // a Call stands for a whole program
-	mostChecks    = 16  // so that a failed one is soon known
-	lookEvery     = 32
+	mostChecks    = 16  // so that a failed check is reported soon
+	measureEvery  = 32
 	mostNewInputs = 1 << 30 // bytes
 )
 
@@ -39,20 +40,24 @@ func weightOf(n *graph.Node) int32 {
 
 func (b *backlog) begin(uploaded int64) { b.uploaded = uploaded }
 
+// include adds the backlog of one of n's inputs.
 func (b *backlog) include(n *graph.Node, of *backlog) {
 	if n.Op == graph.Call { // its inputs are mostly results of one earlier call
 		b.weight = max(b.weight, of.weight)
 	} else {
 		b.weight = min(b.weight+of.weight, 2*mostWeight)
 	}
-	b.depth, b.lookAt = max(b.depth, of.depth), max(b.lookAt, of.lookAt)
+	b.depth = max(b.depth, of.depth)
+	b.measureAt = max(b.measureAt, of.measureAt)
 	b.checks = min(b.checks+of.checks, mostChecks)
-	b.dueSince, b.largestBatch = max(b.dueSince, of.dueSince), max(b.largestBatch, of.largestBatch)
+	b.dueSince = max(b.dueSince, of.dueSince)
+	b.largestBatch = max(b.largestBatch, of.largestBatch)
 	if of.weight > 0 {
 		b.uploaded = min(b.uploaded, of.uploaded)
 	}
 }
 
+// add adds n itself.
 func (b *backlog) add(n *graph.Node) {
 	b.weight += weightOf(n)
 	b.depth += weightOf(n)
@@ -61,28 +66,29 @@ func (b *backlog) add(n *graph.Node) {
 	}
 }
 
-// appendOverdue adds to a list what should be evaluated now for n's sake, which is usually n or nothing.
-func (v *visit) appendOverdue(list []*graph.Node, n *graph.Node) []*graph.Node {
+// appendOverdue appends the nodes to evaluate now in order to bound n's backlog. That is usually n or nothing.
+func (tx *txn) appendOverdue(list []*graph.Node, n *graph.Node) []*graph.Node {
 	s := stateOf(n)
-	if !v.seemsOverdue(n) {
+	if !tx.seemsOverdue(n) {
 		return list
 	}
-	if !v.conditionals.mayOwn(s.born) {
-		if v.overdue(n) {
+	if !tx.conditionals.mayOwn(s.born) {
+		if tx.overdue(n) {
 			list = append(list, n)
 		}
 		return list
 	}
-	// It may be part of a branch that is being traced. Other goroutines could always be tracing one,
-	// so the work that was put off for traces that have since ended is evaluated in its place.
-	if s.dueSince = cmp.Or(s.dueSince, s.born); v.conditionals.mayOwn(s.dueSince) {
+	// n may belong to a branch that is being traced, and must not run. Under concurrency some trace may always be open,
+	// so evaluate instead the ancestors of n that were deferred for traces that have since ended.
+	s.dueSince = cmp.Or(s.dueSince, s.born)
+	if tx.conditionals.mayOwn(s.dueSince) {
 		return list
 	}
 	s.dueSince = s.born
-	unowned := func(m *graph.Node) bool { return evaluated(m) || !v.conditionals.mayOwn(stateOf(m).born) }
+	unowned := func(m *graph.Node) bool { return evaluated(m) || !tx.conditionals.mayOwn(stateOf(m).born) }
 	graph.Walk([]*graph.Node{n}, unowned, func(m *graph.Node, isLeaf bool) {
 		hasValue := m.Op != graph.Call && m.Op != graph.Checked && len(m.Bodies) == 0
-		if isLeaf && hasValue && stateOf(m).dueSince != 0 && v.seemsOverdue(m) && v.overdue(m) {
+		if isLeaf && hasValue && stateOf(m).dueSince != 0 && tx.seemsOverdue(m) && tx.overdue(m) {
 			list = append(list, m)
 		}
 	})
@@ -90,45 +96,55 @@ func (v *visit) appendOverdue(list []*graph.Node, n *graph.Node) []*graph.Node {
 }
 
 // seemsOverdue reports whether n's estimated backlog is worth measuring.
-func (v *visit) seemsOverdue(n *graph.Node) bool {
+func (tx *txn) seemsOverdue(n *graph.Node) bool {
 	s := stateOf(n)
 	if s.trace != nil || s.data != nil || n.Op == graph.Broadcast {
 		return false
 	}
-	return v.uploaded.Load()-s.uploaded > v.allowance() || (s.weight > mostWeight || s.checks >= mostChecks) && s.depth >= s.lookAt
+	if tx.uploaded.Load()-s.uploaded > tx.allowance() {
+		return true
+	}
+	return (s.weight > mostWeight || s.checks >= mostChecks) && s.depth >= s.measureAt
 }
 
-// overdue reports whether n has so much pending behind it that it should be evaluated now: too many
-// nodes or index checks, or a claim on too much data that was uploaded while they were being added.
-func (v *visit) overdue(n *graph.Node) bool {
-	s, allowance, uploaded := stateOf(n), v.allowance(), v.uploaded.Load()
-	hoarding := uploaded-s.uploaded > allowance
-	s.weight, s.checks, s.uploaded, s.lookAt, s.dueSince = 0, 0, uploaded, s.depth+lookEvery, 0
+// overdue measures n's backlog, and reports whether n should be evaluated now. It should if it has too many pending
+// nodes or index checks, or if it keeps alive too much data that was uploaded while they were being added.
+func (tx *txn) overdue(n *graph.Node) bool {
+	s, allowance, uploaded := stateOf(n), tx.allowance(), tx.uploaded.Load()
+	manyUploads := uploaded-s.uploaded > allowance
+	s.weight, s.checks, s.dueSince = 0, 0, 0
+	s.uploaded = uploaded
+	s.measureAt = s.depth + measureEvery
 	var held, largest int64
 	endless := false
 	graph.Walk([]*graph.Node{n}, evaluated, func(m *graph.Node, isLeaf bool) {
 		if isLeaf {
-			held, largest = held+int64(m.Bytes()), max(largest, int64(m.Bytes()))
+			held += int64(m.Bytes())
+			largest = max(largest, int64(m.Bytes()))
 		} else {
 			s.weight += weightOf(m)
 			s.uploaded = min(s.uploaded, stateOf(m).uploaded)
-			if endless = endless || mayNeverEnd(m); m.Op == graph.Checked {
+			endless = endless || mayNeverEnd(m)
+			if m.Op == graph.Checked {
 				s.checks++
 			}
 		}
 	})
-	if hoarding {
+	if manyUploads {
 		s.uploaded = max(s.uploaded, uploaded-min(held, allowance/2))
 	}
-	if !graph.WorthStoring(n, int(largest)) && s.weight <= 2*mostWeight { // wait for a smaller one
+	if !graph.WorthStoring(n, int(largest)) && s.weight <= 2*mostWeight { // wait for a node with a smaller value
 		return false
 	}
-	return s.weight > mostWeight || s.checks >= mostChecks && !endless || hoarding && held > allowance
+	return s.weight > mostWeight || s.checks >= mostChecks && !endless || manyUploads && held > allowance
 }
 
 // sameCall reports whether evaluating one of two nodes evaluates the other.
 func sameCall(x, y *graph.Node) bool {
-	return x.Op == graph.Result && y.Op == graph.Result && len(x.In) > 0 && x.In[0] == y.In[0] && x.In[0].Op == graph.Call
+	if x.Op != graph.Result || y.Op != graph.Result || len(x.In) == 0 {
+		return false
+	}
+	return x.In[0] == y.In[0] && x.In[0].Op == graph.Call
 }
 
 // allowance is the bytes of new inputs that a pending graph may hold on to.

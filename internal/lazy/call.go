@@ -10,43 +10,46 @@ import (
 	"github.com/axle/axle/internal/multicore"
 )
 
-// ErrGone is the answer of a Function whose last reference has been dropped.
+// ErrGone is returned by a call of a Function whose last reference has been dropped.
 var ErrGone = errors.New("the function has been dropped")
 
-// Call points the new handles out at f's results for in. Inside a trace it repeats f's nodes, which
-// that transform needs to see; elsewhere it adds one node that replays f's compiled program.
-// A caller that has no reference to f may get ErrGone.
+// Call sets the new handles in out to f's results for in. Inside a trace it inlines f's nodes, which the enclosing
+// transform needs to see. Elsewhere it adds one Call node, which replays f's compiled program. A caller that has no
+// reference to f may get ErrGone.
 func (f *Function) Call(in, out []*Handle) error {
-	door := f.calls.Enter()
-	if door == nil {
+	ref := f.calls.Acquire()
+	if ref == nil {
 		return ErrGone
 	}
-	cells, taken := spareCalls.Get().(*callCells), false
-	v := f.device.visit(in...)
-	defer v.leave()
+	cells, taken := callPool.Get().(*callCells), false
+	tx := f.device.beginTxn(in...)
+	defer tx.end()
 	defer func() {
-		if !taken { // by a Call
-			v.garbage = append(v.garbage, exit{door})
+		if !taken { // otherwise the Call node owns ref
+			tx.garbage = append(tx.garbage, ref)
 		}
 	}()
-	v.startPrevious(f, in)
-	inline := f.Dependent || slices.ContainsFunc(in, func(h *Handle) bool { return h.node != nil && isTraced(h.node) })
+	tx.startPrevious(f, in)
+	traced := func(h *Handle) bool { return h.node != nil && isTraced(h.node) }
+	inline := f.Dependent || slices.ContainsFunc(in, traced)
 	unbound := len(f.captured) > 0 && f.constants.Load() == nil
 	if unbound || inline && len(f.captured) > 0 {
-		v.join(f.island)
+		tx.union(f.domain)
 	}
 	if unbound {
 		f.renew()
 	}
-	return v.build(in, out, func(args []*graph.Node) ([]*graph.Node, error) {
+	return tx.build(in, out, func(args []*graph.Node) ([]*graph.Node, error) {
 		if inline {
 			return f.Graph.Inline(append(args, f.captured...)), nil
 		}
 		f.preparing.Do(f.prepare)
-		results := v.addCall(f, door, cells, args)
-		if taken = results != nil; len(results) == len(out) {
+		results := tx.addCall(f, ref, cells, args)
+		taken = results != nil
+		if len(results) == len(out) {
 			return results, nil
 		}
+		// The program leaves out the outputs that are arguments or captured tensors.
 		all := make([]*graph.Node, len(out))
 		for i, n := range f.Graph.Outputs {
 			switch {
@@ -62,19 +65,21 @@ func (f *Function) Call(in, out []*Handle) error {
 	})
 }
 
-// startPrevious evaluates an earlier call of f that is an argument of the next, as in a training loop. The loop has closed
-// that call's own arguments by now, so it can overwrite them, and the device works on it while the host goes on.
-func (v *visit) startPrevious(f *Function, in []*Handle) {
+// startPrevious evaluates an earlier call of f whose result is an argument of this one, as in a training loop. The loop
+// has closed that call's arguments by now, so their buffers can be donated, and the device works while the host builds
+// the next step.
+func (tx *txn) startPrevious(f *Function, in []*Handle) {
 	for _, h := range in {
 		n := h.node
 		if n == nil || n.Op != graph.Result || evaluated(n) || len(n.In) == 0 || stateOf(n.In[0]).function != f {
 			continue
 		}
 		call, p := n.In[0], f.program.Load()
-		if p != nil && p.brief() && stateOf(call).busy == nil && !slices.ContainsFunc(call.In, pending) && !v.conditionals.mayOwn(stateOf(call).born) {
-			v.retain(n)
-			v.catchUp(context.Background(), []*graph.Node{n})
-			v.release(n)
+		ready := p != nil && p.brief() && stateOf(call).busy == nil && !slices.ContainsFunc(call.In, pending)
+		if ready && !tx.conditionals.mayOwn(stateOf(call).born) {
+			tx.retain(n)
+			tx.evaluateEagerly(context.Background(), []*graph.Node{n})
+			tx.release(n)
 		}
 		return
 	}
@@ -82,19 +87,18 @@ func (v *visit) startPrevious(f *Function, in []*Handle) {
 
 func isTraced(n *graph.Node) bool { return stateOf(n).trace != nil }
 
-// exit ends a use of a Function.
-type exit struct{ *multicore.Door }
-
-func (e exit) Release() { e.Leave() }
-
+// prepare derives, at the first Call, the graph that f's programs are compiled from.
 func (f *Function) prepare() {
-	computed := slices.DeleteFunc(slices.Clone(f.Graph.Outputs), func(n *graph.Node) bool { return n.Op == graph.Param })
+	isParam := func(n *graph.Node) bool { return n.Op == graph.Param }
+	computed := slices.DeleteFunc(slices.Clone(f.Graph.Outputs), isParam)
 	f.compiled = graph.New(f.Graph.Params, computed)
-	f.compiled.Fixed, f.sites, f.endless = len(f.captured), sitesOf(f.compiled), f.compiled.MayNeverEnd()
+	f.compiled.Fixed = len(f.captured)
+	f.sites = sitesOf(f.compiled)
+	f.endless = f.compiled.MayNeverEnd()
 }
 
 // addCall returns the results of a new Call, if there is anything to compute.
-func (v *visit) addCall(f *Function, door *multicore.Door, cells *callCells, args []*graph.Node) []*graph.Node {
+func (tx *txn) addCall(f *Function, ref *multicore.Ref, cells *callCells, args []*graph.Node) []*graph.Node {
 	if len(f.compiled.Outputs) == 0 {
 		return nil
 	}
@@ -102,9 +106,11 @@ func (v *visit) addCall(f *Function, door *multicore.Door, cells *callCells, arg
 		args = append(args, f.captured...)
 	}
 	call, results := &cells.call, slices.Grow(cells.results[:0], len(f.compiled.Outputs))
-	call.node.Op, call.node.In, call.state.function, call.state.door = graph.Call, args, f, door
-	cells.self[0], cells.first.state.home = &call.node, cells
-	v.adopt(&call.node, &call.state)
+	call.node.Op, call.node.In = graph.Call, args
+	call.state.function, call.state.ref = f, ref
+	cells.self[0] = &call.node
+	cells.first.state.owner = cells
+	tx.adopt(&call.node, &call.state)
 	for i, like := range f.compiled.Outputs {
 		c := &cells.first
 		if i > 0 {
@@ -112,21 +118,23 @@ func (v *visit) addCall(f *Function, door *multicore.Door, cells *callCells, arg
 		}
 		n := &c.node
 		n.Op, n.DType, n.Shape, n.In, n.Index = graph.Result, like.DType, like.Shape, cells.self[:], i
-		v.adopt(n, &c.state)
+		tx.adopt(n, &c.state)
 		results = append(results, n)
 	}
 	call.state.results = results
 	return results
 }
 
-// bindConstants reports whether a Call can do without the captured nodes. Until it has, the caller visits their island.
+// bindConstants tries to set f.constants, and reports whether a Call can do without the captured nodes as inputs. Until
+// it has succeeded, the caller holds the lock of their domain.
 func (f *Function) bindConstants() bool {
 	if len(f.captured) == 0 || f.constants.Load() != nil {
 		return true
 	}
-	returned := func(n *graph.Node) bool { return n.Op == graph.Param && n.Index >= len(f.Graph.Params)-len(f.captured) }
-	if slices.ContainsFunc(f.captured, func(n *graph.Node) bool { return !evaluated(n) || doubtful(n) }) ||
-		slices.ContainsFunc(f.Graph.Outputs, returned) {
+	firstCaptured := len(f.Graph.Params) - len(f.captured)
+	returned := func(n *graph.Node) bool { return n.Op == graph.Param && n.Index >= firstCaptured }
+	unready := func(n *graph.Node) bool { return !evaluated(n) || unverified(n) }
+	if slices.ContainsFunc(f.captured, unready) || slices.ContainsFunc(f.Graph.Outputs, returned) {
 		return false
 	}
 	buffers := make([]device.Buffer, len(f.captured))

@@ -8,9 +8,10 @@ import (
 	"github.com/axle/axle/internal/compile/graph"
 )
 
-// A traced function takes as Params the tensors that it captures. Where it is sure to run, that includes whatever it computes
-// from those alone, which is then done once, outside. A branch, or a body that may not run, is conditional: it must keep
-// all that it computes. No op knows which function called it, so what counts is whether its node is younger than the trace.
+// Closure conversion. The tensors that a traced function captures become extra Params. If the function is sure to run,
+// whatever it computes from captured tensors alone is captured too, and so is computed once, outside it. A branch, or a
+// loop body that may not run, is conditional: all that it computes must stay inside it. An op does not know which
+// function called it, so a node is taken to be inside if it was created after the trace began.
 
 // owns reports whether n must be computed within the trace's function.
 func (t *Trace) owns(n *graph.Node) bool {
@@ -18,8 +19,8 @@ func (t *Trace) owns(n *graph.Node) bool {
 	return s == nil || s.trace == t || t.conditional && s.born >= t.id && !isBoundary(n)
 }
 
-// renew dates from now the pending work that f's own trace did on captured tensors. It stands for work of each call,
-// so a conditional function that calls f owns it, just as if it had been the first to.
+// renew resets the creation time of the pending nodes that f's own trace computed from captured tensors. They are
+// logically part of every call, so a conditional function that calls f must own them, as it would if it had traced f.
 func (f *Function) renew() {
 	older := func(n *graph.Node) bool { return evaluated(n) || stateOf(n).born < f.began }
 	if !slices.ContainsFunc(f.captured, func(n *graph.Node) bool { return !older(n) }) {
@@ -33,29 +34,31 @@ func (f *Function) renew() {
 	})
 }
 
-// captures returns the test of whether a function takes a node as a Param. It must see each node before its inputs.
+// captures returns a predicate for whether the function takes a node as a Param. The predicate must be called on each
+// node before its inputs. It does not capture dequantisation, so that quantised weights stay narrow.
 func (t *Trace) captures() func(n *graph.Node) bool {
 	widening := make(map[*graph.Node]bool)
+	isLeaf := func(n *graph.Node) bool { return isBoundary(n) || isTraced(n) }
 	return func(n *graph.Node) bool {
-		if t.owns(n) || widening[n] || weightless(n, weightlessDepth) {
+		if t.owns(n) || widening[n] || rematerialisable(n, rematerialiseDepth) {
 			return false
 		}
-		for _, repeated := range graph.Widening(n, func(n *graph.Node) bool { return isBoundary(n) || stateOf(n).trace != nil }) {
+		for _, repeated := range graph.Widening(n, isLeaf) {
 			widening[repeated] = true
 		}
 		return !widening[n]
 	}
 }
 
-const weightlessDepth = 4
+const rematerialiseDepth = 4
 
-// weightless reports whether n is better repeated in a function than evaluated once and kept:
-// it is a pending view, or a short expression of constants.
-func weightless(n *graph.Node, depth int) bool {
+// rematerialisable reports whether n is cheaper to recompute inside a function than to evaluate once and store: it is a
+// pending view, or a short expression of constants.
+func rematerialisable(n *graph.Node, depth int) bool {
 	switch {
 	case isBoundary(n) || stateOf(n).trace != nil || depth == 0:
 		return false
-	case n.Op.View() && n.Op != graph.Concat && depth == weightlessDepth:
+	case n.Op.View() && n.Op != graph.Concat && depth == rematerialiseDepth:
 		return true
 	case n.Op.View() && n.Op != graph.Concat:
 	case n.Op.Elementwise() || n.Op == graph.Concat:
@@ -63,18 +66,23 @@ func weightless(n *graph.Node, depth int) bool {
 	default:
 		return n.Op == graph.Const || n.Op == graph.Iota
 	}
-	return !slices.ContainsFunc(n.In, func(in *graph.Node) bool { return !weightless(in, min(depth, weightlessDepth-1)) })
+	depth = min(depth, rematerialiseDepth-1)
+	return !slices.ContainsFunc(n.In, func(in *graph.Node) bool { return !rematerialisable(in, depth) })
 }
 
 // ownsCall reports whether n is a result of a pending Call that a conditional function has made on captured tensors.
 func (t *Trace) ownsCall(n *graph.Node) bool {
 	s := stateOf(n)
-	return t.conditional && s != nil && s.born >= t.id && s.data == nil && n.Op == graph.Result && n.In[0].Op == graph.Call
+	if !t.conditional || s == nil || s.born < t.id {
+		return false
+	}
+	return s.data == nil && n.Op == graph.Result && n.In[0].Op == graph.Call
 }
 
-// withoutCalls returns nodes like the given ones, in which the Calls that the trace owns are inlined. It has made copies,
-// which have no state. If it needs the nodes of another island, it returns that instead.
-func (t *Trace) withoutCalls(nodes []*graph.Node, locked *island) (inlined []*graph.Node, missing *island) {
+// withoutCalls returns copies of nodes in which the Calls that the trace owns are inlined. The copies have no state. If
+// a called function's captured nodes are outside the locked domain, it returns their domain as missing, and the caller
+// must lock that too and try again.
+func (t *Trace) withoutCalls(nodes []*graph.Node, locked *lockDomain) (inlined []*graph.Node, missing *lockDomain) {
 	copies, calls := make(map[*graph.Node]*graph.Node), make(map[*graph.Node][]*graph.Node)
 	var all func(nodes []*graph.Node) []*graph.Node
 	one := func(n *graph.Node) *graph.Node {
@@ -82,8 +90,8 @@ func (t *Trace) withoutCalls(nodes []*graph.Node, locked *island) (inlined []*gr
 		case t.ownsCall(n):
 			call := n.In[0]
 			f := stateOf(call).function
-			if len(f.captured) > 0 && f.island.root() != locked {
-				missing = f.island
+			if len(f.captured) > 0 && f.domain.root() != locked {
+				missing = f.domain
 				return n
 			}
 			if calls[call] == nil {
@@ -110,7 +118,7 @@ func (t *Trace) withoutCalls(nodes []*graph.Node, locked *island) (inlined []*gr
 	return inlined, missing
 }
 
-// conditionals lists a device's conditional traces that have not ended. What they make must not be evaluated unasked.
+// conditionals lists a device's open conditional traces. The nodes that they create must not be evaluated eagerly.
 type conditionals struct {
 	count atomic.Int32
 	mu    sync.Mutex
@@ -131,7 +139,7 @@ func (c *conditionals) remove(id uint64) {
 	c.count.Add(-1)
 }
 
-// mayOwn reports whether one of them may have made a node that was born at the given time.
+// mayOwn reports whether one of the traces may have created a node with the given creation time.
 func (c *conditionals) mayOwn(born uint64) bool {
 	if c.count.Load() == 0 {
 		return false

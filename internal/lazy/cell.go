@@ -6,8 +6,8 @@ import (
 	"github.com/axle/axle/internal/compile/graph"
 )
 
-// The nodes of an upload and of a call are most of what a steady request allocates. They are reused,
-// because each collection takes time from every core.
+// The nodes of uploads and calls are most of what a steady request allocates. They are pooled, because each garbage
+// collection takes time from every core.
 
 // cell is a node and its state in one allocation.
 type cell struct {
@@ -15,41 +15,41 @@ type cell struct {
 	state state
 }
 
-// callCells is a Call and its first result in one allocation. The others each have their own,
-// or one that is kept would keep the collector from the buffers of those that are dropped.
+// callCells is a Call and its first result in one allocation. Further results are allocated separately. Otherwise a
+// live result would keep the collector from freeing the buffers of its dropped siblings.
 type callCells struct {
 	call, first   cell
 	self, results [1]*graph.Node
 }
 
-// home is what a node is part of. It is released for reuse when nothing refers to the node any more, if that was
-// evaluated. Only pending nodes are ever in a list that does not count as a reference.
-type home interface {
+// owner is the pooled allocation that holds a node. It goes back to its pool when the last reference to the node is
+// dropped, but only if the node was evaluated: a pending node may still be in a list that holds no reference.
+type owner interface {
 	releaser
-	vacant() bool // nothing else in it is in use
+	unused() bool // nothing else in it is in use
 }
 
 var (
-	spareCells = sync.Pool{New: func() any { return new(cell) }}
-	spareCalls = sync.Pool{New: func() any { return new(callCells) }}
+	cellPool = sync.Pool{New: func() any { return new(cell) }}
+	callPool = sync.Pool{New: func() any { return new(callCells) }}
 )
 
 func newCell() *cell {
-	c := spareCells.Get().(*cell)
-	c.state.home = c
+	c := cellPool.Get().(*cell)
+	c.state.owner = c
 	return c
 }
 
-func (*cell) vacant() bool { return true }
+func (*cell) unused() bool { return true }
 
 func (c *cell) Release() {
 	*c = cell{}
-	spareCells.Put(c)
+	cellPool.Put(c)
 }
 
-func (c *callCells) vacant() bool { return c.call.state.refs == 0 }
+func (c *callCells) unused() bool { return c.call.state.refs == 0 }
 
 func (c *callCells) Release() {
 	*c = callCells{}
-	spareCalls.Put(c)
+	callPool.Put(c)
 }

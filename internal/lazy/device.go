@@ -1,8 +1,11 @@
-// Package lazy keeps a device's pending graph: who refers to each node, when it is evaluated,
-// and when its memory goes back.
+// Package lazy implements lazy evaluation. It keeps a device's pending graph: who refers to each node, when it is
+// evaluated, and when its memory is freed.
 //
-// Nodes are counted, so that closing the last handle frees a buffer at once. A handle that is dropped
-// instead leaves its count behind, and then the collector frees the buffer when no node reaches it.
+// Nodes are reference-counted, so that closing the last handle frees a buffer at once. A handle that is dropped without
+// being closed leaves its count behind, and the garbage collector then frees the buffer when no node reaches it.
+//
+// Evaluation copies a region of pending nodes into an immutable graph, compiles that through a cache, and launches it.
+// Connected nodes share one lock (lockdomain.go), and bounds checks are read back late (checks.go).
 package lazy
 
 import (
@@ -23,48 +26,51 @@ type Device struct {
 	driver device.Device
 	Info   device.Info
 
-	calls   *multicore.Gate // into the driver
+	calls   *multicore.RefCount // calls into the driver that are in flight
 	drained chan struct{}
 	closing sync.Once
 	closed  atomic.Bool     // once Close has begun
 	life    context.Context // ends then too
-	end     context.CancelFunc
+	endLife context.CancelFunc
 
 	collectAt atomic.Int64 // the value of held that calls for a collection
 	reclaimed atomic.Int64 // buffers that the collector has freed
 
-	// These leave out slight buffers, so that small calls on different cores write to no common memory.
-	slight   int64        // bytes
-	held     atomic.Int64 // bytes of storage
-	uploaded atomic.Int64 // bytes, ever
-	pinned   atomic.Int64 // bytes of uploads that pending work may be keeping
+	// The three totals leave out buffers of up to untracked bytes, so that small calls on different cores write to no
+	// shared memory.
+	untracked int64        // bytes
+	held      atomic.Int64 // bytes of storage
+	uploaded  atomic.Int64 // bytes, ever
+	pinned    atomic.Int64 // bytes of uploads that pending work may be keeping
 
 	_        multicore.Padding
-	joining  sync.Mutex                    // see visit.join
+	unionMu  sync.Mutex                    // see txn.union
 	programs *lru.Shared[string, *program] // of regions, by graph key
-	doubts   doubtList
+	checks   checkList
 
 	conditionals conditionals
-	lean         leanSpell
+	backoff      prepackBackoff
 }
 
 // NewDevice takes over a driver.
 func NewDevice(drv device.Device) *Device {
 	drained := make(chan struct{})
-	d := &Device{driver: drv, Info: drv.Info(), calls: multicore.NewGate(func() { close(drained) }), drained: drained}
-	d.life, d.end = context.WithCancel(context.Background())
-	d.slight = min(mostSlight, d.allowance()/(4*mostWeight))
+	d := &Device{driver: drv, Info: drv.Info(), drained: drained}
+	d.calls = multicore.NewRefCount(func() { close(drained) })
+	d.life, d.endLife = context.WithCancel(context.Background())
+	d.untracked = min(mostUntracked, d.allowance()/(4*mostWeight))
 	d.programs = lru.NewShared[string, *program](mostPrograms)
 	d.collectAt.Store(nextCollection(&d.Info, 0))
 	return d
 }
 
-// mostSlight is so few bytes that a tensor's share of the Go heap is enough to bring the collector to it.
-const mostSlight = 4 << 10
+// mostUntracked is the size up to which a buffer needs no accounting: the tensor's own share of the Go heap triggers
+// the collector soon enough.
+const mostUntracked = 4 << 10
 
 // tally adds bytes, which may be negative, to held or uploaded.
 func (d *Device) tally(total *atomic.Int64, bytes int64) {
-	if bytes > d.slight || -bytes > d.slight {
+	if bytes > d.untracked || -bytes > d.untracked {
 		total.Add(bytes)
 	}
 }
@@ -81,14 +87,14 @@ func (d *Device) Err() error {
 
 // Use calls f with the driver, which stays open until it returns.
 func (d *Device) Use(f func(device.Device) error) error {
-	door := d.calls.Enter()
-	if door == nil {
+	ref := d.calls.Acquire()
+	if ref == nil {
 		return errDeviceClosed
 	}
-	defer door.Leave()
+	defer ref.Release()
 	err := f(d.driver)
 	if err != nil && errors.Is(err, fault.ErrDeviceLost) {
-		d.dismissDoubts(err)
+		d.failPendingChecks(err)
 	}
 	return err
 }
@@ -109,7 +115,7 @@ func (d *Device) Close() (err error) {
 	d.closing.Do(func() {
 		d.closed.Store(true)
 		d.calls.Close()
-		d.end()
+		d.endLife()
 		<-d.drained
 		err = d.driver.Close()
 		d.programs.Clear()

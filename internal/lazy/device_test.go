@@ -41,10 +41,15 @@ func open(t *testing.T) (*Device, *counting) {
 	return d, c
 }
 
+// just returns a callback for Build that makes the one node.
+func just(n *graph.Node) func([]*graph.Node) ([]*graph.Node, error) {
+	return func([]*graph.Node) ([]*graph.Node, error) { return []*graph.Node{n}, nil }
+}
+
 func compute(t *testing.T, d *Device, n *graph.Node) error {
 	out := []*Handle{new(Handle)}
 	defer d.Drop(out[0])
-	if err := d.Build(nil, out, func([]*graph.Node) ([]*graph.Node, error) { return []*graph.Node{n}, nil }); err != nil {
+	if err := d.Build(nil, out, just(n)); err != nil {
 		return err
 	}
 	return d.Wait(t.Context(), out)
@@ -88,7 +93,9 @@ type spoiling struct {
 	spoilt []device.Buffer
 }
 
-func (s *spoiling) Launch(ctx context.Context, p device.Program, in []device.Buffer, spare []bool, out []device.Buffer) error {
+func (s *spoiling) Launch(
+	ctx context.Context, p device.Program, in []device.Buffer, spare []bool, out []device.Buffer,
+) error {
 	err := s.Device.Launch(ctx, p, in, spare, out)
 	if s.spoilt == nil {
 		s.spoilt = slices.Clone(out)
@@ -115,9 +122,14 @@ func TestFailedWorkWithAnIndexSpoilsNoOtherRead(t *testing.T) {
 	for i, step := range []struct {
 		limit int
 		want  error
-	}{{3, fault.ErrOutOfMemory}, {3, nil}, {2, fault.ErrIndex}} {
+	}{
+		{limit: 3, want: fault.ErrOutOfMemory},
+		{limit: 3},
+		{limit: 2, want: fault.ErrIndex},
+	} {
 		at := graph.Range(dtype.Int32, 3)
-		checked := at.Check(step.limit, at, &graph.Site{Problem: func(uint64) string { return "out of range" }}).Apply(graph.Neg)
+		site := &graph.Site{Problem: func(uint64) string { return "out of range" }}
+		checked := at.Check(step.limit, at, site).Apply(graph.Neg)
 		if err := compute(t, d, checked); !errors.Is(err, step.want) {
 			t.Errorf("read %d: got %v, want %v", i, err, step.want)
 		}
@@ -139,7 +151,9 @@ type panicking struct {
 	armed bool
 }
 
-func (p *panicking) Launch(ctx context.Context, prog device.Program, in []device.Buffer, spare []bool, out []device.Buffer) error {
+func (p *panicking) Launch(
+	ctx context.Context, prog device.Program, in []device.Buffer, spare []bool, out []device.Buffer,
+) error {
 	if p.armed {
 		p.armed = false
 		panic("a bug")
@@ -151,7 +165,7 @@ func TestABugWithOrWithoutTheLockCostsOneResult(t *testing.T) {
 	d, c := open(t)
 	c.Device = &panicking{Device: c.Device, armed: true}
 	x := []*Handle{new(Handle)}
-	expect.OK(t, d.Build(nil, x, func([]*graph.Node) ([]*graph.Node, error) { return []*graph.Node{graph.Range(dtype.Int32, 2)}, nil }))
+	expect.OK(t, d.Build(nil, x, just(graph.Range(dtype.Int32, 2))))
 	for _, err := range []error{
 		d.Wait(t.Context(), x),
 		d.Build(x, nil, func([]*graph.Node) ([]*graph.Node, error) { panic("a bug") }),
@@ -184,7 +198,7 @@ func TestCompilingStopsWhenItsLastWaiterGivesUp(t *testing.T) {
 	s := &stalling{Device: c.Device, begun: make(chan struct{}), stopped: make(chan struct{})}
 	c.Device = s
 	out := []*Handle{new(Handle)}
-	expect.OK(t, d.Build(nil, out, func([]*graph.Node) ([]*graph.Node, error) { return []*graph.Node{graph.Range(dtype.Int32, 5)}, nil }))
+	expect.OK(t, d.Build(nil, out, just(graph.Range(dtype.Int32, 5))))
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {
 		<-s.begun

@@ -9,13 +9,13 @@ import (
 	"github.com/axle/axle/internal/fault"
 )
 
-// job is an evaluation in progress. Others who want one of its nodes wait for it, and then look again:
-// if it failed or was cancelled, they try for themselves.
+// job is an evaluation in progress. Goroutines that need one of its nodes wait for it and then look again. If it failed
+// or was cancelled, they evaluate the node themselves.
 type job struct {
 	done chan struct{} // made by the first to wait
 }
 
-// over returns a channel that is closed when j is.
+// over returns a channel that is closed when j finishes.
 func (j *job) over() <-chan struct{} {
 	if j.done == nil {
 		j.done = make(chan struct{})
@@ -23,30 +23,28 @@ func (j *job) over() <-chan struct{} {
 	return j.done
 }
 
-// claim marks nodes as being evaluated, and keeps them and their inputs until the job is finished.
-func (v *visit) claim(j *job, nodes, inputs []*graph.Node) {
+// claim marks nodes as being evaluated by j, and retains them and their inputs until finish.
+func (tx *txn) claim(j *job, nodes, inputs []*graph.Node) {
 	for _, n := range nodes {
-		v.retain(n).busy = j
+		tx.retain(n).busy = j
 	}
-	for _, n := range inputs {
-		v.retain(n)
-	}
+	tx.retainAll(inputs)
 }
 
-func (v *visit) finish(j *job, nodes, inputs []*graph.Node) {
+func (tx *txn) finish(j *job, nodes, inputs []*graph.Node) {
 	for _, n := range nodes {
 		stateOf(n).busy = nil
 	}
-	v.releaseAll(nodes)
-	v.releaseAll(inputs)
+	tx.releaseAll(nodes)
+	tx.releaseAll(inputs)
 	if j.done != nil {
 		close(j.done)
 	}
 }
 
-// advance starts the work that gives each target, which the caller refers to, its storage.
-// It drops the lock whenever it waits or calls the driver.
-func (v *visit) advance(ctx context.Context, targets []*graph.Node) error {
+// advance launches the work that gives each target its storage. The caller holds references to the targets. It drops
+// the lock whenever it waits or calls the driver.
+func (tx *txn) advance(ctx context.Context, targets []*graph.Node) error {
 	for {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -54,10 +52,11 @@ func (v *visit) advance(ctx context.Context, targets []*graph.Node) error {
 		var fused []*graph.Node
 		stale := false // the lock has been dropped since fused was begun
 		for _, n := range targets {
-			switch n = v.throughReshapes(n); {
+			n = tx.throughReshapes(n)
+			switch {
 			case evaluated(n):
-			case standsAlone(n):
-				if err := v.finishAlone(ctx, n); err != nil {
+			case unfusable(n):
+				if err := tx.finishUnfusable(ctx, n); err != nil {
 					return err
 				}
 				stale = true
@@ -71,75 +70,79 @@ func (v *visit) advance(ctx context.Context, targets []*graph.Node) error {
 		if fused == nil {
 			return nil
 		}
-		if err := v.advanceRegion(ctx, fused); err != nil {
+		if err := tx.advanceRegion(ctx, fused); err != nil {
 			return err
 		}
 	}
 }
 
-// throughReshapes returns the node whose storage n will share, and shares it if it is there.
-func (v *visit) throughReshapes(n *graph.Node) *graph.Node {
-	if s := stateOf(n); s.data != nil || s.busy != nil || n.Op != graph.Reshape && n.Op != graph.StopGrad && n.Op != graph.Salvage {
+// throughReshapes follows ops that only alias their input, and returns the node whose storage n will share. If that
+// node is evaluated, it gives n the storage and returns n.
+func (tx *txn) throughReshapes(n *graph.Node) *graph.Node {
+	aliases := n.Op == graph.Reshape || n.Op == graph.StopGrad || n.Op == graph.Salvage
+	if s := stateOf(n); s.data != nil || s.busy != nil || !aliases {
 		return n
 	}
-	base := v.throughReshapes(n.In[0])
+	base := tx.throughReshapes(n.In[0])
 	if !evaluated(base) {
 		return base
 	}
 	of := stateOf(base)
 	of.data.refs.Add(1)
 	if n.Op == graph.Salvage {
-		v.settle(n, of.data, nil)
+		tx.setValue(n, of.data, nil)
 	} else {
-		v.settle(n, of.data, of.doubt)
+		tx.setValue(n, of.data, of.check)
 	}
 	return n
 }
 
-// standsAlone reports whether the pending n cannot be fused with its consumers.
-func standsAlone(n *graph.Node) bool {
+// unfusable reports whether the pending n cannot be fused with its consumers.
+func unfusable(n *graph.Node) bool {
 	return stateOf(n).busy != nil || n.Op == graph.Data || n.Op == graph.Result && n.In[0].Op == graph.Call
 }
 
-// finishAlone advances n for as long as it stands alone. So a Call has let go of its inputs before the next one's are made.
-func (v *visit) finishAlone(ctx context.Context, n *graph.Node) error {
-	v.retain(n)
-	defer v.release(n)
-	for !evaluated(n) && standsAlone(n) {
+// finishUnfusable advances n until it is evaluated or can be fused. Finishing one node at a time means that a Call has
+// released its inputs before those of the next Call are computed.
+func (tx *txn) finishUnfusable(ctx context.Context, n *graph.Node) error {
+	tx.retain(n)
+	defer tx.release(n)
+	for !evaluated(n) && unfusable(n) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := v.advanceAlone(ctx, n); err != nil {
+		if err := tx.advanceUnfusable(ctx, n); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// advanceAlone takes a step toward the value of a node that stands alone, which the caller refers to.
-func (v *visit) advanceAlone(ctx context.Context, n *graph.Node) error {
+// advanceUnfusable takes one step toward the value of an unfusable node, to which the caller holds a reference.
+func (tx *txn) advanceUnfusable(ctx context.Context, n *graph.Node) error {
 	s := stateOf(n)
 	switch {
 	case s.busy != nil:
-		return v.await(ctx, s.busy.over())
+		return tx.await(ctx, s.busy.over())
 	case n.Op == graph.Data:
-		return v.bringIn(ctx, n)
+		return tx.materialise(ctx, n)
 	}
 	call := n.In[0]
 	if busy := stateOf(call).busy; busy != nil {
-		return v.await(ctx, busy.over())
+		return tx.await(ctx, busy.over())
 	}
 	if slices.ContainsFunc(call.In, pending) {
 		// Another goroutine may run the call meanwhile, and let go of its inputs.
 		in := call.In
-		v.claim(nil, nil, in)
-		defer v.releaseAll(in)
-		return v.advance(ctx, in)
+		tx.retainAll(in)
+		defer tx.releaseAll(in)
+		return tx.advance(ctx, in)
 	}
-	return v.runCall(ctx, call)
+	return tx.runCall(ctx, call)
 }
 
-func (v *visit) runCall(ctx context.Context, call *graph.Node) error {
+// runCall launches a Call whose inputs are evaluated. It offers for donation the arguments that nothing else refers to.
+func (tx *txn) runCall(ctx context.Context, call *graph.Node) error {
 	s, work := stateOf(call), newFrame()
 	defer work.free()
 	f := s.function
@@ -157,32 +160,32 @@ func (v *visit) runCall(ctx context.Context, call *graph.Node) error {
 		}
 	}
 	claimed := []*graph.Node{call}
-	v.claim(&work.job, claimed, nil)
-	defer v.finish(&work.job, claimed, nil)
-	err := v.launchFunction(ctx, f, &l, work)
+	tx.claim(&work.job, claimed, nil)
+	defer tx.finish(&work.job, claimed, nil)
+	err := tx.launchFunction(ctx, f, &l, work)
 	if err == nil {
-		v.detach(call)
+		tx.detach(call)
 	}
 	return err
 }
 
-// launchFunction runs f's program or, if there is no room for what that keeps, its lean one.
-func (v *visit) launchFunction(ctx context.Context, f *Function, l *launch, work *frame) error {
-	p, err := v.programOf(ctx, f, false)
+// launchFunction runs f's program. If there is no room for its prepacked weights, it runs the one that has none.
+func (tx *txn) launchFunction(ctx context.Context, f *Function, l *launch, work *frame) error {
+	p, err := tx.programOf(ctx, f, false)
 	if err != nil {
 		return err
 	}
-	inSpell := p.keeps() && v.lean.take()
-	if !inSpell {
-		if err := v.launch(ctx, p, l, work); !p.keeps() || !errors.Is(err, fault.ErrOutOfMemory) {
+	backingOff := p.prepacks() && tx.backoff.take()
+	if !backingOff {
+		if err := tx.launch(ctx, p, l, work); !p.prepacks() || !errors.Is(err, fault.ErrOutOfMemory) {
 			return err
 		}
 	}
-	if p, err = v.programOf(ctx, f, true); err != nil {
+	if p, err = tx.programOf(ctx, f, true); err != nil {
 		return err
 	}
-	if err = v.launch(ctx, p, l, work); err == nil && !inSpell {
-		v.lean.begin()
+	if err = tx.launch(ctx, p, l, work); err == nil && !backingOff {
+		tx.backoff.begin()
 	}
 	return err
 }

@@ -2,26 +2,28 @@ package lazy
 
 import "github.com/axle/axle/internal/compile/graph"
 
-// KnownFailure returns the error of a failed index check that h's value is already known to depend on. It evaluates nothing.
+// KnownFailure returns the error of a failed index check that h's value is already known to depend on. It evaluates
+// nothing.
 func (d *Device) KnownFailure(h *Handle) error {
-	failures := d.doubts.failures.Load()
+	failures := d.checks.failures.Load()
 	if failures == 0 {
 		return nil
 	}
-	defer d.visit(h).leave()
+	defer d.beginTxn(h).end()
 	if h.node == nil || isTraced(h.node) {
 		return nil
 	}
 	return failureBehind(h.node, failures)
 }
 
-// failureBehind looks through n's pending graph, but for the parts that were found sound when as many checks had failed.
+// failureBehind searches n's pending graph for a failed check. failures is the device's count of them, and a subgraph
+// that was found clean at the same count is skipped.
 func failureBehind(n *graph.Node, failures uint64) error {
 	s := stateOf(n)
 	switch {
 	case s.data != nil:
-		return s.doubt.failure()
-	case s.soundAt == failures || n.Op == graph.Salvage:
+		return s.check.failure()
+	case s.cleanAt == failures || n.Op == graph.Salvage:
 		return nil
 	}
 	for _, in := range sourcesOf(n) {
@@ -29,11 +31,12 @@ func failureBehind(n *graph.Node, failures uint64) error {
 			return err
 		}
 	}
-	s.soundAt = failures
+	s.cleanAt = failures
 	return nil
 }
 
-// sourcesOf returns the inputs whose doubts a pending node will have. For a result of a Call, only a compiled program can tell.
+// sourcesOf returns the inputs whose checks a pending node will inherit. For a result of a Call, that is known only
+// once the program is compiled.
 func sourcesOf(n *graph.Node) (sources []*graph.Node) {
 	if n.Op != graph.Result || n.In[0].Op != graph.Call {
 		return n.In
@@ -51,10 +54,10 @@ func sourcesOf(n *graph.Node) (sources []*graph.Node) {
 	return sources
 }
 
-// NameChecks says which part of a model the pending index checks behind the handles belong to,
-// unless an earlier call has passed them.
+// NameChecks labels the pending index checks behind the handles with the part of a model that they belong to. It skips
+// the nodes that an earlier call has reached.
 func (d *Device) NameChecks(handles []*Handle, within string) {
-	defer d.visit(handles...).leave()
+	defer d.beginTxn(handles...).end()
 	var name func(n *graph.Node)
 	name = func(n *graph.Node) {
 		if s := stateOf(n); !s.named {

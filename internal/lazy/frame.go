@@ -19,20 +19,28 @@ type frame struct {
 	reads   []device.Read
 }
 
-// The lists start at a cache line or more, so that those of two cores share none.
+// Each slice starts at a cache line or more, to avoid false sharing between cores.
 var frames = sync.Pool{New: func() any {
 	return &frame{
-		nodes: make([]*graph.Node, 0, 8), buffers: make([]device.Buffer, 0, 8), spare: make([]bool, 0, 64),
-		stored: make([]*storage, 0, 8), donors: make(map[device.Buffer]*storage), reads: make([]device.Read, 0, 4),
+		nodes:   make([]*graph.Node, 0, 8),
+		buffers: make([]device.Buffer, 0, 8),
+		spare:   make([]bool, 0, 64),
+		stored:  make([]*storage, 0, 8),
+		donors:  make(map[device.Buffer]*storage),
+		reads:   make([]device.Read, 0, 4),
 	}
 }}
 
 func newFrame() *frame { return frames.Get().(*frame) }
 
-// free leaves no reference in f, which could keep a dropped tensor from the collector.
+// free returns f to the pool, cleared so that it keeps no dropped tensor from the collector.
 func (f *frame) free() {
-	f.job, f.nodes, f.buffers, f.spare = job{}, multicore.Emptied(f.nodes), multicore.Emptied(f.buffers), multicore.Emptied(f.spare)
-	f.stored, f.reads = multicore.Emptied(f.stored), multicore.Emptied(f.reads)
+	f.job = job{}
+	f.nodes = multicore.Emptied(f.nodes)
+	f.buffers = multicore.Emptied(f.buffers)
+	f.spare = multicore.Emptied(f.spare)
+	f.stored = multicore.Emptied(f.stored)
+	f.reads = multicore.Emptied(f.reads)
 	clear(f.donors)
 	frames.Put(f)
 }

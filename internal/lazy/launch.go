@@ -13,17 +13,18 @@ type launch struct {
 	sites     []*graph.Site
 	in        []*graph.Node // evaluated
 	constants []device.Buffer
-	spare     []bool
+	spare     []bool // the inputs that may be donated
 	results   []*graph.Node
 }
 
-// launch runs p and settles the results, dropping the lock meanwhile.
-func (v *visit) launch(ctx context.Context, p *program, l *launch, work *frame) error {
-	work.stored, work.buffers = multicore.Emptied(work.stored), multicore.Emptied(work.buffers)
+// launch runs p and sets the values of the results. It drops the lock meanwhile.
+func (tx *txn) launch(ctx context.Context, p *program, l *launch, work *frame) error {
+	work.stored = multicore.Emptied(work.stored)
+	work.buffers = multicore.Emptied(work.buffers)
 	for _, n := range l.in {
 		work.stored = append(work.stored, stateOf(n).data)
 	}
-	if err := v.unlocked(func() error { return v.start(ctx, p, l, work) }); err != nil {
+	if err := tx.unlocked(func() error { return tx.start(ctx, p, l, work) }); err != nil {
 		return err
 	}
 	for _, s := range work.stored[:len(l.in)] {
@@ -33,26 +34,29 @@ func (v *visit) launch(ctx context.Context, p *program, l *launch, work *frame) 
 	for _, s := range stored {
 		s.refs.Add(1)
 	}
-	doubts, stale := v.raiseDoubts(&p.lineage, l.sites, l.in, stored[len(l.results):])
+	checks, tooOld := tx.propagateChecks(&p.lineage, l.sites, l.in, stored[len(l.results):])
 	for i, n := range l.results {
-		var doubt *doubt
-		if doubts != nil {
-			doubt = doubts[p.class[i]]
+		var check *pendingCheck
+		if checks != nil {
+			check = checks[p.class[i]]
 		}
-		v.settle(n, stored[i], doubt)
+		tx.setValue(n, stored[i], check)
 	}
-	if v.doubts.count.Load() > mostDoubts {
-		_ = v.download(ctx, v.doubts.behind(nil, true), work, func() {}) // on failure they stay, and the next read reports it
-	} else if stale {
-		v.settleDoubts(ctx, l.results)
+	if tx.checks.count.Load() > mostPendingChecks {
+		// On failure the checks stay pending, and the next read reports it.
+		_ = tx.download(ctx, tx.checks.behind(nil, true), work, func() {})
+	} else if tooOld {
+		tx.awaitChecks(ctx, l.results)
 	}
 	return nil
 }
 
-// start is the part of launch that needs no lock. To the inputs in work.stored it adds the outputs, not yet referred to.
+// start is the part of launch that needs no lock. It appends the outputs to the inputs in work.stored, without adding
+// references to them.
 func (d *Device) start(ctx context.Context, p *program, l *launch, work *frame) (err error) {
 	for i, s := range work.stored {
-		if work.buffers = append(work.buffers, s.buffer); l.spare != nil && l.spare[i] {
+		work.buffers = append(work.buffers, s.buffer)
+		if l.spare != nil && l.spare[i] {
 			work.donors[s.buffer] = s
 		}
 	}
@@ -60,7 +64,9 @@ func (d *Device) start(ctx context.Context, p *program, l *launch, work *frame) 
 	count := len(l.in) + len(l.constants)
 	inputs, outputs := work.buffers[:count:count], work.buffers[count:]
 	run := func(ctx context.Context) error {
-		return d.Allocating(func(drv device.Device) error { return drv.Launch(ctx, p.compiled, inputs, l.spare, outputs) })
+		return d.Allocating(func(drv device.Device) error {
+			return drv.Launch(ctx, p.compiled, inputs, l.spare, outputs)
+		})
 	}
 	if p.endless {
 		err = d.untilClosed(ctx, run)

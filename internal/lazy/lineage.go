@@ -6,14 +6,15 @@ import (
 	"github.com/axle/axle/internal/compile/graph"
 )
 
-// lineage says what each output of a graph depends on. Outputs that agree form a class.
+// lineage is a dependency analysis of a graph: the Params and index checks that each output depends on. Outputs with
+// the same dependencies form a class, and share a pendingCheck.
 type lineage struct {
 	flags   []int // for each Checked node, as from graph.Lower
-	class   []int
-	classes []ancestry
+	class   []int // for each output, its index in classes
+	classes []dependencies
 }
 
-type ancestry struct{ params, checks []int }
+type dependencies struct{ params, checks []int }
 
 func sitesOf(g *graph.Graph) (sites []*graph.Site) {
 	for _, n := range g.Nodes {
@@ -24,7 +25,8 @@ func sitesOf(g *graph.Graph) (sites []*graph.Site) {
 	return sites
 }
 
-func trace(g *graph.Graph, flags []int) lineage {
+// lineageOf propagates a bit set forward through g, with a bit for each Param and then one for each check.
+func lineageOf(g *graph.Graph, flags []int) lineage {
 	sets := make(map[*graph.Node]*big.Int, len(g.Nodes))
 	checks := 0
 	for _, n := range g.Nodes {
@@ -51,17 +53,18 @@ func trace(g *graph.Graph, flags []int) lineage {
 	for _, n := range g.Outputs {
 		key := string(sets[n].Bytes())
 		if _, ok := known[key]; !ok {
-			var a ancestry
+			var deps dependencies
 			for bit := range sets[n].BitLen() {
 				switch {
 				case sets[n].Bit(bit) == 0:
 				case bit < len(g.Params):
-					a.params = append(a.params, bit)
+					deps.params = append(deps.params, bit)
 				default:
-					a.checks = append(a.checks, bit-len(g.Params))
+					deps.checks = append(deps.checks, bit-len(g.Params))
 				}
 			}
-			known[key], l.classes = len(l.classes), append(l.classes, a)
+			known[key] = len(l.classes)
+			l.classes = append(l.classes, deps)
 		}
 		l.class = append(l.class, known[key])
 	}

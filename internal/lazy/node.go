@@ -13,29 +13,29 @@ import (
 // Handle is one counted reference to a node. The zero Handle is closed.
 type Handle struct {
 	node   *graph.Node
-	island *island // never changes once it is set
+	domain *lockDomain // never changes once it is set
 }
 
-// state is what a graph.Node needs to be lazy. A node has one from the first time that it is referred to,
-// and from then until it is evaluated or let go of, it refers to its inputs.
+// state is the lazy-evaluation state of a graph.Node. A node gets one with its first reference. It then holds
+// references to its inputs until it is evaluated or released.
 type state struct {
 	refs  int
 	trace *Trace // the innermost that it depends on, if any
-	born  uint64 // the count of traces when it was made
-	home  home   // nil for most
+	born  uint64 // its creation time: the value of traces then
+	owner owner  // nil unless the node is pooled
 
-	data  *storage // once evaluated
-	doubt *doubt
-	busy  *job // that is evaluating it
+	data  *storage      // once evaluated
+	check *pendingCheck // that data depends on, if any
+	busy  *job          // that is evaluating it
 
-	source   source          // of a Data node that is not on the device yet
-	function *Function       // of a Call
-	door     *multicore.Door // by which that is using its function
-	results  []*graph.Node   // of a Call, or of another node that has several
+	source   source         // of a Data node that is not on the device yet
+	function *Function      // of a Call
+	ref      *multicore.Ref // the Call's reference to its function
+	results  []*graph.Node  // of a Call, or of another node that has several
 
-	computed bool   // inside some other node's evaluation, and not stored
-	named    bool   // NameChecks has passed it
-	soundAt  uint64 // see failureBehind
+	computed bool   // it was computed inside another node's kernel, and not stored
+	named    bool   // NameChecks has reached it
+	cleanAt  uint64 // see failureBehind
 	backlog
 }
 
@@ -44,21 +44,28 @@ func stateOf(n *graph.Node) *state {
 	return s
 }
 
-func (v *visit) retain(n *graph.Node) *state {
+func (tx *txn) retain(n *graph.Node) *state {
 	s := stateOf(n)
 	if s == nil {
 		s = new(state)
-		v.adopt(n, s)
+		tx.adopt(n, s)
 	}
 	s.refs++
 	return s
 }
 
-func (v *visit) adopt(n *graph.Node, s *state) {
+func (tx *txn) retainAll(nodes []*graph.Node) {
+	for _, n := range nodes {
+		tx.retain(n)
+	}
+}
+
+// adopt makes s the state of a new node, and retains the node's inputs.
+func (tx *txn) adopt(n *graph.Node, s *state) {
 	n.State, s.born = s, traces.Load()
-	s.begin(v.uploaded.Load())
+	s.begin(tx.uploaded.Load())
 	for _, in := range n.In {
-		of := v.retain(in)
+		of := tx.retain(in)
 		if of.trace != nil && (s.trace == nil || of.trace.id > s.trace.id) {
 			s.trace = of.trace
 		}
@@ -84,56 +91,62 @@ func (v *visit) adopt(n *graph.Node, s *state) {
 	}
 }
 
-func (v *visit) release(n *graph.Node) {
+func (tx *txn) release(n *graph.Node) {
 	s := stateOf(n)
-	if s.refs--; s.refs > 0 {
+	s.refs--
+	if s.refs > 0 {
 		return
 	}
 	if s.data != nil {
-		v.dropStorage(s.data)
-		if s.data = nil; s.home != nil && s.home.vacant() {
-			v.garbage = append(v.garbage, s.home)
+		tx.dropStorage(s.data)
+		s.data = nil
+		if s.owner != nil && s.owner.unused() {
+			tx.garbage = append(tx.garbage, s.owner)
 		}
 	}
-	v.detach(n)
+	tx.detach(n)
 }
 
-func (v *visit) releaseAll(nodes []*graph.Node) {
+func (tx *txn) releaseAll(nodes []*graph.Node) {
 	for _, n := range nodes {
-		v.release(n)
+		tx.release(n)
 	}
 }
 
-// detach lets go of all that n would be computed from.
-func (v *visit) detach(n *graph.Node) {
+// detach releases everything that n would be computed from.
+func (tx *txn) detach(n *graph.Node) {
 	s, in := stateOf(n), n.In
 	n.In, s.results = nil, nil
-	v.releaseAll(in)
+	tx.releaseAll(in)
 	if s.source != nil {
-		v.garbage = append(v.garbage, s.source)
+		tx.garbage = append(tx.garbage, s.source)
 		s.source = nil
 	}
 	if s.function != nil {
-		v.garbage = append(v.garbage, exit{s.door})
-		s.function, s.door = nil, nil
+		tx.garbage = append(tx.garbage, s.ref)
+		s.function, s.ref = nil, nil
 	}
 }
 
-// settle makes data, whose reference it takes over, the value of n.
-func (v *visit) settle(n *graph.Node, data *storage, doubt *doubt) {
+// setValue makes data the value of n, and takes over the reference to it.
+func (tx *txn) setValue(n *graph.Node, data *storage, check *pendingCheck) {
 	s := stateOf(n)
 	if s == nil || s.refs == 0 || s.data != nil {
-		v.dropStorage(data)
+		tx.dropStorage(data)
 		return
 	}
-	s.data, s.doubt = data, doubt
-	v.detach(n)
+	s.data, s.check = data, check
+	tx.detach(n)
 }
 
 var (
 	errTensorClosed = fault.New(fault.ErrClosed, "the tensor is closed")
-	errEscaped      = fault.New(fault.ErrTraced, "the tensor was made inside a transform that has returned; return it from the function instead (for Grad, use GradAux)")
-	errTraced       = fault.New(fault.ErrTraced, "the tensor is a placeholder inside a transform and has no value; return it from the function and read the result")
+	errEscaped      = fault.New(fault.ErrTraced,
+		"the tensor was made inside a transform that has returned; "+
+			"return it from the function instead (for Grad, use GradAux)")
+	errTraced = fault.New(fault.ErrTraced,
+		"the tensor is a placeholder inside a transform and has no value; "+
+			"return it from the function and read the result")
 )
 
 // usable reports why a new node may not refer to h.
@@ -149,7 +162,7 @@ func (d *Device) usable(h *Handle) error {
 
 // Check reports why h can no longer be used, and whether it is a placeholder.
 func (d *Device) Check(h *Handle) (traced bool, err error) {
-	defer d.visit(h).leave()
+	defer d.beginTxn(h).end()
 	if err := d.usable(h); err != nil {
 		return false, err
 	}
@@ -158,40 +171,40 @@ func (d *Device) Check(h *Handle) (traced bool, err error) {
 
 // Drop closes h. It may be closed already.
 func (d *Device) Drop(h *Handle) {
-	v := d.visit(h)
-	defer v.leave()
+	tx := d.beginTxn(h)
+	defer tx.end()
 	if n := h.node; n != nil {
 		h.node = nil
 		if s := stateOf(n); s.data != nil && s.refs > 1 {
 			s.data.setPinned(true)
 		}
-		v.release(n)
+		tx.release(n)
 	}
 }
 
 // nodesOf appends the nodes of handles to a list.
-func (v *visit) nodesOf(nodes []*graph.Node, handles []*Handle) ([]*graph.Node, error) {
+func (tx *txn) nodesOf(nodes []*graph.Node, handles []*Handle) ([]*graph.Node, error) {
 	nodes = slices.Grow(nodes, len(handles))
 	for _, h := range handles {
-		if err := v.usable(h); err != nil {
+		if err := tx.usable(h); err != nil {
 			return nodes, err
 		}
 		nodes = append(nodes, h.node)
 	}
-	return nodes, v.Err()
+	return nodes, tx.Err()
 }
 
-// Build points the new handles out at the nodes that f makes of those of in.
-// f runs under a lock, and may use only the constructors of package graph.
+// Build calls f on the nodes of in, and sets the new handles in out to the nodes that it returns. f runs under a lock,
+// and may use only the constructors of package graph.
 func (d *Device) Build(in, out []*Handle, f func(in []*graph.Node) ([]*graph.Node, error)) error {
-	v := d.visit(in...)
-	defer v.leave()
-	return v.build(in, out, f)
+	tx := d.beginTxn(in...)
+	defer tx.end()
+	return tx.build(in, out, f)
 }
 
-func (v *visit) build(in, out []*Handle, f func([]*graph.Node) ([]*graph.Node, error)) (err error) {
+func (tx *txn) build(in, out []*Handle, f func([]*graph.Node) ([]*graph.Node, error)) (err error) {
 	defer fault.ReportBug(&err, "building a graph")
-	nodes, err := v.nodesOf(nil, in)
+	nodes, err := tx.nodesOf(nil, in)
 	if err == nil {
 		nodes, err = f(nodes)
 	}
@@ -200,28 +213,28 @@ func (v *visit) build(in, out []*Handle, f func([]*graph.Node) ([]*graph.Node, e
 	}
 	var overdue []*graph.Node
 	for i, n := range nodes {
-		v.retain(n)
-		*out[i] = Handle{n, v.island}
+		tx.retain(n)
+		*out[i] = Handle{node: n, domain: tx.domain}
 		if overdue == nil || !sameCall(n, overdue[0]) {
-			overdue = v.appendOverdue(overdue, n)
+			overdue = tx.appendOverdue(overdue, n)
 		}
 	}
 	if overdue != nil {
-		v.claim(nil, nil, overdue)
-		defer v.releaseAll(overdue)
-		v.catchUp(context.Background(), overdue)
-		v.settleDoubts(context.Background(), overdue)
-	} else if v.pinned.Load() > v.allowance() {
-		v.unpin(nodes)
+		tx.retainAll(overdue)
+		defer tx.releaseAll(overdue)
+		tx.evaluateEagerly(context.Background(), overdue)
+		tx.awaitChecks(context.Background(), overdue)
+	} else if tx.pinned.Load() > tx.allowance() {
+		tx.unpin(nodes)
 	}
 	return nil
 }
 
-// catchUp evaluates nodes that nobody has asked for. If that fails they stay pending, and reading them reports why.
-func (v *visit) catchUp(ctx context.Context, nodes []*graph.Node) {
+// evaluateEagerly evaluates nodes that nobody has read yet. If that fails they stay pending, and a read reports why.
+func (tx *txn) evaluateEagerly(ctx context.Context, nodes []*graph.Node) {
 	var err error
 	defer fault.ReportBug(&err, "evaluating")
-	_ = v.advance(ctx, nodes)
+	_ = tx.advance(ctx, nodes)
 }
 
 // Type returns the type of a new handle that no other goroutine has yet.

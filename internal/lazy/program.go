@@ -19,7 +19,7 @@ type program struct {
 	ready  chan struct{} // closed once the rest is set
 
 	waiters atomic.Int32
-	abandon context.CancelFunc // for the last waiter to give up
+	abandon context.CancelFunc // called by the last waiter to give up
 
 	compiled device.Program
 	err      error
@@ -29,17 +29,19 @@ type program struct {
 	cleanup runtime.Cleanup
 }
 
-// compile starts on a program, with one reference for the caller. The work goes on while anybody waits for it.
-func (d *Device) compile(g *graph.Graph, lean bool) *program {
+// compile starts to compile g in the background, and returns the program with one reference for the caller. The
+// compilation is cancelled when its last waiter gives up.
+func (d *Device) compile(g *graph.Graph, noPrepack bool) *program {
 	ctx, cancel := context.WithCancel(d.life)
 	p := &program{device: d, ready: make(chan struct{}), abandon: cancel}
-	p.refs.Store(2)
+	p.refs.Store(2) // the caller's and the goroutine's
 	go func() {
 		defer cancel()
-		if p.err = p.build(ctx, g, lean); errors.Is(p.err, context.Canceled) {
+		if p.err = p.build(ctx, g, noPrepack); errors.Is(p.err, context.Canceled) {
 			p.err = cmp.Or(d.Err(), errAbandoned)
 		}
-		if compiled := p.compiled; p.err == nil {
+		if p.err == nil {
+			compiled := p.compiled // the cleanup must not refer to p
 			p.cleanup = runtime.AddCleanup(p, func(d *Device) { d.releaseCompiled(compiled) }, d)
 		}
 		p.Release() // first, or the caller could close everything and find the program's memory still held
@@ -48,22 +50,22 @@ func (d *Device) compile(g *graph.Graph, lean bool) *program {
 	return p
 }
 
-// errAbandoned tells a caller that came too late to keep a compilation going that it must start another.
+// errAbandoned tells a caller that the compilation was cancelled before it began to wait, so it must start another.
 var errAbandoned = errors.New("the compilation was abandoned")
 
-func (p *program) build(ctx context.Context, g *graph.Graph, lean bool) (err error) {
+func (p *program) build(ctx context.Context, g *graph.Graph, noPrepack bool) (err error) {
 	defer fault.ReportBug(&err, "compiling") // no caller could recover from a panic on this goroutine
 	lowered, flags, err := g.LowerUntil(ctx)
 	if err != nil {
 		return err
 	}
-	p.lineage, p.endless = trace(g, flags), lowered.MayNeverEnd()
+	p.lineage, p.endless = lineageOf(g, flags), lowered.MayNeverEnd()
 	for _, n := range lowered.Outputs {
 		p.outputs = append(p.outputs, n.Bytes())
 	}
 	return p.device.Allocating(func(drv device.Device) (err error) {
-		if lean {
-			p.compiled, err = drv.(device.Keeper).CompileLean(ctx, lowered)
+		if noPrepack {
+			p.compiled, err = drv.(device.Prepacker).CompileNoPrepack(ctx, lowered)
 		} else {
 			p.compiled, err = drv.Compile(ctx, lowered)
 		}
@@ -110,12 +112,12 @@ func (p *program) brief() bool {
 }
 
 // awaitProgram drops the lock until p is compiled.
-func (v *visit) awaitProgram(ctx context.Context, p *program) error {
+func (tx *txn) awaitProgram(ctx context.Context, p *program) error {
 	if p.finished() {
 		return p.err
 	}
 	p.waiters.Add(1)
-	err := v.await(ctx, p.ready)
+	err := tx.await(ctx, p.ready)
 	if p.waiters.Add(-1) == 0 && err != nil {
 		p.abandon()
 	}
@@ -147,41 +149,42 @@ func (d *Device) cachedProgram(ctx context.Context, g *graph.Graph) (*program, e
 }
 
 // programFor returns g compiled, from the device's cache if it can, with a reference for the caller.
-func (v *visit) programFor(ctx context.Context, g *graph.Graph) (p *program, err error) {
+func (tx *txn) programFor(ctx context.Context, g *graph.Graph) (p *program, err error) {
 	for {
-		err = v.unlocked(func() (err error) {
-			p, err = v.cachedProgram(ctx, g)
+		err = tx.unlocked(func() (err error) {
+			p, err = tx.cachedProgram(ctx, g)
 			return err
 		})
 		if err != nil {
 			return nil, err
 		}
-		if err = v.awaitProgram(ctx, p); err == nil {
+		if err = tx.awaitProgram(ctx, p); err == nil {
 			return p, nil
 		}
-		if v.garbage = append(v.garbage, p); !errors.Is(err, errAbandoned) {
+		tx.garbage = append(tx.garbage, p)
+		if !errors.Is(err, errAbandoned) {
 			return nil, err
 		}
 	}
 }
 
-// programOf returns f compiled. It lives as long as f, since it may hold work done on f's constants.
-func (v *visit) programOf(ctx context.Context, f *Function, lean bool) (*program, error) {
+// programOf returns f compiled. The program lives as long as f, since it may hold f's prepacked weights.
+func (tx *txn) programOf(ctx context.Context, f *Function, noPrepack bool) (*program, error) {
 	slot := &f.program
-	if lean {
-		slot = &f.leanProgram
+	if noPrepack {
+		slot = &f.noPrepackProgram
 	}
 	for {
 		p := slot.Load()
-		if p == nil || p.failed() { // and then it holds nothing
+		if p == nil || p.failed() { // a failed program holds nothing to release
 			f.compiling.Lock()
 			if slot.Load() == p {
-				slot.Store(v.compile(f.compiled, lean))
+				slot.Store(tx.compile(f.compiled, noPrepack))
 			}
 			p = slot.Load()
 			f.compiling.Unlock()
 		}
-		if err := v.awaitProgram(ctx, p); !errors.Is(err, errAbandoned) {
+		if err := tx.awaitProgram(ctx, p); !errors.Is(err, errAbandoned) {
 			return p, err
 		}
 	}

@@ -16,27 +16,29 @@ type region struct {
 	waiting []*graph.Node // leaves that are not evaluated yet
 	largest int           // bytes of the largest leaf or target
 
-	generous bool // it may store more than it was asked for
-	repeats  int  // the targets that it has so added
+	storeRepeats bool // it may store more than it was asked for; see keepRepeats
+	repeats      int  // the targets that keepRepeats has added
 }
 
-func isBoundary(n *graph.Node) bool { return evaluated(n) || standsAlone(n) }
+func isBoundary(n *graph.Node) bool { return evaluated(n) || unfusable(n) }
 
 // advanceRegion evaluates the targets, or else what they are waiting for.
-func (v *visit) advanceRegion(ctx context.Context, targets []*graph.Node) error {
-	r := region{generous: true}
-	err := v.runRegion(ctx, &r, targets)
-	if r.repeats > 0 && errors.Is(err, fault.ErrOutOfMemory) { // what nobody asked for must not fail the read
-		return v.runRegion(ctx, new(region), targets)
+func (tx *txn) advanceRegion(ctx context.Context, targets []*graph.Node) error {
+	r := region{storeRepeats: true}
+	err := tx.runRegion(ctx, &r, targets)
+	if r.repeats > 0 && errors.Is(err, fault.ErrOutOfMemory) { // extra targets must not fail the read
+		return tx.runRegion(ctx, new(region), targets)
 	}
 	return err
 }
 
-func (v *visit) runRegion(ctx context.Context, r *region, targets []*graph.Node) error {
+func (tx *txn) runRegion(ctx context.Context, r *region, targets []*graph.Node) error {
 	isTarget := make(map[*graph.Node]bool, len(targets))
 	for _, n := range targets {
 		if !isTarget[n] {
-			isTarget[n], r.targets, r.largest = true, append(r.targets, n), max(r.largest, n.Bytes())
+			isTarget[n] = true
+			r.targets = append(r.targets, n)
+			r.largest = max(r.largest, n.Bytes())
 		}
 	}
 	graph.Walk(r.targets, isBoundary, func(n *graph.Node, isLeaf bool) {
@@ -50,28 +52,29 @@ func (v *visit) runRegion(ctx context.Context, r *region, targets []*graph.Node)
 		}
 	})
 	if r.waiting != nil {
-		v.claim(nil, nil, r.waiting)
-		defer v.releaseAll(r.waiting)
-		return v.advance(ctx, r.waiting)
+		tx.retainAll(r.waiting)
+		defer tx.releaseAll(r.waiting)
+		return tx.advance(ctx, r.waiting)
 	}
 
 	run := r.toRun()
 	r.keepSiblings(run, isTarget)
-	if r.generous {
+	if r.storeRepeats {
 		r.keepRepeats(run, isTarget)
 	}
 	g, leaves := graph.Extract(nil, r.targets, evaluated)
 	spare := r.spare(isTarget, leaves)
 	work := newFrame()
 	defer work.free()
-	v.claim(&work.job, r.targets, leaves)
-	defer v.finish(&work.job, r.targets, leaves)
-	p, err := v.programFor(ctx, g)
+	tx.claim(&work.job, r.targets, leaves)
+	defer tx.finish(&work.job, r.targets, leaves)
+	p, err := tx.programFor(ctx, g)
 	if err != nil {
 		return err
 	}
-	defer func() { v.garbage = append(v.garbage, p) }()
-	if err = v.launch(ctx, p, &launch{sites: sitesOf(g), in: leaves, spare: spare, results: r.targets}, work); err == nil {
+	defer func() { tx.garbage = append(tx.garbage, p) }()
+	err = tx.launch(ctx, p, &launch{sites: sitesOf(g), in: leaves, spare: spare, results: r.targets}, work)
+	if err == nil {
 		for _, n := range run {
 			stateOf(n).computed = true
 		}
@@ -118,7 +121,8 @@ func (r *region) keepSiblings(run []*graph.Node, isTarget map[*graph.Node]bool) 
 			if _, inside := runs[result]; !inside {
 				r.nodes = append(r.nodes, result)
 			}
-			isTarget[result], r.targets = true, append(r.targets, result)
+			isTarget[result] = true
+			r.targets = append(r.targets, result)
 			dropped.from(result)
 		}
 		if isTarget[n] || dropped.all(n) {
@@ -127,7 +131,7 @@ func (r *region) keepSiblings(run []*graph.Node, isTarget map[*graph.Node]bool) 
 	}
 }
 
-// references counts, for each node, those that evaluating a region will drop.
+// references counts, for each node, the references to it that evaluating a region will drop.
 type references map[*graph.Node]int
 
 func (r references) all(to *graph.Node) bool { return r[to] == stateOf(to).refs }
@@ -138,8 +142,8 @@ func (r references) from(n *graph.Node) {
 	}
 }
 
-// keepRepeats adds to the targets the nodes where new work meets work that is being done for the second time.
-// Otherwise a loop that reads only its loss would compute its state from the first step on, at every step.
+// keepRepeats adds to the targets the nodes that are being computed for the second time and that feed new work.
+// Otherwise a loop that reads only its loss would recompute its state from the first step on, at every step.
 func (r *region) keepRepeats(run []*graph.Node, isTarget map[*graph.Node]bool) {
 	if !slices.ContainsFunc(run, func(n *graph.Node) bool { return stateOf(n).computed }) {
 		return
@@ -152,16 +156,17 @@ func (r *region) keepRepeats(run []*graph.Node, isTarget map[*graph.Node]bool) {
 			for !evaluated(in) && in.Op.View() && in.Op != graph.Concat {
 				in = in.In[0]
 			}
-			worth := len(in.In) > 0 && in.Op != graph.Checked && len(in.Bodies) == 0 && graph.WorthStoring(in, r.largest)
-			if worth && stateOf(in).computed && !isTarget[in] {
-				isTarget[in], r.targets = true, append(r.targets, in)
+			storable := len(in.In) > 0 && in.Op != graph.Checked && len(in.Bodies) == 0
+			if storable && graph.WorthStoring(in, r.largest) && stateOf(in).computed && !isTarget[in] {
+				isTarget[in] = true
+				r.targets = append(r.targets, in)
 				r.repeats++
 			}
 		}
 	}
 }
 
-// spare says which leaves nothing will refer to once the targets are evaluated.
+// spare says which leaves may be donated, because nothing will refer to them once the targets are evaluated.
 func (r *region) spare(isTarget map[*graph.Node]bool, leaves []*graph.Node) []bool {
 	dropped := make(references, len(r.nodes))
 	for _, n := range slices.Backward(r.nodes) {

@@ -17,22 +17,24 @@ type source interface {
 	copyTo(ctx context.Context, d *Device, n *graph.Node) (device.Buffer, error)
 }
 
-// Adopt points the new handle h at a buffer of d's driver, which it takes over.
+// Adopt sets the new handle h to a buffer of d's driver, which it takes over.
 func (d *Device) Adopt(h *Handle, b device.Buffer, dt dtype.T, shape []int) {
 	c := newCell()
 	c.node.Op, c.node.DType, c.node.Shape = graph.Data, dt, shape
-	c.state.refs, c.state.data = 1, d.newStorage(b, c.node.Bytes(), 1)
-	c.node.State, *h = &c.state, Handle{&c.node, new(island)}
+	c.state.refs = 1
+	c.state.data = d.newStorage(b, c.node.Bytes(), 1)
+	c.node.State = &c.state
+	*h = Handle{node: &c.node, domain: new(lockDomain)}
 }
 
-// Upload points the new handle h at a copy of data. If the device has no room now, the copy waits
+// Upload sets the new handle h to a copy of data. If the device has no room now, the copy waits
 // on the host until it is read.
 func (d *Device) Upload(h *Handle, dt dtype.T, shape []int, data []byte) error {
 	b, err := d.upload(dt, shape, data)
 	switch {
 	case err == nil:
 		d.Adopt(h, b, dt, shape)
-		stateOf(h.node).data.upload = int64(len(data)) > d.slight
+		stateOf(h.node).data.upload = int64(len(data)) > d.untracked
 	case errors.Is(err, fault.ErrOutOfMemory):
 		waiting, err := MakeOnHost[byte](d, len(data))
 		if err != nil {
@@ -40,7 +42,8 @@ func (d *Device) Upload(h *Handle, dt dtype.T, shape []int, data []byte) error {
 		}
 		copy(waiting, data)
 		s := &state{refs: 1, source: hostData(waiting)}
-		*h = Handle{&graph.Node{Op: graph.Data, DType: dt, Shape: shape, State: s}, new(island)}
+		n := &graph.Node{Op: graph.Data, DType: dt, Shape: shape, State: s}
+		*h = Handle{node: n, domain: new(lockDomain)}
 	default:
 		return err
 	}
@@ -67,7 +70,7 @@ func (d *Device) upload(dt dtype.T, shape []int, data []byte) (b device.Buffer, 
 	return b, err
 }
 
-// Transfer points the new handle h at the value that of has on another device.
+// Transfer sets the new handle h to the value that of has on another device.
 func (d *Device) Transfer(h *Handle, from *Device, of *Handle) error {
 	if err := d.Err(); err != nil {
 		return err
@@ -79,7 +82,8 @@ func (d *Device) Transfer(h *Handle, from *Device, of *Handle) error {
 		if stateOf(in[0]).trace != nil {
 			return nil, fault.New(fault.ErrTraced, "a transform runs on one device; move the tensor before or after it")
 		}
-		if n.DType, n.Shape = in[0].DType, in[0].Shape; !evaluated(in[0]) {
+		n.DType, n.Shape = in[0].DType, in[0].Shape
+		if !evaluated(in[0]) {
 			s.weight = stateOf(in[0]).weight
 		}
 		return in, nil
@@ -88,12 +92,13 @@ func (d *Device) Transfer(h *Handle, from *Device, of *Handle) error {
 		return err
 	}
 	s.add(n)
-	n.State, *h = s, Handle{n, new(island)}
+	n.State = s
+	*h = Handle{node: n, domain: new(lockDomain)}
 	s.uploaded = d.uploaded.Add(int64(n.Bytes())) - int64(n.Bytes())
 	if s.weight > mostWeight/2 { // overdue cannot see behind a transfer
-		v := d.visit(h)
-		defer v.leave()
-		v.catchUp(context.Background(), []*graph.Node{n})
+		tx := d.beginTxn(h)
+		defer tx.end()
+		tx.evaluateEagerly(context.Background(), []*graph.Node{n})
 	}
 	return nil
 }
@@ -107,7 +112,8 @@ func (t *transfer) Release() { t.device.Drop(&t.handle) }
 
 func (t *transfer) copyTo(ctx context.Context, d *Device, n *graph.Node) (device.Buffer, error) {
 	if t.device.Err() != nil {
-		return nil, fault.New(fault.ErrClosed, "%s was closed before a tensor was copied from it; Eval the result of To first", t.device.Info.Spec)
+		return nil, fault.New(fault.ErrClosed,
+			"%s was closed before a tensor was copied from it; Eval the result of To first", t.device.Info.Spec)
 	}
 	if b, ok, err := t.copyDirectly(ctx, d); ok || err != nil {
 		return b, err
@@ -139,15 +145,18 @@ func (t *transfer) copyDirectly(ctx context.Context, d *Device) (b device.Buffer
 	return b, ok, err
 }
 
-// bringIn evaluates a Data node.
-func (v *visit) bringIn(ctx context.Context, n *graph.Node) error {
+// materialise evaluates a Data node, by copying its source to the device.
+func (tx *txn) materialise(ctx context.Context, n *graph.Node) error {
 	j, claimed, from := new(job), []*graph.Node{n}, stateOf(n).source
-	v.claim(j, claimed, nil)
-	defer v.finish(j, claimed, nil)
+	tx.claim(j, claimed, nil)
+	defer tx.finish(j, claimed, nil)
 	var b device.Buffer
-	err := v.unlocked(func() (err error) { b, err = from.copyTo(ctx, v.Device, n); return err })
+	err := tx.unlocked(func() (err error) {
+		b, err = from.copyTo(ctx, tx.Device, n)
+		return err
+	})
 	if err == nil {
-		v.settle(n, v.newStorage(b, n.Bytes(), 1), nil)
+		tx.setValue(n, tx.newStorage(b, n.Bytes(), 1), nil)
 	}
 	return err
 }

@@ -11,13 +11,15 @@ import (
 	"github.com/axle/axle/internal/fault"
 )
 
-// storage is a buffer that nodes share. It is freed when the last lets go, or else when it is unreachable.
+// storage is a reference-counted buffer that nodes share. It is freed with its last reference, or else when it is
+// unreachable.
 type storage struct {
 	*allocation
-	refs atomic.Int32 // an index check may have one, and belongs to no island
-	_    [48]byte     // fills the cache line, which another core's might share
+	refs atomic.Int32 // atomic, since a pendingCheck may hold one and is in no lock domain
+	_    [48]byte     // pads it to a cache line, against false sharing
 }
 
+// allocation is the part of a storage that its cleanup needs, and so must not refer to the storage.
 type allocation struct {
 	device *Device // nil while the storage is not in use
 	buffer device.Buffer
@@ -45,9 +47,9 @@ func (d *Device) newStorage(b device.Buffer, bytes int, refs int32) *storage {
 	return s
 }
 
-func (v *visit) dropStorage(s *storage) {
+func (tx *txn) dropStorage(s *storage) {
 	if s.refs.Add(-1) == 0 {
-		v.garbage = append(v.garbage, s)
+		tx.garbage = append(tx.garbage, s)
 	}
 }
 
@@ -76,8 +78,8 @@ func (a *allocation) free() {
 
 const leastSlack = 256 << 20
 
-// nextCollection is how many bytes may be held, of which those given are live, before the collector is prodded.
-// Device memory is invisible to it, so it would otherwise see no reason to run.
+// nextCollection returns the bytes held at which to force a garbage collection, given those that are live now. The
+// collector cannot see device memory, so it would otherwise have no reason to run.
 func nextCollection(info *device.Info, live int64) int64 {
 	slack := live + leastSlack
 	if info.Discrete {
@@ -91,7 +93,7 @@ func nextCollection(info *device.Info, live int64) int64 {
 // mostCollections bounds the retries of one allocation while other goroutines keep freeing and taking memory.
 const mostCollections = 16
 
-// Allocating is Use for a call that allocates. If memory is short, it prods the collector and calls f again.
+// Allocating is Use for a call that allocates. If memory is short, it forces a garbage collection and calls f again.
 func (d *Device) Allocating(f func(device.Device) error) error {
 	if limit := d.collectAt.Load(); d.held.Load() > limit && d.collectAt.CompareAndSwap(limit, 2*limit) {
 		Collect()
@@ -104,22 +106,24 @@ func (d *Device) Allocating(f func(device.Device) error) error {
 			return err
 		}
 		if idle == 2 || tries == mostCollections {
-			return d.withoutKept(f, err)
+			return d.retryWithoutPrepacked(f, err)
 		}
 		Collect()
-		if idle++; d.reclaimed.Load() != before {
+		idle++
+		if d.reclaimed.Load() != before {
 			idle = 0
 		}
 	}
 }
 
-// withoutKept is the last resort of Allocating: it calls f again if programs had anything to give up.
-func (d *Device) withoutKept(f func(device.Device) error, err error) error {
-	if !d.dropKept() {
+// retryWithoutPrepacked is the last resort of Allocating: it drops prepacked weights and, if there were any, calls f
+// again.
+func (d *Device) retryWithoutPrepacked(f func(device.Device) error, err error) error {
+	if !d.dropPrepacked() {
 		return err
 	}
 	if err = d.Use(f); err == nil {
-		d.lean.begin()
+		d.backoff.begin()
 	}
 	return err
 }

@@ -13,7 +13,7 @@ import (
 // Trace records what a function does with placeholders. Traces nest, and a later one is the inner.
 type Trace struct {
 	device *Device
-	island *island
+	domain *lockDomain
 	id     uint64
 	params []*graph.Node
 	nodes  []*graph.Node // all that depend on it and on no inner one
@@ -22,19 +22,20 @@ type Trace struct {
 	conditional bool // its function may not run; see Trace.owns
 }
 
-// traces counts those that have begun, and so is a clock by which nodes are older or younger than each.
+// traces counts the traces that have begun. It is the logical clock that orders nodes against traces.
 var traces atomic.Uint64
 
-// Begin starts a trace, and points each new handle at a placeholder with the type of like.
-// conditional says that the function is a branch, or a body that may never run.
+// Begin starts a trace, and sets each new handle to a placeholder with the type of like. conditional says that the
+// function is a branch, or a body that may never run.
 func (d *Device) Begin(handles []*Handle, like []*graph.Node, conditional bool) *Trace {
-	t := &Trace{device: d, island: new(island), id: traces.Add(1), conditional: conditional}
+	t := &Trace{device: d, domain: new(lockDomain), id: traces.Add(1), conditional: conditional}
 	if conditional {
 		d.conditionals.add(t.id)
 	}
 	for i, l := range like {
 		n := graph.NewParam(i, l.DType, l.Shape)
-		n.State, *handles[i] = &state{refs: 1, trace: t}, Handle{n, t.island}
+		n.State = &state{refs: 1, trace: t}
+		*handles[i] = Handle{node: n, domain: t.domain}
 		t.params = append(t.params, n)
 	}
 	return t
@@ -42,10 +43,10 @@ func (d *Device) Begin(handles []*Handle, like []*graph.Node, conditional bool) 
 
 // End makes the trace's tensors unusable, and lets go of the ordinary ones that they refer to.
 func (t *Trace) End() {
-	v := t.device.visit(&Handle{island: t.island})
-	defer v.leave()
+	tx := t.device.beginTxn(&Handle{domain: t.domain})
+	defer tx.end()
 	for _, n := range t.nodes {
-		v.detach(n)
+		tx.detach(n)
 	}
 	t.ended, t.nodes = true, nil
 	if t.conditional {
@@ -61,16 +62,16 @@ type Function struct {
 	Dependent bool
 
 	device   *Device
-	began    uint64  // the id of its trace
-	island   *island // of captured
+	began    uint64      // the id of its trace
+	domain   *lockDomain // of captured
 	captured []*graph.Node
 
-	// It lives until refs is zero and every Call has left.
+	// It lives until refs is zero and no Call node refers to it.
 	refs  atomic.Int64
-	calls *multicore.Gate
+	calls *multicore.RefCount
 
-	// constants are the buffers of captured, once those are all evaluated and beyond doubt.
-	// Calls then leave the nodes and their island alone.
+	// constants are the buffers of captured, once those are all evaluated and their index checks have passed. Calls
+	// then need neither the nodes nor their domain's lock.
 	constants atomic.Pointer[[]device.Buffer]
 
 	preparing sync.Once
@@ -78,32 +79,32 @@ type Function struct {
 	sites     []*graph.Site
 	endless   bool // it has a loop that may never end
 
-	compiling            sync.Mutex
-	program, leanProgram atomic.Pointer[program]
+	compiling                 sync.Mutex
+	program, noPrepackProgram atomic.Pointer[program]
 }
 
 // Function returns what the trace has done to compute outputs. The caller closes it.
 func (t *Trace) Function(outputs []*Handle) (*Function, error) {
-	v := t.device.visit(outputs...)
-	defer v.leave()
-	v.join(t.island)
-	g, captured, err := v.extract(t, outputs)
+	tx := t.device.beginTxn(outputs...)
+	defer tx.end()
+	tx.union(t.domain)
+	g, captured, err := tx.extract(t, outputs)
 	if err != nil {
 		return nil, err
 	}
-	f := &Function{Graph: g, device: t.device, began: t.id, island: v.island, captured: captured}
-	f.calls = multicore.NewGate(f.free)
+	f := &Function{Graph: g, device: t.device, began: t.id, domain: tx.domain, captured: captured}
+	f.calls = multicore.NewRefCount(f.free)
 	f.Retain()
 	for _, n := range f.captured {
-		f.Dependent = v.retain(n).trace != nil || f.Dependent
+		f.Dependent = tx.retain(n).trace != nil || f.Dependent
 	}
 	return f, nil
 }
 
 // extract copies a trace's function out of the pending graph. It may drop the lock.
-func (v *visit) extract(t *Trace, outputs []*Handle) (g *graph.Graph, captured []*graph.Node, err error) {
+func (tx *txn) extract(t *Trace, outputs []*Handle) (g *graph.Graph, captured []*graph.Node, err error) {
 	for {
-		nodes, err := v.nodesOf(nil, outputs)
+		nodes, err := tx.nodesOf(nil, outputs)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -111,17 +112,17 @@ func (v *visit) extract(t *Trace, outputs []*Handle) (g *graph.Graph, captured [
 		if !slices.ContainsFunc(captured, t.ownsCall) {
 			return g, captured, nil
 		}
-		nodes, missing := t.withoutCalls(nodes, v.island)
+		nodes, missing := t.withoutCalls(nodes, tx.domain)
 		if missing == nil {
 			g, captured = graph.Extract(t.params, nodes, t.captures())
 			return g, captured, nil
 		}
-		v.join(missing)
+		tx.union(missing)
 	}
 }
 
-// HoistConstants has a new function, which will be called many times, capture what its branches and loops
-// compute from its constants alone.
+// HoistConstants moves what f's branches and loops compute from its constants alone out of f, as further captured
+// values. It is for a new function that will be called many times.
 func (f *Function) HoistConstants() {
 	if f.Dependent || len(f.captured) == 0 || !f.Graph.HasControl() {
 		return
@@ -131,26 +132,30 @@ func (f *Function) HoistConstants() {
 	if len(constants.Outputs) == 0 {
 		return
 	}
-	v := f.device.visit(&Handle{island: f.island})
-	defer v.leave()
+	tx := f.device.beginTxn(&Handle{domain: f.domain})
+	defer tx.end()
 	values := constants.Inline(append(make([]*graph.Node, first), f.captured...))
-	v.claim(nil, nil, values)
-	f.Graph, f.captured = rest.Verified("hoisting constants"), append(f.captured, values...)
+	tx.retainAll(values)
+	f.Graph = rest.Verified("hoisting constants")
+	f.captured = append(f.captured, values...)
 }
 
-// Captured returns the nodes behind the Params that follow the placeholders. Only in f's Build may anything be made of them.
+// Captured returns the nodes behind the Params that follow the placeholders. Only the callback of f.Build may use them
+// as inputs.
 func (f *Function) Captured() []*graph.Node { return f.captured }
 
 // Build is Device.Build for nodes that are also made of what f and the others have captured.
-func (f *Function) Build(in, out []*Handle, build func(in []*graph.Node) ([]*graph.Node, error), others ...*Function) error {
-	v := f.device.visit(in...)
-	defer v.leave()
+func (f *Function) Build(
+	in, out []*Handle, build func(in []*graph.Node) ([]*graph.Node, error), others ...*Function,
+) error {
+	tx := f.device.beginTxn(in...)
+	defer tx.end()
 	for _, g := range append(others, f) {
 		if len(g.captured) > 0 {
-			v.join(g.island)
+			tx.union(g.domain)
 		}
 	}
-	return v.build(in, out, build)
+	return tx.build(in, out, build)
 }
 
 // Retain adds a reference, which Close drops.
@@ -164,14 +169,14 @@ func (f *Function) Close() {
 }
 
 func (f *Function) free() {
-	v := f.device.visit(&Handle{island: f.island})
-	defer v.leave()
-	v.releaseAll(f.captured)
+	tx := f.device.beginTxn(&Handle{domain: f.domain})
+	defer tx.end()
+	tx.releaseAll(f.captured)
 	f.captured = nil
 	f.constants.Store(nil)
-	for _, p := range []*program{f.program.Swap(nil), f.leanProgram.Swap(nil)} {
+	for _, p := range []*program{f.program.Swap(nil), f.noPrepackProgram.Swap(nil)} {
 		if p != nil {
-			v.garbage = append(v.garbage, p)
+			tx.garbage = append(tx.garbage, p)
 		}
 	}
 }

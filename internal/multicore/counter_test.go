@@ -16,13 +16,15 @@ func TestCounterLosesNothing(t *testing.T) {
 	for range 8 {
 		wg.Go(func() {
 			for i := range 1000 {
-				if c.Add(3); i%100 == 0 {
+				c.Add(3)
+				if i%100 == 0 {
 					taken.Add(c.Take())
 				}
 			}
 		})
 	}
-	if wg.Wait(); taken.Load()+c.Load() != 8*1000*3 {
+	wg.Wait()
+	if taken.Load()+c.Load() != 8*1000*3 {
 		t.Errorf("%d taken and %d left", taken.Load(), c.Load())
 	}
 }
@@ -39,24 +41,25 @@ func TestPartIsInRangeAndAllocatesNothing(t *testing.T) {
 	}
 }
 
-func TestGateDrainsOnceAfterItsLastUser(t *testing.T) {
+func TestRefCountDrainsOnceAfterItsLastRelease(t *testing.T) {
 	for range 200 {
 		var inside, drained atomic.Int64
-		g := NewGate(func() { drained.Add(1 + 100*inside.Load()) })
+		count := NewRefCount(func() { drained.Add(1 + 100*inside.Load()) })
 		var wg sync.WaitGroup
 		for range 4 {
 			wg.Go(func() {
-				for door := g.Enter(); door != nil; door = g.Enter() {
+				for ref := count.Acquire(); ref != nil; ref = count.Acquire() {
 					inside.Add(1)
 					runtime.Gosched()
 					inside.Add(-1)
-					door.Leave()
+					ref.Release()
 				}
 			})
 		}
 		runtime.Gosched()
-		g.Close()
-		if wg.Wait(); drained.Load() != 1 || g.Enter() != nil {
+		count.Close()
+		wg.Wait()
+		if drained.Load() != 1 || count.Acquire() != nil {
 			t.Fatalf("drained %d times with %d inside", drained.Load()%100, drained.Load()/100)
 		}
 	}

@@ -2,8 +2,9 @@ package multicore
 
 import "sync"
 
-// Mutex is a sync.Mutex that tries for some microseconds before it sleeps. The standard one sleeps at once if its thread
-// has other goroutines to run. With more goroutines than cores, they then all queue, and each Unlock costs a switch.
+// Mutex is a sync.Mutex that tries for some microseconds before it sleeps. The standard one sleeps at once if its
+// thread has other goroutines to run. With more goroutines than cores, they then all queue, and each Unlock costs a
+// switch.
 type Mutex struct{ sync.Mutex }
 
 // Lock locks m.

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 )
 
-// A sync.Pool has a private slot for each of the scheduler's processors, so a number that is taken and put straight back
-// stays with its processor. The numbers are bytes, which an interface holds without allocating.
+// A sync.Pool has a private slot for each of the scheduler's processors, so a number that is taken and put straight
+// back stays with its processor. The numbers are bytes, which an interface holds without allocating.
 var (
 	lastPart atomic.Uint32
 	parts    = sync.Pool{New: func() any { return uint8(lastPart.Add(1) % Parts) }}

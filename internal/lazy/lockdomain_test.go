@@ -23,13 +23,14 @@ func byteOn(t *testing.T, d *Device, value byte) *Handle {
 
 func expectByte(t *testing.T, d *Device, h *Handle, want byte) {
 	got := []byte{0}
-	if err := d.Read(t.Context(), []*Handle{h}, func(int) (int, []byte) { return 0, got }); err != nil || got[0] != want {
+	err := d.Read(t.Context(), []*Handle{h}, func(int) (int, []byte) { return 0, got })
+	if err != nil || got[0] != want {
 		t.Errorf("got %d and error %v, want %d", got[0], err, want)
 	}
 }
 
-// Goroutines join the same islands in opposite orders, while others evaluate in them.
-func TestIslandsJoinUnderLoad(t *testing.T) {
+// Goroutines unite the same lock domains in opposite orders, while others evaluate in them.
+func TestLockDomainsUniteUnderLoad(t *testing.T) {
 	d, c := open(t)
 	for round := range 30 {
 		sources := make([]*Handle, 16)
@@ -77,8 +78,8 @@ func TestCallsOfOneFunctionShareNoLock(t *testing.T) {
 		expect.OK(t, f.Call([]*Handle{x}, results[i:i+1]))
 		d.Drop(x)
 	}
-	if a, b := results[1].island.root(), results[2].island.root(); a == b || a == f.island.root() {
-		t.Error("later calls are on one island")
+	if a, b := results[1].domain.root(), results[2].domain.root(); a == b || a == f.domain.root() {
+		t.Error("later calls share a lock domain")
 	}
 
 	// The pending calls outlast the function, but no new one can begin.

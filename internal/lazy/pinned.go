@@ -9,11 +9,12 @@ import (
 	"github.com/axle/axle/internal/compile/graph"
 )
 
-// A loop that collects a small result from each batch, and reads none until the end, builds no long chain for overdue to see.
-// Yet each pending result pins its batch. So the device counts the bytes of uploads that pending work may be pinning, and while
-// other work pins too many, a new result that is much smaller than its uploads is evaluated at once.
+// Pinned uploads. A loop that collects a small result from each batch, and reads none until the end, builds no long
+// chain for overdue to see. Yet each pending result keeps its batch alive. So the device counts the bytes of uploads
+// that pending work may be pinning. While other work pins too many, a new result that is much smaller than its uploads
+// is evaluated at once.
 
-// usesOfWeights is how many launches it takes to show that an upload is kept for its own sake, as weights are.
+// usesOfWeights is the number of launches after which an upload is taken to be weights, and not a batch.
 const usesOfWeights = 4
 
 // isBatch reports whether a is an upload that evaluating its users may free.
@@ -30,7 +31,7 @@ func (a *allocation) setPinned(pinned bool) {
 	}
 }
 
-// noteUses is for an upload that launches read.
+// noteUses counts launches that have read a.
 func (a *allocation) noteUses(launches uint8) {
 	if a.isBatch() {
 		a.uses += launches
@@ -38,40 +39,45 @@ func (a *allocation) noteUses(launches uint8) {
 	}
 }
 
-// longestUnasked bounds the evaluation of a loop that may never end, which its caller would have given a deadline.
-const longestUnasked = time.Second
+// longestEager bounds the eager evaluation of a loop that may never end, since no caller has given it a deadline.
+const longestEager = time.Second
 
 // unpin evaluates new nodes, if that is likely to free batches that are piling up.
-func (v *visit) unpin(nodes []*graph.Node) {
+func (tx *txn) unpin(nodes []*graph.Node) {
 	smallest, largest := int64(math.MaxInt64), int64(0) // the caller may keep only one of several results
 	for _, n := range nodes {
 		if s := stateOf(n); s.trace == nil && s.data == nil {
-			smallest, largest = min(smallest, int64(n.Bytes())), max(largest, s.largestBatch)
+			smallest = min(smallest, int64(n.Bytes()))
+			largest = max(largest, s.largestBatch)
 		}
 	}
-	if largest == 0 || smallest > largest/2 || slices.ContainsFunc(nodes, isTraced) || v.conditionals.mayOwn(traces.Load()) {
+	if largest == 0 || smallest > largest/2 {
 		return
 	}
-	others, frees, endless := v.pinned.Load(), false, false
+	if slices.ContainsFunc(nodes, isTraced) || tx.conditionals.mayOwn(traces.Load()) {
+		return
+	}
+	others, frees, endless := tx.pinned.Load(), false, false
 	graph.Walk(nodes, evaluated, func(n *graph.Node, isLeaf bool) {
 		if !isLeaf {
 			endless = endless || mayNeverEnd(n)
 			return
 		}
 		data := stateOf(n).data
-		if frees = frees || data.isBatch(); data.pinned {
+		frees = frees || data.isBatch()
+		if data.pinned {
 			others -= data.bytes
 		}
 	})
-	if !frees || others <= v.allowance() {
+	if !frees || others <= tx.allowance() {
 		return
 	}
 	ctx, cancel := context.Background(), func() {}
 	if endless {
-		ctx, cancel = context.WithTimeout(ctx, longestUnasked)
+		ctx, cancel = context.WithTimeout(ctx, longestEager)
 	}
 	defer cancel()
-	v.catchUp(ctx, nodes)
+	tx.evaluateEagerly(ctx, nodes)
 }
 
 // mayNeverEnd reports whether a pending node is, or has, a loop whose number of steps is not known.
