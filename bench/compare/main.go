@@ -1,15 +1,16 @@
 // Compare times axle beside other libraries, checks that their results agree, and prints the ratios to the fastest as
 // Markdown tables. A peer that fails is named in its row and the run goes on; the exit status is then 1.
 //
-//	go run -C bench ./compare -device vulkan
-//	go run -C bench ./compare -device cpu -models FOLDER -posteriors FOLDER -cmdstan FOLDER
+//	go run -C bench ./compare -device vulkan -json results.json
+//	go run -C bench ./compare -device cpu -models FOLDER -posteriors FOLDER -cmdstan FOLDER -json results.json
 //	go run -C bench ./compare -device cpu -run softmax -peers jax -kernels
+//
+// The command in report makes the manual's page from results.json.
 package main
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -24,8 +25,11 @@ import (
 	"time"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/bench"
+	"github.com/axle/axle/bench/harness"
 	"github.com/axle/axle/bench/internal/nuts"
+	"github.com/axle/axle/bench/peers"
+	"github.com/axle/axle/bench/results"
+	"github.com/axle/axle/bench/suites"
 )
 
 var (
@@ -38,7 +42,8 @@ var (
 	round   = flag.Float64("round", 0.02, "`seconds` in each of the five timed rounds, and in the warm-up")
 	turns   = flag.Int("turns", 0, "how often the libraries take turns at those rounds (default: 3 on a CPU, else 1)")
 	kernels = flag.Bool("kernels", false, "also give each kernel's share of the machine's peaks")
-	output  = flag.String("json", "", "write every measurement to this `file` too")
+	output  = flag.String("json", "", "merge each row, as soon as it is measured, into this `file` of results")
+	remark  = flag.String("note", "", "`sentences` to keep with the results, such as what the machine or the weights are")
 	timeout = flag.Duration("timeout", 5*time.Minute, "the limit for one peer on one workload, and for the compiling beforehand")
 	workers = flag.Int("workers", runtime.GOMAXPROCS(0), "on a GPU, the most processes in which each peer compiles; each takes some of its memory")
 	verbose = flag.Bool("v", false, "say when each workload is compiled")
@@ -52,7 +57,7 @@ const gpuWarmup = 0.5
 var began = time.Now()
 
 func main() {
-	bench.ServeIfChild()
+	harness.ServeIfChild()
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx)
@@ -77,6 +82,10 @@ func run(ctx context.Context) (err error) {
 	case *workers < 1:
 		return fmt.Errorf("-workers %d is less than 1", *workers)
 	}
+	saved, err := readOutput()
+	if err != nil {
+		return err
+	}
 	dev, err := axle.Open(*device)
 	if err != nil {
 		return err
@@ -84,42 +93,45 @@ func run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, dev.Close()) }()
 
 	suite, usual := suiteFor(ctx, dev, chosen)
-	latencies := nuts.OnCPU(dev) && chosen("latency")
-	if len(suite) == 0 && !latencies {
+	if len(suite) == 0 {
 		return fmt.Errorf("no workload matches %q", *filter)
 	}
-	peers, err := startPeers(ctx, dev, cmp.Or(*names, usual))
+	started, err := startPeers(ctx, dev, cmp.Or(*names, usual))
 	defer func() {
-		for _, p := range peers {
+		for _, p := range started {
 			err = errors.Join(err, p.Close())
 		}
 	}()
 	if err != nil {
 		note("%v", err)
 	}
-	c := &bench.Comparison{Device: dev, Peers: peers, Timeout: *timeout, Turns: *turns, Kernels: *kernels}
+	c := &harness.Comparison{Device: dev, Peers: started, Timeout: *timeout, Turns: *turns, Kernels: *kernels, Note: *remark}
 	if *turns == 0 && nuts.OnCPU(dev) {
 		c.Turns = 3
 	}
-	c.Method = bench.Method{Warmup: *round, Round: *round, Rounds: 5}
-	if dev.Info().GPU && len(peers) == 0 {
+	c.Method = harness.Method{Warmup: *round, Round: *round, Rounds: 5}
+	if dev.Info().GPU && len(started) == 0 {
 		c.Method.Warmup = max(*round, gpuWarmup)
 	} else if dev.Info().GPU {
 		note("the peers are compiling")
-		c.Prepare(ctx, suite, *workers, func(p bench.Peer, w *bench.Workload) {
+		c.Prepare(ctx, suite, *workers, func(p harness.Peer, w *harness.Workload) {
 			if *verbose {
 				note("%s has compiled %s", p.Name(), w.Name)
 			}
 		})
 		note("timing")
 	}
-	report, failure := c.Run(ctx, os.Stdout, suite)
-	err = errors.Join(err, failure, save(report))
-	if latencies && ctx.Err() == nil {
-		fmt.Print("\n### Latency\n\n")
-		err = errors.Join(err, bench.Latencies(ctx, os.Stdout, dev, c.Method))
-	}
-	return err
+	var unsaved error
+	measured, failure := c.Run(ctx, suite, func(run results.Run) {
+		row := run.Rows[len(run.Rows)-1]
+		note("%s: %s", row.Name, cmp.Or(results.Quantity(row.Axle.Value, row.Unit), "failed"))
+		if saved != nil {
+			saved.Merge(run)
+			unsaved = saved.Write(*output)
+		}
+	})
+	fmt.Print(results.Markdown(measured), results.KernelTable(measured.Rows))
+	return errors.Join(err, failure, unsaved)
 }
 
 // selection returns whether the flags choose something with the given names.
@@ -132,30 +144,33 @@ func selection() (func(names ...string) bool, error) {
 }
 
 // suiteFor returns the chosen workloads for a device, and its usual peers with the likeliest winner first.
-func suiteFor(ctx context.Context, dev *axle.Device, chosen func(...string) bool) (suite []*bench.Workload, peers string) {
-	build, peers := bench.GPUSuite, "torch,jax"
+func suiteFor(ctx context.Context, dev *axle.Device, chosen func(...string) bool) (suite []*harness.Workload, usual string) {
+	build, usual := suites.GPUSuite, "torch,jax"
 	if nuts.OnCPU(dev) {
-		build, peers = bench.CPUSuite, "onnxruntime,jax,numpy,gomlx,gonum"
+		build, usual = suites.CPUSuite, "onnxruntime,jax,numpy,gomlx,gonum"
 	} else if strings.HasPrefix(dev.Info().Spec, "xla:") {
-		build, peers = bench.XLASuite, "jax"
+		build, usual = suites.XLASuite, "jax"
 	}
-	isChosen := func(w *bench.Workload) bool { return chosen(w.Name, w.Section) }
+	isChosen := func(w *harness.Workload) bool { return chosen(w.Name, w.Section) }
 	folder := *models
-	if folder == "" && slices.ContainsFunc(build(*shrink, "."), func(w *bench.Workload) bool { return w.Model != "" && isChosen(w) }) {
+	if folder == "" && slices.ContainsFunc(build(*shrink, "."), func(w *harness.Workload) bool { return w.Model != "" && isChosen(w) }) {
 		var err error
-		if folder, err = bench.SeededModels(ctx, config.Python); err != nil {
+		if folder, err = peers.SeededModels(ctx, config.Python); err != nil {
 			note("leaving out the models; see -models: %v", err)
 		}
 	}
 	suite = build(*shrink, folder)
+	if nuts.OnCPU(dev) {
+		suite = append(suite, suites.Latencies()...)
+	}
 	if sampled := dev.Info().GPU || nuts.OnCPU(dev); sampled && *names == "" {
-		posteriors, err := bench.SamplerSuite(dev, *config)
+		posteriors, err := suites.SamplerSuite(dev, *config)
 		if err != nil && chosen("NUTS", "Sampling") {
 			note("leaving out NUTS: %v", err)
 		}
 		suite = append(suite, posteriors...)
 	}
-	keep := map[*bench.Workload]bool{}
+	keep := map[*harness.Workload]bool{}
 	for _, w := range suite {
 		if isChosen(w) {
 			keep[w] = true
@@ -164,35 +179,39 @@ func suiteFor(ctx context.Context, dev *axle.Device, chosen func(...string) bool
 			}
 		}
 	}
-	return slices.DeleteFunc(suite, func(w *bench.Workload) bool { return !keep[w] }), peers
+	return slices.DeleteFunc(suite, func(w *harness.Workload) bool { return !keep[w] }), usual
 }
 
 // startPeers returns those of a list that start, and the errors of the others.
-func startPeers(ctx context.Context, dev *axle.Device, list string) ([]bench.Peer, error) {
+func startPeers(ctx context.Context, dev *axle.Device, list string) ([]harness.Peer, error) {
 	names := strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
-	peers, errs := make([]bench.Peer, len(names)), make([]error, len(names))
+	started, errs := make([]harness.Peer, len(names)), make([]error, len(names))
 	var all sync.WaitGroup
 	for i, name := range names {
-		if peers[i] = bench.GoPeer(name, dev); peers[i] == nil && name != "none" {
+		started[i] = peers.GoPeer(name, dev)
+		if started[i] == nil && name != "none" {
 			all.Go(func() {
-				var p *bench.Python
-				if p, errs[i] = bench.StartPython(ctx, config.Python, name, dev.Info().GPU); errs[i] == nil {
-					peers[i] = p
+				var p *peers.Python
+				if p, errs[i] = peers.StartPython(ctx, config.Python, name, dev.Info().GPU); errs[i] == nil {
+					started[i] = p
 				}
 			})
 		}
 	}
 	all.Wait()
-	return slices.DeleteFunc(peers, func(p bench.Peer) bool { return p == nil }), errors.Join(errs...)
+	return slices.DeleteFunc(started, func(p harness.Peer) bool { return p == nil }), errors.Join(errs...)
 }
 
-func save(report bench.Report) error {
+// readOutput returns what the file of -json holds already, or nil without that flag.
+// It creates a missing file now, so that a wrong path does not waste a run.
+func readOutput() (*results.File, error) {
 	if *output == "" {
-		return nil
+		return nil, nil
 	}
-	text, err := json.Marshal(report)
-	if err != nil {
-		return err
+	saved, err := results.Read(*output)
+	if errors.Is(err, os.ErrNotExist) {
+		saved = new(results.File)
+		err = saved.Write(*output)
 	}
-	return os.WriteFile(*output, append(text, '\n'), 0o666)
+	return saved, err
 }

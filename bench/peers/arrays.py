@@ -1,4 +1,4 @@
-"""The seeded inputs and the digests of outputs, which mirror workload.go and result.go."""
+"""The seeded inputs and the digests of outputs, which mirror harness/workload.go and harness/agreement.go."""
 
 import functools
 import math

@@ -1,4 +1,4 @@
-"""Times calls of a vector add from Python, with the arguments and output of call_tvm.c."""
+"""Times calls of a vector add from Python, with the arguments and output of suites/testdata/call_tvm.c."""
 
 import sys
 

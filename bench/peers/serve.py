@@ -1,7 +1,7 @@
 """Runs workloads in one library: serve.py NAME cpu|gpu.
 
-It prints the library's name, then answers each line of JSON with another. The timing mirrors method.go and measure.go.
-The module peer_NAME has a class Peer with the methods of Library.
+It prints the library's name, then answers each line of JSON with another. The module peer_NAME has a class Peer with
+the methods of Library. The timing mirrors harness/method.go and harness/measure.go.
 """
 
 import importlib
@@ -100,7 +100,7 @@ def resident(field: str) -> int:
 
 
 def first_result(library: Any, workload: Workload, files: list[str], say: Callable[[Any], None]) -> None:
-    """Mirrors first.go. A library with models has a method "load", for the quickest way to run one once."""
+    """Mirrors harness/first_result.go. A library with models has a method "load": its quickest way to run one once."""
     import arrays
     import numpy as np
 

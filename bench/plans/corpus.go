@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/bench"
+	"github.com/axle/axle/bench/suites"
 	"github.com/axle/axle/internal/testing/nested"
 	"github.com/axle/axle/internal/testing/posteriors"
 	"github.com/axle/axle/mcmc"
@@ -48,7 +48,7 @@ func controlPrograms() (all []program) {
 }
 
 func benchmarkPrograms(modelFolder string) (all []program) {
-	for i, w := range slices.Concat(bench.CPUSuite(1, modelFolder), bench.GPUSuite(1, modelFolder)) {
+	for i, w := range slices.Concat(suites.CPUSuite(1, modelFolder), suites.GPUSuite(1, modelFolder)) {
 		all = append(all, program{name: fmt.Sprint("benchmarks/", i, " ", w.Name), run: w.RunOnce})
 	}
 	return all

@@ -1,0 +1,216 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/axle/axle"
+	"github.com/axle/axle/bench/results"
+)
+
+// Peer is a library that runs workloads.
+type Peer interface {
+	Name() string // with its version
+
+	// Measure returns a result for each of the library's ways to run the workload, which may be none.
+	Measure(ctx context.Context, w *Workload, m Method) ([]Result, error)
+	Close() error
+}
+
+// Compiler is a Peer that can compile its workloads before any is timed.
+type Compiler interface {
+	// Compile works in up to the given number of processes at once, and calls done after each workload.
+	Compile(ctx context.Context, suite []*Workload, workers int, done func(*Workload))
+}
+
+// Comparison sets axle on one device beside some peers.
+type Comparison struct {
+	Device *axle.Device
+	Peers  []Peer
+	Method Method
+
+	// Turns is how often the libraries take turns at the method, so that a spell in which the machine is slow does not
+	// fall on one alone. A workload whose call outlasts a round has one turn.
+	Turns int
+
+	Timeout time.Duration // for one peer on one workload, and for all of Prepare; zero is none
+	Kernels bool          // whether to profile axle's kernels
+	Note    string        // for the run's setup
+
+	peaks map[*Workload]float64 // the least seconds that any library took
+	warm  sync.Map              // the coldStarts that have filled their caches
+}
+
+// Limited returns a context that ends after the Timeout.
+func (c *Comparison) Limited(ctx context.Context) (context.Context, context.CancelFunc) {
+	if c.Timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, c.Timeout, fmt.Errorf("timed out after %v", c.Timeout))
+}
+
+// Prepare has the peers compile the suite, each in up to the given number of processes at once.
+// It calls done, from any goroutine, after each workload. Nothing is timed meanwhile.
+// A workload that a peer fails to prepare is reported when its turn comes.
+func (c *Comparison) Prepare(ctx context.Context, suite []*Workload, workers int, done func(Peer, *Workload)) {
+	ctx, cancel := c.Limited(ctx)
+	defer cancel()
+	var all sync.WaitGroup
+	for _, peer := range c.Peers {
+		if p, ok := peer.(Compiler); ok {
+			all.Go(func() { p.Compile(ctx, suite, workers, func(w *Workload) { done(peer, w) }) })
+		}
+		for _, w := range suite {
+			if start, ok := coldStartOf(peer, w); ok {
+				all.Go(func() { _ = c.warmUp(ctx, start) }) // it is tried again in its turn
+			}
+		}
+	}
+	all.Wait()
+}
+
+// Run measures each workload in axle and in every peer that has it. After each row it calls progress, unless that is nil,
+// with the run so far. It goes on after a library fails or disagrees, and returns those errors with the rest of the run.
+func (c *Comparison) Run(ctx context.Context, suite []*Workload, progress func(results.Run)) (results.Run, error) {
+	run := results.Run{Setup: c.setup()}
+	c.peaks = map[*Workload]float64{}
+	var failures []error
+	for _, w := range suite {
+		rows, err := c.rows(ctx, w)
+		if ctx.Err() != nil {
+			failures = append(failures, context.Cause(ctx))
+			break
+		}
+		if err != nil {
+			rows = []results.Row{{Name: w.Name, Failures: []string{"axle: " + err.Error()}}}
+		}
+		for _, r := range rows {
+			r.Section = w.Section
+			r.Summarise()
+			run.Rows = append(run.Rows, r)
+			for _, failure := range r.Failures {
+				failures = append(failures, fmt.Errorf("%s: %s", r.Name, failure))
+			}
+			if progress != nil {
+				progress(run)
+			}
+		}
+	}
+	return run, errors.Join(failures...)
+}
+
+func (c *Comparison) setup() results.Setup {
+	info := c.Device.Info()
+	s := results.Setup{
+		Target: info.Spec, Device: info.Name, Driver: info.Driver, Threads: runtime.GOMAXPROCS(0), Note: c.Note,
+		Method: results.Method{Turns: max(c.Turns, 1), Warmup: c.Method.Warmup, Rounds: c.Method.Rounds, Round: c.Method.Round},
+	}
+	switch {
+	case strings.HasPrefix(info.Spec, "xla:"):
+		s.Driver = "" // it is the path of the plugin
+	case info.GPU:
+		s.Target = "gpu"
+	}
+	for _, p := range c.Peers {
+		s.Peers = append(s.Peers, p.Name())
+	}
+	return s
+}
+
+func (c *Comparison) rows(ctx context.Context, w *Workload) ([]results.Row, error) {
+	if w.Rows != nil {
+		return w.Rows(ctx, c)
+	}
+	r := results.Row{Name: w.Name, Unit: "s"}
+	var ours Result
+	for turn, peers := 0, c.Peers; turn == 0 || turn < c.Turns && r.Axle.Best() < c.Method.Round; turn++ {
+		var err error
+		if ours, err = Measure(ctx, c.Device, w, c.Method, c.Kernels); err != nil {
+			return nil, err
+		}
+		r.Axle.Rounds = append(r.Axle.Rounds, ours.Seconds...)
+		r.Axle.DeviceMiB = results.MiB(ours.Bytes)
+		peers = slices.DeleteFunc(slices.Clone(peers), func(p Peer) bool { return !c.measurePeer(ctx, &r, p, w, ours) })
+	}
+	c.share(&r, w, ours.kernels)
+	return []results.Row{r}, nil
+}
+
+// measurePeer adds a peer's results to a row, and reports whether it is near enough to the fastest to have another turn.
+func (c *Comparison) measurePeer(ctx context.Context, r *results.Row, p Peer, w *Workload, ours Result) (near bool) {
+	m := c.Method
+	if len(r.Peers) > 0 {
+		m.Hopeless = 2 * r.Peers[0].Best()
+	}
+	ctx, cancel := c.Limited(ctx)
+	defer cancel()
+	variants, err := p.Measure(ctx, w, m)
+	if err != nil {
+		variants = []Result{{Error: err.Error()}}
+	}
+	for _, theirs := range variants {
+		name := strings.TrimSpace(shortName(p) + " " + theirs.Variant)
+		if check(r, name, ours, theirs, w.Tolerance) {
+			r.AddPeer(results.Figure{Library: name, Rounds: theirs.Seconds, DeviceMiB: results.MiB(theirs.Bytes)})
+			near = near || slices.Min(theirs.Seconds) < 3*r.Peers[0].Best()
+		}
+	}
+	return near
+}
+
+// shortName leaves out the version.
+func shortName(p Peer) string {
+	words := strings.Fields(p.Name())
+	version := slices.IndexFunc(words, func(word string) bool { return strings.ContainsAny(word, "0123456789") })
+	if version > 0 {
+		words = words[:version]
+	}
+	return strings.Join(words, " ")
+}
+
+// check reports whether a peer's result counts, and notes why if it does not.
+func check(r *results.Row, peer string, ours, theirs Result, tolerance float64) bool {
+	if theirs.Error != "" {
+		r.Failures = append(r.Failures, peer+": "+theirs.Error)
+		return false
+	}
+	err := ours.Agree(theirs, tolerance)
+	if err != nil {
+		r.Failures = append(r.Failures, fmt.Sprintf("%s: disagrees: %v", peer, err))
+	}
+	return err == nil
+}
+
+// share sets a row's rate against the machine's peaks, and its kernels' too.
+func (c *Comparison) share(r *results.Row, w *Workload, kernels []axle.KernelProfile) {
+	seconds := r.Axle.Best()
+	if c.peaks[w] = seconds; len(r.Peers) > 0 {
+		c.peaks[w] = min(seconds, r.Peers[0].Best())
+	}
+	var perByte, perFlop float64 // seconds at the peak; zero if it was not measured
+	if w.Copy != nil {
+		perByte = c.peaks[w.Copy] / w.Copy.Bytes
+	}
+	if w.Product != nil {
+		perFlop = c.peaks[w.Product] / w.Product.Flops
+	}
+	// A product with a short side is bound by memory.
+	if moving, computing := w.Bytes*perByte, w.Flops*perFlop; w.Flops > 0 && (perFlop == 0 || computing >= moving) {
+		r.Rate, r.Share = results.Scaled(w.Flops/seconds, "FLOP/s"), computing/seconds
+	} else if w.Bytes > 0 {
+		r.Rate, r.Share = results.Scaled(w.Bytes/seconds, "B/s"), moving/seconds
+	}
+	for _, k := range kernels {
+		took := max(k.Time, 1).Seconds()
+		r.Kernels = append(r.Kernels, results.Kernel{
+			Name: k.Name, Launches: k.Launches, Seconds: took,
+			Bandwidth: float64(k.Bytes) * perByte / took, Arithmetic: float64(k.Flops) * perFlop / took,
+		})
+	}
+}
