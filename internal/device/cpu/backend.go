@@ -40,8 +40,13 @@ func Simulate(target *kernel.Target, cfg device.Config) device.Device {
 
 func newDevice(e engine, info device.Info, cfg device.Config) device.Planned {
 	b := &backend{memory: memory{guard: cfg.Guard}, engine: e, info: info, workers: workers{threads: cfg.Threads}}
-	b.tasks.New = func() any { // whole cache lines, so that two cores share none
-		return &task{idle: make(chan struct{}, 1), buffers: make([][]byte, 0, 8), scratch: scratch{pointers: make([]unsafe.Pointer, 0, 8)}}
+	b.tasks.New = func() any {
+		// Each slice starts at a cache line or more, to avoid false sharing between cores.
+		return &task{
+			idle:    make(chan struct{}, 1),
+			buffers: make([][]byte, 0, 8),
+			scratch: scratch{pointers: make([]unsafe.Pointer, 0, 8)},
+		}
 	}
 	return device.NewPlanned(b, cfg)
 }
@@ -52,8 +57,8 @@ func List() []device.Info {
 }
 
 func describe(portable bool, e engine) device.Info {
-	// The rest is left to the Go heap and the system. Past that, memory can still be mapped,
-	// but touching it gets the process killed.
+	// An eighth is left to the Go heap and the system. More could be mapped, but touching it would get the process
+	// killed.
 	memory := min(hostMemory()/8*7, max(hostmem.ForTensors(), 1)) // zero would mean that it is not known
 	info := device.Info{
 		Spec: "cpu", Name: runtime.GOARCH + " CPU", Driver: e.name, Features: e.features,

@@ -140,7 +140,8 @@ func TestImportIsReleasedOnceAndNeverWritten(t *testing.T) {
 	if &shared[0] != &data[0] || released != 0 {
 		t.Errorf("copied: %v; released %d times while exported", &shared[0] != &data[0], released)
 	}
-	if unpin(); released != 1 {
+	unpin()
+	if released != 1 {
 		t.Errorf("released %d times", released)
 	}
 }
@@ -183,7 +184,8 @@ func BenchmarkSmallCall(b *testing.B) {
 
 func TestFallbackGivesItsReason(t *testing.T) {
 	e := generatorOr(nil, errors.New("no executable memory"))
-	if info := describe(false, e); e.target.VectorBytes != 0 || info.Problem != nil || !strings.Contains(info.Driver, "no executable memory") {
+	info := describe(false, e)
+	if e.target.VectorBytes != 0 || info.Problem != nil || !strings.Contains(info.Driver, "no executable memory") {
 		t.Errorf("%+v", info)
 	}
 }

@@ -9,8 +9,9 @@ import (
 )
 
 var (
-	performanceCounter = windows.NewLazySystemDLL("kernel32.dll").NewProc("QueryPerformanceCounter").Addr()
-	ticksPerSecond     = query(windows.NewLazySystemDLL("kernel32.dll").NewProc("QueryPerformanceFrequency").Addr())
+	kernel32           = windows.NewLazySystemDLL("kernel32.dll")
+	performanceCounter = kernel32.NewProc("QueryPerformanceCounter").Addr()
+	ticksPerSecond     = query(kernel32.NewProc("QueryPerformanceFrequency").Addr())
 	epoch              = query(performanceCounter)
 )
 
@@ -20,8 +21,10 @@ func query(function uintptr) (value int64) {
 	return value
 }
 
-// now reads the performance counter. Go's own clock advances here only every 0.5 to 16 ms, which is longer than most launches.
+// now reads the performance counter. Go's own clock advances here only every 0.5 to 16 ms, which is longer than most
+// launches.
 func now() time.Duration {
 	ticks := query(performanceCounter) - epoch
-	return time.Duration(ticks/ticksPerSecond)*time.Second + time.Duration(ticks%ticksPerSecond*int64(time.Second)/ticksPerSecond)
+	seconds, rest := ticks/ticksPerSecond, ticks%ticksPerSecond
+	return time.Duration(seconds)*time.Second + time.Duration(rest*int64(time.Second)/ticksPerSecond)
 }

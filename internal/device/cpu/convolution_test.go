@@ -71,12 +71,26 @@ func (c convolution) want(input, weights []float64, at int) (sum float64) {
 func randomConvolution(rng *rand.Rand, work int) convolution {
 	pick := func(from ...int) int { return from[rng.IntN(len(from))] }
 	side := func() slide {
-		return slide{pick(1, 2, 5, 7, 18), pick(0, 0, 0, 1, 2), pick(0, 1, 1, 4), pick(0, 1, 1, 3), pick(1, 2, 3, 3), pick(1, 1, 2, 3), pick(1, 1, 2)}
+		return slide{
+			size:     pick(1, 2, 5, 7, 18),
+			gap:      pick(0, 0, 0, 1, 2),
+			before:   pick(0, 1, 1, 4),
+			after:    pick(0, 1, 1, 3),
+			window:   pick(1, 2, 3, 3),
+			step:     pick(1, 1, 2, 3),
+			dilation: pick(1, 1, 2),
+		}
 	}
 	for {
 		c := convolution{
-			[]dtype.T{dtype.Float32, dtype.Float32, dtype.Float64, dtype.Int32}[rng.IntN(4)],
-			pick(1, 1, 3), pick(1, 1, 2), pick(3, 16, 32, 32, 48, 64, 100, 320, 1024), pick(3, 5, 16, 37, 270), side(), side(), rng.IntN(2) == 0,
+			dtype:  []dtype.T{dtype.Float32, dtype.Float32, dtype.Float64, dtype.Int32}[rng.IntN(4)],
+			images: pick(1, 1, 3),
+			groups: pick(1, 1, 2),
+			in:     pick(3, 16, 32, 32, 48, 64, 100, 320, 1024),
+			out:    pick(3, 5, 16, 37, 270),
+			y:      side(),
+			x:      side(),
+			fixed:  rng.IntN(2) == 0,
 		}
 		if c.y.places() > 0 && c.x.places() > 0 && c.groups*c.rows()*c.k()*max(c.out, 16) <= work {
 			return c

@@ -9,7 +9,7 @@ import (
 	"github.com/axle/axle/internal/device/cpu/portable"
 )
 
-// engine is a way of running kernels.
+// engine runs kernels: either the code generator or the interpreter.
 type engine struct {
 	name     string
 	features []string
@@ -76,8 +76,10 @@ func (c generated) run(t *task, s *scratch, first, end int) error {
 	for _, b := range t.buffers {
 		s.pointers = append(s.pointers, unsafe.Pointer(unsafe.SliceData(b)))
 	}
-	finished := c.Run(s.pointers, t.params, unsafe.Pointer(unsafe.SliceData(s.memory.reserve(c.ScratchBytes()))), first, end, t.ctx.Done())
-	if clear(s.pointers); !finished {
+	memory := unsafe.Pointer(unsafe.SliceData(s.memory.reserve(c.ScratchBytes())))
+	finished := c.Run(s.pointers, t.params, memory, first, end, t.ctx.Done())
+	clear(s.pointers)
+	if !finished {
 		return t.ctx.Err()
 	}
 	return nil
@@ -89,7 +91,7 @@ type scratch struct {
 	memory   arena
 }
 
-// arena is aligned memory that is used over and over.
+// arena is an aligned scratch buffer that grows on demand.
 type arena []byte
 
 func (a *arena) reserve(bytes int) []byte {

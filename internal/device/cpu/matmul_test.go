@@ -51,7 +51,8 @@ func (p *product) graph() *graph.Graph {
 			rows, columns = columns, rows
 		}
 		n := graph.NewParam(len(params), p.dtype, []int{batch, rows, columns})
-		if params = append(params, n); turned {
+		params = append(params, n)
+		if turned {
 			return n.SwapLast()
 		}
 		return n
@@ -148,7 +149,9 @@ func smallIntegers(rng *rand.Rand) func() float64 {
 }
 
 // prepare uploads random operands, and returns a function that multiplies them.
-func (p *product) prepare(t testing.TB, d device.Device, random func() float64) (multiply func(result []byte), free func()) {
+func (p *product) prepare(
+	t testing.TB, d device.Device, random func() float64,
+) (multiply func(result []byte), free func()) {
 	var by, left, right device.Buffer
 	p.by, by = uploadRandom(t, d, p.dtype, p.n, random)
 	p.left, left = uploadRandom(t, d, p.dtype, p.batch*p.m*p.k, random)
@@ -177,8 +180,8 @@ func randomProduct(rng *rand.Rand, work int) *product {
 	}
 }
 
-// onEachProcessor tests the schedule for each kind of processor: this one's natively, and the others' in the interpreter.
-// Those get fewer cases.
+// onEachProcessor tests the schedule for each kind of processor: this one's natively, and the others' in the
+// interpreter. Those get fewer cases.
 func onEachProcessor(t *testing.T, cases int, test func(t *testing.T, d device.Device, rng *rand.Rand, i int)) {
 	simd := func(bytes, registers int) engine {
 		return interpreter(&kernel.Target{
@@ -186,7 +189,8 @@ func onEachProcessor(t *testing.T, cases int, test func(t *testing.T, d device.D
 		})
 	}
 	for name, e := range map[string]engine{
-		"host": chooseEngine(false), "portable": chooseEngine(true), "64x32": simd(64, 32), "32x16": simd(32, 16), "16x32": simd(16, 32),
+		"host": chooseEngine(false), "portable": chooseEngine(true),
+		"64x32": simd(64, 32), "32x16": simd(32, 16), "16x32": simd(16, 32),
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := newDevice(e, device.Info{}, device.Config{Guard: true})

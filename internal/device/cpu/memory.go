@@ -26,7 +26,7 @@ type memory struct {
 	guard bool
 
 	mu   sync.Mutex
-	slab *region // the one being cut up
+	slab *region // the one that small blocks are being bump-allocated from
 	rest []byte
 }
 
@@ -114,7 +114,8 @@ func (r *region) release() {
 	if r == nil {
 		return
 	}
-	if r.users--; r.users == 0 {
+	r.users--
+	if r.users == 0 {
 		pages.Unmap(r.pages)
 		hostmem.Unmapped(len(r.pages))
 	}
@@ -122,7 +123,7 @@ func (r *region) release() {
 
 func (m *memory) Free(b device.Block) {
 	r := b.(*block).region
-	if len(r.pages) == slabBytes { // others have one user, and unmapping a large one is too slow for the lock
+	if len(r.pages) == slabBytes { // only slabs are shared, and a large munmap is too slow for the lock
 		m.mu.Lock()
 		defer m.mu.Unlock()
 	}
@@ -136,16 +137,17 @@ func (m *memory) Trim() {
 	m.slab, m.rest = nil, nil
 }
 
-// Fit, under a guard, gives up alignment so that the very next byte is inaccessible.
+// Fit implements device.HostBackend. Under a guard it gives up alignment, so that the very next byte is inaccessible.
 func (m *memory) Fit(b device.Block, bytes int) {
-	if k := b.(*block); m.guard {
+	k := b.(*block)
+	if m.guard {
 		k.data = k.room[len(k.room)-bytes:]
 	} else {
 		k.data = k.room[:bytes]
 	}
 }
 
-// Wrap asks only for the alignment of the widest element.
+// Wrap implements device.HostBackend. It needs only the alignment of the widest element.
 func (*memory) Wrap(data []byte) (device.Block, bool) {
 	return &block{data: data}, uintptr(unsafe.Pointer(&data[0]))%8 == 0
 }

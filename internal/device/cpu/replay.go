@@ -15,9 +15,9 @@ import (
 type replay struct {
 	steps []step
 	sizes []int
-	crew  *crew // nil if no step is shared, or the steps are long
+	tuner *threadTuner // nil if no step is parallel, or the steps are long
 
-	// The slots that it provides are in the memory of the task that runs it.
+	// The temporaries that it provides (see device.Provider) are in the arena of the task that runs it.
 	offsets  []int // by slot; -1 for the others
 	provided int   // bytes
 }
@@ -39,13 +39,14 @@ func (b *backend) Prepare(steps []plan.Step, codes []device.Code, sizes []int) (
 		r.steps[i] = step{groups: s.Groups, params: s.Params, buffers: s.Buffers, cost: cost}
 		r.steps[i].code, _ = codes[i].(code)
 	}
-	if r.Estimate() < longestTried && slices.ContainsFunc(r.steps, func(s step) bool { return shareable(s.groups, s.cost) }) {
-		r.crew = new(crew)
+	parallel := func(s step) bool { return worthParallel(s.groups, s.cost) }
+	if r.Estimate() < longestTuned && slices.ContainsFunc(r.steps, parallel) {
+		r.tuner = new(threadTuner)
 	}
 	return r, nil
 }
 
-// Estimate is for one thread.
+// Estimate implements device.Estimator, for one thread.
 func (r *replay) Estimate() (total time.Duration) {
 	for _, s := range r.steps {
 		total += s.cost
@@ -76,13 +77,13 @@ func (b *backend) Time(ctx context.Context, r device.Replay, slots []device.Bloc
 	return err
 }
 
-// run fills spans, unless that is nil.
+// run runs the steps in order. It times each into spans, unless that is nil.
 func (b *backend) run(ctx context.Context, r *replay, slots []device.Block, spans []device.Span) (err error) {
 	start := now()
 	t := b.newTask(ctx)
 	trial := -1
-	if r.crew != nil {
-		t.threads, trial = r.crew.next()
+	if r.tuner != nil {
+		t.threads, trial = r.tuner.next()
 	}
 	temps := t.temps.reserve(r.provided)
 	for i := 0; i < len(r.steps) && err == nil; i++ {
@@ -109,8 +110,9 @@ func (b *backend) run(ctx context.Context, r *replay, slots []device.Block, span
 	b.putTask(t)
 	b.counters.Submits.Add(1)
 	took := now() - start
-	if b.counters.DeviceTime.Add(int64(took)); trial >= 0 {
-		r.crew.report(trial, took)
+	b.counters.DeviceTime.Add(int64(took))
+	if trial >= 0 {
+		r.tuner.report(trial, took)
 	}
 	return err
 }

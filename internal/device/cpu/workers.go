@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// inlineBelow is the least work that repays sharing.
+	// inlineBelow is the least work that gains from more than one thread.
 	inlineBelow = 12 * time.Microsecond
 
 	// A thread takes its groups in chunks, and looks for cancellation and for other tasks between them.
@@ -22,7 +22,8 @@ const (
 	spinFor = 100 * time.Microsecond
 )
 
-// task is one step's groups. They are independent, so who runs which cannot change a result.
+// task is a parallel loop over one step's groups. They are independent, so which thread runs each cannot change a
+// result.
 type task struct {
 	ctx     context.Context
 	threads int // at most
@@ -32,8 +33,8 @@ type task struct {
 	scratch scratch // the caller's
 	temps   arena   // of the whole replay
 
-	// Each thread starts on a share of its own, which tends to be the data that its cache holds from
-	// the step before, and then helps with the others.
+	// Work stealing: each thread starts on its own range of groups, whose data its cache tends to hold from the step
+	// before, and then takes chunks from the others' ranges.
 	shares []share
 	chunk  int
 	err    atomic.Pointer[error]
@@ -49,15 +50,15 @@ type share struct {
 	_    [112]byte // keeps the counters on separate cache lines
 }
 
-// workers lends helpers to callers. A caller works on its own task, so none can starve another,
-// and helpers take the open tasks in turn. They are started on demand and leave when idle.
+// workers is a fork-join thread pool. Each caller works on its own task, so none can starve another, and helper
+// goroutines serve the open tasks round-robin. Helpers are started on demand, and exit when idle.
 type workers struct {
 	threads int // zero follows GOMAXPROCS
 
-	mu    sync.Mutex
-	open  []*task
-	turn  int
-	seats []bool // which helpers exist; seat 0 stands for the callers
+	mu      sync.Mutex
+	open    []*task
+	turn    int    // the round-robin position in open
+	running []bool // by id, which helpers exist; id 0 stands for the callers
 
 	tasks atomic.Int32 // len(open)
 }
@@ -72,11 +73,11 @@ func (w *workers) limit() int {
 	return n
 }
 
-func shareable(groups int, cost time.Duration) bool { return groups > 1 && cost >= inlineBelow }
+func worthParallel(groups int, cost time.Duration) bool { return groups > 1 && cost >= inlineBelow }
 
 // do runs all the groups of t, which should take one thread about as long as cost.
 func (w *workers) do(t *task, groups int, cost time.Duration) error {
-	if !shareable(groups, cost) || t.threads == 1 {
+	if !worthParallel(groups, cost) || t.threads == 1 {
 		if err := t.ctx.Err(); err != nil {
 			return err
 		}
@@ -108,10 +109,10 @@ func (t *task) divide(groups, threads int, cost time.Duration) {
 	}
 }
 
-// runChunk reports whether there may be more to do.
-func (t *task) runChunk(seat int, s *scratch) bool {
+// runChunk runs one chunk, from thread id's own share if it can. It reports whether there may be more to do.
+func (t *task) runChunk(id int, s *scratch) bool {
 	for i := range t.shares {
-		sh := &t.shares[(seat+i)%len(t.shares)]
+		sh := &t.shares[(id+i)%len(t.shares)]
 		if sh.next.Load() >= int64(sh.end) {
 			continue
 		}
@@ -133,23 +134,25 @@ func (t *task) runChunk(seat int, s *scratch) bool {
 
 func (t *task) fail(err error) { t.err.CompareAndSwap(nil, &err) }
 
+// publish opens t to helpers, and starts those that are missing.
 func (w *workers) publish(t *task, threads int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.open = append(w.open, t)
 	w.tasks.Add(1)
-	for len(w.seats) < threads {
-		w.seats = append(w.seats, false)
+	for len(w.running) < threads {
+		w.running = append(w.running, false)
 	}
 	started := false
-	for seat := 1; seat < min(threads, w.limit()-len(w.open)+1); seat++ {
-		if !w.seats[seat] {
-			w.seats[seat], started = true, true
-			go w.help(seat)
+	for id := 1; id < min(threads, w.limit()-len(w.open)+1); id++ {
+		if !w.running[id] {
+			w.running[id], started = true, true
+			go w.help(id)
 		}
 	}
 	if started {
-		// The scheduler holds the newest goroutine back for this thread, which is about to be busy.
+		// Go's scheduler keeps the newest goroutine in this thread's runnext slot, and this thread is about to be busy.
+		// An empty goroutine displaces the last helper to where other threads can take it.
 		go func() {}()
 	}
 }
@@ -190,33 +193,33 @@ func spinUntil(done func() bool) bool {
 	return false
 }
 
-func (w *workers) help(seat int) {
+func (w *workers) help(id int) {
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
 	for {
 		busy := spinUntil(func() bool { return w.tasks.Load() > 0 })
-		t, stay := w.join(seat, busy)
+		t, stay := w.join(id, busy)
 		if !stay {
 			return
 		}
 		if t == nil {
 			continue
 		}
-		more := t.runChunk(seat, s)
+		more := t.runChunk(id, s)
 		for more && w.tasks.Load() == 1 {
-			more = t.runChunk(seat, s)
+			more = t.runChunk(id, s)
 		}
 		w.leave(t, more)
 	}
 }
 
-// join picks the next open task. A helper gives up its seat once it has been idle, or when callers fill the threads.
-func (w *workers) join(seat int, busy bool) (t *task, stay bool) {
+// join picks the next open task. A helper exits once it has been idle, or when callers occupy all the threads.
+func (w *workers) join(id int, busy bool) (t *task, stay bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	n := len(w.open)
-	if n == 0 && !busy || n > 1 && seat+n > w.limit() {
-		w.seats[seat] = false
+	if n == 0 && !busy || n > 1 && id+n > w.limit() {
+		w.running[id] = false
 		return nil, false
 	}
 	if n > 0 {

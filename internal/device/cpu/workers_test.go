@@ -92,13 +92,15 @@ func TestFailureStopsATask(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		var chunks atomic.Int32
 		err := new(workers).do(taskOf(ctx, func(int, int) error {
-			if chunks.Add(1); errors.Is(want, io.EOF) {
+			chunks.Add(1)
+			if errors.Is(want, io.EOF) {
 				return io.EOF
 			}
 			cancel()
 			return nil
 		}), 1000, time.Second)
-		if cancel(); !errors.Is(err, want) || chunks.Load() > 3 {
+		cancel()
+		if !errors.Is(err, want) || chunks.Load() > 3 {
 			t.Errorf("got %v after %d chunks, want %v", err, chunks.Load(), want)
 		}
 	}

@@ -14,13 +14,17 @@ import (
 // alignment is that of every span: a whole memory transaction on any GPU.
 const alignment = 256
 
-// arena cuts spans from a few large buffers, called slabs, because a driver takes up to milliseconds
-// to allocate and may allow only 4096 allocations. It is safe for concurrent use.
+// arena is a sub-allocator with segregated free lists and coalescing. It cuts spans from a few large buffers, called
+// slabs, because a driver takes up to milliseconds to allocate and may allow only 4096 allocations. It is safe for
+// concurrent use.
 type arena struct {
-	allocate         slabSource
-	release          func(*vk.Buffer)
-	minSlab, maxSlab int // a span that would take over half of a new slab has one to itself
-	maxIdle          int // bytes of empty slabs that are kept, so that steady use does not allocate and free them over and over
+	allocate slabSource
+	release  func(*vk.Buffer)
+
+	// A span that would take over half of a new slab has one to itself.
+	minSlab, maxSlab int
+	// maxIdle is the bytes of empty slabs that are kept, so that steady use does not allocate and free them repeatedly.
+	maxIdle int
 
 	mu    sync.Mutex
 	slabs map[*vk.Buffer]struct{}
@@ -48,7 +52,8 @@ func (s *span) words() []uint64 { return s.buffer.Words(s.offset, s.size) }
 
 func newArena(dev *vk.Device, allocate slabSource, minSlab, maxSlab, maxIdle int) *arena {
 	return &arena{
-		allocate: allocate, release: dev.FreeBuffer, minSlab: min(minSlab, maxSlab), maxSlab: maxSlab, maxIdle: maxIdle,
+		allocate: allocate, release: dev.FreeBuffer,
+		minSlab: min(minSlab, maxSlab), maxSlab: maxSlab, maxIdle: maxIdle,
 		slabs: map[*vk.Buffer]struct{}{},
 	}
 }
@@ -63,7 +68,7 @@ func (a *arena) alloc(size int) (*span, error) {
 		a.unlist(s)
 		return a.cut(s, size), nil
 	}
-	// Each slab adds an eighth, so little is unused and yet there are few.
+	// Each slab grows the arena by an eighth, which bounds both the waste and the number of slabs.
 	slab := min(max(a.minSlab, aligned(a.bytes/8)), a.maxSlab)
 	if size > slab/2 {
 		slab = size
@@ -133,7 +138,7 @@ func (a *arena) unlist(s *span) {
 	}
 }
 
-// absorb joins s and the span after it.
+// absorb coalesces s with the span after it.
 func (s *span) absorb() {
 	next := s.after
 	s.size, s.after = s.size+next.size, next.after

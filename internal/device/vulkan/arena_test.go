@@ -63,7 +63,8 @@ func TestSpansNeverOverlapAndAllComeBack(t *testing.T) {
 	if a.bytes == 0 || a.bytes > a.maxIdle {
 		t.Errorf("%d bytes are kept, want some and at most %d", a.bytes, a.maxIdle)
 	}
-	if a.trim(); len(slabs) != 0 || a.idle != 0 {
+	a.trim()
+	if len(slabs) != 0 || a.idle != 0 {
 		t.Errorf("%d slabs and %d idle bytes after trim", len(slabs), a.idle)
 	}
 }

@@ -35,7 +35,9 @@ type backend struct {
 	clock   clock // of profiles, under the queue's lock
 }
 
-func newBackend(instance *vk.Instance, p *vk.PhysicalDevice, info device.Info, cfg device.Config, faults vk.Faults) (*backend, error) {
+func newBackend(
+	instance *vk.Instance, p *vk.PhysicalDevice, info device.Info, cfg device.Config, faults vk.Faults,
+) (*backend, error) {
 	dev, err := p.Open(faults)
 	if err != nil {
 		return nil, err
@@ -68,7 +70,7 @@ func (b *backend) Target() *kernel.Target { return &b.target }
 
 // Counters implements device.Backend.
 func (b *backend) Counters() *device.Counters {
-	b.queue.tidy() // which adds to the device's time
+	b.queue.retireDone() // this adds their timers to DeviceTime
 	return &b.counters
 }
 
@@ -78,7 +80,8 @@ func (b *backend) Alloc(bytes int) (device.Block, error) {
 		return nil, err
 	}
 	if most := b.dev.MaxBuffer &^ (alignment - 1); uint64(bytes) > most {
-		return nil, fault.New(fault.ErrOutOfMemory, "%d bytes are more than the device's largest allocation, %d", bytes, most)
+		return nil, fault.New(fault.ErrOutOfMemory,
+			"%d bytes are more than the device's largest allocation, %d", bytes, most)
 	}
 	s, err := b.tensors.alloc(bytes)
 	if errors.Is(err, fault.ErrOutOfMemory) {
@@ -137,7 +140,7 @@ func (b *backend) Close() error {
 	return b.instance.Complaints()
 }
 
-// noteLoss returns err, having noted if it says that the device is lost.
+// noteLoss returns err. If that is ErrDeviceLost, it first marks the device as lost.
 func (b *backend) noteLoss(err error) error {
 	if errors.Is(err, fault.ErrDeviceLost) {
 		b.queue.timeline.fail(err)

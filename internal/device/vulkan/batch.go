@@ -6,23 +6,23 @@ import (
 	"github.com/axle/axle/internal/device/vulkan/vk"
 )
 
-// batch is the work of one submission.
+// batch is the work of one queue submission.
 type batch struct {
 	serial       uint64
 	cost         time.Duration
 	staged       int // bytes
-	tablesWanted int // words, if all its gangs are recorded into it
+	tablesWanted int // words, if all its launch batches are recorded into it
 
-	commands []vk.CommandBuffer // what to submit: buffers of its own, and recordings between them
-	timers   []timer            // theirs
+	commands []vk.CommandBuffer // to submit, in order: its own buffers, and reusable recordings
+	timers   []timer            // those of commands
 	own      []ownBuffer
 	ownUsed  int
-	inline   vk.CommandBuffer // the one of its own that is being recorded, or zero
+	inline   vk.CommandBuffer // the buffer in own that is being recorded, or zero
 
 	tables     *span
 	tablesUsed int // words
 
-	reads []readBack
+	reads []stagedRead
 	after []func() // to call once it is done, with the queue locked
 }
 
@@ -32,7 +32,8 @@ type ownBuffer struct {
 }
 
 func (b *batch) add(c vk.CommandBuffer, t timer) {
-	if b.commands = append(b.commands, c); t != (timer{}) {
+	b.commands = append(b.commands, c)
+	if t != (timer{}) {
 		b.timers = append(b.timers, t)
 	}
 }
@@ -45,14 +46,16 @@ func (q *queue) inline() vk.CommandBuffer {
 	}
 	if b.ownUsed == len(b.own) {
 		c, err := q.dev.NewCommandBuffer()
-		if q.timeline.fail(err); err != nil {
+		q.timeline.fail(err)
+		if err != nil {
 			return 0
 		}
 		t, err := q.timers.take()
-		if q.timeline.fail(err); err != nil {
+		q.timeline.fail(err)
+		if err != nil {
 			return 0
 		}
-		b.own = append(b.own, ownBuffer{c, t})
+		b.own = append(b.own, ownBuffer{commands: c, timer: t})
 	}
 	own := b.own[b.ownUsed]
 	if err := q.dev.Begin(own.commands, true); err != nil {

@@ -52,7 +52,10 @@ func describe(instance *vk.Instance, index int) device.Info {
 
 func features(instance *vk.Instance, p *vk.PhysicalDevice, target *kernel.Target) []string {
 	version := p.Properties.APIVersion
-	list := []string{fmt.Sprintf("Vulkan %d.%d", version>>22, version>>12&0x3ff), fmt.Sprintf("subgroups of %d", target.Subgroup)}
+	list := []string{
+		fmt.Sprintf("Vulkan %d.%d", version>>22, version>>12&0x3ff),
+		fmt.Sprintf("subgroups of %d", target.Subgroup),
+	}
 	for _, half := range []dtype.T{dtype.Float16, dtype.BFloat16} {
 		if slices.ContainsFunc(target.Matrices, func(m kernel.MatrixShape) bool { return m.Type == half }) {
 			list = append(list, half.String()+" matrices")
@@ -101,21 +104,21 @@ func targetOf(p *vk.PhysicalDevice, seen behaviour) kernel.Target {
 		Float64:     p.Float64,
 		FusedFMA:    seen.fusedFMA,
 		FlushesTiny: !options.KeepTiny32,
-		// A software driver that keeps them in arithmetic may still compare them as zero.
+		// A software driver that keeps subnormals in arithmetic may still compare them as zero.
 		FlushesTiny64: !options.KeepTiny64 && (!seen.keepsTiny64 || !hardware(p)),
 	}
 	if !options.WiderSubgroups {
 		t.Matrices = matrices(p)
 	}
-	// Older releases of lavapipe end a shader's loops without a word. 26.2 is the first seen not to.
+	// Older releases of lavapipe silently cap the iterations of a shader's loops. 26.2 is the first seen not to.
 	if lavapipe(p) && p.Properties.DriverVersion < vk.Version(26, 2) {
 		t.MaxIterations = 65535
 	}
 	return t
 }
 
-// units guesses by the kind of device where the driver does not say. The guess for a software driver ignores
-// the number of cores, because the order of a sum may depend on it.
+// units is the number of compute units, or a guess by the kind of device if the driver does not say. The guess for a
+// software driver ignores the number of cores, because the order of a sum may depend on it.
 func units(p *vk.PhysicalDevice) int {
 	switch {
 	case p.Units > 0:
@@ -128,8 +131,8 @@ func units(p *vk.PhysicalDevice) int {
 	return 4
 }
 
-// matrices lists the cooperative products of drivers that have real matrix units behind them, and of lavapipe,
-// which stands in for those in tests. Others offer the extension but are slower with it than without.
+// matrices lists the cooperative-matrix shapes of drivers that have tensor cores behind them, and of lavapipe, which
+// stands in for those in tests. Other drivers offer the extension but are slower with it than without.
 func matrices(p *vk.PhysicalDevice) (shapes []kernel.MatrixShape) {
 	trusted := []uint32{vk.DriverIDNvidiaProprietary, vk.DriverIDMesaRADV, vk.DriverIDMesaLLVMPipe}
 	if !slices.Contains(trusted, p.Properties12.DriverID) {
@@ -161,8 +164,11 @@ func optionsOf(p *vk.PhysicalDevice, seen behaviour) spirv.Options {
 		Subgroup: subgroup, WiderSubgroups: !exact, FullSubgroups: p.FullSubgroups && exact,
 		Float16: p.Float16, FusedFMA: seen.fusedFMA, Lavapipe: lavapipe(p),
 	}
-	o.PreserveSpecials16, o.PreserveSpecials32, o.PreserveSpecials64 = floatControl(vk.ShaderFloatControlsIndependenceAll,
-		has.ShaderSignedZeroInfNanPreserveFloat16, has.ShaderSignedZeroInfNanPreserveFloat32, has.ShaderSignedZeroInfNanPreserveFloat64)
+	o.PreserveSpecials16, o.PreserveSpecials32, o.PreserveSpecials64 = floatControl(
+		vk.ShaderFloatControlsIndependenceAll,
+		has.ShaderSignedZeroInfNanPreserveFloat16,
+		has.ShaderSignedZeroInfNanPreserveFloat32,
+		has.ShaderSignedZeroInfNanPreserveFloat64)
 	o.RoundEven16, o.RoundEven32, o.RoundEven64 = floatControl(has.RoundingModeIndependence,
 		has.ShaderRoundingModeRTEFloat16, has.ShaderRoundingModeRTEFloat32, has.ShaderRoundingModeRTEFloat64)
 	o.KeepTiny16, o.KeepTiny32, o.KeepTiny64 = floatControl(has.DenormBehaviorIndependence,

@@ -69,7 +69,8 @@ func failNth(t *testing.T, cfg device.Config, failing string, nth int, result vk
 	if err == nil {
 		err = work(t.Context(), b)
 		lost := errors.Is(err, fault.ErrDeviceLost)
-		if again := work(t.Context(), b); lost && !errors.Is(again, fault.ErrDeviceLost) || !lost && again != nil && err != nil {
+		again := work(t.Context(), b)
+		if lost && !errors.Is(again, fault.ErrDeviceLost) || !lost && again != nil && err != nil {
 			t.Errorf("call %d of %s: first %v, then %v", nth, failing, err, again)
 		}
 		if err := b.Close(); err != nil {
@@ -98,7 +99,8 @@ func TestOutOfMemoryLeavesTheDeviceWorking(t *testing.T) {
 	blk := r.alloc(100)
 	full.Store(true)
 	_, err := r.Alloc(100 << 20)
-	for _, err := range []error{err, r.Write(blk, 0, noise(0, 100)), r.Read(t.Context(), []device.Read{{Src: blk, Dst: make([]byte, 1)}})} {
+	reads := []device.Read{{Src: blk, Dst: make([]byte, 1)}}
+	for _, err := range []error{err, r.Write(blk, 0, noise(0, 100)), r.Read(t.Context(), reads)} {
 		if !errors.Is(err, fault.ErrOutOfMemory) {
 			t.Errorf("got %v, want ErrOutOfMemory", err)
 		}

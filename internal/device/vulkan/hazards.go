@@ -13,8 +13,8 @@ type block struct {
 	writtenAs int           // see scheduleFor
 
 	// These are guarded by the queue's lock.
-	read, written     uint64 // the last epochs in which it was, by a copy
-	readBy, writtenBy uint64 // the numbers of the last gangs to do so
+	read, written     uint64 // the last epochs in which a copy read it and wrote it
+	readBy, writtenBy uint64 // the numbers of the last launch batches that read it and wrote it
 	mirror            *block
 }
 
@@ -24,8 +24,9 @@ func (b *block) usedBy(serial uint64) {
 	}
 }
 
-// hazards decides where barriers go among copies. An epoch is the stretch between two of them, whose commands may run at once.
-// The marks are on the blocks, so it does not matter how slots alias or who had a block before.
+// hazards tracks read-after-write, write-after-read and write-after-write hazards among copies, to place barriers. An
+// epoch is the commands between two barriers, which may run at once. The marks are on the blocks, so it does not matter
+// how slots alias or who had a block before.
 type hazards struct {
 	epoch   uint64
 	unknown bool // the epoch holds launches, which leave no marks

@@ -26,8 +26,8 @@ func memoryTypes(p *vk.PhysicalDevice, properties ...uint32) (types []uint32) {
 	return types
 }
 
-// tensorTypes keeps a discrete device's tensors off the bus. For the others all memory is the same chips,
-// and the part called local may be small.
+// tensorTypes lists the memory types for tensors. A discrete GPU uses only device-local memory. Other devices have
+// unified memory, of which the part called local may be small, so they use any.
 func tensorTypes(p *vk.PhysicalDevice) []uint32 {
 	types := memoryTypes(p, local, local|mappable, local|mappable|cached)
 	if !discrete(p) {
@@ -62,11 +62,12 @@ func mappedSlabs(dev *vk.Device, types []uint32) slabSource {
 }
 
 // tensorSlabs maps slabs up to the given size if the host can reach the whole of the tensors' heap, as it can with
-// shared memory or a resizable window. An upload is then one copy, and no command.
+// unified memory or resizable BAR. An upload is then one copy, and no command.
 func tensorSlabs(dev *vk.Device, largestMapped int) slabSource {
 	p := dev.PhysicalDevice
 	reachable := slices.DeleteFunc(tensorTypes(p), func(t uint32) bool {
-		return p.Memory.MemoryTypes[t].PropertyFlags&mappable != mappable || p.Memory.MemoryTypes[t].HeapIndex != tensorHeap(p)
+		memory := &p.Memory.MemoryTypes[t]
+		return memory.PropertyFlags&mappable != mappable || memory.HeapIndex != tensorHeap(p)
 	})
 	return func(size int) (*vk.Buffer, error) {
 		if size <= largestMapped && len(reachable) > 0 {

@@ -10,8 +10,8 @@ import (
 	"github.com/axle/axle/internal/dtype"
 )
 
-// A small block is read by way of its mirror: host memory that it keeps, and that a kernel fills. Unlike a copy command,
-// that can be recorded once, and many goroutines' reads make one gang.
+// A small block is read through its mirror: a host-visible copy that the block keeps, and that a kernel fills. Unlike a
+// copy command, that launch can be recorded once, and the reads of many goroutines share one launch batch.
 
 const (
 	largestMirror = 256 << 10
@@ -41,23 +41,25 @@ func mirrorKernel() *kernel.Kernel {
 	return b.Finish()
 }
 
-// mirrorable reports whether reads are better made through mirrors. Each size of block takes a gang.
+// mirrorable reports whether reads are better made through mirrors. Each size of block needs its own launch batch.
 func (b *backend) mirrorable(reads []device.Read) bool {
-	const mostGangs, mostReads = 4, 1024
-	gangs, size := 0, 0
+	const mostSizes, mostReads = 4, 1024
+	sizes, size := 0, 0
 	for _, r := range reads {
-		if blk := r.Src.(*block); blk.size > largestMirror {
+		blk := r.Src.(*block)
+		if blk.size > largestMirror {
 			return false
-		} else if blk.size != size {
-			gangs, size = gangs+1, blk.size
+		}
+		if blk.size != size {
+			sizes, size = sizes+1, blk.size
 		}
 	}
-	if gangs > mostGangs || len(reads) > mostReads {
+	if sizes > mostSizes || len(reads) > mostReads {
 		return false
 	}
 	m := &b.mirrors
 	if m.code.Load() == nil && m.reads.Add(1) == readsBeforeMirrors {
-		if c, err := b.Compile(mirrorKernel()); err == nil { // or else copies will do
+		if c, err := b.Compile(mirrorKernel()); err == nil { // on failure, reads go on using copies
 			m.code.Store(c.(*code))
 		}
 	}
@@ -78,7 +80,7 @@ func (b *backend) readMirrors(ctx context.Context, reads []device.Read) (tried b
 	}
 	for _, r := range reads {
 		blk := r.Src.(*block)
-		q.join(&b.mirrors.replays[blk.size].schedule.Load().segments[0], []device.Block{blk.mirror, blk})
+		q.addRun(&b.mirrors.replays[blk.size].schedule.Load().segments[0], []device.Block{blk.mirror, blk})
 	}
 	serial := q.demand(q.open.serial)
 	if err := q.leave(); err != nil {
@@ -94,7 +96,7 @@ func (b *backend) readMirrors(ctx context.Context, reads []device.Read) (tried b
 	return true, nil
 }
 
-// giveMirror reports whether blk has a mirror, and its size a replay. The queue is locked.
+// giveMirror makes sure that blk has a mirror and its size a replay, and reports whether it could. The queue is locked.
 func (b *backend) giveMirror(blk *block) bool {
 	m := &b.mirrors
 	if blk.mirror != nil {
@@ -117,7 +119,7 @@ func (b *backend) giveMirror(blk *block) bool {
 	return true
 }
 
-// freeMirror is for a block that the device has done with. The queue is locked.
+// freeMirror frees the mirror of a block that the device has finished with. The queue is locked.
 func (b *backend) freeMirror(blk *block) {
 	if blk.mirror != nil {
 		b.mirrors.bytes -= blk.size

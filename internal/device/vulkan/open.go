@@ -36,7 +36,8 @@ func Open(index int, cfg device.Config) (device.Device, error) {
 		_ = b.Close() // the first failure says more
 		return nil, fmt.Errorf("opening %s: %w", b.info.Name, err)
 	}
-	cfg.Logger.Debug("opened a Vulkan device", "name", b.info.Name, "driver", b.info.Driver, "features", b.info.Features,
+	cfg.Logger.Debug("opened a Vulkan device",
+		"name", b.info.Name, "driver", b.info.Driver, "features", b.info.Features,
 		"fused multiply-add", b.target.FusedFMA)
 	return device.NewPlanned(b, cfg), nil
 }
@@ -51,7 +52,8 @@ func open(index int, cfg device.Config, faults vk.Faults) (*backend, error) {
 		index = best(List())
 	}
 	if last := len(instance.Devices) - 1; index > last {
-		return nil, fault.New(fault.ErrUnavailable, `the last Vulkan device is vulkan:%d; "axle devices" lists them`, last)
+		return nil, fault.New(fault.ErrUnavailable,
+			`the last Vulkan device is vulkan:%d; "axle devices" lists them`, last)
 	}
 	physical := instance.Devices[index]
 	if physical.Problem != nil {

@@ -56,11 +56,13 @@ func (c *code) Release() {
 
 const (
 	cacheEntry = "vulkan pipelines"
-	// maxCacheBytes bounds the cache, on disk and in the driver. Its contents are opaque, so one that outgrows this starts afresh.
+	// maxCacheBytes bounds the cache, on disk and in the driver. Its contents are opaque, so one that outgrows this
+	// starts afresh.
 	maxCacheBytes = 64 << 20
-	// saveDelay is the quiet after a compilation at which the cache is saved, for programs that never close.
+	// saveDelay debounces saving: the cache is saved this long after the last compilation, in case Close is never
+	// called.
 	saveDelay = 3 * time.Second
-	// longestUnsaved is how long compilations can put that off.
+	// longestUnsaved is how long further compilations can delay that.
 	longestUnsaved = time.Minute
 )
 
@@ -75,7 +77,7 @@ type pipelineCache struct {
 
 	timerMu sync.Mutex
 	timer   *time.Timer
-	unsaved time.Time // when the timer was last started from rest
+	unsaved time.Time // when the first compilation that is not yet saved ended
 
 	mu     sync.Mutex
 	saved  int // the size on disk, which changes whenever an entry is added
@@ -130,15 +132,16 @@ func (c *pipelineCache) save(last bool) {
 	if err != nil || len(data) == c.saved {
 		return
 	}
-	if c.saved = len(data); len(data) > c.limit {
+	c.saved = len(data)
+	if len(data) > c.limit {
 		data = nil
-		c.startAfresh()
+		c.reset()
 	}
 	c.disk.Put(cacheEntry, data)
 }
 
-// startAfresh replaces the driver's cache, which never forgets, by an empty one.
-func (c *pipelineCache) startAfresh() {
+// reset replaces the driver's cache, which never evicts, by an empty one.
+func (c *pipelineCache) reset() {
 	empty, err := c.dev.NewPipelineCache(nil)
 	if err != nil {
 		return // the next save tries again

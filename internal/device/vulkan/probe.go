@@ -45,10 +45,12 @@ func probeKernel(float64s bool) (*kernel.Kernel, []uint64) {
 	}
 	// (1+e)(1-e) - 1 is -e², or zero if the product is rounded first.
 	fuses := func(t dtype.T, e float64) kernel.Value {
-		return b.Op(kernel.Lt, b.Op(kernel.Fma, operand(t, 1+e), operand(t, 1-e), operand(t, -1)), b.Float(t, 0))
+		fma := b.Op(kernel.Fma, operand(t, 1+e), operand(t, 1-e), operand(t, -1))
+		return b.Op(kernel.Lt, fma, b.Float(t, 0))
 	}
 	fused, keepsTiny := fuses(dtype.Float32, 0x1p-20), b.Bits(dtype.Bool, 1)
-	if t := dtype.Float64; float64s {
+	if float64s {
+		t := dtype.Float64
 		fused = b.Op(kernel.And, fused, fuses(t, 0x1p-40))
 		half := b.Op(kernel.Mul, operand(t, 2*math.SmallestNonzeroFloat64), operand(t, 0.5))
 		keepsTiny = b.Op(kernel.Eq, b.Bitcast(dtype.Uint64, half), b.Int(dtype.Uint64, 1))
@@ -101,7 +103,8 @@ func behaviourOf(rows *[probeRows][probeLanes]uint32) (behaviour, error) {
 	}
 	for lane, first := range rows[rowFirstLane] {
 		if int(first) != lane/subgroup*subgroup {
-			return behaviour{}, fault.New(fault.ErrUnavailable, "its subgroups are not aligned runs of lanes, which axle's kernels need")
+			return behaviour{}, fault.New(fault.ErrUnavailable,
+				"its subgroups are not aligned runs of lanes, which axle's kernels need")
 		}
 	}
 	return behaviour{

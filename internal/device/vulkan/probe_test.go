@@ -62,7 +62,8 @@ func TestSubgroupsNarrowerThanTheDevices(t *testing.T) {
 	r := newRig(t, quiet, nil)
 	r.options.Subgroup, r.options.WiderSubgroups = 2, true
 	seen, err := r.probe()
-	if r.must(err); seen.subgroup != 2 {
+	r.must(err)
+	if seen.subgroup != 2 {
 		t.Errorf("kernels see subgroups of %d, want 2", seen.subgroup)
 	}
 }

@@ -13,7 +13,9 @@ import (
 func (b *backend) HasClock() bool { return b.dev.TimestampBits > 0 }
 
 // Time implements device.Stopwatch. One timestamp ends a task and starts the next, so each is charged for its barrier.
-func (b *backend) Time(ctx context.Context, prepared device.Replay, slots []device.Block, done func([]device.Span)) error {
+func (b *backend) Time(
+	ctx context.Context, prepared device.Replay, slots []device.Block, done func([]device.Span),
+) error {
 	r, q := prepared.(*replay), b.queue
 	spans := make([]device.Span, r.steps)
 	segments := r.scheduleFor(slots)
@@ -24,7 +26,7 @@ func (b *backend) Time(ctx context.Context, prepared device.Replay, slots []devi
 		}
 		stamps, err := b.dev.NewTimestamps(len(s.tasks) + 1)
 		if err != nil {
-			_ = q.leave() // it has nothing worse to say
+			_ = q.leave() // the first error says more
 			return b.noteLoss(err)
 		}
 		ran := q.runStamped(s, slots, stamps)
@@ -53,14 +55,15 @@ func (q *queue) runStamped(s *segment, slots []device.Block, stamps vk.Timestamp
 		}
 		return ran
 	}
-	g := gang{segment: s}
-	g.add(slots, q.open.serial)
-	q.launchInline(&g, stamp)
-	q.open.cost, q.open.tablesWanted = q.open.cost+s.cost, q.open.tablesWanted+s.words
+	lb := launchBatch{segment: s}
+	lb.add(slots, q.open.serial)
+	q.launchInline(&lb, stamp)
+	q.open.cost += s.cost
+	q.open.tablesWanted += s.words
 	return slices.Repeat([]bool{true}, len(s.tasks))
 }
 
-// readSpans frees the timestamps round some tasks, having extended the spans of their steps. The queue is locked.
+// readSpans extends the spans of the tasks' steps by their timestamps, and frees those. The queue is locked.
 func (b *backend) readSpans(stamps vk.Timestamps, tasks []task, ran []bool, spans []device.Span) {
 	defer b.dev.FreeTimestamps(stamps)
 	ticks := make([]uint64, len(tasks)+1)
@@ -70,7 +73,8 @@ func (b *backend) readSpans(stamps vk.Timestamps, tasks []task, ran []bool, span
 	start := b.clock.at(b.dev, ticks[0])
 	for i, t := range tasks {
 		end := b.clock.at(b.dev, ticks[i+1])
-		if span := &spans[t.index]; ran[i] {
+		if ran[i] {
+			span := &spans[t.index]
 			if *span == (device.Span{}) {
 				span.Start = start
 			}

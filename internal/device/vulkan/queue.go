@@ -12,16 +12,16 @@ import (
 )
 
 const (
-	// depth is the number of batches that may be unfinished. It bounds queued work.
+	// depth is the number of batches that may be in flight. It bounds queued work.
 	depth = 8
-	// A batch is submitted, though nobody waits for it, once its estimated time is that of the work that is still to begin,
-	// within these bounds. So the device never waits for a batch to fill, and has few submissions when the host is far ahead.
-	// Each costs both of them some microseconds.
+	// A batch that nobody waits for is submitted once its estimated time reaches that of the submitted work that has
+	// not begun, clamped to these bounds. So the device never waits for a batch to fill, and there are few submissions
+	// when the host is far ahead. Each costs the host and the device some microseconds.
 	shortestBatch = 30 * time.Microsecond
 	longestBatch  = 4 * time.Millisecond
-	// busy is the number of submitted batches that keep the device fed. With that many unfinished,
-	// a waiter leaves the open batch open until one is done, and the work of other goroutines joins it.
-	busy = 2
+	// saturatingBatches is the number in flight that keep the device busy. With that many, a waiter leaves the open
+	// batch open until one is done, so that other goroutines can add their work to it.
+	saturatingBatches = 2
 	// tableWords is the room that a batch has for the tables of its launches.
 	tableWords = 16 << 10
 )
@@ -41,10 +41,10 @@ type queue struct {
 	mu        multicore.Mutex // also guards the device's command pool and queue
 	open      *batch          // nil, or the batch after the last submitted
 	submitted uint64          // the serial of the last batch submitted
-	retired   uint64          // and of the last that was cleared away
+	retired   uint64          // the serial of the last batch retired
 
-	gangs       []gang // those of the open batch that are not yet among its commands
-	gangsBefore uint64 // the number of the gang before them
+	launchBatches        []launchBatch // those of the open batch that are not yet recorded
+	launchBatchesFlushed uint64        // the count of all earlier ones, from which these are numbered
 
 	hazards hazards
 	timers  timers
@@ -53,7 +53,13 @@ type queue struct {
 
 func newQueue(dev *vk.Device, tables *arena, counters *device.Counters) (q *queue, err error) {
 	q = &queue{dev: dev, counters: counters, tables: tables, hazards: hazards{epoch: 1}, timers: timers{dev: dev}}
-	q.timeline = timeline{dev: dev, probe: q.probe, feed: q.feed, spin: spinTime(dev.PhysicalDevice), probed: time.Now()}
+	q.timeline = timeline{
+		dev:          dev,
+		probe:        q.probe,
+		submitWanted: q.submitWanted,
+		spin:         spinTime(dev.PhysicalDevice),
+		probed:       time.Now(),
+	}
 	for i := range q.batches {
 		if q.batches[i].tables, err = tables.alloc(8 * tableWords); err != nil {
 			return nil, err
@@ -102,21 +108,22 @@ func (q *queue) leave() error {
 	return q.timeline.err()
 }
 
-// submitIfDue holds back a wanted batch while the device has enough to do, and while other goroutines
-// are about to add to it: the last of those to leave submits it.
+// submitIfDue submits the open batch if it is full or somebody waits for it. A wanted batch is held back while the
+// device is saturated, and while other goroutines are about to add to it: the last of those to leave submits it.
 func (q *queue) submitIfDue() {
 	b := q.open
 	if b == nil {
 		return
 	}
-	if b.staged >= chunkBytes || b.cost >= shortestBatch && b.cost >= q.backlog() || q.wanted.Load() && q.entering.Load() == 0 && !q.fed() {
+	full := b.staged >= chunkBytes || b.cost >= shortestBatch && b.cost >= q.backlog()
+	if full || q.wanted.Load() && q.entering.Load() == 0 && !q.saturated() {
 		q.submit()
 	}
 }
 
 // backlog is the estimated time of the batches that the device has not begun, up to longestBatch.
 func (q *queue) backlog() (total time.Duration) {
-	if q.fed() {
+	if q.saturated() {
 		q.timeline.poll()
 	}
 	for serial := q.timeline.done.Load() + 2; serial <= q.submitted; serial++ {
@@ -125,7 +132,7 @@ func (q *queue) backlog() (total time.Duration) {
 	return min(total, longestBatch)
 }
 
-func (q *queue) fed() bool { return q.submitted-q.timeline.done.Load() >= busy }
+func (q *queue) saturated() bool { return q.submitted-q.timeline.done.Load() >= saturatingBatches }
 
 // catchUp retires the batches that are done.
 func (q *queue) catchUp() {
@@ -138,7 +145,8 @@ func (q *queue) catchUp() {
 // start opens the next batch, unless all are in use.
 func (q *queue) start() {
 	if q.submitted-q.retired == depth {
-		if q.catchUp(); q.submitted-q.retired == depth {
+		q.catchUp()
+		if q.submitted-q.retired == depth {
 			return
 		}
 	}
@@ -147,7 +155,15 @@ func (q *queue) start() {
 	}
 	serial := q.submitted + 1
 	b := &q.batches[serial%depth]
-	*b = batch{serial: serial, commands: b.commands[:0], timers: b.timers[:0], own: b.own, tables: b.tables, reads: b.reads, after: b.after}
+	*b = batch{
+		serial:   serial,
+		commands: b.commands[:0],
+		timers:   b.timers[:0],
+		own:      b.own,
+		tables:   b.tables,
+		reads:    b.reads,
+		after:    b.after,
+	}
 	q.open = b
 }
 
@@ -157,7 +173,8 @@ func (q *queue) submit() {
 	b, start := q.open, time.Now()
 	q.flush()
 	q.recordReads()
-	if q.endInline(); q.timeline.err() != nil {
+	q.endInline()
+	if q.timeline.err() != nil {
 		return
 	}
 	recorded := time.Since(start)
@@ -169,13 +186,14 @@ func (q *queue) submit() {
 	q.counters.RecordTime.Add(int64(recorded))
 	q.counters.SubmitTime.Add(int64(time.Since(start) - recorded))
 	q.wanted.Store(false)
-	if q.open, q.submitted = nil, b.serial; q.timeline.done.Load()+1 < b.serial {
+	q.open, q.submitted = nil, b.serial
+	if q.timeline.done.Load()+1 < b.serial {
 		q.timeline.poll()
 	}
 	q.retire(q.timeline.done.Load())
 }
 
-// retire clears away the batches up to one that is done.
+// retire reads the timers and runs the deferred work of each batch up to serial, which is done.
 func (q *queue) retire(serial uint64) {
 	for q.retired < serial {
 		q.retired++
@@ -205,14 +223,14 @@ func (q *queue) whenDone(serial uint64, f func()) {
 	b.after = append(b.after, f)
 }
 
-// afterwards is whenDone on a queue that is not locked.
-func (q *queue) afterwards(serial uint64, f func()) {
+// afterBatch is whenDone for a caller that does not hold the lock.
+func (q *queue) afterBatch(serial uint64, f func()) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.whenDone(serial, f)
 }
 
-// afterAll is afterwards for all the work so far.
+// afterAll is afterBatch for all the work so far.
 func (q *queue) afterAll(f func()) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -226,7 +244,8 @@ func (q *queue) sleep(ctx context.Context, serial uint64) error {
 	return err
 }
 
-// demand notes that somebody will wait for a batch, which may still be open, and returns it. The caller then leaves the queue.
+// demand notes that somebody will wait for a batch, which may still be open, and returns it. The caller then leaves the
+// queue.
 func (q *queue) demand(serial uint64) uint64 {
 	if serial > q.submitted && !q.wanted.Load() {
 		q.wanted.Store(true)
@@ -234,15 +253,15 @@ func (q *queue) demand(serial uint64) uint64 {
 	return serial
 }
 
-// feed submits a batch that was held back, if its time has come.
-func (q *queue) feed() {
+// submitWanted submits a wanted batch that was held back, if it is now due.
+func (q *queue) submitWanted() {
 	if q.wanted.Load() {
 		q.mu.Lock()
 		_ = q.leave() // the watcher looks for a loss itself
 	}
 }
 
-// wait returns when a batch is done, and retired. One that does not exist yet stands for all the work so far.
+// wait returns when a batch is done and retired. A serial beyond the newest stands for all the work so far.
 func (q *queue) wait(ctx context.Context, serial uint64) error {
 	q.mu.Lock()
 	serial = q.demand(min(serial, q.last()))
@@ -250,12 +269,12 @@ func (q *queue) wait(ctx context.Context, serial uint64) error {
 	if err == nil {
 		err = q.sleep(ctx, serial)
 	}
-	q.tidy()
+	q.retireDone()
 	return err
 }
 
-// tidy retires the batches that are known to be done.
-func (q *queue) tidy() {
+// retireDone retires the batches that are known to be done.
+func (q *queue) retireDone() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.retire(q.timeline.done.Load())

@@ -19,23 +19,23 @@ type replay struct {
 	sizes   []int
 	written []bool // by slot
 	steps   int
-	most    int  // runs in a gang
+	most    int  // runs in a launch batch
 	toHost  bool // the host reads what it writes
 
-	// The slots that it provides are at offsets in a run's part of the scratch memory.
+	// The temporaries that it provides (see device.Provider) are at offsets in each run's part of the scratch memory.
 	scratch  uint64
 	offsets  []int
 	provided int // bytes
 
-	// Slots that were one block in any run stay joined, so the schedule changes only in the first few runs,
-	// as donations are seen.
+	// Slots that have aliased in any run are treated as aliases from then on. So the schedule changes only in the first
+	// few runs, as donations are seen.
 	schedule   atomic.Pointer[schedule]
 	scheduling sync.Mutex
 
 	recordings []*recording // guarded by the queue's lock
 }
 
-// schedule is right for any run whose slots share no more blocks than storage says. See byLevel.
+// schedule is valid for any run whose slots alias no more than storage says. See byLevel.
 type schedule struct {
 	storage  []int
 	segments []segment
@@ -58,7 +58,8 @@ func (b *backend) Prepare(steps []plan.Step, codes []device.Code, sizes []int) (
 		}
 		t := task{step: &step, index: i, code: codes[i].(*code), cost: b.speed.launchCost(&step)}
 		if t.words() > tableWords {
-			return nil, fault.New(fault.ErrUnsupported, "a kernel has %d buffers and parameters, and the limit is %d", t.words(), tableWords)
+			return nil, fault.New(fault.ErrUnsupported,
+				"a kernel has %d buffers and parameters, and the limit is %d", t.words(), tableWords)
 		}
 		tasks = append(tasks, t.slice(b.speed)...)
 	}
@@ -68,7 +69,7 @@ func (b *backend) Prepare(steps []plan.Step, codes []device.Code, sizes []int) (
 }
 
 func (b *backend) newReplay(tasks []task, sizes []int) *replay {
-	r := &replay{backend: b, tasks: tasks, sizes: sizes, written: make([]bool, len(sizes)), most: mostInGang}
+	r := &replay{backend: b, tasks: tasks, sizes: sizes, written: make([]bool, len(sizes)), most: mostBatchedRuns}
 	for _, t := range tasks {
 		for j, slot := range t.step.Buffers {
 			r.written[slot] = r.written[slot] || t.writes(j)
@@ -83,7 +84,7 @@ func (b *backend) newReplay(tasks []task, sizes []int) *replay {
 }
 
 func (r *replay) reschedule(storage []int) {
-	r.schedule.Store(&schedule{storage, r.segments(byLevel(r.tasks, storage))})
+	r.schedule.Store(&schedule{storage: storage, segments: r.segments(byLevel(r.tasks, storage))})
 }
 
 // Estimate implements device.Estimator.
@@ -115,7 +116,7 @@ func (b *backend) Run(ctx context.Context, prepared device.Replay, slots []devic
 			return err
 		}
 		if s.tasks[0].code != nil {
-			q.join(s, slots)
+			q.addRun(s, slots)
 		} else {
 			for j := range s.tasks {
 				q.copySlot(s, &s.tasks[j], slots)
@@ -128,8 +129,8 @@ func (b *backend) Run(ctx context.Context, prepared device.Replay, slots []devic
 	return nil
 }
 
-// scheduleFor returns segments that are right for the way in which these slots share blocks.
-// It marks only the blocks that the run writes, which no other call can have.
+// scheduleFor returns segments that are valid for the way in which these slots alias. To find aliases it marks blocks,
+// but only those that the run writes, which no other call can be using.
 func (r *replay) scheduleFor(slots []device.Block) []segment {
 	for slot, s := range slots {
 		if blk, ok := s.(*block); ok && r.written[slot] {
@@ -151,6 +152,7 @@ func (r *replay) scheduleFor(slots []device.Block) []segment {
 	return r.schedule.Load().segments
 }
 
+// unite merges the alias classes of two slots, and schedules again.
 func (r *replay) unite(x, y int) {
 	r.scheduling.Lock()
 	defer r.scheduling.Unlock()
@@ -170,7 +172,7 @@ func (q *queue) copySlot(s *segment, t *task, slots []device.Block) bool {
 	if dst == src {
 		return false
 	}
-	if c := q.command(access{dst, true}, access{src, false}); c != 0 {
+	if c := q.command(access{block: dst, writes: true}, access{block: src}); c != 0 {
 		q.dev.Copy(c, dst.buffer, dst.offset, src.buffer, src.offset, copied(t.step, s.replay.sizes))
 	}
 	q.open.cost += t.cost

@@ -62,7 +62,8 @@ func TestReplaysKeepTheOrderOfTheCalls(t *testing.T) {
 			if run%6 == 5 {
 				choice[rng.IntN(slots)] = choice[rng.IntN(slots)]
 			}
-			if i := rng.IntN(blockCount); run%4 == 0 {
+			i := rng.IntN(blockCount)
+			if run%4 == 0 {
 				want[i] = noise(run, size)
 				r.must(r.Write(blocks[i], 0, want[i]))
 			}
@@ -102,7 +103,8 @@ func TestLargeGridsAndLongLaunches(t *testing.T) {
 			if got := r.counters.Submits.Load(); flops > 0 && got != 3 {
 				t.Errorf("%d groups: a long launch took %d submissions, want 3", groups, got)
 			}
-			if simulate([]plan.Step{step}, [][]byte{want}); !bytes.Equal(r.download(blk, 0, len(want)), want) {
+			simulate([]plan.Step{step}, [][]byte{want})
+			if !bytes.Equal(r.download(blk, 0, len(want)), want) {
 				t.Errorf("%d groups, %d flops: wrong result", groups, flops)
 			}
 		}

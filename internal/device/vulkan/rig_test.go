@@ -39,7 +39,8 @@ func newRig(t testing.TB, cfg device.Config, faults vk.Faults) rig {
 	r := rig{b, t}
 	r.must(err)
 	t.Cleanup(func() {
-		if b.Trim(); b.queue.timeline.err() == nil && b.tensors.bytes+b.staging.bytes+int(b.staged.Load()) != 0 {
+		b.Trim()
+		if b.queue.timeline.err() == nil && b.tensors.bytes+b.staging.bytes+int(b.staged.Load()) != 0 {
 			t.Errorf("left over: %d bytes of tensors, %d of staging", b.tensors.bytes, b.staged.Load())
 		}
 		if err := b.Close(); err != nil {
@@ -98,7 +99,8 @@ func prepare(b *backend, steps []plan.Step, slots, size int) (prepared device.Re
 	}
 	codes := make([]device.Code, len(steps))
 	for i, s := range steps {
-		if codes[i] = compiled[s.Kernel]; codes[i] == nil && s.Kernel != nil {
+		codes[i] = compiled[s.Kernel]
+		if codes[i] == nil && s.Kernel != nil {
 			if codes[i], err = b.Compile(s.Kernel); err != nil {
 				return nil, release, err
 			}
@@ -114,7 +116,8 @@ const lanes = 32
 // mixKernel is out[i] = 3*x[i] + y[i] + k, on Uint32.
 var mixKernel = func() *kernel.Kernel {
 	b := kernel.NewBuilder("mix", lanes)
-	out, x, y := b.Declare(kernel.Mem{Type: dtype.Uint32}), b.Declare(kernel.Mem{Type: dtype.Uint32}), b.Declare(kernel.Mem{Type: dtype.Uint32})
+	words := kernel.Mem{Type: dtype.Uint32}
+	out, x, y := b.Declare(words), b.Declare(words), b.Declare(words)
 	i := b.Op(kernel.Add, b.Op(kernel.Mul, b.Group(), b.Int(dtype.Int32, lanes)), b.Lane())
 	sum := b.Op(kernel.Add, b.Op(kernel.Mul, b.Load(x, i, kernel.None), b.Int(dtype.Uint32, 3)), b.Load(y, i, kernel.None))
 	b.Store(out, i, kernel.None, b.Op(kernel.Add, sum, b.Param(dtype.Uint32)))
@@ -150,7 +153,8 @@ func noise(seed, size int) []byte {
 func randomSteps(rng *rand.Rand, n, slots, groups int) []plan.Step {
 	steps := make([]plan.Step, n)
 	for i := range steps {
-		if steps[i] = mix(groups, rng.IntN(slots), rng.IntN(slots), rng.IntN(slots), rng.Uint64N(100)); rng.IntN(12) == 0 {
+		steps[i] = mix(groups, rng.IntN(slots), rng.IntN(slots), rng.IntN(slots), rng.Uint64N(100))
+		if rng.IntN(12) == 0 {
 			steps[i] = plan.Step{Buffers: steps[i].Buffers[:2]}
 		}
 	}

@@ -22,7 +22,7 @@ const (
 	longLaunch = 100 * time.Millisecond
 )
 
-// speed is a cautious estimate of a device.
+// speed is a pessimistic roofline model of a device.
 type speed struct {
 	bytes, flops float64 // in a nanosecond
 	groups       int     // that it takes to fill the device
@@ -135,16 +135,16 @@ type segment struct {
 	rings [largestRecorded]ring // guarded by the queue's lock
 }
 
-// use is a slot that a segment has to do with.
+// use is a slot that a segment reads or writes.
 type use struct {
 	slot   int
 	writes bool
 }
 
-// overhead is the part of the cost that a gang pays only once.
+// overhead is the part of the cost that a launch batch pays only once.
 func (s *segment) overhead() time.Duration { return time.Duration(len(s.tasks)) * launchTime }
 
-// small reports whether the launches leave so much of the device idle that a gang gains by it.
+// small reports whether the launches leave so much of the device idle that a launch batch gains by it.
 func (s *segment) small() bool { return s.cost <= 4*s.overhead() }
 
 // long reports whether the launches take far longer to run than to record.
@@ -163,12 +163,15 @@ func (r *replay) segments(tasks []task) (list []segment) {
 		t.uses = make([]int, len(t.step.Buffers))
 		for j, slot := range t.step.Buffers {
 			if _, known := places[slot]; !known {
-				places[slot], s.uses = len(s.uses), append(s.uses, use{slot: slot})
+				places[slot] = len(s.uses)
+				s.uses = append(s.uses, use{slot: slot})
 			}
 			t.uses[j] = places[slot]
 			s.uses[t.uses[j]].writes = s.uses[t.uses[j]].writes || t.writes(j)
 		}
-		s.tasks, s.words, s.cost = append(s.tasks, t), s.words+t.words(), s.cost+t.cost
+		s.tasks = append(s.tasks, t)
+		s.words += t.words()
+		s.cost += t.cost
 	}
 	return list
 }

@@ -14,7 +14,8 @@ import (
 func tasksOf(steps []plan.Step) []task {
 	tasks := make([]task, len(steps))
 	for i := range steps {
-		if tasks[i].step = &steps[i]; steps[i].Kernel != nil {
+		tasks[i].step = &steps[i]
+		if steps[i].Kernel != nil {
 			tasks[i].code = &code{writes: []bool{true, false, false}}
 		}
 	}

@@ -49,8 +49,8 @@ func BenchmarkChain(b *testing.B) {
 	}
 }
 
-// BenchmarkCrowd is a short chain and a read, from 100 goroutines.
-func BenchmarkCrowd(b *testing.B) {
+// BenchmarkConcurrentCallers is a short chain and a read, from 100 goroutines.
+func BenchmarkConcurrentCallers(b *testing.B) {
 	r := newRig(b, quiet, nil)
 	prepared := r.prepare(slices.Repeat([]plan.Step{mix(8, 0, 0, 0, 1)}, 4), 1, 0)
 	const goroutines = 100

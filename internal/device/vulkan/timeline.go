@@ -35,13 +35,14 @@ func spinTime(p *vk.PhysicalDevice) time.Duration {
 	return 0 // a software driver needs the core
 }
 
-// timeline follows the number of batches that the device has finished. Of all the goroutines that wait,
-// one watches the device and the rest wait for its news, so they take one thread between them.
+// timeline follows the timeline semaphore, which counts the batches that the device has finished. Waiting is
+// leader/followers: one goroutine, the watcher, polls the device and wakes the others, so they take one thread between
+// them.
 type timeline struct {
-	dev   *vk.Device
-	probe func() error
-	feed  func()
-	spin  time.Duration
+	dev          *vk.Device
+	probe        func() error
+	submitWanted func()
+	spin         time.Duration
 
 	done atomic.Uint64
 	lost atomic.Pointer[error]
@@ -70,11 +71,12 @@ func (t *timeline) err() error {
 	return nil
 }
 
-// fail takes the device for lost if err is not nil. Work that earlier calls were told had been accepted
-// may then never run, so whatever the cause, no later result can be trusted.
+// fail marks the device as lost if err is not nil. Work that earlier calls were told had been accepted may then never
+// run, so whatever the cause, no later result can be trusted.
 func (t *timeline) fail(err error) {
 	if err != nil {
-		t.lost.CompareAndSwap(nil, new(fault.New(fault.ErrDeviceLost, "%s; close the device and open it again", err.Error())))
+		lost := fault.New(fault.ErrDeviceLost, "%s; close the device and open it again", err.Error())
+		t.lost.CompareAndSwap(nil, &lost)
 	}
 }
 
@@ -114,9 +116,10 @@ func (t *timeline) withdraw(w *waiter) bool {
 	return i >= 0
 }
 
-// wake is for the watcher. It wakes those whose batches are done. If it is leaving, it first wakes another to take its place.
+// wake wakes the waiters whose batches are done. Only the watcher calls it. If it is leaving, it first promotes another
+// waiter to take its place.
 func (t *timeline) wake(leaving bool) {
-	var heir *waiter
+	var successor *waiter
 	finished, done := make([]*waiter, 0, 128), t.done.Load()
 	t.mu.Lock()
 	t.waiters = slices.DeleteFunc(t.waiters, func(w *waiter) bool {
@@ -126,26 +129,27 @@ func (t *timeline) wake(leaving bool) {
 		return w.serial <= done
 	})
 	if last := len(t.waiters) - 1; leaving && last >= 0 {
-		heir, t.waiters = t.waiters[last], t.waiters[:last] // the newest, which will stay longest
+		successor, t.waiters = t.waiters[last], t.waiters[:last] // the newest, which will stay longest
 	} else if leaving {
 		t.watched = false
 	}
 	t.mu.Unlock()
-	if heir != nil {
-		heir.wake <- true
+	if successor != nil {
+		successor.wake <- true
 	}
 	for _, w := range finished {
 		w.wake <- false
 	}
 }
 
-// read is for the watcher. It reports whether done has grown.
+// read updates done from the semaphore, and reports whether it has grown. Only the watcher calls it.
 func (t *timeline) read() bool {
 	value, err := t.dev.Timeline()
 	if err == nil && value == math.MaxUint64 {
 		err = errors.New("the driver gave up on queued work") // how some report a lost device
 	}
-	if t.fail(err); err != nil || value == t.done.Load() {
+	t.fail(err)
+	if err != nil || value == t.done.Load() {
 		return false
 	}
 	t.done.Store(value)
@@ -172,7 +176,8 @@ func (t *timeline) over(ctx context.Context, serial uint64) bool {
 func (t *timeline) sleep(ctx context.Context, serial uint64) (watcher bool) {
 	w := waiters.Get().(*waiter)
 	defer waiters.Put(w)
-	if w.serial = serial; t.enlist(w) {
+	w.serial = serial
+	if t.enlist(w) {
 		return true
 	}
 	select {
@@ -185,13 +190,13 @@ func (t *timeline) sleep(ctx context.Context, serial uint64) (watcher bool) {
 
 // watch follows the device until the wait is over.
 func (t *timeline) watch(ctx context.Context, serial uint64) {
-	t.feed()
+	t.submitWanted()
 	start, yield := time.Now(), yieldTime
-	for news := t.read(); !t.over(ctx, serial); news = t.read() {
+	for advanced := t.read(); !t.over(ctx, serial); advanced = t.read() {
 		switch waited := time.Since(start); {
-		case news:
+		case advanced:
 			t.wake(false)
-			t.feed()
+			t.submitWanted()
 		case waited >= t.spin:
 			// Others may be waiting for earlier batches than this one.
 			t.fail(t.dev.AwaitTimeline(t.done.Load()+1, sleepTime))

@@ -33,7 +33,7 @@ func (ts *timers) take() (timer, error) {
 		}
 		ts.lists = append(ts.lists, list)
 		for i := range perList {
-			ts.free = append(ts.free, timer{list, 2 * i})
+			ts.free = append(ts.free, timer{stamps: list, first: 2 * i})
 		}
 	}
 	t := ts.free[len(ts.free)-1]

@@ -77,7 +77,7 @@ func (b *backend) Write(dst device.Block, offset int, data []byte) error {
 			b.unstage(staged)
 			return err
 		}
-		if c := q.command(access{blk, true}); c != 0 {
+		if c := q.command(access{block: blk, writes: true}); c != 0 {
 			b.dev.Copy(c, blk.buffer, blk.offset+offset, staged.buffer, staged.offset, len(chunk))
 		}
 		q.open.staged += staged.size
@@ -105,7 +105,8 @@ func windows(reads []device.Read) (list []window) {
 				list = append(list, window{})
 			}
 			w := &list[len(list)-1]
-			w.reads, w.size = append(w.reads, device.Read{Src: r.Src, Offset: r.Offset, Dst: part}), w.size+aligned(len(part))
+			w.reads = append(w.reads, device.Read{Src: r.Src, Offset: r.Offset, Dst: part})
+			w.size += aligned(len(part))
 			r.Offset += len(part)
 		}
 	}
@@ -130,14 +131,15 @@ func (b *backend) Read(ctx context.Context, reads []device.Read) error {
 	return b.instance.Complaints()
 }
 
-// read keeps the device a few windows ahead of the host.
+// read pipelines a download: the device copies a few windows to staging memory ahead of the one that the host is
+// copying out.
 func (b *backend) read(ctx context.Context, list []window) (err error) {
 	const ahead = 3
 	emptied, requested := 0, 0
 	defer func() {
 		for _, w := range list[emptied:] {
 			if w.staged != nil {
-				b.queue.afterwards(w.serial, func() { b.unstage(w.staged) })
+				b.queue.afterBatch(w.serial, func() { b.unstage(w.staged) })
 			}
 		}
 	}()
@@ -182,7 +184,9 @@ func (b *backend) request(ctx context.Context, w *window) error {
 	for _, r := range w.reads {
 		blk := r.Src.(*block)
 		blk.usedBy(q.open.serial)
-		q.open.reads = append(q.open.reads, readBack{blk, r.Offset, w.staged.buffer, at, len(r.Dst)})
+		q.open.reads = append(q.open.reads, stagedRead{
+			from: blk, fromOffset: r.Offset, to: w.staged.buffer, toOffset: at, size: len(r.Dst),
+		})
 		at += aligned(len(r.Dst))
 	}
 	w.serial = q.demand(q.open.serial)
@@ -190,8 +194,8 @@ func (b *backend) request(ctx context.Context, w *window) error {
 	return q.leave()
 }
 
-// readBack is a copy to staging memory.
-type readBack struct {
+// stagedRead is a copy to staging memory.
+type stagedRead struct {
 	from           *block
 	fromOffset     int
 	to             *vk.Buffer
@@ -204,7 +208,8 @@ func (q *queue) recordReads() {
 	b := q.open
 	var c vk.CommandBuffer
 	for _, r := range b.reads {
-		if c = q.command(access{r.from, false}); c != 0 {
+		c = q.command(access{block: r.from})
+		if c != 0 {
 			q.dev.Copy(c, r.to, r.toOffset, r.from.buffer, r.from.offset+r.fromOffset, r.size)
 		}
 	}

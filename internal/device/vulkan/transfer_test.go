@@ -38,7 +38,8 @@ func TestHugeTensor(t *testing.T) {
 	blk := r.upload(want)
 	steps := []plan.Step{mix(groups, 0, 0, 0, 5)}
 	r.must(r.Run(t.Context(), r.prepare(steps, 1, len(want)), []device.Block{blk}))
-	if simulate(steps, [][]byte{want}); !bytes.Equal(r.download(blk, 3, len(want)-3), want[3:]) {
+	simulate(steps, [][]byte{want})
+	if !bytes.Equal(r.download(blk, 3, len(want)-3), want[3:]) {
 		t.Error("wrong result")
 	}
 	if r.staging.bytes > 2*stagingBytes {
@@ -89,7 +90,8 @@ func TestCancelledReadCanBeTriedAgain(t *testing.T) {
 	r.queue.timeline.enlist(nil) // so that nobody sees the device finish
 	time.AfterFunc(5*time.Millisecond, cancel)
 	err := r.Read(ctx, []device.Read{{Src: blk, Dst: make([]byte, len(want))}})
-	if r.queue.timeline.wake(true); !errors.Is(err, context.Canceled) {
+	r.queue.timeline.wake(true)
+	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want a cancellation", err)
 	}
 	if !bytes.Equal(r.download(blk, 0, len(want)), want) {
@@ -108,7 +110,8 @@ func TestFreeWaitsForQueuedWork(t *testing.T) {
 	if r.alloc(100).(*block).address() == address {
 		t.Error("memory was reused before its upload had run")
 	}
-	if r.must(r.Wait(t.Context())); r.alloc(100).(*block).address() != address {
+	r.must(r.Wait(t.Context()))
+	if r.alloc(100).(*block).address() != address {
 		t.Error("memory was not reused afterwards")
 	}
 }

@@ -35,7 +35,8 @@ func inFrame(offset int) operand {
 // address is the place that a memory operation names.
 func address(in *m.Instr) operand {
 	o := inFrame(int(in.Imm))
-	if o.pool = in.Src[0] == m.Pool; in.Src[0] > 0 {
+	o.pool = in.Src[0] == m.Pool
+	if in.Src[0] > 0 {
 		o.reg = in.Src[0].Number()
 	}
 	o.index, o.scale, o.unit = in.Src[1].Number(), in.Scale, int(in.Bytes)

@@ -81,7 +81,8 @@ func (isa ISA) Operands(in m.Instr) (inMemory, shared uint8) {
 	case m.Select, m.AndNot:
 		inMemory = first
 	case m.Compare:
-		if inMemory = second; !isa.AVX512 && in.Type.IsInt() {
+		inMemory = second
+		if !isa.AVX512 && in.Type.IsInt() {
 			inMemory = first
 		}
 	}

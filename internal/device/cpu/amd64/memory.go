@@ -38,7 +38,8 @@ func (a *assembler) vectorMemory(in *m.Instr) {
 	case in.Op == m.Stream:
 		a.vector(x0F|0x2b, bytes, reg, 0, at) // vmovntps
 	case mask >= 0 && a.AVX512:
-		if at.unit = int(bytes); !store {
+		at.unit = int(bytes)
+		if !store {
 			mask |= zeroing
 		}
 		a.evex((maskedMoves[size]|x0F|0x6f).when(store, 0x10), bytes, reg, 0, at, mask)
@@ -47,7 +48,8 @@ func (a *assembler) vectorMemory(in *m.Instr) {
 	case in.Bytes >= 16:
 		a.vector((x0F|0x10).when(store, 1), bytes, reg, 0, at) // vmovups
 	case store:
-		if a.vector(partialStores[in.Bytes], bytes, reg, 0, at); in.Bytes < 4 {
+		a.vector(partialStores[in.Bytes], bytes, reg, 0, at)
+		if in.Bytes < 4 {
 			a.put(0)
 		}
 	default:

@@ -92,7 +92,8 @@ func (a *assembler) bitfield(op uint32, t dtype.T, dst, x, rotation, top int) {
 
 func (a *assembler) shift(op m.Op, t dtype.T, dst, x, count int) {
 	last := t.Bits() - 1
-	switch count &= last; {
+	count &= last
+	switch {
 	case op == m.Shl:
 		a.bitfield(opUbfm, t, dst, x, -count&last, last-count)
 	case t.IsSigned():

@@ -64,9 +64,11 @@ func (ISA) Operands(in m.Instr) (inMemory, shared uint8) {
 // Encode implements machine.ISA.
 func (ISA) Encode(p *m.Program) ([]byte, error) {
 	a := assembler{code: make([]uint32, 0, 2*len(p.Instrs)+256)}
-	if a.function(p); !a.resolve() {
+	a.function(p)
+	if !a.resolve() {
 		a = assembler{far: true}
-		if a.function(p); !a.resolve() {
+		a.function(p)
+		if !a.resolve() {
 			return nil, fault.New(fault.ErrUnsupported, "a kernel of %d instructions is too long for arm64's jumps", len(a.code))
 		}
 	}

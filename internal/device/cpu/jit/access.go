@@ -185,7 +185,8 @@ func (l *lowering) memoryMask(t dtype.T, mask value) value {
 	if !mask.present() {
 		return mask
 	}
-	if mask = l.maskFor(t, mask); l.used(t) < 16 {
+	mask = l.maskFor(t, mask)
+	if l.used(t) < 16 {
 		return l.op(m.And, mask, l.constantMask(mask.mask, true))
 	}
 	return mask

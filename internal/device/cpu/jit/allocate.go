@@ -18,15 +18,15 @@ type file struct {
 
 type state [m.Classes]file
 
-// allocator assigns physical registers in one pass. When it runs out, it evicts the value that is needed
-// last. The first jump to a label decides the state there, and other paths move values to match it,
-// so a rare branch pays for its own spills and a loop keeps what it was entered with.
+// allocator is a one-pass register allocator, in the style of linear scan. When it runs out, it spills the value that
+// is needed last (Belady's rule). The first jump to a label decides the state there, and other paths move values to
+// match it, so a rare branch pays for its own spills and a loop keeps what it was entered with.
 type allocator struct {
 	isa       m.ISA
 	registers [m.Classes]uint32
 	vregs     []vreg
 	instrs    []instr
-	lives     []life
+	lives     []liveInterval
 	uses      uses
 	loopEnds  map[int32]int32
 
@@ -78,9 +78,9 @@ func allocate(isa m.ISA, f *function, frameBytes int) (*m.Program, int) {
 
 func (a *allocator) prepare() {
 	markDeaths(a.instrs, a.lives)
-	for r, life := range a.lives {
-		if life.end >= 0 {
-			a.tracks[r].nextDead, a.expiring[life.end] = a.expiring[life.end], m.Reg(r)
+	for r, interval := range a.lives {
+		if interval.end >= 0 {
+			a.tracks[r].nextDead, a.expiring[interval.end] = a.expiring[interval.end], m.Reg(r)
 		}
 	}
 	for pos := range a.instrs {

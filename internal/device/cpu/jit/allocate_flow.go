@@ -167,7 +167,8 @@ func (a *allocator) heads(label int32) bool {
 func (a *allocator) branch(in m.Instr) {
 	at := len(a.out)
 	a.out = append(a.out, in)
-	if a.reconcile(in.Target); len(a.out) == at+1 {
+	a.reconcile(in.Target)
+	if len(a.out) == at+1 {
 		return
 	}
 	skip := int32(len(a.labels))
@@ -184,7 +185,7 @@ func (a *allocator) reconcile(label int32) {
 		f := &now[class]
 		for set := f.used; set != 0; set &= set - 1 {
 			p := lowest(set)
-			if life := a.lives[f.holds[p.Number()]]; life.start > j.pos || life.end < j.pos {
+			if liveInterval := a.lives[f.holds[p.Number()]]; liveInterval.start > j.pos || liveInterval.end < j.pos {
 				f.holds[p.Number()] = m.None
 				f.used &^= bit(p)
 				f.dirty &^= bit(p)
@@ -219,7 +220,8 @@ func (a *allocator) shuffle(from, to *file, adaptable bool) {
 			a.transfer(m.Store, r, p)
 		}
 		if n >= 0 {
-			if source[n] = p; n != p.Number() {
+			source[n] = p
+			if n != p.Number() {
 				pending |= 1 << n
 				read |= bit(p)
 			}

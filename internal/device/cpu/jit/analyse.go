@@ -5,7 +5,8 @@ import (
 	"github.com/axle/axle/internal/dtype"
 )
 
-// shape says how a value differs between lanes. Lane l of a linear value is lane 0 plus l*stride.
+// shape is the result of divergence (uniformity) analysis: how a value differs between lanes. Lane l of a linear value
+// is lane 0 plus l*stride.
 type shape struct {
 	stride  int32
 	varying bool
@@ -143,7 +144,8 @@ func (a *analysis) visit(v kernel.Value, first bool) {
 		f.divergent = !a.isUniform(in.Args[0])
 	case kernel.For:
 		f.divergent = f.divergent || !a.isUniform(in.Args...)
-		if f.shape = a.facts[in.Args[0]].shape; !a.isUniform(in.Args[2]) {
+		f.shape = a.facts[in.Args[0]].shape
+		if !a.isUniform(in.Args[2]) {
 			f.shape = varying
 		}
 	case kernel.Break:

@@ -61,7 +61,8 @@ func churn(lanes int) *kernel.Kernel {
 	b.For(b.Int(dtype.Int32, 0), rounds, b.Int(dtype.Int32, 1), func(kernel.Value) {
 		for i, w := range words {
 			x := b.Op(kernel.Add, b.Op(kernel.Mul, b.Get(w), b.Int(u32, 69069)), seed)
-			if b.Set(w, x); i < churnMasks {
+			b.Set(w, x)
+			if i < churnMasks {
 				b.Set(flags[i], b.Op(kernel.Xor, b.Get(flags[i]), b.Op(kernel.Lt, x, b.Int(u32, 1<<31))))
 			}
 		}

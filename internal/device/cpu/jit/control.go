@@ -50,7 +50,8 @@ func (l *lowering) test(cond value, truth bool) m.Instr {
 	if !ok || in.Op != m.Compare {
 		in = m.Instr{Type: dtype.Uint32, Cond: m.Ne, Src: [4]m.Reg{cond.regs[0]}}
 	}
-	if in.Dst = m.None; !truth {
+	in.Dst = m.None
+	if !truth {
 		in.Cond = in.Cond.Not()
 	}
 	return in
@@ -87,7 +88,8 @@ func (l *lowering) conditional(v kernel.Value) {
 	kind, thenEnd := branchBlock, f.otherwise
 	if f.otherwise == kernel.None {
 		// An If that only corrects variables is how the math library treats unusual arguments.
-		if thenEnd = f.end; !f.effects {
+		thenEnd = f.end
+		if !f.effects {
 			kind = rareBlock
 		}
 	}
@@ -145,7 +147,8 @@ func (l *lowering) breakWhere(cond value, isUniform bool) {
 	for i := len(l.regions) - 1; ; i-- {
 		r := &l.regions[i]
 		l.assign(r.mask, l.op(m.AndNot, l.read(r.mask), gone))
-		if r.shrunk = true; r.loop {
+		r.shrunk = true
+		if r.loop {
 			break
 		}
 	}

@@ -61,8 +61,9 @@ type constantKey struct {
 	class m.Class
 }
 
-// function collects instructions. It computes a pure value once, outside the loops that do not change it:
-// a block joins its parent only when it closes, so what is appended to the parent meanwhile comes before it.
+// function collects instructions, with value numbering and loop-invariant code motion: it computes a pure value once,
+// outside the loops that do not change it. A block joins its parent only when it closes, so what is appended to the
+// parent meanwhile comes before it.
 type function struct {
 	vregs     []vreg
 	open      []block // outermost first
@@ -139,7 +140,8 @@ func (f *function) emit(in m.Instr) { f.emitAt(len(f.open)-1, in) }
 func (f *function) emitAt(depth int, in m.Instr) {
 	b := &f.open[depth]
 	b.instrs = append(b.instrs, instr{Instr: in, rare: b.rare})
-	if b.cost++; in.Op == m.Div || in.Op == m.Sqrt || in.Op == m.Gather || in.Op == m.Scatter {
+	b.cost++
+	if in.Op == m.Div || in.Op == m.Sqrt || in.Op == m.Gather || in.Op == m.Scatter {
 		b.cost += slowCost
 	}
 }

@@ -69,7 +69,8 @@ func TestMatmulTileHasNoMovesOrSpills(t *testing.T) {
 		loop = loop[:slices.IndexFunc(loop, func(in m.Instr) bool { return in.Op == m.Branch })]
 		var count [m.Classes]int
 		for _, in := range loop {
-			if count[in.Class]++; (in.Op == m.Fma || in.Op == m.FmaLane) && in.Dst != in.Src[2] || slices.Contains(in.Src[:], m.Frame) {
+			count[in.Class]++
+			if (in.Op == m.Fma || in.Op == m.FmaLane) && in.Dst != in.Src[2] || slices.Contains(in.Src[:], m.Frame) {
 				t.Errorf("%s, %d by %d: %+v", g.Name(), c.rows, c.vectors, in)
 			}
 		}

@@ -6,9 +6,9 @@ import (
 	m "github.com/axle/axle/internal/device/cpu/machine"
 )
 
-// life is the run of instructions during which a register may be needed. A register that enters
+// liveInterval is the range of instructions during which a register may be needed. A register that enters
 // a loop from outside is needed until the loop's end.
-type life struct{ start, end int32 }
+type liveInterval struct{ start, end int32 }
 
 // loopEnds maps the position of each enter to that of its leave.
 func loopEnds(instrs []instr) map[int32]int32 {
@@ -26,13 +26,13 @@ func loopEnds(instrs []instr) map[int32]int32 {
 }
 
 // findLives gives each register's life. One that no instruction defines starts at -1.
-func findLives(instrs []instr, vregs int) []life {
-	lives := make([]life, vregs)
+func findLives(instrs []instr, vregs int) []liveInterval {
+	lives := make([]liveInterval, vregs)
 	for r := range lives {
-		lives[r] = life{-1, -1}
+		lives[r] = liveInterval{-1, -1}
 	}
 	ends := loopEnds(instrs)
-	var loops []life
+	var loops []liveInterval
 	touch := func(r m.Reg, pos int32) {
 		v := &lives[r]
 		for _, loop := range loops {
@@ -47,7 +47,7 @@ func findLives(instrs []instr, vregs int) []life {
 		in, pos := &instrs[i], int32(i)
 		switch in.Op {
 		case enter:
-			loops = append(loops, life{pos, ends[pos]})
+			loops = append(loops, liveInterval{pos, ends[pos]})
 		case leave:
 			loops = loops[:len(loops)-1]
 		}
@@ -68,7 +68,7 @@ func findLives(instrs []instr, vregs int) []life {
 
 // markDeaths notes the operands that are read for the last time. That includes a variable that is certain
 // to be written before it is next read, which is what lets an accumulator be updated in place.
-func markDeaths(instrs []instr, lives []life) {
+func markDeaths(instrs []instr, lives []liveInterval) {
 	overwritten := make([]int32, len(lives)) // in which straight run of instructions
 	run := int32(1)
 	for pos := len(instrs) - 1; pos >= 0; pos-- {

@@ -215,7 +215,8 @@ func (l *lowering) any(x value) value {
 		return x
 	}
 	in := l.template(m.Or, x)
-	if in.Src[0] = x.regs[0]; x.regs[1] != m.None && x.regs[1] != x.regs[0] {
+	in.Src[0] = x.regs[0]
+	if x.regs[1] != m.None && x.regs[1] != x.regs[0] {
 		in.Src[1] = x.regs[1]
 		in.Src = [4]m.Reg{l.pure(l.maskClass, in)}
 	}

@@ -193,11 +193,13 @@ func SaveArea(op Op, traits Traits) iter.Seq[Instr] {
 			register = &in.Dst
 		}
 		for _, in.Class = range [...]Class{Vector, General, Mask} {
-			if in.Bytes = 8; in.Class == Vector {
+			in.Bytes = 8
+			if in.Class == Vector {
 				in.Bytes = uint16(traits.VectorBytes)
 			}
 			for set := traits.Registers[in.Class]; set != 0; set &= set - 1 {
-				if *register = Physical(bits.TrailingZeros32(set)); !yield(in) {
+				*register = Physical(bits.TrailingZeros32(set))
+				if !yield(in) {
 					return
 				}
 				in.Imm += int64(in.Bytes)

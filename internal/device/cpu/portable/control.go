@@ -102,7 +102,8 @@ func (a *assembler) repeat(v kernel.Value, in *kernel.Instr) {
 	a.emit(v, func() {
 		restrict(mask, outer, every, 0)
 		for c.start(); c.proceed(); c.advance() {
-			if m.run(body); m.stopped {
+			m.run(body)
+			if m.stopped {
 				m.stopped = false
 				return
 			}

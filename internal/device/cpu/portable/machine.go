@@ -27,7 +27,8 @@ type machine struct {
 
 func (m *machine) run(ops []op) {
 	for _, o := range ops {
-		if o(); m.stopped {
+		o()
+		if m.stopped {
 			return
 		}
 	}

@@ -125,7 +125,8 @@ func (a *assembler) barrier(v kernel.Value, in *kernel.Instr) {
 		if in.Imm == kernel.SubgroupOnly {
 			return
 		}
-		if m.access = v; !everyLane(mask) {
+		m.access = v
+		if !everyLane(mask) {
 			panic(race("only some lanes reach the barrier"))
 		}
 		r.barriers++

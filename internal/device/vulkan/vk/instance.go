@@ -102,7 +102,8 @@ func (in *Instance) create(lookup uintptr) error {
 		extensions = append(extensions, name)
 		info.flags |= instanceCreateEnumeratePortability
 	}
-	if in.findValidation(); in.Validating {
+	in.findValidation()
+	if in.Validating {
 		extensions = append(extensions, "VK_EXT_debug_utils", "VK_EXT_validation_features")
 		info.next = unsafe.Pointer(synchronisationChecks())
 	}

@@ -26,7 +26,7 @@ func TestIndependentRunsShareTheirLaunches(t *testing.T) {
 		}
 	}
 	weights := r.upload(noise(0, size))
-	// The sizes repeat, so that gangs are recorded and then pointed at other blocks.
+	// The sizes repeat, so that launch batches are recorded and then pointed at other blocks.
 	for round, requests := range []int{1, 3, 40, 1, 3, 1, 3, 1, 3, largestRecorded + 1} {
 		var results []device.Block
 		var want [][]byte
@@ -44,8 +44,8 @@ func TestIndependentRunsShareTheirLaunches(t *testing.T) {
 			}
 			results, want = append(results, blk), append(want, data)
 		}
-		if gangs := r.queue.gangs; len(gangs) != len(stages) || gangs[0].size != requests {
-			t.Errorf("%d requests made %d gangs", requests, len(gangs))
+		if made := r.queue.launchBatches; len(made) != len(stages) || made[0].size != requests {
+			t.Errorf("%d requests made %d launch batches", requests, len(made))
 		}
 		for i, blk := range results {
 			if !bytes.Equal(r.download(blk, 0, size), want[i]) {
@@ -56,7 +56,7 @@ func TestIndependentRunsShareTheirLaunches(t *testing.T) {
 }
 
 // Short replays on a few blocks mostly depend on one another, and sometimes do not.
-func TestGangsKeepTheOrderOfTheCalls(t *testing.T) {
+func TestLaunchBatchesKeepTheOrderOfTheCalls(t *testing.T) {
 	const slots, blockCount, size = 3, 24, 4 * lanes
 	for _, staged := range []bool{false, true} {
 		r, rng := newRig(t, quiet, nil), rand.New(rand.NewPCG(5, 6))
@@ -68,7 +68,11 @@ func TestGangsKeepTheOrderOfTheCalls(t *testing.T) {
 			want[i] = noise(i, size)
 			blocks[i] = r.upload(want[i])
 		}
-		programs := [][]plan.Step{{mix(1, 0, 1, 2, 1)}, {mix(1, 0, 1, 1, 2), mix(1, 1, 0, 2, 3)}, {mix(1, 0, 0, 1, 4), {Buffers: []int{2, 0}}}}
+		programs := [][]plan.Step{
+			{mix(1, 0, 1, 2, 1)},
+			{mix(1, 0, 1, 1, 2), mix(1, 1, 0, 2, 3)},
+			{mix(1, 0, 0, 1, 4), {Buffers: []int{2, 0}}},
+		}
 		var prepared []device.Replay
 		for _, steps := range programs {
 			prepared = append(prepared, r.prepare(steps, slots, size))
@@ -79,7 +83,8 @@ func TestGangsKeepTheOrderOfTheCalls(t *testing.T) {
 				want[choice[0]] = noise(call, size)
 				r.must(r.Write(blocks[choice[0]], 0, want[choice[0]]))
 			case 1:
-				if from := rng.IntN(size); !bytes.Equal(r.download(blocks[choice[0]], from, size-from), want[choice[0]][from:]) {
+				from := rng.IntN(size)
+				if !bytes.Equal(r.download(blocks[choice[0]], from, size-from), want[choice[0]][from:]) {
 					t.Fatalf("after %d calls, block %d is wrong", call, choice[0])
 				}
 			default:

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-func TestCrewFollowsWhatIsQuickest(t *testing.T) {
-	var c crew
+func TestThreadTunerFollowsWhatIsQuickest(t *testing.T) {
+	var c threadTuner
 	for _, quickest := range []int{1, everyThread, 4, 1} {
 		given := map[int]int{}
 		for run := range trialsApart {
