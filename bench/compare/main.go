@@ -38,7 +38,7 @@ var (
 	filter  = flag.String("run", "", "only the workloads whose names or tables' titles match this `pattern`")
 	skip    = flag.String("skip", "", "leave out those that match this `pattern`")
 	models  = flag.String("models", "", "the `folder` of ONNX models that peers/seeded_models.py fills or, for a CPU, scripts/check_models.py (default: export the former once)")
-	shrink  = flag.Int("shrink", 1, "divide the sides of the single ops by this, for a small device")
+	shrink  = flag.Int("shrink", 1, "divide the sides of the single ops, and the generated tokens, by this, for a small device")
 	round   = flag.Float64("round", 0.02, "`seconds` in each of the five timed rounds, and in the warm-up")
 	turns   = flag.Int("turns", 0, "how often the libraries take turns at those rounds (default: 3 on a CPU, else 1)")
 	kernels = flag.Bool("kernels", false, "also give each kernel's share of the machine's peaks")
@@ -145,21 +145,28 @@ func selection() (func(names ...string) bool, error) {
 
 // suiteFor returns the chosen workloads for a device, and its usual peers with the likeliest winner first.
 func suiteFor(ctx context.Context, dev *axle.Device, chosen func(...string) bool) (suite []*harness.Workload, usual string) {
-	build, usual := suites.GPUSuite, "torch,jax"
+	basic, usual := suites.GPUSuite, "torch,jax"
+	onXLA := strings.HasPrefix(dev.Info().Spec, "xla:")
 	if nuts.OnCPU(dev) {
-		build, usual = suites.CPUSuite, "onnxruntime,jax,numpy,gomlx,gonum"
-	} else if strings.HasPrefix(dev.Info().Spec, "xla:") {
-		build, usual = suites.XLASuite, "jax"
+		basic, usual = suites.CPUSuite, "onnxruntime,jax,numpy,gomlx,gonum"
+	} else if onXLA {
+		basic, usual = suites.XLASuite, "jax"
+	}
+	build := func(folder string) []*harness.Workload {
+		if onXLA { // JAX, the only peer there, does not generate
+			return basic(*shrink, folder)
+		}
+		return suites.WithText(basic(*shrink, folder), *shrink, folder)
 	}
 	isChosen := func(w *harness.Workload) bool { return chosen(w.Name, w.Section) }
 	folder := *models
-	if folder == "" && slices.ContainsFunc(build(*shrink, "."), func(w *harness.Workload) bool { return w.Model != "" && isChosen(w) }) {
+	if folder == "" && slices.ContainsFunc(build("."), func(w *harness.Workload) bool { return w.Model != "" && isChosen(w) }) {
 		var err error
 		if folder, err = peers.SeededModels(ctx, config.Python); err != nil {
 			note("leaving out the models; see -models: %v", err)
 		}
 	}
-	suite = build(*shrink, folder)
+	suite = build(folder)
 	if nuts.OnCPU(dev) {
 		suite = append(suite, suites.Latencies()...)
 	}

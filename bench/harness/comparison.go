@@ -139,7 +139,20 @@ func (c *Comparison) rows(ctx context.Context, w *Workload) ([]results.Row, erro
 		peers = slices.DeleteFunc(slices.Clone(peers), func(p Peer) bool { return !c.measurePeer(ctx, &r, p, w, ours) })
 	}
 	c.share(&r, w, ours.kernels)
+	if w.Tokens > 0 {
+		perToken(&r, w.Tokens)
+	}
 	return []results.Row{r}, nil
+}
+
+// perToken turns a row's times for a text into those for a token.
+func perToken(r *results.Row, tokens int) {
+	r.Unit = "tokens/s"
+	for _, f := range append([]results.Figure{r.Axle}, r.Peers...) {
+		for i := range f.Rounds {
+			f.Rounds[i] /= float64(tokens)
+		}
+	}
 }
 
 // measurePeer adds a peer's results to a row, and reports whether it is near enough to the fastest to have another turn.

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -11,6 +12,9 @@ import (
 
 // Measure runs a workload in axle. With profile set, it then times the kernels of one more call, if the device can.
 func Measure(ctx context.Context, dev *axle.Device, w *Workload, m Method, profile bool) (r Result, err error) {
+	if w.FirstText {
+		return measureFirstText(ctx, dev.Info().Spec, w, m)
+	}
 	defer dev.Trim()
 	run, err := Start(ctx, dev, w)
 	if err != nil {
@@ -44,13 +48,14 @@ func Measure(ctx context.Context, dev *axle.Device, w *Workload, m Method, profi
 
 // Runner calls a workload's function again and again.
 type Runner struct {
-	w      *Workload
-	dev    *axle.Device
-	f      axle.Func
-	model  *model.Model // behind f, if the workload has one
-	inputs []*axle.Tensor
-	kept   []*axle.Tensor // the outputs of the last batch that are not carried
-	last   []*axle.Tensor // the outputs of the last call
+	w       *Workload
+	dev     *axle.Device
+	f       axle.Func
+	model   *orderedModel // behind f, if the workload has one
+	failure error         // of the model, since f cannot return one
+	inputs  []*axle.Tensor
+	kept    []*axle.Tensor // the outputs of the last batch that are not carried
+	last    []*axle.Tensor // the outputs of the last call
 
 	// copies are equal inputs for each call of a batch after the first. A GPU may run axle's calls side by side,
 	// and they must not find each other's reads in its cache.
@@ -90,10 +95,10 @@ func newRunner(ctx context.Context, dev *axle.Device, w *Workload) (r *Runner, e
 	case w.Model == "":
 		r.f = axle.Jit(Kinds[w.Kind])
 	default:
-		if r.model, err = model.Load(dev, w.Model); err != nil {
+		if r.model, err = loadModel(dev, w.Model); err != nil {
 			return nil, err
 		}
-		r.f = modelFunc(ctx, r.model)
+		r.f = r.modelFunc(ctx)
 	}
 	return r, nil
 }
@@ -115,7 +120,7 @@ func (r *Runner) Batch(ctx context.Context, calls int) (err error) {
 		copy(carried, r.last)
 		r.kept = append(r.kept, r.last[len(carried):]...)
 	}
-	return errors.Join(err, axle.Eval(ctx, append(r.kept, carried...)...))
+	return errors.Join(err, r.failure, axle.Eval(ctx, append(r.kept, carried...)...))
 }
 
 func (r *Runner) callFromHost() (err error) {
@@ -172,18 +177,45 @@ func (w *Workload) RunOnce(ctx context.Context, dev *axle.Device) error {
 	return errors.Join(r.Batch(ctx, 1), r.Close())
 }
 
-// modelFunc takes a model's inputs and gives its outputs in their order in the file. A nil result fails the wait.
-func modelFunc(ctx context.Context, m *model.Model) axle.Func {
-	inputs, outputs := m.Inputs(), m.Outputs()
+// modelFunc returns the function that runs the model once, or generates a text with it.
+func (r *Runner) modelFunc(ctx context.Context) axle.Func {
 	return func(in ...*axle.Tensor) (out []*axle.Tensor) {
-		named := make(map[string]*axle.Tensor, len(in))
-		for i, spec := range inputs {
-			named[spec.Name] = in[i]
+		var err error
+		if r.w.Tokens > 0 {
+			out, err = generate(ctx, r.model, in[0], r.w.Tokens)
+		} else {
+			out, err = r.model.run(ctx, in)
 		}
-		results, _ := m.Run(ctx, named)
-		for _, spec := range outputs {
-			out = append(out, results[spec.Name])
-		}
+		r.failure = cmp.Or(r.failure, err)
 		return out
 	}
+}
+
+// orderedModel takes a model's inputs and gives its outputs in their order in the file.
+type orderedModel struct {
+	*model.Model
+	inputs, outputs []model.Spec
+}
+
+func loadModel(dev *axle.Device, path string) (*orderedModel, error) {
+	m, err := model.Load(dev, path)
+	if err != nil {
+		return nil, err
+	}
+	return &orderedModel{Model: m, inputs: m.Inputs(), outputs: m.Outputs()}, nil
+}
+
+func (m *orderedModel) run(ctx context.Context, in []*axle.Tensor) (out []*axle.Tensor, err error) {
+	named := make(map[string]*axle.Tensor, len(in))
+	for i, spec := range m.inputs {
+		named[spec.Name] = in[i]
+	}
+	byName, err := m.Run(ctx, named)
+	if err != nil {
+		return nil, err
+	}
+	for _, spec := range m.outputs {
+		out = append(out, byName[spec.Name])
+	}
+	return out, nil
 }

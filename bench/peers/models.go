@@ -2,6 +2,7 @@ package peers
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -10,13 +11,18 @@ import (
 	"strings"
 )
 
-// SeededModels returns a folder in the user's cache with the models of seeded_models.py, which it exports once.
+// SeededModels returns a folder in the user's cache with the models of seeded_models.py, which it exports
+// once for each version of that script.
 func SeededModels(ctx context.Context, python string) (_ string, err error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	folder := filepath.Join(cache, "axle-bench-models")
+	script, err := scripts.ReadFile("seeded_models.py")
+	if err != nil {
+		return "", err
+	}
+	folder := filepath.Join(cache, fmt.Sprintf("axle-bench-models-%.4x", sha256.Sum256(script)))
 	if _, err := os.Stat(folder); err == nil {
 		return folder, nil
 	}

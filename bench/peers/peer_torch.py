@@ -1,7 +1,7 @@
 """PyTorch, with float32 products in float32 and 16-bit products summed in float32.
 
-Each workload runs in eager mode, under torch.compile, and as that compiled function in a CUDA graph. The graph is captured
-on the inputs themselves, so unlike mode="reduce-overhead" it checks no guards and copies nothing.
+Each workload but generation runs in eager mode, under torch.compile, and as that compiled function in a CUDA graph. The
+graph is captured on the inputs themselves, so unlike mode="reduce-overhead" it checks no guards and copies nothing.
 """
 
 import copy
@@ -141,6 +141,22 @@ def layouts(path: str, device: str) -> dict[str, Any]:
     return {"": module, ", channels last": copy.deepcopy(module).to(memory_format=torch.channels_last)}
 
 
+def generator(workload: Workload, device: str) -> Function:
+    """Continues a prompt by greedy decoding. It is eager, since a cache that grows suits no CUDA graph."""
+    model = layouts(workload["model"], device)[""].model
+
+    @torch.inference_mode()
+    def generate(prompt: Any, count: int = workload["tokens"]) -> list[Any]:
+        ids, cache, tokens = torch.from_numpy(prompt).to(device), None, []
+        for _ in range(count):
+            out = model(ids, past_key_values=cache, use_cache=True)
+            ids, cache = out.logits[:, -1:].argmax(-1), out.past_key_values
+            tokens.append(ids.item())
+        return [torch.tensor(tokens).numpy(), out.logits[:, -1].cpu().numpy()]
+
+    return generate
+
+
 class Peer:
     def __init__(self, gpu: bool) -> None:
         self.name = f"PyTorch {torch.__version__}"
@@ -157,6 +173,8 @@ class Peer:
         from torch._inductor import config  # a process that only loads a model is spared this
 
         kind = workload["kind"]
+        if kind == "generate":
+            return {"eager": generator(workload, self.device)}
         config.freezing = kind == "model"  # its weights are constants
         if self.gpu:
             config.cpp.vec_isa_ok = True  # or its first use spends most of a minute on probing the CPU's vector units

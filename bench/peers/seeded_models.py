@@ -21,6 +21,7 @@ class MiniLM(torch.nn.Module):
         self.model = transformers.BertModel(config, add_pooling_layer=False)
         ids = torch.ones(2, 128, dtype=torch.int64)
         self.example = [ids, ids.clone(), ids.clone()]
+        self.free_axes = [{0: "batch", 1: "length"}] * 3
 
     def forward(self, ids: Any, mask: Any, types: Any) -> list[Any]:
         # Given a mask of two axes, the model would wait for the GPU to learn whether it hides anything.
@@ -35,22 +36,30 @@ class ResNet18(torch.nn.Module):
         config = transformers.ResNetConfig(layer_type="basic", depths=[2] * 4, hidden_sizes=widths, num_labels=1000)
         self.model = transformers.ResNetForImageClassification(config)
         self.example = [torch.zeros(2, 3, 224, 224)]
+        self.free_axes = [{0: "batch"}]
 
     def forward(self, image: Any) -> list[Any]:
         return [self.model(image).logits]
 
 
 class DistilGPT2(torch.nn.Module):
-    """Reads one token, which may see all of the cache and so needs no mask."""
+    """Reads some tokens after those in its cache."""
 
     def __init__(self) -> None:
         super().__init__()
         self.model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6))
-        self.example = [torch.ones(2, 1, dtype=torch.int64), *torch.zeros(12, 2, 12, 64, 64)]
+        self.example = [torch.ones(2, 3, dtype=torch.int64), *torch.zeros(12, 2, 12, 64, 64)]
+        self.free_axes = [{0: "batch", 1: "length"}] + [{0: "batch", 2: "past"}] * 12
 
-    def forward(self, token: Any, *past: Any) -> list[Any]:
+    def forward(self, ids: Any, *past: Any) -> list[Any]:
         cache = transformers.DynamicCache(zip(past[::2], past[1::2], strict=True))
-        logits = self.model(token, past_key_values=cache).logits
+        given = {}
+        if torch.jit.is_tracing():  # the export must serve any lengths, and the model's own mask would fix them
+            keys = torch.arange(past[0].shape[2] + ids.shape[1])
+            positions = keys[past[0].shape[2] :]
+            mask = torch.where(keys <= positions[:, None], 0.0, torch.finfo(torch.float32).min)
+            given = {"attention_mask": mask[None, None], "position_ids": positions[None]}
+        logits = self.model(ids, past_key_values=cache, **given).logits
         return [logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))]
 
 
@@ -69,7 +78,7 @@ def build(path: Path) -> Any:
 
 def export(path: Path) -> None:
     module = build(path)
-    free = {f"input{i}": {0: "batch"} for i in range(len(module.example))}
+    free = {f"input{i}": axes for i, axes in enumerate(module.free_axes)}
     inputs = tuple(module.example)
     torch.onnx.export(module, inputs, path, input_names=list(free), dynamic_axes=free, opset_version=17, dynamo=False)
 

@@ -20,10 +20,20 @@ func wholeModel(name, path string, flops float64, inputs ...harness.Input) *harn
 	return &harness.Workload{Name: name, Group: name, Kind: "model", Model: path, Inputs: inputs, Calls: 1, Flops: flops * float64(batch), Tolerance: 1e-4}
 }
 
-// miniLM reads 128 tokens.
+const usualLength = 128
+
 func miniLM(folder string, batch int) *harness.Workload {
-	const tokens, layers, width = 128, 6, 384
-	return wholeModel("MiniLM", filepath.Join(folder, "minilm.onnx"), 2*layers*tokens*width*(12*width+2*tokens),
+	return miniLMOfLength(folder, batch, usualLength)
+}
+
+func miniLMOfLength(folder string, batch, tokens int) *harness.Workload {
+	const layers, width = 6, 384
+	name := "MiniLM"
+	if tokens != usualLength {
+		name = fmt.Sprintf("MiniLM, %d tokens", tokens)
+	}
+	flops := 2 * layers * width * float64(tokens) * float64(12*width+2*tokens)
+	return wholeModel(name, filepath.Join(folder, "minilm.onnx"), flops,
 		integers(0, vocabulary, batch, tokens), integers(1, 1, batch, tokens), integers(0, 0, batch, tokens))
 }
 

@@ -1,4 +1,4 @@
-// Package hub downloads published models from Hugging Face, for the examples and the tests.
+// Package hub downloads published models from Hugging Face, for the tests.
 package hub
 
 import (
