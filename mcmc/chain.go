@@ -31,7 +31,7 @@ func (a *averaging) update(t, shortfall tensor) {
 	a.mean = a.mean.Add(a.logStep.Sub(a.mean).Div(root.Mul(root.Sqrt())))
 }
 
-// block is a stretch of iterations for every chain, which the device does without the host.
+// block is a run of consecutive iterations for every chain, which the device does without the host.
 type block struct {
 	at      point
 	logStep tensor

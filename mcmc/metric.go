@@ -5,24 +5,24 @@ import "github.com/axle/axle"
 // metric is a factor F of the inverse mass F Fᵀ, which all chains share.
 //
 //	Diagonal: F = diag(scale)
-//	Dense:    F = diag(scale) turn
-//	LowRank:  F = diag(scale) (I + basisᵀ turn), where basis has a few orthonormal rows
+//	Dense:    F = diag(scale) mixing
+//	LowRank:  F = diag(scale) (I + basisᵀ mixing), where basis has a few orthonormal rows
 type metric struct {
-	kind               Metric
-	scale, turn, basis tensor
+	kind                 Metric
+	scale, mixing, basis tensor
 }
 
 func (m *metric) fields() fields {
-	return fields{&m.scale, &m.turn, &m.basis}[:m.kind]
+	return fields{&m.scale, &m.mixing, &m.basis}[:m.kind]
 }
 
 // velocity returns F p.
 func (m metric) velocity(p tensor) tensor {
 	switch m.kind {
 	case Dense:
-		p = m.turn.MatMul(p)
+		p = m.mixing.MatMul(p)
 	case LowRank:
-		p = p.Add(m.turn.MatMul(p).MatMul(m.basis))
+		p = p.Add(m.mixing.MatMul(p).MatMul(m.basis))
 	}
 	return p.Mul(m.scale)
 }
@@ -32,9 +32,9 @@ func (m metric) whiten(grad tensor) tensor {
 	grad = grad.Mul(m.scale)
 	switch m.kind {
 	case Dense:
-		return grad.MatMul(m.turn)
+		return grad.MatMul(m.mixing)
 	case LowRank:
-		return grad.Add(m.basis.MatMul(grad).MatMul(m.turn))
+		return grad.Add(m.basis.MatMul(grad).MatMul(m.mixing))
 	}
 	return grad
 }
@@ -61,9 +61,9 @@ func newWindow(draws, grads, count, scale tensor) window {
 	// A chain that is still far out must not set the metric for those that have arrived.
 	const outlying = 4
 	spread := draws.Div(scale).Square().Add(grads.Mul(scale).Square()).Sum(1, 2)
-	sound := spread.Greater(0).And(spread.Sub(spread).Equal(0))
-	typical := axle.Where(sound, spread.Log(), 0).Sum().Div(sound.Cast(n.DType()).Sum()).Exp()
-	weight := axle.Where(sound, typical.Mul(outlying).Div(spread).Minimum(1), 0)
+	finite := spread.Greater(0).And(spread.Sub(spread).Equal(0))
+	typical := axle.Where(finite, spread.Log(), 0).Sum().Div(finite.Cast(n.DType()).Sum()).Exp()
+	weight := axle.Where(finite, typical.Mul(outlying).Div(spread).Minimum(1), 0)
 	weight = weight.Div(weight.Sum().Mul(n)).Sqrt().Reshape(chains, 1, 1)
 	weighted := func(x tensor) tensor {
 		return axle.Where(weight.Greater(0), x.Mul(weight), 0).Reshape(chains*rows, dim)
@@ -109,7 +109,7 @@ func (w window) condition() tensor {
 func (w window) fit(kind Metric, rank int, ridge tensor) metric {
 	m := metric{kind: kind, scale: w.scale}
 	if kind == Dense {
-		m.turn = balance(w.draws, w.grads, ridge)
+		m.mixing = balance(w.draws, w.grads, ridge)
 		return m
 	}
 	// The directions that are widest and narrowest are those in which the two covariances' sum is largest.
@@ -130,8 +130,8 @@ func (w window) fit(kind Metric, rank int, ridge tensor) metric {
 	rest := dot(ofDraws, ofDraws).Add(ridge).Div(dot(ofGrads, ofGrads).Add(ridge)).Sqrt().Sqrt()
 	rest = axle.Where(usable(rest), rest, 1)
 	m.scale = m.scale.Mul(rest)
-	turn := balance(draws.Div(rest), grads.Mul(rest), ridge)
-	m.turn = turn.Sub(identity(turn)).MatMul(m.basis)
+	mixing := balance(draws.Div(rest), grads.Mul(rest), ridge)
+	m.mixing = mixing.Sub(identity(mixing)).MatMul(m.basis)
 	return m
 }
 

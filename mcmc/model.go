@@ -98,7 +98,8 @@ func (s *Space) constrain(q *axle.Tensor) (values Values, jacobians []*axle.Tens
 	values = make(Values, len(s.model.Params))
 	for i, p := range s.model.Params {
 		x, jacobian := p.Constraint.constrain(s.part(q, i).Reshape(s.shapes[i]...))
-		if values[p.Name] = x; jacobian != nil {
+		values[p.Name] = x
+		if jacobian != nil {
 			jacobians = append(jacobians, jacobian)
 		}
 	}

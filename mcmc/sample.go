@@ -102,7 +102,8 @@ func newSampler(d *axle.Device, m Model, o Options) (s *sampler, err error) {
 // replace closes the fields' tensors and keeps others in their place.
 func (s *sampler) replace(f fields, others tensors) {
 	for i, old := range f.get() {
-		if *f[i] = s.scope.Track(others[i]); old != others[i] {
+		*f[i] = s.scope.Track(others[i])
+		if old != others[i] {
 			_ = old.Close()
 		}
 	}
@@ -125,12 +126,13 @@ func (s *sampler) run(ctx context.Context) error {
 			}
 			m, err := s.refit(ctx, scope, count)
 			if err == nil {
-				s.replace(fields{&s.metric.scale, &s.metric.turn, &s.metric.basis}[:m.kind], m.fields().get())
+				s.replace(fields{&s.metric.scale, &s.metric.mixing, &s.metric.basis}[:m.kind], m.fields().get())
 				s.metric.kind = m.kind
 			}
 			return err
 		})
-		if s.result.WarmupTime = time.Since(began); err != nil {
+		s.result.WarmupTime = time.Since(began)
+		if err != nil {
 			return err
 		}
 	}
@@ -161,7 +163,8 @@ func (s *sampler) runBlock(ctx context.Context, count int, adapting bool, after 
 	if err := after(scope); err != nil {
 		return err
 	}
-	if s.done += count; s.Progress != nil {
+	s.done += count
+	if s.Progress != nil {
 		s.Progress(s.done, s.Warmup+s.Draws)
 	}
 	return nil

@@ -92,7 +92,8 @@ func TestEightSchoolsLaunchesRarely(t *testing.T) {
 	d := device(t)
 	var before, after int64
 	r := sample(t, d, posteriors.EightSchools.Model(d), mcmc.Options{Progress: func(done, _ int) {
-		if after = d.Stats().Launches; done <= 1000 {
+		after = d.Stats().Launches
+		if done <= 1000 {
 			before = after
 		}
 	}})
@@ -169,7 +170,8 @@ func TestCancellingKeepsTheDraws(t *testing.T) {
 	defer cancel()
 	var reported []int
 	r, err := mcmc.Sample(ctx, device(t), model(standardNormal, mcmc.Param{Name: "x"}), mcmc.Options{Warmup: 50, Draws: 1e9, Progress: func(done, total int) {
-		if reported = append(reported, done); done >= 250 && total == 1e9+50 {
+		reported = append(reported, done)
+		if done >= 250 && total == 1e9+50 {
 			cancel()
 		}
 	}})

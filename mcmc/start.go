@@ -44,11 +44,11 @@ func (s *sampler) start(ctx context.Context, key tensor) error {
 	out := tensors{scope.Track(axle.Full(s.device, axle.Bool, false, s.Chains)), axle.Full(s.device, s.DType, 0, s.Chains, s.Dim())}
 	for attempt := range attempts {
 		out = try(out[0], out[1], random.Fold(key, scope.Track(upload(s.device, uint32(attempt)))))
-		sound, err := axle.Fetch(ctx, out[0])
+		valid, err := axle.Fetch(ctx, out[0])
 		if err != nil {
 			return err
 		}
-		if bad := slices.Index(sound[0], 0); bad < 0 {
+		if bad := slices.Index(valid[0], 0); bad < 0 {
 			s.replace(fields{&s.at.q, &s.at.grad, &s.at.logp}, out[1:])
 			break
 		} else if attempt == attempts-1 {

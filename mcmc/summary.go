@@ -91,7 +91,8 @@ func (s *summariser) summarise(c column) Stat {
 	stat.ESSTail = math.Inf(1)
 	for _, q := range []float64{stat.Q5, stat.Q95} {
 		for i, v := range x {
-			if s.work[i] = 0; v <= q {
+			s.work[i] = 0
+			if v <= q {
 				s.work[i] = 1
 			}
 		}

@@ -85,7 +85,8 @@ func bfmi(transitions []Transition) float64 {
 	}
 	energies, jumps := make([]float64, len(transitions)), 0.0
 	for i, t := range transitions {
-		if energies[i] = t.Energy; i > 0 {
+		energies[i] = t.Energy
+		if i > 0 {
 			jumps += (t.Energy - energies[i-1]) * (t.Energy - energies[i-1])
 		}
 	}

@@ -29,7 +29,7 @@ func benchCommand() *cobra.Command {
 	withPeaks := cmd.Flags().Bool("peaks", true, "measure the device's bandwidth and arithmetic, to give each kernel's share of them")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *budget <= 0 {
-			return wrongCall{fmt.Errorf("--time is %v; it must be positive", *budget)}
+			return usageError{fmt.Errorf("--time is %v; it must be positive", *budget)}
 		}
 		if len(args) == 1 {
 			if *check {
@@ -47,7 +47,7 @@ func benchCommand() *cobra.Command {
 			})
 		}
 		if len(*files) > 0 || *trace != "" {
-			return wrongCall{errors.New("--input and --trace are for a model, and none is given")}
+			return usageError{errors.New("--input and --trace are for a model, and none is given")}
 		}
 		d, err := openDevice(*spec)
 		if err != nil {
@@ -67,7 +67,7 @@ func deviceFlag(cmd *cobra.Command) *string {
 func openDevice(spec string) (*axle.Device, error) {
 	d, err := axle.Open(spec)
 	if spec != "auto" && errors.Is(err, fault.ErrNoSuchSpec) {
-		return nil, wrongCall{err}
+		return nil, usageError{err}
 	}
 	return d, err
 }

@@ -35,7 +35,8 @@ func benchNetwork(t *testing.T, folder, device string) {
 		if k.Name != "copy" {
 			launches += k.Launches
 		}
-		if share += k.Share; strings.Contains(k.Name, "]x[") {
+		share += k.Share
+		if strings.Contains(k.Name, "]x[") {
 			flops += k.GFlops * 1e9 * k.Seconds
 		}
 		if r.Peaks != nil && math.Abs(k.Bandwidth*r.Peaks.GBps-k.GBps) > 1e-6*k.GBps {

@@ -13,7 +13,8 @@ func FuzzType(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		spec, err := parseType(text)
-		if expect.PlainText(t, err); err == nil && spec.Shape != nil {
+		expect.PlainText(t, err)
+		if err == nil && spec.Shape != nil {
 			expect.Same(t, expect.Must(parseType(spec.String())), spec)
 		}
 	})

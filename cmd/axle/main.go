@@ -56,8 +56,8 @@ func rootCommand() *cobra.Command {
 	return root
 }
 
-// wrongCall is an error in the command line that only a command's own code can see.
-type wrongCall struct{ error }
+// usageError is an error in the command line that only a command's own code can see.
+type usageError struct{ error }
 
 // execute returns the exit status.
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
@@ -79,7 +79,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return 0
 	}
 	printError(stderr, err)
-	if started && !errors.As(err, new(wrongCall)) {
+	if started && !errors.As(err, new(usageError)) {
 		return exitFailure
 	}
 	fmt.Fprint(stderr, "\n", cmd.UsageString())

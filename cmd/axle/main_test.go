@@ -212,7 +212,8 @@ func TestNamesFromFilesCannotSteerTheTerminal(t *testing.T) {
 	}{{[]string{"inspect", onnx}, 0}, {[]string{"inspect", tensors}, 0}, {append(run, "-i", tensors), 0}, {run, exitFailure}} {
 		for _, form := range []string{"--json=false", "--json"} {
 			stdout, stderr := call(t, c.status, append(c.args, form)...)
-			if expect.PlainText(t, stdout+stderr); !strings.Contains(stdout+stderr, `[2J\u009b\u202e`) {
+			expect.PlainText(t, stdout+stderr)
+			if !strings.Contains(stdout+stderr, `[2J\u009b\u202e`) {
 				t.Errorf("%q does not show the name:\n%s%s", c.args, stdout, stderr)
 			}
 		}

@@ -29,16 +29,16 @@ func modelFlags(cmd *cobra.Command) func() ([]model.Option, error) {
 	timeout := cmd.Flags().Duration("native-timeout", 0, "how long QNN or TVM may take over loading, or QNN over one run; by default it depends on the file's size")
 	return func() ([]model.Option, error) {
 		if *timeout < 0 {
-			return nil, wrongCall{fmt.Errorf("--native-timeout is %v; it must be positive", *timeout)}
+			return nil, usageError{fmt.Errorf("--native-timeout is %v; it must be positive", *timeout)}
 		}
 		if err := qnn.Performance(*performance).Check(); err != nil {
-			return nil, wrongCall{err}
+			return nil, usageError{err}
 		}
 		options := []model.Option{model.Entry(*entry), model.QNN(qnn.WithPerformance(qnn.Performance(*performance)))}
 		for _, text := range *types {
 			spec, err := parseType(text)
 			if err != nil {
-				return nil, wrongCall{fmt.Errorf("--output-type %s: %w", text, err)}
+				return nil, usageError{fmt.Errorf("--output-type %s: %w", text, err)}
 			}
 			options = append(options, model.KernelOutputs(spec))
 		}
@@ -69,7 +69,7 @@ func loadInputs(d *axle.Device, m *model.Model, files []string) (map[string]*axl
 			return nil, err
 		}
 		if named && len(tensors) != 1 {
-			return nil, wrongCall{fmt.Errorf("-i %s: the file holds %d tensors, and a name is for one", given, len(tensors))}
+			return nil, usageError{fmt.Errorf("-i %s: the file holds %d tensors, and a name is for one", given, len(tensors))}
 		}
 		for _, key := range slices.Sorted(maps.Keys(tensors)) {
 			t := tensors[key]
@@ -79,10 +79,10 @@ func loadInputs(d *axle.Device, m *model.Model, files []string) (map[string]*axl
 			case key == "" && len(wanted) == 1:
 				key = wanted[0].Name
 			case key == "":
-				return nil, wrongCall{fmt.Errorf("-i %s: the model has %d inputs, so say which this is: -i NAME=%[1]s", given, len(wanted))}
+				return nil, usageError{fmt.Errorf("-i %s: the model has %d inputs, so say which this is: -i NAME=%[1]s", given, len(wanted))}
 			}
 			if inputs[key] != nil {
-				return nil, wrongCall{fmt.Errorf("input %q is given twice", key)}
+				return nil, usageError{fmt.Errorf("input %q is given twice", key)}
 			}
 			inputs[key] = t
 		}

@@ -28,7 +28,7 @@ func runCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		known := []string{".npz", ".safetensors", ".npy"}
 		if cmd.Flags().Changed("output") && !slices.Contains(known, strings.ToLower(filepath.Ext(*output))) {
-			return wrongCall{fmt.Errorf("-o %s: the name must end in one of %s", *output, strings.Join(known, ", "))}
+			return usageError{fmt.Errorf("-o %s: the name must end in one of %s", *output, strings.Join(known, ", "))}
 		}
 		return withModel(*spec, args[0], flags, func(d *axle.Device, m *model.Model) error {
 			inputs, err := loadInputs(d, m, *files)

@@ -48,7 +48,7 @@ type supervisor struct {
 	process                    *exec.Cmd
 	lifeline, events, messages *os.File
 	held                       heldOutput
-	dismiss                    context.CancelFunc
+	stopWorker                 context.CancelFunc
 }
 
 // supervise runs the command in a worker, and returns its exit status. An error means that no worker could be started.
@@ -61,7 +61,7 @@ func supervise(ctx context.Context, args []string, stdout, stderr io.Writer) (st
 	var relay sync.WaitGroup
 	relay.Go(func() { _, _ = io.Copy(stderr, s.messages) })
 	last, library := s.follow()
-	s.dismiss()
+	s.stopWorker()
 	_ = s.process.Wait() // ProcessState says how it ended
 	relay.Wait()
 
@@ -91,8 +91,8 @@ func startWorker(ctx context.Context, args []string) (*supervisor, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, dismiss := context.WithCancel(ctx)
-	s := &supervisor{process: exec.CommandContext(ctx, program, args...), dismiss: dismiss}
+	ctx, stopWorker := context.WithCancel(ctx)
+	s := &supervisor{process: exec.CommandContext(ctx, program, args...), stopWorker: stopWorker}
 	s.process.Stdin, s.process.Stdout, s.process.Stderr = os.Stdin, &s.held, &s.held
 	s.process.WaitDelay = grace
 	s.process.Cancel = func() error {

@@ -43,7 +43,7 @@ func work(pipes string, args []string) int {
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	ctx, interrupt := context.WithCancel(ctx)
 	defer interrupt()
-	go obey(inherited(lifeline), interrupt)
+	go watchLifeline(inherited(lifeline), interrupt)
 
 	w := &worker{events: json.NewEncoder(inherited(events))}
 	timeout := parseCall(args).timeout
@@ -65,10 +65,10 @@ func work(pipes string, args []string) int {
 func (w *worker) tell(e event) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	_ = w.events.Encode(e) // if the supervisor has gone, obey ends the process
+	_ = w.events.Encode(e) // if the supervisor has gone, watchLifeline ends the process
 }
 
-func obey(lifeline *os.File, interrupt func()) {
+func watchLifeline(lifeline *os.File, interrupt func()) {
 	for {
 		if _, err := lifeline.Read(make([]byte, 1)); err != nil {
 			die()

@@ -19,7 +19,7 @@ type Threads struct {
 
 type thread struct {
 	call          func()
-	start, finish baton
+	start, finish handoff
 }
 
 // NewThreads returns a pool of at most n threads.
@@ -61,22 +61,22 @@ func (p *Threads) take() *thread {
 	return t
 }
 
-// baton hands control from one goroutine to another. Waking a locked thread takes tens of microseconds,
+// handoff passes control from one goroutine to another. Waking a locked thread takes tens of microseconds,
 // far more than a short call, so the receiver spins for about that long before it sleeps.
-type baton struct {
+type handoff struct {
 	state atomic.Int32 // 1: passed; -1: the receiver sleeps
 	wake  chan struct{}
 }
 
 const spinTime = 30 * time.Microsecond
 
-func (b *baton) pass() {
+func (b *handoff) pass() {
 	if b.state.Add(1) == 0 {
 		b.wake <- struct{}{}
 	}
 }
 
-func (b *baton) await() {
+func (b *handoff) await() {
 	if runtime.GOMAXPROCS(0) > 1 {
 		for start := time.Now(); b.state.Load() == 0 && time.Since(start) < spinTime; {
 		}

@@ -190,7 +190,7 @@ func TestConcurrentCallersOfOneTraceKeepTheirOwnDeadlines(t *testing.T) {
 	for range 4 {
 		wg.Go(func() {
 			if got, err := apply(t.Context(), d, m, 4); !slices.Equal(got, []float32{4}) {
-				t.Errorf("a patient caller got %v, %v", got, err)
+				t.Errorf("a caller with no deadline got %v, %v", got, err)
 			}
 		})
 	}

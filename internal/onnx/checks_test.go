@@ -76,7 +76,8 @@ func TestACallersBadIndexPassesThroughAModel(t *testing.T) {
 			}
 			y := expect.Must(m.Run(t.Context(), map[string]*axle.Tensor{"x": x}))["y"]
 			_, err := axle.Read[float32](y)
-			if expect.Error(t, err, axle.ErrIndex, "Take", "index 9 "); strings.Contains(fmt.Sprint(err), "Mul") {
+			expect.Error(t, err, axle.ErrIndex, "Take", "index 9 ")
+			if strings.Contains(fmt.Sprint(err), "Mul") {
 				t.Errorf("the model is blamed: %v", err)
 			}
 			expect.Same(t, devicetest.Read[float32](t, y.Salvage()), []float32{14, 0})
@@ -122,7 +123,8 @@ func TestASalvagedBadIndexHasSelectedNothing(t *testing.T) {
 				"u": axle.Full(d, axle.Float32, 10, c.updates...),
 			}))["y"]
 			_, err := axle.Read[float32](y)
-			if expect.Error(t, err, axle.ErrIndex, c.op+` "y": `+c.problem); strings.Contains(fmt.Sprint(err), "Take") {
+			expect.Error(t, err, axle.ErrIndex, c.op+` "y": `+c.problem)
+			if strings.Contains(fmt.Sprint(err), "Take") {
 				t.Errorf("the error shows an op that is not the model's: %v", err)
 			}
 			expect.Same(t, devicetest.Read[float32](t, y.Salvage()), c.want)

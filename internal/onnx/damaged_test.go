@@ -22,7 +22,8 @@ func TestDamagedModelsAreRefusedOrRun(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if f.Close(); len(f.Unsupported) > 0 || strings.Contains(dir, "expanded") {
+		f.Close()
+		if len(f.Unsupported) > 0 || strings.Contains(dir, "expanded") {
 			continue
 		}
 		scope := axle.NewScope()
@@ -38,7 +39,8 @@ func TestDamagedModelsAreRefusedOrRun(t *testing.T) {
 				t.Errorf("%s with byte %d as %d: %v", dir, at, data[at], err)
 			}
 		}
-		if scope.Close(); d.Stats().BuffersLive != 0 {
+		scope.Close()
+		if d.Stats().BuffersLive != 0 {
 			t.Fatalf("%s leaves %d buffers", dir, d.Stats().BuffersLive)
 		}
 	}

@@ -16,7 +16,8 @@ func (f *File) externalFile(s *stored) *mapped.File {
 		if err != nil {
 			fail("external data %q: %w", s.location, err)
 		}
-		if f.external[path] = m; IsLFSPointer(m.Data) {
+		f.external[path] = m
+		if IsLFSPointer(m.Data) {
 			fail("external data %q: %s", s.location, LFSAdvice)
 		}
 	}

@@ -48,7 +48,8 @@ func TestEveryUnsupportedOpIsListedAndInspectStillWorks(t *testing.T) {
 	path := write(t, modelOf(input("x"), weight("w", 1000, external("location", "absent")), step("Levitate", "x", "a"), step("Neg", "a", "b"),
 		step("If", "b", "y", graphAttribute("then_branch", step("local.Vanish", "x", "c"))), output("y")), t.TempDir(), "m.onnx")
 	_, err := model.Load(devicetest.Open(t, "cpu"), path)
-	if wantError(t, err, "Levitate (ai.onnx, opset 18)", "Vanish (local, opset 1)"); !errors.Is(err, axle.ErrUnsupported) {
+	wantError(t, err, "Levitate (ai.onnx, opset 18)", "Vanish (local, opset 1)")
+	if !errors.Is(err, axle.ErrUnsupported) {
 		t.Errorf("%v is not ErrUnsupported", err)
 	}
 	info, err := model.Inspect(path)

@@ -42,7 +42,8 @@ func (l *linker) linkFloat8(g *graph, known *constants) {
 			switch code := typeOf(name); {
 			case code == 0:
 			case quantises && i == 2, dequantises && i != 1:
-				if n.float8 = float8s[code]; known.lookUp(name) != nil {
+				n.float8 = float8s[code]
+				if known.lookUp(name) != nil {
 					known.lookUp(name).asBytes = true
 				}
 			case i < len(n.inputs) || activations[name] != 0: // a subgraph answers for the weights that it reads

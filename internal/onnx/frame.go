@@ -29,9 +29,9 @@ type pass struct {
 	ctx       context.Context
 	program   *Program
 	traced    bool // the walk is under Jit
-	rehearsal bool
-	guessing  bool       // the rehearsal is at a node that depends on a guess
-	unsettled *unsettled // nil under Jit
+	isDryRun  bool
+	guessing  bool       // the dry run is at a node that depends on a guessed size
+	unflushed *unflushed // nil under Jit
 
 	steps  int // nodes so far
 	budget *budget
@@ -41,7 +41,7 @@ type pass struct {
 func (p *Program) newFrame(ctx context.Context, traced bool) *frame {
 	shared := &pass{ctx: ctx, program: p, traced: traced, budget: newBudget(ctx, p.memory), paid: make(map[*ir.Node]bool)}
 	if !traced {
-		shared.unsettled = &unsettled{lastUses: p.lastUses()}
+		shared.unflushed = &unflushed{lastUses: p.lastUses()}
 	}
 	return &frame{pass: shared, scope: axle.NewScope()}
 }
@@ -75,8 +75,9 @@ func (f *frame) walk(g *graph, in []*value) []*value {
 		}
 	}
 	for i, n := range g.nodes {
-		if f.visit(n); f.unsettled != nil && g == f.program.graph {
-			f.made(i, n)
+		f.visit(n)
+		if f.unflushed != nil && g == f.program.graph {
+			f.noteResults(i, n)
 		}
 	}
 	out := make([]*value, len(g.outputs))
@@ -91,10 +92,10 @@ func (f *frame) walk(g *graph, in []*value) []*value {
 // visit runs a node, and names it in any error.
 func (f *frame) visit(n *node) {
 	check(f.ctx.Err())
-	if f.steps++; f.traced && f.steps > mostNodes || f.rehearsal && f.steps > mostRehearsed {
+	if f.steps++; f.traced && f.steps > mostNodes || f.isDryRun && f.steps > mostDryRunNodes {
 		check(errNeedsValues)
 	}
-	if f.guessing && (n.is("If") || n.is("Loop") || n.is("Scan")) { // it could take a way that no run takes
+	if f.guessing && (n.is("If") || n.is("Loop") || n.is("Scan")) { // it could take a path that no run takes
 		check(errNeedsValues)
 	}
 	if err := catch(func() { f.step(n) }); err != nil {
@@ -159,7 +160,7 @@ func (f *frame) apply(n *node, args []*value) []*value {
 
 // share computes values once for the program. If two walks race, the loser's stay unused.
 func (f *frame) share(slot *atomic.Pointer[[]*value], compute func() []*value) []*value {
-	if f.speculative || f.rehearsal {
+	if f.speculative || f.isDryRun {
 		return compute()
 	}
 	if slot.Load() == nil {
@@ -200,12 +201,12 @@ func (f *frame) read(v *value) []byte {
 	if v.data != nil {
 		return v.data
 	}
-	if f.rehearsal || f.speculative && f.payFor(v.tensor) {
+	if f.isDryRun || f.speculative && f.payFor(v.tensor) {
 		check(errNeedsValues)
 	}
 	f.budget.afford(dtype.T(v.dtype).Bytes(sizeOf(v.shape)), "'s work on values")
-	if f.unsettled != nil && !v.fixed {
-		f.settle(v.tensor)
+	if f.unflushed != nil && !v.fixed {
+		f.flush(v.tensor)
 	}
 	data, err := axle.Fetch(f.ctx, v.tensor)
 	if errors.Is(err, axle.ErrTraced) {

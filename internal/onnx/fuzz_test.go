@@ -53,7 +53,8 @@ func FuzzModel(f *testing.F) {
 			_, err = apply(ctx, d, m, 1, 2, 3, 4)
 			m.Close()
 		}
-		if expect.PlainText(t, err); err != nil && strings.Contains(err.Error(), "internal error") {
+		expect.PlainText(t, err)
+		if err != nil && strings.Contains(err.Error(), "internal error") {
 			t.Error(err)
 		}
 		if live := devicetest.BuffersLive(t, d); live != 0 {

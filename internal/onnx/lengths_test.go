@@ -105,7 +105,8 @@ func anyLength(_ *kernel.Target, each []int) int { return slices.Min(each) }
 
 func expectFewKernels(t *testing.T, graphs []*graph.Graph, one yardstick) {
 	check := func(t *testing.T, target *kernel.Target, all int, each []int) {
-		if t.Logf("%d kernels for all lengths, against %d for one", all, one(target, each)); all == 0 || all > 3*one(target, each) {
+		t.Logf("%d kernels for all lengths, against %d for one", all, one(target, each))
+		if all == 0 || all > 3*one(target, each) {
 			t.Error("want at most three times as many")
 		}
 	}

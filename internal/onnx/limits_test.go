@@ -100,7 +100,8 @@ func TestNamesStayText(t *testing.T) {
 		_, absent := model.Load(d, write(t, scaling(weight("w", 2, external("location", name))), t.TempDir(), "m.onnx"))
 		for _, err := range []error{misshapen, misnamed, unknown, absent} {
 			expect.PlainText(t, err)
-			if wantError(t, err, `\x1b[2J\u202e`); strings.Contains(fmt.Sprint(err), "\n%0") {
+			wantError(t, err, `\x1b[2J\u202e`)
+			if strings.Contains(fmt.Sprint(err), "\n%0") {
 				t.Errorf("a name starts a line of its own: %v", err)
 			}
 		}

@@ -108,7 +108,8 @@ func (l *linker) graph(g *graph, at site) *graph {
 	l.file.Invalid = cmp.Or(l.file.Invalid, g.flaw)
 	for _, p := range slices.Concat(g.inputs, g.outputs) {
 		l.countText(len(p.Name))
-		if l.countNode(); p.compound && at.depth == 1 {
+		l.countNode()
+		if p.compound && at.depth == 1 {
 			l.refuse("sequences, maps and optional values as the model's inputs or outputs")
 		} else if p.element != 0 {
 			l.checkType(p.element)
@@ -195,7 +196,8 @@ func (l *linker) attributes(from attributes, at site, ofFunction bool) attribute
 			inner := at
 			inner.absent = make(map[string]bool)
 			for _, captured := range a.graph.captures {
-				if l.count(); at.absent[captured] {
+				l.count()
+				if at.absent[captured] {
 					inner.absent[captured] = true
 				}
 			}
@@ -214,7 +216,8 @@ func (l *linker) call(n *node, fn *function, at site) *graph {
 	inner := site{opsets: fn.opsets, arguments: make(attributes), absent: make(map[string]bool), depth: at.depth}
 	maps.Copy(inner.arguments, l.attributes(fn.defaults, site{opsets: fn.opsets, depth: at.depth}, true))
 	for name, a := range n.attributes {
-		if inner.arguments[name] = a; !fn.takes[name] {
+		inner.arguments[name] = a
+		if !fn.takes[name] {
 			l.refuseNode(n, fmt.Sprintf("attribute %.100q", name))
 		}
 	}
@@ -238,7 +241,8 @@ func (l *linker) bind(n *node, at site) {
 		return
 	}
 	mismatches := s.mismatches(n)
-	if l.refuseNode(n, mismatches...); len(mismatches) > 0 {
+	l.refuseNode(n, mismatches...)
+	if len(mismatches) > 0 {
 		return
 	}
 	n.operator = operators[name]

@@ -76,7 +76,8 @@ func TestMiniLMMatchesONNXRuntime(t *testing.T) {
 					for i, w := range devicetest.Read[float32](t, want) {
 						wrong, whole = math.Hypot(wrong, float64(got[i]-w)), math.Hypot(whole, float64(w))
 					}
-					if t.Logf("relative error %.2g", wrong/whole); !(wrong/whole <= c.bound) || len(got) != want.Size() {
+					t.Logf("relative error %.2g", wrong/whole)
+					if !(wrong/whole <= c.bound) || len(got) != want.Size() {
 						t.Errorf("got %d elements; want %d, within %g", len(got), want.Size(), c.bound)
 					}
 				})

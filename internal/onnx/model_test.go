@@ -47,7 +47,8 @@ func TestARunsErrorNamesTheNode(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	m := load(t, d, scaling(weight("w", 2, raw(2, 3))))
 	_, err := apply(t.Context(), d, m, 1, 2, 3)
-	if wantError(t, err, `Mul "y"`, "float32[3]"); !errors.Is(err, axle.ErrShape) {
+	wantError(t, err, `Mul "y"`, "float32[3]")
+	if !errors.Is(err, axle.ErrShape) {
 		t.Errorf("%v is not ErrShape", err)
 	}
 	if got, err := apply(t.Context(), d, m, 1, 2); !slices.Equal(got, []float32{2, 6}) {
@@ -105,7 +106,8 @@ func TestConcurrentRunsShareWeights(t *testing.T) {
 		if peak := d.Stats().BytesPeak; peak > 3*4*n {
 			t.Errorf("%d bytes were in use, for weights of %d", peak, 4*n)
 		}
-		if m.Close(); d.Stats().BuffersLive != 0 {
+		m.Close()
+		if d.Stats().BuffersLive != 0 {
 			t.Errorf("%d buffers are left", d.Stats().BuffersLive)
 		}
 	}

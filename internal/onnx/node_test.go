@@ -149,7 +149,8 @@ func runFolder(t *testing.T, d *axle.Device, dir string, o *outcome) error {
 	scope := axle.NewScope()
 	defer scope.Close()
 	out, err := p.Run(t.Context(), readInputs(t, d, scope, dir, len(f.Inputs)))
-	if o.dynamic = p.dynamic.Load(); err != nil {
+	o.dynamic = p.dynamic.Load()
+	if err != nil {
 		return err
 	}
 	data, err := axle.Fetch(t.Context(), out...)

@@ -123,10 +123,12 @@ func attentionOp(c *call) []*tensor {
 	}
 	// Each query has a position among the keys. In a cache of fixed size, the last is at the last key that is filled.
 	key, query := c.positions(k.Dim(2), 3, 4), c.positions(q.Dim(2), 2, 4).Add(past)
-	if a.Causal, a.Past = c.flag("is_causal"), past; c.has(6) {
+	a.Causal, a.Past = c.flag("is_causal"), past
+	if c.has(6) {
 		filled := c.in(6).Reshape(q.Dim(0), 1, 1, 1)
 		query = query.Add(filled.Sub(q.Dim(2)))
-		if a.mask(key.Less(filled)); a.Causal {
+		a.mask(key.Less(filled))
+		if a.Causal {
 			a.mask(key.LessEqual(query))
 			a.Causal = false
 		}

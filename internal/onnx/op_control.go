@@ -79,7 +79,8 @@ func (c *call) speculate(f func(c *call) []*tensor) (out []*value, err error) {
 	inner, within, spent := *c, *c.frame, c.frame.budget.spent
 	inner.frame, within.speculative = &within, true
 	err = catch(func() { out = c.results(f(&inner)) })
-	if check(c.frame.ctx.Err()); err != nil && !c.frame.speculative {
+	check(c.frame.ctx.Err())
+	if err != nil && !c.frame.speculative {
 		c.frame.budget.spent = spent
 		clear(c.frame.paid)
 	}
@@ -208,7 +209,8 @@ func (c *call) scan(in []*tensor, directions string) []*tensor {
 	}
 	rows := slices.Clone(in[carries:])
 	for i, x := range rows {
-		if rows[i] = composite.MoveAxis(x, c.axis(setting("scan_input_axes", i), x.Rank()), 0); setting(directions, i) != 0 {
+		rows[i] = composite.MoveAxis(x, c.axis(setting("scan_input_axes", i), x.Rank()), 0)
+		if setting(directions, i) != 0 {
 			rows[i] = rows[i].Stride(0, -1)
 		}
 		c.require(rows[i].Dim(0) == rows[0].Dim(0), "the scanned axes have sizes %d and %d", rows[0].Dim(0), rows[i].Dim(0))

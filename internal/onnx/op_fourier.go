@@ -34,7 +34,8 @@ func (c *call) signalOf(x *tensor) signal {
 }
 
 func (s signal) each(f func(*tensor) *tensor) signal {
-	if s.re = f(s.re); s.im != nil {
+	s.re = f(s.re)
+	if s.im != nil {
 		s.im = f(s.im)
 	}
 	checkUsable(s.re)
@@ -57,7 +58,8 @@ func (c *call) roots(dt axle.DType, rows, columns, n int, sign float64) signal {
 	poll := c.poller()
 	for i := range n {
 		poll()
-		if sin[i], cos[i] = math.Sincos(sign * 2 * math.Pi * float64(i) / float64(n)); 4*i%n == 0 {
+		sin[i], cos[i] = math.Sincos(sign * 2 * math.Pi * float64(i) / float64(n))
+		if 4*i%n == 0 {
 			sin[i], cos[i] = math.Round(sin[i]), math.Round(cos[i])
 		}
 	}
@@ -131,7 +133,8 @@ func stftOp(c *call) *tensor {
 	}
 	n = c.scalar(3, n)
 	frames := c.signalOf(x).each(func(x *tensor) *tensor {
-		if x = x.Windows(1, n, c.scalar(1, 0), 1); window != nil {
+		x = x.Windows(1, n, c.scalar(1, 0), 1)
+		if window != nil {
 			c.require(slices.Equal(window.Shape(), []int{n}), "the window is %v, for frames of %d", window.Shape(), n)
 			x = x.Mul(window.Cast(x.DType()))
 		}

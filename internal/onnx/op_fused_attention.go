@@ -41,7 +41,8 @@ func (c *call) maskKeys(a *attending, mask *tensor, past int) {
 	batch, queries, keys := a.q.Dim(0), a.q.Dim(2), a.k.Dim(2)
 	key, query := c.positions(keys, 3, 4), c.positions(queries, 2, 4)
 	// In ONNX Runtime the last query sees every key, also if there are more new keys than queries.
-	if a.Causal, a.Past = c.flag("unidirectional"), past; a.Causal && keys > past+queries {
+	a.Causal, a.Past = c.flag("unidirectional"), past
+	if a.Causal && keys > past+queries {
 		a.Causal = false
 		a.mask(key.LessEqual(query.Add(past)).Or(query.Equal(queries - 1)))
 	}

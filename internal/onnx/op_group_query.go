@@ -63,7 +63,8 @@ func groupQueryAttentionOp(c *call) []*tensor {
 		turned := func(x *tensor) *tensor {
 			return c.as("RotaryEmbedding", given, x, c.in(gqaCos), c.in(gqaSin), positions)[0]
 		}
-		if q = turned(q); k.Dim(2) > 0 {
+		q = turned(q)
+		if k.Dim(2) > 0 {
 			k = turned(k)
 		}
 	}

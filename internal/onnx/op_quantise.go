@@ -69,7 +69,8 @@ func (c *call) quantisation(parameter, x *tensor) *tensor {
 
 // centred returns x as Int32, less the zero point in the given input if there is one.
 func (c *call) centred(x *tensor, zeroInput, axis int) *tensor {
-	if x = x.Cast(axle.Int32); c.has(zeroInput) {
+	x = x.Cast(axle.Int32)
+	if c.has(zeroInput) {
 		x = x.Sub(c.along(c.in(zeroInput).Cast(axle.Int32), x, axis))
 	}
 	return x

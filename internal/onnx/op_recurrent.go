@@ -186,7 +186,8 @@ func (c *call) recur(gates, states int, functions []string, step func(u *unit, s
 		}
 		state := make([]*tensor, states)
 		for i := range state {
-			if state[i] = c.full(x.DType(), 0, batch, hidden); c.has(5 + i) {
+			state[i] = c.full(x.DType(), 0, batch, hidden)
+			if c.has(5 + i) {
 				state[i] = own(batchSecond(c.in(5 + i)))
 			}
 		}
@@ -197,7 +198,8 @@ func (c *call) recur(gates, states int, functions []string, step func(u *unit, s
 		checkUsable(rows[len(rows)-1])
 		last, all := axle.ScanRows(rows, func(state, row []*tensor) (next, out []*tensor) {
 			u.fromInput = u.gates(row[0])
-			if next = step(u, state); len(row) == 1 {
+			next = step(u, state)
+			if len(row) == 1 {
 				return next, next[:1]
 			}
 			out = []*tensor{axle.Where(row[1], next[0], 0)}

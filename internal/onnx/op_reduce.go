@@ -71,7 +71,8 @@ func (c *call) reduce(f func(x *tensor, axes ...int) *tensor) *tensor {
 		}
 		kept[a] = 1
 	}
-	if x = f(x, axes...); c.intAttr("keepdims", 1) != 0 {
+	x = f(x, axes...)
+	if c.intAttr("keepdims", 1) != 0 {
 		x = x.Reshape(kept...)
 	}
 	return x
@@ -117,7 +118,8 @@ func (c *call) cumulate(identity int, f func(x *tensor, axis int) *tensor) *tens
 	if c.flag("exclusive") {
 		x = padConstant(x, axis, 1, -1, identity)
 	}
-	if x = f(x, axis); c.flag("reverse") {
+	x = f(x, axis)
+	if c.flag("reverse") {
 		x = x.Stride(axis, -1)
 	}
 	return x

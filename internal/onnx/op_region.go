@@ -119,7 +119,8 @@ func deformConvOp(c *call) *tensor {
 		sampled = sampled.Mul(widened(c.in(4)).Reshape(batch, sets, 1, samples))
 	}
 	y := w.Reshape(groups, w.Dim(0)/groups, w.Dim(1)*taps).MatMul(sampled.Reshape(batch, groups, w.Dim(1)*taps, sizeOf(places)))
-	if y = y.Reshape(append([]int{batch, w.Dim(0)}, places...)...); c.has(3) {
+	y = y.Reshape(append([]int{batch, w.Dim(0)}, places...)...)
+	if c.has(3) {
 		y = y.Add(c.along(widened(c.in(3)), y, 1))
 	}
 	return y.Cast(c.arg(0).dtype)

@@ -18,14 +18,14 @@ func init() {
 // mostResized bounds a resized axis, whose weights are made on the host.
 const mostResized = 1 << 24
 
-// resizing is what happens to one axis.
-type resizing struct {
+// resizedAxis describes how one axis is resized.
+type resizedAxis struct {
 	axis, from, to int
 	scale          float32
 	start, end     float32 // of the region of interest
 }
 
-func (c *call) resizings(x *tensor) (all []resizing) {
+func (c *call) resizedAxes(x *tensor) (all []resizedAxis) {
 	var scales, region []float64
 	var sizes []int
 	switch {
@@ -48,7 +48,7 @@ func (c *call) resizings(x *tensor) (all []resizing) {
 	}
 	policy := c.textAttr("keep_aspect_ratio_policy", "stretch")
 	for i, axis := range axes {
-		r := resizing{axis: axis, from: x.Dim(axis), scale: float32(scales[i]), end: 1}
+		r := resizedAxis{axis: axis, from: x.Dim(axis), scale: float32(scales[i]), end: 1}
 		to := math.Floor(float64(r.scale * float32(r.from)))
 		if len(sizes) > 0 && policy == "stretch" {
 			to = float64(sizes[i])
@@ -62,12 +62,13 @@ func (c *call) resizings(x *tensor) (all []resizing) {
 		if to == float64(r.from) && c.flag("antialias") {
 			r.scale = 1 // as in ONNX Runtime
 		}
-		if r.to = int(to); to != float64(r.from) || to > 0 && (r.scale != 1 || r.start != 0 || r.end != 1) {
+		r.to = int(to)
+		if to != float64(r.from) || to > 0 && (r.scale != 1 || r.start != 0 || r.end != 1) {
 			c.require(r.from > 0 && to >= 0 && to <= mostResized, "axis %d cannot go from size %d to %v", axis, r.from, to)
 			all = append(all, r)
 		}
 	}
-	if !slices.ContainsFunc(all, func(r resizing) bool { return r.to != r.from || c.crops() }) {
+	if !slices.ContainsFunc(all, func(r resizedAxis) bool { return r.to != r.from || c.crops() }) {
 		return nil // ONNX Runtime copies an input whose shape the scales leave as it is
 	}
 	return all
@@ -79,7 +80,7 @@ func (c *call) crops() bool {
 
 // positions says where in the input each element of the result lies. Each step is rounded to float32, as the scales
 // are and as in ONNX Runtime, since a last digit decides which element is nearest. The conversions forbid fusing two.
-func (r resizing) positions(c *call, otherwise string) []float64 {
+func (r resizedAxis) positions(c *call, otherwise string) []float64 {
 	last, steps := float32(r.from-1), float32(r.to-1)
 	centred := func(x float32) float32 { return (x+0.5)/r.scale - 0.5 }
 	unlessSingle := func(at, single float32) float32 {
@@ -114,9 +115,10 @@ func (r resizing) positions(c *call, otherwise string) []float64 {
 func resizeOp(c *call) *tensor {
 	x, dt := c.in(0), c.arg(0).dtype
 	transformation, rounding := "half_pixel", "round_prefer_floor"
-	for _, r := range c.resizings(x) {
+	for _, r := range c.resizedAxes(x) {
 		if c.opset < 11 {
-			if transformation, rounding = "asymmetric", "floor"; r.scale < 1 {
+			transformation, rounding = "asymmetric", "floor"
+			if r.scale < 1 {
 				rounding = "ceil"
 			}
 		}
@@ -132,7 +134,8 @@ func resizeOp(c *call) *tensor {
 		} else {
 			x = c.interpolate(x, r, positions)
 		}
-		if checkUsable(x); c.crops() {
+		checkUsable(x)
+		if c.crops() {
 			shape := append([]int{r.to}, slices.Repeat([]int{1}, x.Rank()-r.axis-1)...)
 			outside := c.full(axle.Float32, c.floatAttr("extrapolation_value", 0)).Cast(x.DType())
 			x = axle.Where(c.fromInts(axle.Bool, inside, shape...), x, outside)
@@ -162,9 +165,10 @@ func (c *call) pickNearest(x *tensor, axis int, positions []float64, rounding st
 	return resample.Pick(x, axis, positions, c.own)
 }
 
-func (c *call) interpolate(x *tensor, r resizing, positions []float64) *tensor {
+func (c *call) interpolate(x *tensor, r resizedAxis, positions []float64) *tensor {
 	filter := choice(c, "mode", "", map[string]resample.Filter{"linear": resample.Linear(), "cubic": resample.Cubic(c.floatAttr("cubic_coeff_a", -0.75))})
-	if filter.DropOutside = c.flag("exclude_outside"); c.flag("antialias") && r.scale < 1 {
+	filter.DropOutside = c.flag("exclude_outside")
+	if c.flag("antialias") && r.scale < 1 {
 		filter = filter.Widened(1 / float64(r.scale))
 	}
 	c.require(filter.Taps() <= mostRead, "each element would be made from %d", filter.Taps())

@@ -55,7 +55,7 @@ func (f *File) Load(ctx context.Context, d *axle.Device, o Options) (*Program, e
 	p.dynamic.Store(len(f.Inputs) == 0)
 	err := reading(func() {
 		p.loadWeights(ctx, f)
-		p.rehearse(ctx)
+		p.dryRun(ctx)
 	})
 	if err != nil {
 		p.Close()
@@ -79,16 +79,16 @@ func (p *Program) Run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor, e
 	}
 	if !p.dynamic.Load() {
 		trace := axle.Func(func(args ...*axle.Tensor) []*axle.Tensor { return p.walk(ctx, true, args) })
-		out, err := sound(p.jit.Call(ctx, trace, args))
+		out, err := resultsOrError(p.jit.Call(ctx, trace, args))
 		if !errors.Is(err, errNeedsValues) {
 			return out, err
 		}
 		p.dynamic.Store(true)
 	}
-	return sound(composite.Call("ONNX", args, func(args ...*axle.Tensor) []*axle.Tensor { return p.walk(ctx, false, args) }))
+	return resultsOrError(composite.Call("ONNX", args, func(args ...*axle.Tensor) []*axle.Tensor { return p.walk(ctx, false, args) }))
 }
 
-func sound(out []*axle.Tensor) ([]*axle.Tensor, error) {
+func resultsOrError(out []*axle.Tensor) ([]*axle.Tensor, error) {
 	for _, t := range out {
 		if err := composite.Unusable(t); err != nil {
 			if e, ok := errors.AsType[failure](err); ok {
@@ -113,7 +113,8 @@ func (p *Program) walk(ctx context.Context, traced bool, args []*axle.Tensor) (o
 		}
 		for _, v := range f.walk(p.graph, in) {
 			t := f.scope.Keep(f.scope.Track(f.tensor(v).To(p.device)))
-			if out = append(out, t); traced {
+			out = append(out, t)
+			if traced {
 				p.scope.Track(t) // Jit does not close it, and it holds memory if it is a constant
 			}
 		}

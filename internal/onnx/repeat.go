@@ -17,11 +17,11 @@ type hostLoop struct {
 	body    *graph
 	carried []*value
 
-	inner  *call      // owns what has been made since the last cut
-	rows   [][]*value // for each stacked output, since the last cut
+	inner  *call      // owns what has been made since the last flush
+	rows   [][]*value // for each stacked output, since the last flush
 	blocks [][]*tensor
-	steps  int   // since the last cut
-	spent  int64 // of the budget, at the last cut
+	steps  int   // since the last flush
+	spent  int64 // of the budget, at the last flush
 }
 
 // repeat calls step until it returns false, and returns the carried values and then the stacked ones.
@@ -32,8 +32,9 @@ func (c *call) repeat(body *graph, carried []*value, stacked int, step func(l *h
 	unrolls := c.frame.traced || c.frame.speculative
 	err := catch(func() {
 		for i := 0; step(l, i); i++ {
-			if check(c.frame.ctx.Err()); !unrolls {
-				l.cutIfDue()
+			check(c.frame.ctx.Err())
+			if !unrolls {
+				l.flushIfDue()
 			} else if i == mostUnrolled {
 				check(errNeedsValues)
 			}
@@ -78,8 +79,9 @@ func (l *hostLoop) stackRows() (fresh []*tensor) {
 	return fresh
 }
 
-// cutIfDue cuts after every step, or less often if a long sequence is carried, each of whose tensors a cut handles.
-func (l *hostLoop) cutIfDue() {
+// flushIfDue evaluates the state and frees the rest after every step, or less often if a long sequence is carried, each
+// of whose tensors a flush handles.
+func (l *hostLoop) flushIfDue() {
 	const itemsForStep = 16
 	items, b := 0, l.outer.frame.budget
 	for _, v := range l.carried {

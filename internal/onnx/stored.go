@@ -45,7 +45,8 @@ func (p *parser) tensor(message []byte) *stored {
 			external = f.scalar == 1
 		}
 	}
-	if sizeOf(s.shape); !external {
+	sizeOf(s.shape)
+	if !external {
 		s.location = ""
 	} else if s.location == "" {
 		fail("tensor %q is in another file, but does not say which", s.name)
@@ -130,7 +131,8 @@ func (s *stored) elements() (data []byte) {
 		if holdsBytes(f) && len(f.bytes) == size {
 			return f.bytes
 		}
-		if data = slices.Grow(data, size+8-len(data)); holdsBytes(f) {
+		data = slices.Grow(data, size+8-len(data))
+		if holdsBytes(f) {
 			data = append(data, f.bytes...)
 			continue
 		}

@@ -17,7 +17,8 @@ func (p *Program) loadWeights(ctx context.Context, f *File) {
 	narrow, info := p.onlyNarrowed(), p.device.Info()
 	room := cmp.Or(info.Memory, math.MaxInt64)
 	for _, s := range f.tensors {
-		if check(ctx.Err()); s.location != "" {
+		check(ctx.Err())
+		if s.location != "" {
 			f.externalData(s)
 		} else {
 			s.checkSize()
@@ -31,7 +32,8 @@ func (p *Program) loadWeights(ctx context.Context, f *File) {
 	tied := f.tiedTables(ctx, narrow)
 	// A tensor is resident twice while it is copied, so the largest go first.
 	for _, s := range slices.SortedStableFunc(slices.Values(f.tensors), func(a, b *stored) int { return cmp.Compare(b.bytes(), a.bytes()) }) {
-		if check(ctx.Err()); tied[s] != nil {
+		check(ctx.Err())
+		if tied[s] != nil {
 			continue
 		}
 		from, data := f.data(s)

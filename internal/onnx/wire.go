@@ -57,7 +57,8 @@ func (f field) varints(yield func(uint64) bool) {
 	}
 	for rest := f.bytes; len(rest) > 0; {
 		v, n := protowire.ConsumeVarint(rest)
-		if rest = consumed(rest, n); !yield(v) {
+		rest = consumed(rest, n)
+		if !yield(v) {
 			return
 		}
 	}

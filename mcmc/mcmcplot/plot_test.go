@@ -48,7 +48,7 @@ func TestEnvelopeKeepsExcursions(t *testing.T) {
 		points[i].X = float64(i)
 	}
 	points[12345].Y, points[100_000].Y = -7, 9
-	if kept := envelope(points); len(kept) > 2*stretches || !slices.Contains(kept, points[12345]) || !slices.Contains(kept, points[100_000]) {
+	if kept := envelope(points); len(kept) > 2*buckets || !slices.Contains(kept, points[12345]) || !slices.Contains(kept, points[100_000]) {
 		t.Errorf("%d points are kept, or an excursion is not", len(kept))
 	}
 }

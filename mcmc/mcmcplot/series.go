@@ -42,7 +42,8 @@ func seriesOf(r *mcmc.Result, name string) (s series, err error) {
 		for i, t := range r.Transitions(chain) {
 			// The bound leaves out NaN and Inf, and what would overflow the length of an axis.
 			if p := (plotter.XY{X: float64(i + 1), Y: draws[i]}); math.Abs(p.Y) < 1e300 {
-				if points = append(points, p); t.Divergent {
+				points = append(points, p)
+				if t.Divergent {
 					divergent = append(divergent, p)
 				}
 			}

@@ -35,18 +35,19 @@ func Trace(r *mcmc.Result, name string) (*plot.Plot, error) {
 	return p, nil
 }
 
-// stretches is about the pixels across a plot.
-const stretches = 1000
+// buckets is about the number of pixels across a plot.
+const buckets = 1000
 
-// envelope keeps the lowest and highest point of each stretch of a long chain. Unlike thinning, it hides no excursion.
+// envelope is min-max decimation: it keeps the lowest and highest point of each bucket of a long chain. Unlike
+// thinning, it hides no excursion.
 func envelope(points plotter.XYs) plotter.XYs {
-	if len(points) <= 2*stretches {
+	if len(points) <= 2*buckets {
 		return points
 	}
 	byValue := func(a, b plotter.XY) int { return cmp.Compare(a.Y, b.Y) }
 	var kept plotter.XYs
-	for stretch := range slices.Chunk(points, (len(points)+stretches-1)/stretches) {
-		first, second := slices.MinFunc(stretch, byValue), slices.MaxFunc(stretch, byValue)
+	for bucket := range slices.Chunk(points, (len(points)+buckets-1)/buckets) {
+		first, second := slices.MinFunc(bucket, byValue), slices.MaxFunc(bucket, byValue)
 		if second.X < first.X {
 			first, second = second, first
 		}

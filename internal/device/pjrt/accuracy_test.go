@@ -67,7 +67,8 @@ func TestAccuracy(t *testing.T) {
 					worst = m
 				}
 			}
-			if t.Log(dt, op, worst); worst.ULPs > max(bounds[op][width], 4) {
+			t.Log(dt, op, worst)
+			if worst.ULPs > max(bounds[op][width], 4) {
 				t.Errorf("%v %v is less accurate than documented", dt, op)
 			}
 		}

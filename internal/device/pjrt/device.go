@@ -117,7 +117,8 @@ func (d *Device) identify(index int) (device.Info, error) {
 	} else if d.onHost() {
 		info.Memory = cpu.List()[0].Memory
 	}
-	if info.MaxAllocation = info.Memory; info.Memory == 0 {
+	info.MaxAllocation = info.Memory
+	if info.Memory == 0 {
 		info.MaxAllocation = math.MaxInt64
 	}
 	return info, nil

@@ -21,8 +21,8 @@ type executable struct {
 	firstRun native.FirstUse
 }
 
-// build is the making of an executable. Callers that want it meanwhile wait, and do not start another:
-// ones that keep giving up would otherwise pile up compilations.
+// build is a compilation in progress (single flight). Callers that want the same executable wait for it and do not
+// start another, or callers that keep timing out would pile up compilations.
 type build struct {
 	waiting int // under cacheMu
 	done    chan struct{}
@@ -58,7 +58,8 @@ func (d *Device) executable(code []byte, exact bool) (*executable, error) {
 	b.result, b.err = d.loadOrCompile(key, code, flags, !exact)
 	d.cacheMu.Lock()
 	defer d.cacheMu.Unlock()
-	if delete(d.building, key); b.err != nil {
+	delete(d.building, key)
+	if b.err != nil {
 		return nil, b.err
 	}
 	b.result.users += b.waiting

@@ -48,8 +48,8 @@ func TestConcurrentCallersWhoGiveUpShareOneCompilation(t *testing.T) {
 	})
 	d := devicetest.Open(t, "xla:cpu", axle.WithCacheDir(""))
 	negated := func() *axle.Tensor { return axle.FromSlice(d, []float32{1, 2}).Neg() }
-	var patient sync.WaitGroup
-	patient.Go(func() { expect.Same(t, expect.Must(axle.Read[float32](negated())), []float32{-1, -2}) })
+	var uncancelled sync.WaitGroup
+	uncancelled.Go(func() { expect.Same(t, expect.Must(axle.Read[float32](negated())), []float32{-1, -2}) })
 	for tries := 0; tries < 5 || compilations.Load() == 0; tries++ {
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
 		if err := axle.Eval(ctx, negated()); err == nil {
@@ -58,7 +58,7 @@ func TestConcurrentCallersWhoGiveUpShareOneCompilation(t *testing.T) {
 		cancel()
 	}
 	close(held)
-	patient.Wait()
+	uncancelled.Wait()
 	expect.Same(t, compilations.Load(), 1)
 }
 

@@ -24,7 +24,7 @@ type buffer struct {
 	exposing sync.Mutex // XLA counts external references without a lock
 }
 
-// memory keeps the books. The plugin does the allocating.
+// memory counts the buffers and their bytes. The plugin allocates them.
 type memory struct {
 	sync.Mutex
 	live                        map[*buffer]struct{}

@@ -25,7 +25,8 @@ func clientOptions(options map[string]any, pins *runtime.Pinner) ([]namedValue, 
 			text := append([]byte(given.String()), 0)
 			v.kind, v.value, v.size = stringValue, address(unsafe.Pointer(&text[0])), given.Len()
 		case given.Kind() == reflect.Bool:
-			if v.kind = boolValue; given.Bool() {
+			v.kind = boolValue
+			if given.Bool() {
 				v.value = 1
 			}
 		case given.CanInt():
@@ -82,7 +83,8 @@ func compileOptions(flags []flag) []byte {
 		var value []byte
 		switch v := f.value.(type) {
 		case bool:
-			if value = number(nil, 2, 0); v {
+			value = number(nil, 2, 0)
+			if v {
 				value = number(nil, 2, 1)
 			}
 		case int:

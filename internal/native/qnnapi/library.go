@@ -16,7 +16,7 @@ import (
 type table struct {
 	path  string
 	slots []uintptr
-	log   *journal // nil if the library does not log
+	log   *logSink // nil if the library does not log
 }
 
 // faults, if a test sets it, is given the name of each call. Any answer but zero is returned in place of making it.

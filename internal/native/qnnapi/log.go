@@ -18,9 +18,9 @@ import (
 // levels holds what QNN's levels from 1 on are in slog.
 var levels = []slog.Level{slog.LevelError, slog.LevelWarn, slog.LevelInfo, slog.LevelDebug, slog.LevelDebug - 4}
 
-// journal receives a library's log. QNN's callback does not say whose message it brings,
+// logSink receives a library's log. QNN's callback does not say whose message it brings,
 // so a library has one for as long as the process lasts, and passes each message to all its listeners.
-type journal struct {
+type logSink struct {
 	handle uintptr
 
 	errors    atomic.Uint64 // how many there have been
@@ -39,15 +39,15 @@ func (lib *library) startLog(file *native.Library) error {
 	if err != nil {
 		return err
 	}
-	j := new(journal)
+	sink := new(logSink)
 	callback := native.Callback(func(text, level, _, args uintptr) uintptr {
 		var line [2048]byte
 		format(&line[0], uintptr(len(line)), text, args)
-		j.record(int(uint32(level)), native.GoString(&line[0]))
+		sink.record(int(uint32(level)), native.GoString(&line[0]))
 		return 0
 	})
-	err = lib.change(func() error { return lib.call(logCreate, callback, 1, uintptr(unsafe.Pointer(&j.handle))) })
-	lib.log = j
+	err = lib.change(func() error { return lib.call(logCreate, callback, 1, uintptr(unsafe.Pointer(&sink.handle))) })
+	lib.log = sink
 	if errors.Is(err, fault.ErrUnsupported) {
 		return nil
 	}
@@ -72,17 +72,17 @@ func formatter(file *native.Library) (func(dst *byte, size, format, args uintptr
 	}, crt.Resolve(map[string]*uintptr{"__stdio_common_vsprintf": &address})
 }
 
-func (j *journal) record(qnnLevel int, text string) {
+func (sink *logSink) record(qnnLevel int, text string) {
 	level := levels[min(max(qnnLevel, 1), len(levels))-1]
 	if text = strings.TrimSpace(text); len(text) > 3 && text[0] == '<' && text[2] == '>' {
 		text = strings.TrimSpace(text[3:]) // the level again, as in "<E>"
 	}
-	j.mu.Lock()
+	sink.mu.Lock()
 	if level == slog.LevelError {
-		j.recent[(j.errors.Add(1)-1)%uint64(len(j.recent))] = text
+		sink.recent[(sink.errors.Add(1)-1)%uint64(len(sink.recent))] = text
 	}
-	listeners := j.listeners
-	j.mu.Unlock()
+	listeners := sink.listeners
+	sink.mu.Unlock()
 	for i, l := range listeners {
 		told := func(other *listener) bool { return other.logger == l.logger && level >= other.level }
 		if level >= l.level && !slices.ContainsFunc(listeners[:i], told) {
@@ -91,45 +91,45 @@ func (j *journal) record(qnnLevel int, text string) {
 	}
 }
 
-func (j *journal) mark() uint64 {
-	if j == nil {
+func (sink *logSink) mark() uint64 {
+	if sink == nil {
 		return 0
 	}
-	return j.errors.Load()
+	return sink.errors.Load()
 }
 
 // since returns the last few errors that were logged after a mark.
-func (j *journal) since(mark uint64) (lines []string) {
-	if j == nil {
+func (sink *logSink) since(mark uint64) (lines []string) {
+	if sink == nil {
 		return nil
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	end, size := j.errors.Load(), uint64(len(j.recent))
+	sink.mu.Lock()
+	defer sink.mu.Unlock()
+	end, size := sink.errors.Load(), uint64(len(sink.recent))
 	for i := end - min(end-mark, size); i < end; i++ {
-		lines = append(lines, strings.TrimSuffix(j.recent[i%size], "."))
+		lines = append(lines, strings.TrimSuffix(sink.recent[i%size], "."))
 	}
 	return lines
 }
 
 // listen adds or removes a listener, and asks the library for no more than the listeners want. It needs lib.setup.
 func (lib *library) listen(l *listener, on bool) error {
-	j := lib.log
-	if l.logger == nil || j.handle == 0 {
+	sink := lib.log
+	if l.logger == nil || sink.handle == 0 {
 		return nil
 	}
-	listeners := slices.DeleteFunc(slices.Clone(j.listeners), func(other *listener) bool { return other == l })
+	listeners := slices.DeleteFunc(slices.Clone(sink.listeners), func(other *listener) bool { return other == l })
 	if on {
 		listeners = append(listeners, l)
 	}
-	j.mu.Lock()
-	j.listeners = listeners
-	j.mu.Unlock()
+	sink.mu.Lock()
+	sink.listeners = listeners
+	sink.mu.Unlock()
 	wanted := 1
 	for _, l := range listeners {
 		for wanted < len(levels) && levels[wanted] >= l.level {
 			wanted++
 		}
 	}
-	return lib.call(logSetLogLevel, j.handle, uintptr(wanted))
+	return lib.call(logSetLogLevel, sink.handle, uintptr(wanted))
 }

@@ -19,7 +19,8 @@ func FuzzSignature(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		IsText([]byte(text))
 		params, results, err := Signature([]byte(text))
-		if expect.PlainText(t, err); err != nil {
+		expect.PlainText(t, err)
+		if err != nil {
 			return
 		}
 		for _, v := range slices.Concat(params, results) {

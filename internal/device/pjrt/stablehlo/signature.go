@@ -134,7 +134,8 @@ func items(text []byte, end byte) (found [][]byte, rest []byte, ok bool) {
 		if item := bytes.TrimSpace(text[start:i]); len(item) > 0 {
 			found = append(found, item)
 		}
-		if start = i + 1; text[i] == end || len(found) > maxValues {
+		start = i + 1
+		if text[i] == end || len(found) > maxValues {
 			return found, text[start:], true
 		}
 	}

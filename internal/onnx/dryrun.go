@@ -10,17 +10,18 @@ import (
 	"github.com/axle/axle/internal/ops/composite"
 )
 
-// A rehearsal is a walk at load, on placeholders, to report then what every run would fail on. It computes nothing.
-// A free size is guessed to be 1, and of what follows from a guess only a fault that no size could mend is reported.
-// A node that fails otherwise, or needs values, is passed over with all that depends on it.
+// A dry run is shape and dtype inference at load time: a walk of the graph on placeholders, which computes nothing. It
+// reports early the errors that every run would hit. A symbolic dimension is guessed to be 1, and for a node that
+// depends on a guess it reports only the errors that no size could fix. A node that fails in any other way, or needs
+// values, is skipped with all that depends on it.
 
-// mostRehearsed is the nodes after which a rehearsal stops, and leaves the rest to the first run.
-const mostRehearsed = 1 << 15
+// mostDryRunNodes is the number of nodes after which a dry run stops, and leaves the rest to the first run.
+const mostDryRunNodes = 1 << 15
 
-func (p *Program) rehearse(ctx context.Context) {
+func (p *Program) dryRun(ctx context.Context) {
 	f := p.newFrame(ctx, true)
 	defer f.scope.Close()
-	f.rehearsal = true
+	f.isDryRun = true
 
 	// The first placeholder only gives the trace a device.
 	like, guessed := []*tensor{f.scope.Track(axle.Full(p.device, axle.Bool, false))}, make(map[string]bool)
@@ -47,7 +48,7 @@ func (p *Program) rehearse(ctx context.Context) {
 			for i, name := range names {
 				f.names[name] = tensorValue(in[1+i])
 			}
-			f.rehearseNodes(guessed)
+			f.dryRunNodes(guessed)
 		})
 		return nil
 	}), like)
@@ -57,7 +58,7 @@ func (p *Program) rehearse(ctx context.Context) {
 	check(err)
 }
 
-func (f *frame) rehearseNodes(guessed map[string]bool) {
+func (f *frame) dryRunNodes(guessed map[string]bool) {
 	for _, n := range f.program.graph.nodes {
 		reads := n.reads()
 		if slices.ContainsFunc(reads, func(name string) bool { return name != "" && f.names[name] == nil }) {
@@ -65,7 +66,8 @@ func (f *frame) rehearseNodes(guessed map[string]bool) {
 		}
 		f.guessing = slices.ContainsFunc(reads, func(name string) bool { return guessed[name] })
 		err := catch(func() { f.visit(n) })
-		if check(f.ctx.Err()); f.steps > mostRehearsed {
+		check(f.ctx.Err())
+		if f.steps > mostDryRunNodes {
 			return
 		}
 		certain := !f.guessing || errors.Is(err, axle.ErrDType) || errors.Is(err, axle.ErrUnsupported)

@@ -6,14 +6,15 @@ import (
 	"github.com/axle/axle"
 )
 
-// A walk without Jit is evaluated in pieces. Reading one value stores only that, so what else the rest of the model
-// needs would be computed again, and perhaps rounded otherwise. The walk therefore stores all of that together.
+// A walk without Jit is evaluated in pieces. Reading one value stores only that one, so the other live values behind it
+// would be computed again later, and perhaps rounded differently. A flush therefore evaluates all live values together.
 
-// settleEvery is the most values between two such cuts. It keeps ahead of a pending graph's evaluating itself.
-const settleEvery = 128
+// flushEvery is the most values between two flushes. It is low enough that package lazy does not evaluate the pending
+// graph on its own first.
+const flushEvery = 128
 
-// unsettled is the values of the main graph that have been made since the last cut.
-type unsettled struct {
+// unflushed is the values of the main graph that have been made since the last flush.
+type unflushed struct {
 	lastUses map[string]int // by name: the number of a node
 	now      int
 	names    []string
@@ -34,22 +35,23 @@ func lastUses(g *graph) map[string]int {
 	return last
 }
 
-// made notes the results of node i of the main graph.
-func (f *frame) made(i int, n *node) {
-	u := f.unsettled
+// noteResults notes the results of node i of the main graph.
+func (f *frame) noteResults(i int, n *node) {
+	u := f.unflushed
 	for _, name := range n.outputs {
 		if v := f.names[name]; v != nil && !v.fixed && v.data == nil && v.items == nil {
 			u.names, u.values = append(u.names, name), append(u.values, v)
 		}
 	}
-	if u.now = i + 1; len(u.values) >= settleEvery {
-		f.settle()
+	u.now = i + 1
+	if len(u.values) >= flushEvery {
+		f.flush()
 	}
 }
 
-// settle evaluates the given tensors together with all that is still needed. A failure is left for a read to report.
-func (f *frame) settle(ts ...*tensor) {
-	u := f.unsettled
+// flush evaluates the given tensors together with all that is still needed. A failure is left for a read to report.
+func (f *frame) flush(ts ...*tensor) {
+	u := f.unflushed
 	for i, name := range u.names {
 		if u.lastUses[name] >= u.now {
 			ts = append(ts, cmp.Or(u.values[i].unrounded, u.values[i].tensor))
