@@ -203,7 +203,8 @@ func TestNamesFromFilesCannotSteerTheTerminal(t *testing.T) {
 	port := field(1, name) + field(2, field(1, "\x08\x01"))
 	folder := t.TempDir()
 	onnx, tensors := filepath.Join(folder, "m.onnx"), filepath.Join(folder, "in.npz")
-	expect.OK(t, os.WriteFile(onnx, []byte("\x08\x09"+field(2, name)+field(7, field(11, port)+field(12, port))), 0o600))
+	graph, opset := field(7, field(11, port)+field(12, port)), field(8, "\x10\x11")
+	expect.OK(t, os.WriteFile(onnx, []byte("\x08\x09"+field(2, name)+graph+opset), 0o600))
 	expect.OK(t, tensorio.Save(tensors, map[string]*axle.Tensor{name: axle.Arange(devicetest.Open(t, "cpu"), axle.Float32, 2)}))
 	run := []string{"run", onnx, "--device", "cpu"}
 	for _, c := range []struct {
