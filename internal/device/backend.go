@@ -59,7 +59,7 @@ type Code interface{ Release() }
 // Replay is a prepared series of steps, which may run many times at once.
 type Replay interface{ Release() }
 
-// Estimator is a Replay that can guess how long a run takes.
+// Estimator is a Replay that can estimate how long a run takes.
 type Estimator interface{ Estimate() time.Duration }
 
 // Provider is a Replay that can find memory for small temporaries more cheaply than the pool.
@@ -69,8 +69,8 @@ type Provider interface {
 	Provide(slots []int) bool
 }
 
-// Queuer is a Backend that works better on Blocks that no queued work uses: it can write to those at once,
-// and work on them need not wait for other work.
+// Queuer is an asynchronous Backend, which can say whether queued work still uses a Block. Idle Blocks are better: it
+// can write to them at once, and work on them need not wait for other work.
 type Queuer interface{ Busy(b Block) bool }
 
 // HostBackend is a Backend whose Blocks are host memory and whose work is done when Run returns.

@@ -22,13 +22,17 @@ func (c *Counters) Read(reset bool) Stats {
 		return v.Load()
 	}
 	return Stats{
-		Launches: get(&c.Launches), Compiles: get(&c.Compiles), Submits: get(&c.Submits),
-		Uploads: get(&c.Uploads), Downloads: get(&c.Downloads),
-		BytesUploaded: get(&c.BytesUploaded), BytesDownloaded: get(&c.BytesDownloaded),
-		CompileTime: time.Duration(get(&c.CompileTime)),
-		RecordTime:  time.Duration(get(&c.RecordTime)),
-		SubmitTime:  time.Duration(get(&c.SubmitTime)),
-		WaitTime:    time.Duration(get(&c.WaitTime)),
-		DeviceTime:  time.Duration(get(&c.DeviceTime)),
+		Launches:        get(&c.Launches),
+		Compiles:        get(&c.Compiles),
+		Submits:         get(&c.Submits),
+		Uploads:         get(&c.Uploads),
+		Downloads:       get(&c.Downloads),
+		BytesUploaded:   get(&c.BytesUploaded),
+		BytesDownloaded: get(&c.BytesDownloaded),
+		CompileTime:     time.Duration(get(&c.CompileTime)),
+		RecordTime:      time.Duration(get(&c.RecordTime)),
+		SubmitTime:      time.Duration(get(&c.SubmitTime)),
+		WaitTime:        time.Duration(get(&c.WaitTime)),
+		DeviceTime:      time.Duration(get(&c.DeviceTime)),
 	}
 }

@@ -35,9 +35,9 @@ type Device interface {
 	// Launch runs p and stores a new buffer in each element of out. An input has its Param's dtype and
 	// number of elements, but may have been made with another shape.
 	//
-	// spare is nil, or says which inputs the caller will free next. Launch may overwrite those and return
-	// one as an output, which the caller then does not free. If Launch fails, every input is intact,
-	// unless the device is lost; so if it overwrites one, it ignores ctx. Long work therefore does so only if memory is short.
+	// spare is nil, or says which inputs the caller donates: it will free them next. Launch may overwrite those and
+	// return one as an output, which the caller then does not free. If Launch fails, every input is intact, unless the
+	// device is lost; so if it overwrites one, it ignores ctx. Long work therefore does so only if memory is short.
 	Launch(ctx context.Context, p Program, in []Buffer, spare []bool, out []Buffer) error
 
 	// Wait returns when the given buffers hold their results.
@@ -62,20 +62,21 @@ type Program interface {
 	Release()
 }
 
-// Brief is a Program that may know that a Launch of it returns too soon for anybody to want to cancel it.
+// Brief is a Program that can say whether its launches return so soon that they need not be cancellable.
 type Brief interface{ Brief() bool }
 
-// Keeper is a Device whose programs keep what they compute from their Fixed params, such as packed weights.
+// Prepacker is a Device whose programs prepack weights: they compute once, and cache, what depends only on their
+// constant Params.
 type Prepacker interface {
-	// DropPrepacked frees all that, once the launches that are using it have returned, and reports whether there was any.
-	// A program computes it again when it is next launched.
+	// DropPrepacked frees all prepacked weights, once the launches that are using them have returned, and reports
+	// whether there were any. A program prepacks again when it is next launched.
 	DropPrepacked() bool
 
-	// CompileNoPrepack is Compile for a program that keeps nothing, and so needs less memory and more time.
+	// CompileNoPrepack is Compile for a program that caches nothing, and so needs less memory and more time.
 	CompileNoPrepack(ctx context.Context, g *graph.Graph) (Program, error)
 }
 
-// Keeping is a Program of a Keeper, which knows whether it keeps anything.
+// Prepacking is a Program of a Prepacker, which can say whether it has anything to prepack.
 type Prepacking interface{ Prepacks() bool }
 
 // Read asks for len(Dst) bytes of a buffer, from Offset on.
@@ -113,7 +114,7 @@ type Config struct {
 	PluginPath    string
 	PluginOptions map[string]any
 
-	// Guard puts a pattern or an inaccessible page after every buffer, so that a kernel that strays is caught.
+	// Guard puts a pattern or an inaccessible page after every buffer, to catch out-of-bounds accesses.
 	Guard bool
 }
 

@@ -8,7 +8,8 @@ import (
 	"github.com/axle/axle/internal/file/diskcache"
 )
 
-// FuzzTuning puts any bytes where a tuning result is kept, under a right checksum. The choice must still be a candidate.
+// FuzzTuning puts any bytes where a tuning result is kept, under a right checksum. The choice must still be a
+// candidate.
 func FuzzTuning(f *testing.F) {
 	for _, stored := range []string{"", "\x00", "\x02", "\x03", "\xff", "\x01\x01"} {
 		f.Add([]byte(stored))

@@ -20,7 +20,8 @@ func TestConcurrentLoadsCompileEachKernelOnce(t *testing.T) {
 			}
 		})
 	}
-	if wg.Wait(); r.Stats(false).Compiles != 4 {
+	wg.Wait()
+	if r.Stats(false).Compiles != 4 {
 		t.Errorf("%d compiles", r.Stats(false).Compiles)
 	}
 }
@@ -32,7 +33,8 @@ func TestEvictedKernelLivesAsLongAsItsProgram(t *testing.T) {
 		r.load(planOf(nil, adding(i+1, 1, 0))).Release()
 	}
 	before := r.ledger.codes.Load()
-	if held.Release(); before != cachedKernels+1 || r.ledger.codes.Load() != cachedKernels {
+	held.Release()
+	if before != cachedKernels+1 || r.ledger.codes.Load() != cachedKernels {
 		t.Errorf("%d kernels, and %d after the release", before, r.ledger.codes.Load())
 	}
 }

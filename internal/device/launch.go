@@ -20,9 +20,14 @@ type frame struct {
 	reads  []Read
 }
 
-// newFrame starts the lists at a cache line or more, so that those of two cores share none.
+// newFrame starts each slice at a cache line or more, to avoid false sharing between cores.
 func newFrame() any {
-	return &frame{make([]Block, 0, 8), make([]*buffer, 0, 8), make([]*buffer, 0, 8), make([]Read, 0, 4)}
+	return &frame{
+		blocks: make([]Block, 0, 8),
+		owned:  make([]*buffer, 0, 8),
+		donors: make([]*buffer, 0, 8),
+		reads:  make([]Read, 0, 4),
+	}
 }
 
 func (d *planned) giveOwned(f *frame) {
@@ -36,7 +41,10 @@ func (d *planned) giveOwned(f *frame) {
 
 func (d *planned) putFrame(f *frame) {
 	d.giveOwned(f)
-	f.blocks, f.owned, f.donors, f.reads = multicore.Emptied(f.blocks), multicore.Emptied(f.owned), multicore.Emptied(f.donors), multicore.Emptied(f.reads)
+	f.blocks = multicore.Emptied(f.blocks)
+	f.owned = multicore.Emptied(f.owned)
+	f.donors = multicore.Emptied(f.donors)
+	f.reads = multicore.Emptied(f.reads)
 	d.frames.Put(f)
 }
 
@@ -50,32 +58,35 @@ func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare [
 		return f.run(ctx, in, nil, out)
 	}
 	p := prog.(*program)
-	pass, kept, ref, err := p.choose(ctx, in)
+	pass, prepacked, ref, err := p.choosePass(ctx, in)
 	if err != nil {
 		return err
 	}
 	if ref != nil {
 		defer ref.Release()
 	}
-	if pass == p.first {
-		defer func() { <-p.turn }()
+	if pass == p.withPrepack {
+		defer func() { <-p.prepackLock }()
 	}
 	f := d.frames.Get().(*frame)
 	defer d.putFrame(f)
-	f.blocks, f.owned, f.donors = resized(f.blocks, len(p.slots)), resized(f.owned, len(p.slots)), resized(f.donors, p.outputs)
-	// Work that has overwritten an input cannot be cancelled, so long work does that only if memory is short.
-	patient := spare != nil && pass.long && ctx.Done() != nil
-	if patient {
-		if err = p.bind(f, pass, in, kept); errors.Is(err, fault.ErrOutOfMemory) {
+	f.blocks = resized(f.blocks, len(p.slots))
+	f.owned = resized(f.owned, len(p.slots))
+	f.donors = resized(f.donors, p.outputs)
+	// Work that has overwritten a donated input cannot be cancelled. So long work first tries to do without donation,
+	// and falls back to it only if memory is short.
+	cancellable := spare != nil && pass.long && ctx.Done() != nil
+	if cancellable {
+		if err = p.bind(f, pass, in, prepacked); errors.Is(err, fault.ErrOutOfMemory) {
 			d.giveOwned(f)
-			patient = false
+			cancellable = false
 		}
 	}
-	if !patient {
+	if !cancellable {
 		if spare != nil && p.findDonors(f, in, spare) {
 			ctx = context.Background()
 		}
-		err = p.bind(f, pass, in, kept)
+		err = p.bind(f, pass, in, prepacked)
 	}
 	if err != nil {
 		return err
@@ -91,13 +102,14 @@ func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare [
 		}
 	}
 	for i, b := range f.donors {
-		if slot := p.inputs + i; b == nil {
+		if b == nil {
+			slot := p.inputs + i
 			b, f.owned[slot] = f.owned[slot], nil
 		}
 		out[i] = b
 	}
-	if pass == p.first {
-		p.keep(f)
+	if pass == p.withPrepack {
+		p.publishPrepacked(f)
 	}
 	return nil
 }
@@ -110,13 +122,15 @@ const (
 
 // nextPace returns the pace that follows a slice at the given one. See plan.Plan.Control.
 func nextPace(pace, most int, took time.Duration) int {
-	if pace = max(pace, 1); took < quickSlice {
+	pace = max(pace, 1)
+	if took < quickSlice {
 		return max(pace, min(pace*paceStep, most))
 	}
 	return pace
 }
 
-// run starts a pass and, if the plan works in slices, sees it through to the last.
+// run starts a pass. If the plan is time-sliced, as a persistent loop kernel is, it launches slice after slice until
+// the last, and checks ctx between them.
 func (p *program) run(ctx context.Context, pass *pass, blocks []Block) error {
 	backend := p.device.backend
 	for pace := 0; ; {
@@ -130,11 +144,13 @@ func (p *program) run(ctx context.Context, pass *pass, blocks []Block) error {
 		if err := p.device.start(ctx, pass, blocks); err != nil {
 			return err
 		}
-		if p.device.counters.Launches.Add(pass.launches); p.control == 0 {
+		p.device.counters.Launches.Add(pass.launches)
+		if p.control == 0 {
 			return nil
 		}
 		unfinished := []byte{0}
-		if err := backend.Read(ctx, []Read{{Src: blocks[p.control], Offset: 4, Dst: unfinished}}); err != nil || unfinished[0] == 0 {
+		err := backend.Read(ctx, []Read{{Src: blocks[p.control], Offset: 4, Dst: unfinished}})
+		if err != nil || unfinished[0] == 0 {
 			return err
 		}
 		if err := ctx.Err(); err != nil {
@@ -144,7 +160,7 @@ func (p *program) run(ctx context.Context, pass *pass, blocks []Block) error {
 	}
 }
 
-// findDonors picks the inputs that outputs take over, and reports whether there are any.
+// findDonors picks the donated inputs whose buffers outputs will reuse, and reports whether there are any.
 func (p *program) findDonors(f *frame, in []Buffer, spare []bool) (found bool) {
 	for i, s := range p.slots[p.inputs:][:p.outputs] {
 		if s.Donor >= 0 && spare[s.Donor] {
@@ -153,7 +169,8 @@ func (p *program) findDonors(f *frame, in []Buffer, spare []bool) (found bool) {
 			}
 		}
 	}
-	// The plan does not know that two inputs are one buffer, so such a buffer cannot be overwritten.
+	// A buffer that is passed as two inputs cannot be overwritten, since the plan does not know that they alias. uses
+	// counts one for being a donor, and one for each input.
 	for _, b := range in {
 		if b := b.(*buffer); b.uses > 0 {
 			b.uses++
@@ -174,7 +191,7 @@ func (p *program) findDonors(f *frame, in []Buffer, spare []bool) (found bool) {
 }
 
 // bind gives every slot its memory, before any work starts.
-func (p *program) bind(f *frame, pass *pass, in []Buffer, kept *keptSlots) error {
+func (p *program) bind(f *frame, pass *pass, in []Buffer, prepacked *prepackedSlots) error {
 	for slot, s := range p.slots[:p.inputs] {
 		b := in[slot].(*buffer)
 		if b.bytes < s.Bytes {
@@ -189,8 +206,8 @@ func (p *program) bind(f *frame, pass *pass, in []Buffer, kept *keptSlots) error
 	}
 	for _, slot := range pass.temps {
 		var b *buffer
-		if kept != nil {
-			b = kept.buffers[slot]
+		if prepacked != nil {
+			b = prepacked.buffers[slot]
 		}
 		if err := p.bindSlot(f, slot, b); err != nil {
 			return err
@@ -199,7 +216,7 @@ func (p *program) bind(f *frame, pass *pass, in []Buffer, kept *keptSlots) error
 	return nil
 }
 
-// bindSlot allocates if b is nil.
+// bindSlot binds b to a slot, or a new buffer if b is nil.
 func (p *program) bindSlot(f *frame, slot int, b *buffer) (err error) {
 	if b == nil {
 		if b, err = p.device.allocate(p.slots[slot].Bytes); err != nil {
@@ -220,7 +237,8 @@ func (d *planned) checkGuards(p *program, f *frame) error {
 	for slot, block := range f.blocks {
 		if block != nil {
 			slots = append(slots, slot)
-			f.reads = append(f.reads, Read{Src: block, Offset: p.slots[slot].Bytes, Dst: make([]byte, len(guardPattern))})
+			guard := make([]byte, len(guardPattern))
+			f.reads = append(f.reads, Read{Src: block, Offset: p.slots[slot].Bytes, Dst: guard})
 		}
 	}
 	if len(slots) == 0 {

@@ -32,20 +32,20 @@ type Planned interface {
 }
 
 type planned struct {
-	backend  Backend
-	host     HostBackend // the backend, if it is one
-	info     Info
-	counters *Counters
-	pool     *pool
-	kernels  *kernelCache
-	debug    io.Writer // nil unless plans are to be printed
-	options  plan.Options
-	frames   sync.Pool
-	kept     keptBuffers
+	backend   Backend
+	host      HostBackend // the backend, if it is one
+	info      Info
+	counters  *Counters
+	pool      *pool
+	kernels   *kernelCache
+	debug     io.Writer // nil unless plans are to be printed
+	options   plan.Options
+	frames    sync.Pool
+	prepacked prepackCache
 
 	observers observers
 
-	// holders counts the device itself until Close, and each export. The last one closes the backend.
+	// holders counts the device itself until Close, and each export. The last one to be released closes the backend.
 	holders atomic.Int64
 
 	mu       sync.Mutex
@@ -57,7 +57,7 @@ func NewPlanned(b Backend, cfg Config) Planned {
 	d := &planned{backend: b, info: b.Info(), counters: b.Counters(), programs: map[*program]struct{}{}}
 	d.host, _ = b.(HostBackend)
 	d.holders.Store(1)
-	d.kept.byRecipe = make(map[recipe]*keptBuffer)
+	d.prepacked.byKey = make(map[contentKey]*prepackedBuffer)
 	d.frames.New = newFrame
 	for _, n := range []*int64{&d.info.Memory, &d.info.MaxAllocation} {
 		if cfg.MemoryLimit > 0 && (*n <= 0 || *n > cfg.MemoryLimit) {
@@ -71,7 +71,8 @@ func NewPlanned(b Backend, cfg Config) Planned {
 	if cfg.Guard && d.host == nil {
 		padding = len(guardPattern)
 	}
-	d.pool, d.kernels = newPool(b, d.info, padding), newKernelCache(b, d.debug)
+	d.pool = newPool(b, d.info, padding)
+	d.kernels = newKernelCache(b, d.debug)
 	d.pool.strict = cfg.Guard || cfg.MemoryLimit > 0
 	d.options = d.planOptions(cfg)
 	d.options.Memo = plan.NewMemo()
@@ -85,7 +86,7 @@ func (d *planned) Info() Info { return d.info }
 
 func (d *planned) Target() *kernel.Target { return d.backend.Target() }
 
-// mostPoisoned is as much of a buffer as is worth the time to poison.
+// mostPoisoned bounds the bytes of a new buffer that are filled with NaNs under verification.
 const mostPoisoned = 16 << 20
 
 // allocate returns a buffer for kernels to write.
@@ -140,7 +141,8 @@ func (d *planned) Download(ctx context.Context, reads []Read) error {
 	for _, r := range reads {
 		b := r.Src.(*buffer)
 		if r.Offset < 0 || len(r.Dst) > b.bytes-r.Offset {
-			return fault.New(fault.ErrIndex, "%d bytes at %d are outside a buffer of %d", len(r.Dst), r.Offset, b.bytes)
+			return fault.New(fault.ErrIndex,
+				"%d bytes at %d are outside a buffer of %d", len(r.Dst), r.Offset, b.bytes)
 		}
 		if len(r.Dst) > 0 {
 			f.reads = append(f.reads, Read{Src: b.block, Offset: r.Offset, Dst: r.Dst})
@@ -205,10 +207,10 @@ func (d *planned) Close() error {
 	}
 	d.kernels.entries.Clear()
 	d.pool.close()
-	return errors.Join(err, d.letGo())
+	return errors.Join(err, d.releaseBackend())
 }
 
-func (d *planned) letGo() error {
+func (d *planned) releaseBackend() error {
 	if d.holders.Add(-1) > 0 {
 		return nil
 	}
@@ -241,6 +243,6 @@ func (d importer) Export(buf Buffer) (data []byte, release func()) {
 	d.pool.pin(b)
 	return data, sync.OnceFunc(func() {
 		d.pool.unpin(b)
-		_ = d.letGo() // whoever closed the device is no longer there to be told
+		_ = d.releaseBackend() // Close has already returned, so nobody can take the error
 	})
 }

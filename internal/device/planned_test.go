@@ -189,9 +189,15 @@ func TestDonation(t *testing.T) {
 	}
 	r.expect(out, 6)
 
-	twice := r.load(&plan.Plan{Inputs: 2, Outputs: 1, Slots: []plan.Slot{{Bytes: 1}, {Bytes: 1}, {Bytes: 1}}, Steps: []plan.Step{adding(1, 2, 0)}})
+	twice := r.load(&plan.Plan{
+		Inputs:  2,
+		Outputs: 1,
+		Slots:   []plan.Slot{{Bytes: 1}, {Bytes: 1}, {Bytes: 1}},
+		Steps:   []plan.Step{adding(1, 2, 0)},
+	})
 	outs := make([]Buffer, 1)
-	if r.must(r.Launch(t.Context(), twice, []Buffer{in, in}, []bool{true, true}, outs)); outs[0] == in {
+	r.must(r.Launch(t.Context(), twice, []Buffer{in, in}, []bool{true, true}, outs))
+	if outs[0] == in {
 		t.Error("a buffer that is two inputs was overwritten")
 	}
 }
@@ -222,7 +228,8 @@ func TestFailedLaunchLosesNothing(t *testing.T) {
 	if _, err := r.launch(t.Context(), p, in, true); !errors.Is(err, fault.ErrOutOfMemory) {
 		t.Errorf("got %v", err)
 	}
-	if r.expect(in, 5); r.Stats(false).BuffersLive != 1 {
+	r.expect(in, 5)
+	if r.Stats(false).BuffersLive != 1 {
 		t.Errorf("%+v", r.Stats(false))
 	}
 }
@@ -263,7 +270,8 @@ func TestGuardCatchesAStrayWrite(t *testing.T) {
 	_, err := r.launch(t.Context(), r.load(planOf(nil, step)), in, false)
 	r.must(err)
 	step.Groups = 2
-	if _, err := r.launch(t.Context(), r.load(planOf(nil, step)), in, false); err == nil || !strings.Contains(err.Error(), "wrote past") {
+	_, err = r.launch(t.Context(), r.load(planOf(nil, step)), in, false)
+	if err == nil || !strings.Contains(err.Error(), "wrote past") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -321,7 +329,8 @@ func TestSlicesGrowOnlyWhileTheyAreQuick(t *testing.T) {
 	} {
 		pace := 0
 		for i := range want {
-			if pace = nextPace(pace, kernel.SlowFloat64, first*time.Duration(max(pace, 1))); pace != want[i] {
+			pace = nextPace(pace, kernel.SlowFloat64, first*time.Duration(max(pace, 1)))
+			if pace != want[i] {
 				t.Errorf("after a first slice of %v, pace %d is %d, want %d", first, i, pace, want[i])
 			}
 		}

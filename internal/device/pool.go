@@ -17,7 +17,7 @@ type buffer struct {
 	bytes int
 	room  int // the size of the block; zero if it is foreign
 
-	// Together these differ for everything that any buffer of the pool has held.
+	// Together these are a version, which is unique to the contents across all the pool's buffers. See contentKey.
 	takenAt, overwritten uint64
 
 	place   int          // in pool.live, or -1 once freed
@@ -26,7 +26,7 @@ type buffer struct {
 	release func()       // set for foreign memory
 	uses    int          // scratch for the Launch that has it as a spare input
 
-	_ [40]byte // fills the cache lines, so that a weight's, which every core reads, is not beside one that is written
+	_ [40]byte // pads it, against false sharing with a weight's buffer, which every core reads
 }
 
 const (
@@ -34,7 +34,7 @@ const (
 	classBits    = 3 // eight classes to each doubling, so at most an eighth is wasted
 	classCount   = 64 << classBits
 
-	// alwaysPooled may be kept however little has been in use.
+	// alwaysPooled is the bytes that the pool may keep, however little has been in use.
 	alwaysPooled = 64 << 20
 )
 
@@ -48,7 +48,8 @@ func classOf(bytes int) (class, room int) {
 	return shift<<classBits + int(last>>shift) + 1, int(last>>shift+1) << shift * smallestRoom
 }
 
-// pool hands out buffers within a memory limit, and keeps freed ones for reuse.
+// pool is a caching allocator with size classes. It hands out buffers within a memory limit, and keeps freed ones for
+// reuse, up to the peak of what has been in use.
 type pool struct {
 	backend    Backend
 	queuer     Queuer // the backend, if it is one
@@ -56,17 +57,17 @@ type pool struct {
 	largest    int64
 	mostPooled int64
 	padding    int  // after each buffer, for a guard
-	strict     bool // there are guards or a limit, so all memory has to be taken from it, under its lock
-	nearby     nearby
+	strict     bool // there are guards or a limit, so no memory may bypass the pool or its lock
+	perCore    perCoreCache
 	_          multicore.Padding
 
-	mu      multicore.Mutex
-	live    []*buffer
-	classes [classCount][]*buffer // each oldest first
-	clock   uint64
-	used    int64 // the room of the blocks that are not pooled
-	busiest int64 // the most that used has been since Trim
-	stats   Stats
+	mu       multicore.Mutex
+	live     []*buffer
+	classes  [classCount][]*buffer // each oldest first
+	clock    uint64
+	used     int64 // the room of the blocks that are not pooled
+	peakUsed int64 // the most that used has been since Trim
+	stats    Stats
 }
 
 func newPool(b Backend, info Info, padding int) *pool {
@@ -78,19 +79,23 @@ func newPool(b Backend, info Info, padding int) *pool {
 	}
 	queuer, _ := b.(Queuer)
 	return &pool{
-		backend: b, queuer: queuer, padding: padding, limit: orUnbounded(info.Memory), largest: orUnbounded(info.MaxAllocation),
+		backend:    b,
+		queuer:     queuer,
+		padding:    padding,
+		limit:      orUnbounded(info.Memory),
+		largest:    orUnbounded(info.MaxAllocation),
 		mostPooled: orUnbounded(b.Info().Memory / 2),
 	}
 }
 
 // take returns a buffer for the host to write, if upload is set, or else for the device.
 func (p *pool) take(bytes int, upload bool) (*buffer, error) {
-	if b := p.nearby.take(bytes, p.queuer); b != nil {
+	if b := p.perCore.take(bytes, p.queuer); b != nil {
 		return b, nil
 	}
 	if bytes < 0 || int64(bytes) > min(p.largest, p.limit) {
-		return nil, fault.New(fault.ErrOutOfMemory, "out of memory: %d bytes are more than the device's largest buffer, %d",
-			bytes, min(p.largest, p.limit))
+		return nil, fault.New(fault.ErrOutOfMemory,
+			"out of memory: %d bytes are more than the device's largest buffer, %d", bytes, min(p.largest, p.limit))
 	}
 	need := bytes
 	if bytes > 0 {
@@ -110,11 +115,13 @@ func (p *pool) take(bytes int, upload bool) (*buffer, error) {
 		return b, nil
 	}
 	p.stats.PoolMisses++
-	if used := p.used; used+int64(bytes) > p.limit {
+	used := p.used
+	if used+int64(bytes) > p.limit {
 		p.mu.Unlock()
-		return nil, fault.New(fault.ErrOutOfMemory, "out of memory: %d bytes are wanted, and %d of the device's %d are in use",
-			bytes, used, p.limit)
-	} else if int64(room) > min(p.largest, p.limit-used) {
+		return nil, fault.New(fault.ErrOutOfMemory,
+			"out of memory: %d bytes are wanted, and %d of the device's %d are in use", bytes, used, p.limit)
+	}
+	if int64(room) > min(p.largest, p.limit-used) {
 		room = need // rounding up must not turn away what fits
 	}
 	p.used += int64(room)
@@ -135,23 +142,27 @@ func (p *pool) take(bytes int, upload bool) (*buffer, error) {
 	return b, nil
 }
 
-// pick chooses among the pooled buffers of a class, or returns -1 for a new one. The newest is likeliest to be in a cache,
-// but an idle one lets an upload overlap the work before it, and lets the small calls of a crowd run side by side.
+// pick chooses among the pooled buffers of a class, or returns -1 to allocate a new one. The newest is likeliest to be
+// in a cache. But one that no queued work uses lets an upload overlap that work, and keeps the small calls of
+// concurrent callers independent of each other. For those cases it takes the oldest, and lets the class grow to enough
+// buffers if that is still busy.
 func (p *pool) pick(list []*buffer, upload bool) int {
-	const forUploads, forCrowds, largestForCrowds = 2, 128, 1 << 20
-	var worthHaving int
+	const forUploads, forContention, largestForContention = 2, 128, 1 << 20
+	var enough int
 	newest := len(list) - 1
 	switch {
-	case newest < 0 || p.queuer == nil || p.strict || list[newest].block == nil || !p.queuer.Busy(list[newest].block):
+	case newest < 0 || p.queuer == nil || p.strict:
 		return newest
-	case p.nearby.wanted.Load() && list[newest].room <= largestForCrowds:
-		worthHaving = forCrowds
+	case list[newest].block == nil || !p.queuer.Busy(list[newest].block):
+		return newest
+	case p.perCore.enabled.Load() && list[newest].room <= largestForContention:
+		enough = forContention
 	case upload && list[newest].room <= alwaysPooled:
-		worthHaving = forUploads
+		enough = forUploads
 	default:
 		return newest
 	}
-	if !p.queuer.Busy(list[0].block) || len(list) >= worthHaving {
+	if !p.queuer.Busy(list[0].block) || len(list) >= enough {
 		return 0
 	}
 	return -1
@@ -178,37 +189,40 @@ func (p *pool) adopt(block Block, bytes int, release func()) *buffer {
 	return b
 }
 
+// enlist adds b to the live buffers. The caller holds the lock.
 func (p *pool) enlist(b *buffer, bytes int) {
 	p.clock++
 	b.bytes, b.place, b.takenAt = bytes, len(p.live), p.clock
 	p.live = append(p.live, b)
 	p.stats.BytesLive += int64(bytes)
 	p.stats.BytesPeak = max(p.stats.BytesPeak, p.stats.BytesLive)
-	p.busiest = max(p.busiest, p.used)
+	p.peakUsed = max(p.peakUsed, p.used)
 }
 
-// lock notices when goroutines meet.
+// lock takes p.mu. If that is contended, it switches on the per-core cache.
 func (p *pool) lock() {
 	if !p.mu.TryLock() {
-		if !p.strict && !p.nearby.wanted.Load() {
-			p.nearby.wanted.Store(true)
+		if !p.strict && !p.perCore.enabled.Load() {
+			p.perCore.enabled.Store(true)
 		}
 		p.mu.Lock()
 	}
 }
 
 func (p *pool) give(b *buffer) {
-	if b = p.nearby.give(b); b != nil {
+	b = p.perCore.give(b)
+	if b != nil {
 		p.unlist(b)
 	}
 }
 
-func (p *pool) recall() {
-	for _, b := range p.nearby.takeAll() {
+func (p *pool) drainPerCore() {
+	for _, b := range p.perCore.takeAll() {
 		p.unlist(b)
 	}
 }
 
+// unlist takes b out of the live buffers, and recycles it.
 func (p *pool) unlist(b *buffer) {
 	p.lock()
 	last := len(p.live) - 1
@@ -235,6 +249,7 @@ func (p *pool) unpin(b *buffer) {
 // private reports whether nobody outside the device can see b.
 func (b *buffer) private() bool { return b.exports.Load() == 0 && b.release == nil }
 
+// recycleAndUnlock pools or destroys b, unless it is still live or exported, and drops the lock.
 func (p *pool) recycleAndUnlock(b *buffer) {
 	if b.place >= 0 || b.exports.Load() > 0 {
 		p.mu.Unlock()
@@ -251,13 +266,13 @@ func (p *pool) recycleAndUnlock(b *buffer) {
 	b.freedAt = p.clock
 	p.classes[class] = append(p.classes[class], b)
 	p.stats.BytesPooled += int64(room)
-	evicted := p.evict(min(max(p.busiest, alwaysPooled), p.mostPooled))
+	evicted := p.evict(min(max(p.peakUsed, alwaysPooled), p.mostPooled))
 	p.mu.Unlock()
 	p.destroy(evicted)
 }
 
-// evict takes out the buffers that have waited longest, until at most keep bytes are pooled.
-// The caller destroys them once it has let go of the lock.
+// evict removes the least recently freed buffers, until at most keep bytes are pooled. The caller destroys them once it
+// has dropped the lock.
 func (p *pool) evict(keep int64) (evicted []*buffer) {
 	for p.stats.BytesPooled > max(keep, 0) {
 		oldest := 0
@@ -286,10 +301,10 @@ func (p *pool) destroy(buffers []*buffer) {
 }
 
 func (p *pool) trim() {
-	p.recall()
+	p.drainPerCore()
 	p.mu.Lock()
 	evicted := p.evict(0)
-	p.classes[0], p.busiest = nil, p.used
+	p.classes[0], p.peakUsed = nil, p.used
 	p.mu.Unlock()
 	p.destroy(evicted)
 	p.backend.Trim()
@@ -297,7 +312,7 @@ func (p *pool) trim() {
 
 // close frees every buffer but those that are pinned, which go when they are unpinned.
 func (p *pool) close() {
-	p.recall()
+	p.drainPerCore()
 	p.mu.Lock()
 	live := slices.Clone(p.live)
 	p.mostPooled = 0
@@ -310,11 +325,11 @@ func (p *pool) close() {
 
 // read fills in the memory figures.
 func (p *pool) read(s *Stats, reset bool) {
-	p.recall()
+	p.drainPerCore()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	own := &p.stats
-	own.PoolHits += p.nearby.hits.Take()
+	own.PoolHits += p.perCore.hits.Take()
 	s.BuffersLive, s.BytesLive, s.BytesPeak = int64(len(p.live)), own.BytesLive, own.BytesPeak
 	s.PoolHits, s.PoolMisses, s.PoolFrees, s.BytesPooled = own.PoolHits, own.PoolMisses, own.PoolFrees, own.BytesPooled
 	for _, list := range p.classes[1:] {

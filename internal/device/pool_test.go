@@ -13,7 +13,8 @@ func TestSizeClasses(t *testing.T) {
 	for bytes := 1; bytes < 1<<61; previous++ {
 		class, room := classOf(bytes)
 		same, sameRoom := classOf(room)
-		if class != previous+1 || class >= classCount || room < bytes || room > bytes+bytes/8+smallestRoom || same != class || sameRoom != room {
+		if class != previous+1 || class >= classCount || room < bytes || room > bytes+bytes/8+smallestRoom ||
+			same != class || sameRoom != room {
 			t.Fatalf("%d bytes get class %d of %d bytes, after class %d", bytes, class, room, previous)
 		}
 		bytes = room + 1
@@ -49,7 +50,8 @@ func TestPooledMemoryGivesWay(t *testing.T) {
 			r.ledger.capacity = limit + limit/8
 		}
 		for size := limit; size > 100; size -= size / 5 {
-			if r.Free(r.upload(make([]byte, size))); cfg.MemoryLimit > 0 && r.ledger.bytes.Load() > limit {
+			r.Free(r.upload(make([]byte, size)))
+			if cfg.MemoryLimit > 0 && r.ledger.bytes.Load() > limit {
 				t.Errorf("%d bytes are held", r.ledger.bytes.Load())
 			}
 		}

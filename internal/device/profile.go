@@ -15,7 +15,8 @@ import (
 // Profiler is a Device that may be able to time its kernels.
 type Profiler interface {
 	// Observe has note called, from any goroutine, with the steps of each launch from now until stop.
-	// They have all been noted once a later Wait has returned. note must not call the device, and stop may be called at any time.
+	// They have all been noted once a later Wait has returned. note must not call the device, and stop may be called at
+	// any time.
 	Observe(note func([]Event)) (stop func(), err error)
 }
 
@@ -29,7 +30,7 @@ type Stopwatch interface {
 	Time(ctx context.Context, r Replay, slots []Block, done func([]Span)) error
 }
 
-// Span is a stretch of the device's clock, which starts at no particular time.
+// Span is an interval on the device's clock, which starts at no particular time.
 type Span struct{ Start, End time.Duration }
 
 // Work is what a step does. See plan.Step.
@@ -49,10 +50,10 @@ func workOf(s plan.Step) Work {
 	if s.Kernel == nil {
 		return Work{Name: "copy", Bytes: s.Bytes}
 	}
-	return Work{s.Label, s.DType, s.Bytes, s.Flops}
+	return Work{Name: s.Label, DType: s.DType, Bytes: s.Bytes, Flops: s.Flops}
 }
 
-// ErrNoProfile is the answer of a device that cannot time its kernels.
+// ErrNoProfile is the error of a device that cannot time its kernels.
 var ErrNoProfile = fault.New(fault.ErrUnsupported, "the device cannot time its kernels")
 
 type observer = func([]Event)
@@ -70,7 +71,8 @@ func (o *observers) change(edit func([]*observer) []*observer) {
 	if old := o.list.Load(); old != nil {
 		list = slices.Clone(*old)
 	}
-	if list = edit(list); len(list) == 0 {
+	list = edit(list)
+	if len(list) == 0 {
 		o.list.Store(nil)
 	} else {
 		o.list.Store(&list)
@@ -99,7 +101,7 @@ func (d *planned) start(ctx context.Context, pass *pass, blocks []Block) error {
 		var events []Event
 		for i, span := range spans {
 			if span != (Span{}) {
-				events = append(events, Event{&pass.work[i], span})
+				events = append(events, Event{Work: &pass.work[i], Span: span})
 			}
 		}
 		for _, note := range *list {

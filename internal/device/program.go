@@ -19,14 +19,14 @@ type program struct {
 	mostPace        int
 	code            []*compiled
 
-	steady pass  // what every launch does
-	first  *pass // that and the Once steps; nil if there are none
+	steady      pass  // what every launch does
+	withPrepack *pass // that and the prepacking steps; nil if there are none
 
-	// The launch that runs first holds turn, and then publishes the Kept slots.
-	turn   chan struct{}
-	kept   atomic.Pointer[keptSlots]
-	once   []plan.Step
-	keptAs map[int]recipe // by slot
+	// The launch that runs withPrepack holds prepackLock, and then publishes the results in prepacked.
+	prepackLock  chan struct{} // a mutex whose wait can be cancelled
+	prepacked    atomic.Pointer[prepackedSlots]
+	prepackSteps []plan.Step
+	prepackKeys  map[int]contentKey // by slot
 }
 
 // pass is a prepared selection of a plan's steps.
@@ -45,12 +45,21 @@ func (d *planned) load(ctx context.Context, pl *plan.Plan) (Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &program{device: d, slots: pl.Slots, inputs: pl.Inputs, outputs: pl.Outputs, control: pl.Control, mostPace: pl.MostPace, code: code}
+	p := &program{
+		device:   d,
+		slots:    pl.Slots,
+		inputs:   pl.Inputs,
+		outputs:  pl.Outputs,
+		control:  pl.Control,
+		mostPace: pl.MostPace,
+		code:     code,
+	}
 	p.steady, err = p.prepare(pl.Steps, false)
-	p.once = slices.DeleteFunc(slices.Clone(pl.Steps), func(s plan.Step) bool { return !s.Once })
-	if err == nil && len(p.once) > 0 {
-		p.first, p.turn = new(pass), make(chan struct{}, 1)
-		*p.first, err = p.prepare(pl.Steps, true)
+	p.prepackSteps = slices.DeleteFunc(slices.Clone(pl.Steps), func(s plan.Step) bool { return !s.Once })
+	if err == nil && len(p.prepackSteps) > 0 {
+		p.withPrepack = new(pass)
+		p.prepackLock = make(chan struct{}, 1)
+		*p.withPrepack, err = p.prepare(pl.Steps, true)
 	}
 	if err != nil {
 		p.Release()
@@ -62,7 +71,7 @@ func (d *planned) load(ctx context.Context, pl *plan.Plan) (Program, error) {
 	return p, nil
 }
 
-func (p *program) prepare(all []plan.Step, once bool) (pass, error) {
+func (p *program) prepare(all []plan.Step, withPrepack bool) (pass, error) {
 	var (
 		result pass
 		steps  []plan.Step
@@ -70,7 +79,7 @@ func (p *program) prepare(all []plan.Step, once bool) (pass, error) {
 	)
 	sizes := make([]int, len(p.slots))
 	for i, s := range all {
-		if s.Once && !once {
+		if s.Once && !withPrepack {
 			continue
 		}
 		steps, code = append(steps, s), append(code, nil)
@@ -96,7 +105,8 @@ func (p *program) prepare(all []plan.Step, once bool) (pass, error) {
 		return result, err
 	}
 	e, ok := replay.(Estimator)
-	result.replay, result.long = replay, ok && e.Estimate() > longRun
+	result.replay = replay
+	result.long = ok && e.Estimate() > longRun
 	p.offerTemps(&result)
 	return result, nil
 }
@@ -107,22 +117,25 @@ const (
 	mostProvided = 256 << 10
 )
 
+// offerTemps lets the backend provide a pass's small temporaries, in place of the pool.
 func (p *program) offerTemps(pass *pass) {
 	provider, ok := pass.replay.(Provider)
-	if !ok || p.device.pool.strict || p.control != 0 { // work in slices keeps its state in them from one run to the next
+	// Time-sliced work keeps its state in its temporaries from one run to the next.
+	if !ok || p.device.pool.strict || p.control != 0 {
 		return
 	}
-	var kept, passing []int
+	var prepacked, provided []int
 	bytes := 0
 	for _, slot := range pass.temps {
 		if s := p.slots[slot]; s.Kept {
-			kept = append(kept, slot)
+			prepacked = append(prepacked, slot)
 		} else {
-			passing, bytes = append(passing, slot), bytes+s.Bytes
+			provided = append(provided, slot)
+			bytes += s.Bytes
 		}
 	}
-	if bytes <= mostProvided && provider.Provide(passing) {
-		pass.temps = kept
+	if bytes <= mostProvided && provider.Provide(provided) {
+		pass.temps = prepacked
 	}
 }
 
@@ -133,7 +146,7 @@ func (p *program) Release() {
 	d.mu.Lock()
 	delete(d.programs, p)
 	d.mu.Unlock()
-	for _, s := range []*pass{&p.steady, p.first} {
+	for _, s := range []*pass{&p.steady, p.withPrepack} {
 		if s != nil && s.replay != nil {
 			s.replay.Release()
 		}
@@ -142,28 +155,29 @@ func (p *program) Release() {
 	p.dropPrepacked()
 }
 
-// choose returns the pass to run. If that is p.first, the caller has the turn.
-// Otherwise it has a use of the Kept slots, if there are any, and leaves by the door.
-func (p *program) choose(ctx context.Context, in []Buffer) (*pass, *keptSlots, *multicore.Ref, error) {
-	if p.first == nil {
+// choosePass returns the pass to run. If that is p.withPrepack, the caller holds p.prepackLock. Otherwise it also
+// returns the prepacked slots, if there are any, with a reference that the caller must release.
+func (p *program) choosePass(ctx context.Context, in []Buffer) (*pass, *prepackedSlots, *multicore.Ref, error) {
+	if p.withPrepack == nil {
 		return &p.steady, nil, nil, nil
 	}
 	for {
-		if kept := p.kept.Load(); kept != nil {
-			if ref := kept.users.Acquire(); ref != nil {
-				return &p.steady, kept, ref, nil
+		if prepacked := p.prepacked.Load(); prepacked != nil {
+			if ref := prepacked.users.Acquire(); ref != nil {
+				return &p.steady, prepacked, ref, nil
 			}
 		}
 		select {
-		case p.turn <- struct{}{}:
+		case p.prepackLock <- struct{}{}:
 		case <-ctx.Done():
 			return nil, nil, nil, ctx.Err()
 		}
-		if p.kept.Load() == nil {
-			if p.keptAs = p.recipes(in); !p.keep(nil) {
-				return p.first, nil, nil, nil
+		if p.prepacked.Load() == nil {
+			p.prepackKeys = p.contentKeys(in)
+			if !p.publishPrepacked(nil) {
+				return p.withPrepack, nil, nil, nil
 			}
 		}
-		<-p.turn
+		<-p.prepackLock
 	}
 }

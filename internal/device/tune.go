@@ -21,7 +21,8 @@ const (
 	tuningTime   = 20 * time.Millisecond // for each candidate, unless one run takes longer
 )
 
-// tuner picks among equivalent launches by timing them, and remembers its choices.
+// tuner is the autotuner. It picks among equivalent launches by timing them, and remembers its choices in memory and on
+// disk.
 type tuner struct {
 	device *planned
 	disk   *diskcache.Cache
@@ -60,7 +61,7 @@ func (t *tuner) fastest(candidates []plan.Step, bytes []int) int {
 	}
 	stored, _ := t.disk.Get(name)
 	if len(stored) != 1 || int(stored[0]) >= len(candidates) {
-		times, err := t.device.race(candidates, bytes)
+		times, err := t.device.timeSteps(candidates, bytes)
 		if err != nil {
 			// Most likely there is no room for the buffers. The first candidate is a good guess.
 			t.logger.Debug("not tuned", "kernel", candidates[0].Kernel.Name, "error", err)
@@ -74,8 +75,8 @@ func (t *tuner) fastest(candidates []plan.Step, bytes []int) int {
 	return int(stored[0])
 }
 
-// race returns each step's best time, on buffers of the given sizes with whatever they happen to hold.
-func (d *planned) race(steps []plan.Step, bytes []int) ([]time.Duration, error) {
+// timeSteps returns each step's best time, on buffers of the given sizes with whatever they happen to hold.
+func (d *planned) timeSteps(steps []plan.Step, bytes []int) ([]time.Duration, error) {
 	blocks := make([]Block, len(bytes))
 	for slot, n := range bytes {
 		b, err := d.allocate(n)

@@ -18,10 +18,10 @@ func TestTunerTimesOnceAndRemembers(t *testing.T) {
 		want  int
 		timed bool
 	}{
-		{"no room", Config{CacheDir: folder, MemoryLimit: slow + slow/2}, 0, false},
-		{"first time", Config{CacheDir: folder}, 1, true},
-		{"from disk", Config{CacheDir: folder}, 1, false},
-		{"no disk", Config{}, 1, true},
+		{name: "no room", cfg: Config{CacheDir: folder, MemoryLimit: slow + slow/2}, want: 0, timed: false},
+		{name: "first time", cfg: Config{CacheDir: folder}, want: 1, timed: true},
+		{name: "from disk", cfg: Config{CacheDir: folder}, want: 1, timed: false},
+		{name: "no disk", cfg: Config{}, want: 1, timed: true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			c.cfg.Logger = slog.New(slog.DiscardHandler)

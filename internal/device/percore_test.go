@@ -2,12 +2,12 @@ package device
 
 import "testing"
 
-func TestBuffersKeptNearbyAreNotLive(t *testing.T) {
+func TestBuffersInThePerCoreCacheAreNotLive(t *testing.T) {
 	r := newRig(t, Config{})
 	p := r.Planned.(*planned).pool
 	held := r.upload([]byte{1, 2, 3})
-	p.nearby.wanted.Store(true)
-	const rounds = 3 * mostNearby
+	p.perCore.enabled.Store(true)
+	const rounds = 3 * mostPerCore
 	for i := range rounds {
 		for range 2 {
 			b := r.upload(append([]byte{byte(i)}, make([]byte, i)...))
@@ -15,15 +15,16 @@ func TestBuffersKeptNearbyAreNotLive(t *testing.T) {
 			r.Free(b)
 		}
 	}
-	if p.nearby.hits.Load() == 0 {
-		t.Error("no buffer was found nearby")
+	if p.perCore.hits.Load() == 0 {
+		t.Error("no buffer was found in the per-core cache")
 	}
 	if s := r.Stats(false); s.BuffersLive != 1 || s.BytesLive != 3 || s.PoolHits+s.PoolMisses != 1+2*rounds {
 		t.Errorf("%+v", s)
 	}
-	p.nearby.wanted.Store(true)
+	p.perCore.enabled.Store(true)
 	r.Free(held)
-	if r.Trim(); r.ledger.bytes.Load() != 0 {
+	r.Trim()
+	if r.ledger.bytes.Load() != 0 {
 		t.Errorf("%d bytes are left after Trim", r.ledger.bytes.Load())
 	}
 }

@@ -21,7 +21,8 @@ func TestProgramsShareWhatTheSameStepsKeepOfTheSameBuffer(t *testing.T) {
 			t.Fatal(err)
 		}
 		r.expect(out, want)
-		if r.Free(out); r.Stats(false).Launches != launches {
+		r.Free(out)
+		if r.Stats(false).Launches != launches {
 			t.Errorf("%d launches for %d, want %d", r.Stats(false).Launches, want, launches)
 		}
 	}
