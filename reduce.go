@@ -129,7 +129,7 @@ func (t *Tensor) CumSum(axis int) *Tensor {
 // A NaN may stay in its own place, so the caller must spread it by the row's sum.
 func minusRowMax(x *node, axis int) *node {
 	x = x.Widen()
-	return x.Sub(x.Peak(axis).Apply(graph.StopGrad).BroadcastTo(x.Shape...))
+	return x.Sub(x.MaxSkippingNaN(axis).Apply(graph.StopGrad).BroadcastTo(x.Shape...))
 }
 
 // Softmax returns exp(t), scaled to sum to 1 along axis.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/compile/graph"
-	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/device/cpu"
 	"github.com/axle/axle/internal/dtype"
@@ -55,7 +55,7 @@ func (r *recorder) Compile(ctx context.Context, g *graph.Graph) (device.Program,
 }
 
 // Target is the same on every machine, since a few ops choose their form by it.
-func (r *recorder) Target() *kernel.Target { return frontEndTarget }
+func (r *recorder) Target() *hardware.Target { return frontEndTarget }
 
 // idle is a device that holds and computes nothing, so that programs of any size cost only their tracing. It reads as zeros.
 type idle struct{ device.Planned }

@@ -12,10 +12,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/axle/axle/internal/compile"
 	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/kernel/kerneltest"
 	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/compile/schedule"
 	"github.com/axle/axle/internal/device/cpu/portable"
 )
 
@@ -27,8 +30,8 @@ var frontEndTarget = kerneltest.Target("AVX2")
 // planner describes the plans for one target.
 type planner struct {
 	name    string
-	target  *kernel.Target
-	options plan.Options
+	target  *hardware.Target
+	options compile.Options
 
 	text         strings.Builder
 	hashes       map[kernel.Key]string
@@ -36,9 +39,9 @@ type planner struct {
 }
 
 func newPlanners(kernelFolder string) (all []*planner) {
-	add := func(name string, target *kernel.Target, lean bool) {
+	add := func(name string, target *hardware.Target, noPrepack bool) {
 		p := &planner{name: name, target: target, hashes: make(map[kernel.Key]string), kernelFolder: kernelFolder}
-		p.options = plan.Options{Lean: lean, Tuner: p.describeCandidates, TunedFlops: 1 << 33}
+		p.options = compile.Options{NoPrepack: noPrepack, Options: schedule.Options{Tuner: p.describeCandidates, TunedFlops: 1 << 33}}
 		all = append(all, p)
 	}
 	for _, t := range slices.Concat(kerneltest.Targets, kerneltest.MatrixTargets) {
@@ -51,16 +54,16 @@ func newPlanners(kernelFolder string) (all []*planner) {
 
 func (p *planner) describe(ctx context.Context, g *graph.Graph) string {
 	p.text.Reset()
-	p.options.Memo = plan.NewMemo() // one that lasted would hide a tuner's candidates from all programs but the first
+	p.options.Memo = schedule.NewMemo() // one that lasted would hide a tuner's candidates from all programs but the first
 	var err error
 	if g.HasControl() {
-		var f *plan.Flow
-		if f, err = plan.BuildFlow(ctx, g, p.target, p.options); err == nil {
-			p.describeFlow(f)
+		var f *plan.HostProgram
+		if f, err = compile.BuildHostProgram(ctx, g, p.target, p.options); err == nil {
+			p.describeHostProgram(f)
 		}
 	} else {
 		var pl *plan.Plan
-		if pl, err = plan.Build(ctx, g, p.target, p.options); err == nil {
+		if pl, err = compile.Build(ctx, g, p.target, p.options); err == nil {
 			p.describePlan(pl)
 		}
 	}
@@ -70,28 +73,28 @@ func (p *planner) describe(ctx context.Context, g *graph.Graph) string {
 	return p.text.String()
 }
 
-func (p *planner) describeFlow(f *plan.Flow) {
-	for _, act := range f.Acts {
-		fmt.Fprintln(&p.text, "host step", act.Out, "of", act.In, "trips", act.Trips, "last", act.Last, "dead", act.Dead)
-		if act.Plan != nil {
-			p.describePlan(act.Plan)
+func (p *planner) describeHostProgram(f *plan.HostProgram) {
+	for _, step := range f.Steps {
+		fmt.Fprintln(&p.text, "host step", step.Out, "of", step.In, "trips", step.Trips, "last", step.Last, "dead", step.Dead)
+		if step.Plan != nil {
+			p.describePlan(step.Plan)
 		}
-		for _, body := range act.Bodies {
-			p.describeFlow(body)
+		for _, body := range step.Bodies {
+			p.describeHostProgram(body)
 		}
 	}
 	fmt.Fprintln(&p.text, "return", f.Outputs)
 }
 
 func (p *planner) describePlan(pl *plan.Plan) {
-	fmt.Fprintln(&p.text, "slots", pl.Slots, "inputs", pl.Inputs, "outputs", pl.Outputs, "control", pl.Control, pl.MostPace)
+	fmt.Fprintln(&p.text, "slots", pl.Slots, "inputs", pl.Inputs, "outputs", pl.Outputs, "control", pl.Control, pl.MaxPace)
 	for _, s := range pl.Steps {
 		p.describeStep(s)
 	}
 }
 
-func (p *planner) describeCandidates(candidates []plan.Step, bytes []int) int {
-	fmt.Fprintln(&p.text, len(candidates), "candidates on", bytes)
+func (p *planner) describeCandidates(candidates []plan.Step, sizes []int) int {
+	fmt.Fprintf(&p.text, "%d candidates on %v\n", len(candidates), sizes)
 	for _, s := range candidates {
 		p.describeStep(s)
 	}
@@ -99,7 +102,7 @@ func (p *planner) describeCandidates(candidates []plan.Step, bytes []int) int {
 }
 
 func (p *planner) describeStep(s plan.Step) {
-	fmt.Fprint(&p.text, "step on ", s.Buffers, " once ", s.Once, " bytes ", s.Bytes)
+	fmt.Fprint(&p.text, "step on ", s.Buffers, " once ", s.Const, " bytes ", s.Bytes)
 	if s.Kernel != nil {
 		fmt.Fprint(&p.text, " flops ", s.Flops, " groups ", s.Groups, " params ", s.Params, " dataflow ", p.hash(s.Kernel))
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/plan"
 )
@@ -16,7 +17,7 @@ import (
 // Only Free, and the Release methods, have to hold back until the device is done with their object.
 type Backend interface {
 	Info() Info
-	Target() *kernel.Target
+	Target() *hardware.Target
 
 	// Alloc returns at least one byte, aligned to 64 or more. It fails with ErrOutOfMemory.
 	Alloc(bytes int) (Block, error)

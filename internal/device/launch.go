@@ -54,7 +54,7 @@ func (d *planned) Launch(ctx context.Context, prog Program, in []Buffer, spare [
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if f, ok := prog.(*flow); ok {
+	if f, ok := prog.(*hostProgram); ok {
 		return f.run(ctx, in, nil, out)
 	}
 	p := prog.(*program)
@@ -156,7 +156,7 @@ func (p *program) run(ctx context.Context, pass *pass, blocks []Block) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		pace = nextPace(pace, p.mostPace, time.Since(began))
+		pace = nextPace(pace, p.maxPace, time.Since(began))
 	}
 }
 

@@ -12,9 +12,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/axle/axle/internal/compile"
 	"github.com/axle/axle/internal/compile/graph"
-	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/compile/schedule"
 	"github.com/axle/axle/internal/compile/verify"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/fault"
@@ -28,7 +30,7 @@ type Planned interface {
 	Load(p *plan.Plan) (Program, error)
 
 	// Target is what such a plan must be made for.
-	Target() *kernel.Target
+	Target() *hardware.Target
 }
 
 type planned struct {
@@ -39,7 +41,7 @@ type planned struct {
 	pool      *pool
 	kernels   *kernelCache
 	debug     io.Writer // nil unless plans are to be printed
-	options   plan.Options
+	options   compile.Options
 	frames    sync.Pool
 	prepacked prepackCache
 
@@ -75,7 +77,7 @@ func NewPlanned(b Backend, cfg Config) Planned {
 	d.kernels = newKernelCache(b, d.debug)
 	d.pool.strict = cfg.Guard || cfg.MemoryLimit > 0
 	d.options = d.planOptions(cfg)
-	d.options.Memo = plan.NewMemo()
+	d.options.Memo = schedule.NewMemo()
 	if d.host != nil {
 		return importer{d}
 	}
@@ -84,7 +86,7 @@ func NewPlanned(b Backend, cfg Config) Planned {
 
 func (d *planned) Info() Info { return d.info }
 
-func (d *planned) Target() *kernel.Target { return d.backend.Target() }
+func (d *planned) Target() *hardware.Target { return d.backend.Target() }
 
 // mostPoisoned bounds the bytes of a new buffer that are filled with NaNs under verification.
 const mostPoisoned = 16 << 20
@@ -162,22 +164,22 @@ func (d *planned) Download(ctx context.Context, reads []Read) error {
 func (d *planned) Free(b Buffer) { d.pool.give(b.(*buffer)) }
 
 func (d *planned) Compile(ctx context.Context, g *graph.Graph) (Program, error) {
-	return d.compile(ctx, g, d.options)
+	return d.build(ctx, g, d.options)
 }
 
 func (d *planned) CompileNoPrepack(ctx context.Context, g *graph.Graph) (Program, error) {
 	options := d.options
-	options.Lean = true
-	return d.compile(ctx, g, options)
+	options.NoPrepack = true
+	return d.build(ctx, g, options)
 }
 
-func (d *planned) compile(ctx context.Context, g *graph.Graph, options plan.Options) (_ Program, err error) {
+func (d *planned) build(ctx context.Context, g *graph.Graph, options compile.Options) (_ Program, err error) {
 	defer func(start time.Time) { d.counters.CompileTime.Add(int64(time.Since(start))) }(time.Now())
 	defer fault.ReportBug(&err, "planning")
 	if g.HasControl() {
-		return d.compileFlow(ctx, g)
+		return d.compileHostProgram(ctx, g)
 	}
-	p, err := plan.Build(ctx, g, d.backend.Target(), options)
+	p, err := compile.Build(ctx, g, d.backend.Target(), options)
 	if err != nil {
 		return nil, err
 	}

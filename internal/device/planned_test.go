@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/plan"
 	"github.com/axle/axle/internal/device/cpu/portable"
@@ -44,7 +45,7 @@ func (ledgerReplay) Release() {}
 func (r ledgerReplay) Estimate() time.Duration { return time.Duration(r.steps[0].Flops) }
 
 func (l *ledger) Info() Info                 { return Info{} }
-func (l *ledger) Target() *kernel.Target     { return portable.Target() }
+func (l *ledger) Target() *hardware.Target   { return portable.Target() }
 func (l *ledger) Counters() *Counters        { return &l.counters }
 func (l *ledger) Wait(context.Context) error { return nil }
 func (l *ledger) Trim()                      {}
@@ -237,8 +238,8 @@ func TestFailedLaunchLosesNothing(t *testing.T) {
 func TestOnceStepsUnderConcurrentLaunches(t *testing.T) {
 	r := newRig(t, Config{})
 	once := adding(10, 2, 0)
-	once.Once = true
-	p, in := r.load(planOf([]plan.Slot{{Bytes: 1, Kept: true}}, once, adding(1, 1, 2))), r.upload([]byte{5})
+	once.Const = true
+	p, in := r.load(planOf([]plan.Slot{{Bytes: 1, Const: true}}, once, adding(1, 1, 2))), r.upload([]byte{5})
 
 	ctx, cancel := context.WithCancel(t.Context())
 	r.ledger.beforeRun = cancel
@@ -305,7 +306,7 @@ func TestOnlySmallPassingTemporariesAreLeftToTheBackend(t *testing.T) {
 		want    []int
 	}{
 		"small":     {temp: plan.Slot{Bytes: 8}, want: []int{2, 3}},
-		"kept":      {temp: plan.Slot{Bytes: 8, Kept: true}, want: []int{2}},
+		"kept":      {temp: plan.Slot{Bytes: 8, Const: true}, want: []int{2}},
 		"large":     {temp: plan.Slot{Bytes: mostProvided}},
 		"in slices": {temp: plan.Slot{Bytes: 8}, control: 3},
 		"limited":   {temp: plan.Slot{Bytes: 8}, cfg: Config{MemoryLimit: 1 << 30}},
@@ -329,7 +330,7 @@ func TestSlicesGrowOnlyWhileTheyAreQuick(t *testing.T) {
 	} {
 		pace := 0
 		for i := range want {
-			pace = nextPace(pace, kernel.SlowFloat64, first*time.Duration(max(pace, 1)))
+			pace = nextPace(pace, hardware.ConsumerFloat64Slowdown, first*time.Duration(max(pace, 1)))
 			if pace != want[i] {
 				t.Errorf("after a first slice of %v, pace %d is %d, want %d", first, i, pace, want[i])
 			}

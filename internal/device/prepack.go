@@ -65,7 +65,7 @@ func (p *program) contentKeys(in []Buffer) map[int]contentKey {
 	}
 	prepacked := make(map[int]contentKey)
 	for slot, s := range p.slots {
-		if s.Kept {
+		if s.Const {
 			prepacked[slot] = held[slot]
 		}
 	}

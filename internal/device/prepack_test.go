@@ -12,8 +12,8 @@ func TestProgramsShareWhatTheSameStepsKeepOfTheSameBuffer(t *testing.T) {
 	run := func(in Buffer, first, then int, want byte, launches int64) {
 		t.Helper()
 		once := adding(first, 2, 0)
-		once.Once = true
-		p := r.load(planOf([]plan.Slot{{Bytes: 1, Kept: true}}, once, adding(then, 1, 2)))
+		once.Const = true
+		p := r.load(planOf([]plan.Slot{{Bytes: 1, Const: true}}, once, adding(then, 1, 2)))
 		programs = append(programs, p)
 		r.Stats(true)
 		out, err := r.launch(t.Context(), p, in, false)

@@ -16,7 +16,7 @@ type program struct {
 	slots           []plan.Slot
 	inputs, outputs int
 	control         int
-	mostPace        int
+	maxPace         int
 	code            []*compiled
 
 	steady      pass  // what every launch does
@@ -46,16 +46,16 @@ func (d *planned) load(ctx context.Context, pl *plan.Plan) (Program, error) {
 		return nil, err
 	}
 	p := &program{
-		device:   d,
-		slots:    pl.Slots,
-		inputs:   pl.Inputs,
-		outputs:  pl.Outputs,
-		control:  pl.Control,
-		mostPace: pl.MostPace,
-		code:     code,
+		device:  d,
+		slots:   pl.Slots,
+		inputs:  pl.Inputs,
+		outputs: pl.Outputs,
+		control: pl.Control,
+		maxPace: pl.MaxPace,
+		code:    code,
 	}
 	p.steady, err = p.prepare(pl.Steps, false)
-	p.prepackSteps = slices.DeleteFunc(slices.Clone(pl.Steps), func(s plan.Step) bool { return !s.Once })
+	p.prepackSteps = slices.DeleteFunc(slices.Clone(pl.Steps), func(s plan.Step) bool { return !s.Const })
 	if err == nil && len(p.prepackSteps) > 0 {
 		p.withPrepack = new(pass)
 		p.prepackLock = make(chan struct{}, 1)
@@ -79,7 +79,7 @@ func (p *program) prepare(all []plan.Step, withPrepack bool) (pass, error) {
 	)
 	sizes := make([]int, len(p.slots))
 	for i, s := range all {
-		if s.Once && !withPrepack {
+		if s.Const && !withPrepack {
 			continue
 		}
 		steps, code = append(steps, s), append(code, nil)
@@ -127,7 +127,7 @@ func (p *program) offerTemps(pass *pass) {
 	var prepacked, provided []int
 	bytes := 0
 	for _, slot := range pass.temps {
-		if s := p.slots[slot]; s.Kept {
+		if s := p.slots[slot]; s.Const {
 			prepacked = append(prepacked, slot)
 		} else {
 			provided = append(provided, slot)

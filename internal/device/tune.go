@@ -9,7 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/axle/axle/internal/compile"
 	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/compile/schedule"
 	"github.com/axle/axle/internal/file/diskcache"
 	"github.com/axle/axle/internal/lru"
 )
@@ -33,15 +35,15 @@ type tuner struct {
 }
 
 // planOptions tunes only on graphics hardware.
-func (d *planned) planOptions(cfg Config) plan.Options {
+func (d *planned) planOptions(cfg Config) compile.Options {
 	if !d.info.GPU {
-		return plan.Options{}
+		return compile.Options{}
 	}
 	t := &tuner{
 		device: d, disk: diskcache.Open(cfg.CacheDir, d.info.Name, d.info.Driver), logger: cfg.Logger,
 		choices: lru.New[string, int](tunedChoices, nil),
 	}
-	return plan.Options{Tuner: t.fastest, TunedFlops: tunedFlops}
+	return compile.Options{Options: schedule.Options{Tuner: t.fastest, TunedFlops: tunedFlops}}
 }
 
 func tuningName(candidates []plan.Step) string {

@@ -55,10 +55,10 @@ func (f *Function) Call(in, out []*Handle) error {
 			switch {
 			case n.Op != graph.Param:
 				all[i], results = results[0], results[1:]
-			case n.Index < len(args):
-				all[i] = args[n.Index]
+			case n.Position() < len(args):
+				all[i] = args[n.Position()]
 			default:
-				all[i] = f.captured[n.Index-len(args)]
+				all[i] = f.captured[n.Position()-len(args)]
 			}
 		}
 		return all, nil
@@ -92,7 +92,7 @@ func (f *Function) prepare() {
 	isParam := func(n *graph.Node) bool { return n.Op == graph.Param }
 	computed := slices.DeleteFunc(slices.Clone(f.Graph.Outputs), isParam)
 	f.compiled = graph.New(f.Graph.Params, computed)
-	f.compiled.Fixed = len(f.captured)
+	f.compiled.ConstParams = len(f.captured)
 	f.sites = sitesOf(f.compiled)
 	f.endless = f.compiled.MayNeverEnd()
 }
@@ -117,7 +117,7 @@ func (tx *txn) addCall(f *Function, ref *multicore.Ref, cells *callCells, args [
 			c = newCell()
 		}
 		n := &c.node
-		n.Op, n.DType, n.Shape, n.In, n.Index = graph.Result, like.DType, like.Shape, cells.self[:], i
+		n.Op, n.DType, n.Shape, n.In, n.Attrs = graph.Result, like.DType, like.Shape, cells.self[:], graph.Position(i)
 		tx.adopt(n, &c.state)
 		results = append(results, n)
 	}
@@ -132,7 +132,7 @@ func (f *Function) bindConstants() bool {
 		return true
 	}
 	firstCaptured := len(f.Graph.Params) - len(f.captured)
-	returned := func(n *graph.Node) bool { return n.Op == graph.Param && n.Index >= firstCaptured }
+	returned := func(n *graph.Node) bool { return n.Op == graph.Param && n.Position() >= firstCaptured }
 	unready := func(n *graph.Node) bool { return !evaluated(n) || unverified(n) }
 	if slices.ContainsFunc(f.captured, unready) || slices.ContainsFunc(f.Graph.Outputs, returned) {
 		return false

@@ -43,7 +43,7 @@ func (t *Trace) captures() func(n *graph.Node) bool {
 		if t.owns(n) || widening[n] || rematerialisable(n, rematerialiseDepth) {
 			return false
 		}
-		for _, repeated := range graph.Widening(n, isLeaf) {
+		for _, repeated := range graph.Dequantisation(n, isLeaf) {
 			widening[repeated] = true
 		}
 		return !widening[n]
@@ -58,9 +58,9 @@ func rematerialisable(n *graph.Node, depth int) bool {
 	switch {
 	case isBoundary(n) || stateOf(n).trace != nil || depth == 0:
 		return false
-	case n.Op.View() && n.Op != graph.Concat && depth == rematerialiseDepth:
+	case n.Op.View() && depth == rematerialiseDepth:
 		return true
-	case n.Op.View() && n.Op != graph.Concat:
+	case n.Op.View():
 	case n.Op.Elementwise() || n.Op == graph.Concat:
 		depth--
 	default:
@@ -98,7 +98,7 @@ func (t *Trace) withoutCalls(nodes []*graph.Node, locked *lockDomain) (inlined [
 				arguments := call.In[:len(f.Graph.Params)-len(f.captured)]
 				calls[call] = f.compiled.Inline(all(slices.Concat(arguments, f.captured)))
 			}
-			return calls[call][n.Index]
+			return calls[call][n.Position()]
 		case n.Op != graph.Param && t.owns(n):
 			return n.With(all(n.In)...)
 		}

@@ -46,7 +46,7 @@ func sourcesOf(n *graph.Node) (sources []*graph.Node) {
 	if p == nil || !p.finished() || p.err != nil {
 		return nil
 	}
-	for _, i := range p.classes[p.class[n.Index]].params {
+	for _, i := range p.classes[p.class[n.Position()]].params {
 		if i < len(call.In) {
 			sources = append(sources, call.In[i])
 		}
@@ -62,8 +62,8 @@ func (d *Device) NameChecks(handles []*Handle, within string) {
 	name = func(n *graph.Node) {
 		if s := stateOf(n); !s.named {
 			s.named = true
-			if n.Op == graph.Checked && within != "" && n.Site.Within == "" {
-				n.Site.Within = within
+			if n.Op == graph.Checked && within != "" && n.Site().Within == "" {
+				n.Site().Within = within
 			}
 			for _, in := range n.In {
 				name(in)

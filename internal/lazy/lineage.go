@@ -19,7 +19,7 @@ type dependencies struct{ params, checks []int }
 func sitesOf(g *graph.Graph) (sites []*graph.Site) {
 	for _, n := range g.Nodes {
 		if n.Op == graph.Checked {
-			sites = append(sites, n.Site)
+			sites = append(sites, n.Site())
 		}
 	}
 	return sites
@@ -36,7 +36,7 @@ func lineageOf(g *graph.Graph, flags []int) lineage {
 		}
 		switch n.Op {
 		case graph.Param:
-			set.SetBit(set, n.Index, 1)
+			set.SetBit(set, n.Position(), 1)
 		case graph.Salvage:
 			set.SetInt64(0)
 		case graph.Checked:

@@ -82,9 +82,9 @@ func (tx *txn) runRegion(ctx context.Context, r *region, targets []*graph.Node) 
 	return err
 }
 
-// toRun returns the nodes that will be computed, which leaves out those that only a Surrogate's derivative would need.
+// toRun returns the nodes that will be computed, which leaves out those that only a StraightThrough's derivative would need.
 func (r *region) toRun() []*graph.Node {
-	if !slices.ContainsFunc(r.nodes, func(n *graph.Node) bool { return n.Op == graph.Surrogate }) {
+	if !slices.ContainsFunc(r.nodes, func(n *graph.Node) bool { return n.Op == graph.StraightThrough }) {
 		return r.nodes
 	}
 	needed := make(map[*graph.Node]bool, len(r.nodes))
@@ -93,7 +93,7 @@ func (r *region) toRun() []*graph.Node {
 	}
 	for _, n := range slices.Backward(r.nodes) {
 		for i, in := range n.In {
-			needed[in] = needed[in] || needed[n] && (i == 0 || n.Op != graph.Surrogate)
+			needed[in] = needed[in] || needed[n] && (i == 0 || n.Op != graph.StraightThrough)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(r.nodes), func(n *graph.Node) bool { return !needed[n] })
@@ -153,7 +153,7 @@ func (r *region) keepRepeats(run []*graph.Node, isTarget map[*graph.Node]bool) {
 			continue
 		}
 		for _, in := range n.In {
-			for !evaluated(in) && in.Op.View() && in.Op != graph.Concat {
+			for !evaluated(in) && in.Op.View() {
 				in = in.In[0]
 			}
 			storable := len(in.In) > 0 && in.Op != graph.Checked && len(in.Bodies) == 0

@@ -7,9 +7,11 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/compile"
 	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
-	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/compile/schedule"
 	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/testing/devicetest"
 	"github.com/axle/axle/model"
@@ -67,7 +69,7 @@ func atEachLength(t *testing.T, d *axle.Device, f axle.Func, inputs func(*axle.D
 			t.Fatal(err)
 		}
 		g := *traced.Graph
-		g.Fixed = len(traced.Captured())
+		g.ConstParams = len(traced.Captured())
 		lowered, _ := g.Lower()
 		graphs = append(graphs, lowered)
 		traced.Close()
@@ -76,10 +78,10 @@ func atEachLength(t *testing.T, d *axle.Device, f axle.Func, inputs func(*axle.D
 }
 
 // countKernels returns how many the graphs need together, and how many each one needs.
-func countKernels(t *testing.T, graphs []*graph.Graph, target *kernel.Target) (all int, each []int) {
-	options, keys, together := plan.Options{Memo: plan.NewMemo()}, map[*kernel.Kernel]kernel.Key{}, map[kernel.Key]bool{}
+func countKernels(t *testing.T, graphs []*graph.Graph, target *hardware.Target) (all int, each []int) {
+	options, keys, together := compile.Options{Options: schedule.Options{Memo: schedule.NewMemo()}}, map[*kernel.Kernel]kernel.Key{}, map[kernel.Key]bool{}
 	for _, g := range graphs {
-		p, err := plan.Build(t.Context(), g, target, options)
+		p, err := compile.Build(t.Context(), g, target, options)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -99,12 +101,12 @@ func countKernels(t *testing.T, graphs []*graph.Graph, target *kernel.Target) (a
 }
 
 // yardstick picks, from the counts of kernels at each length, the one that all lengths together are held against.
-type yardstick func(target *kernel.Target, each []int) int
+type yardstick func(target *hardware.Target, each []int) int
 
-func anyLength(_ *kernel.Target, each []int) int { return slices.Min(each) }
+func anyLength(_ *hardware.Target, each []int) int { return slices.Min(each) }
 
 func expectFewKernels(t *testing.T, graphs []*graph.Graph, one yardstick) {
-	check := func(t *testing.T, target *kernel.Target, all int, each []int) {
+	check := func(t *testing.T, target *hardware.Target, all int, each []int) {
 		t.Logf("%d kernels for all lengths, against %d for one", all, one(target, each))
 		if all == 0 || all > 3*one(target, each) {
 			t.Error("want at most three times as many")
@@ -112,7 +114,7 @@ func expectFewKernels(t *testing.T, graphs []*graph.Graph, one yardstick) {
 	}
 	for _, spec := range []string{"cpu", "vulkan"} {
 		t.Run(spec, func(t *testing.T) {
-			var target *kernel.Target
+			var target *hardware.Target
 			d := devicetest.Open(t, spec)
 			err := bridge.Device(d).Use(func(drv device.Device) error {
 				target = drv.(device.Planned).Target()
@@ -132,9 +134,9 @@ func expectFewKernels(t *testing.T, graphs []*graph.Graph, one yardstick) {
 			check(t, target, int(d.Stats().Compiles), each)
 		})
 	}
-	for name, target := range map[string]*kernel.Target{
-		"planned for AVX-512": {MaxLanes: 16, Subgroup: 16, VectorBytes: 64, Registers: 32, SharedBytes: 8 << 20, FusedFMA: true},
-		"planned for an H100": {GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Units: 132, FusedFMA: true},
+	for name, target := range map[string]*hardware.Target{
+		"planned for AVX-512": hardware.New(hardware.Target{MaxLanes: 16, Subgroup: 16, VectorBytes: 64, Registers: 32, SharedBytes: 8 << 20, FusedFMA: true}),
+		"planned for an H100": hardware.New(hardware.Target{GPU: true, MaxLanes: 1024, Subgroup: 32, SharedBytes: 48 << 10, Units: 132, FusedFMA: true}),
 	} {
 		t.Run(name, func(t *testing.T) {
 			all, each := countKernels(t, graphs, target)
@@ -155,7 +157,7 @@ func TestSequenceLengthsShareKernels(t *testing.T) {
 func TestQuantisedSequenceLengthsShareKernels(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	graphs := atEachLength(t, d, encoder(t, loadMiniLM(t, d, miniLMQuantised)), tokens(1))
-	expectFewKernels(t, graphs, func(target *kernel.Target, each []int) int {
+	expectFewKernels(t, graphs, func(target *hardware.Target, each []int) int {
 		if target.GPU {
 			return min(each[0], each[lengths-1])
 		}

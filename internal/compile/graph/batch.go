@@ -11,7 +11,7 @@ import (
 func (n *Node) Unmap() *Graph {
 	return Function(n.In, func(p []*Node) []*Node {
 		b := batcher{rows: n.In[0].Shape[0]}
-		return b.stackAll(b.run(n.Bodies[0], marked(p, len(p)-n.Index)))
+		return b.stackAll(b.run(n.Bodies[0], marked(p, n.FirstInvariant())))
 	}).Simplify().Verified("batching")
 }
 
@@ -72,9 +72,9 @@ func (b batcher) run(g *Graph, args []batched) []batched {
 	for _, n := range g.Nodes {
 		switch in := gather(n.In); {
 		case n.Op == Param:
-			values[n] = args[n.Index]
+			values[n] = args[n.Position()]
 		case n.Op == Result:
-			values[n] = results[n.In[0]][n.Index]
+			values[n] = results[n.In[0]][n.Position()]
 		case slices.ContainsFunc(in, varies) && len(n.Bodies) > 0:
 			results[n] = b.control(n, in)
 		case slices.ContainsFunc(in, varies):
@@ -97,7 +97,7 @@ func (b batcher) node(n *Node, in []batched) *Node {
 		}
 	case Solve:
 		if !in[0].varies && len(in[0].Shape) == 2 {
-			return in[0].SolveEach(in[1].Node, n.Index == 1)
+			return in[0].SolveEach(in[1].Node, n.isUpper())
 		}
 	case Gather:
 		if !in[0].varies { // every row's indices, as one longer list
@@ -107,13 +107,14 @@ func (b batcher) node(n *Node, in []batched) *Node {
 		}
 		return b.fold(in[0]).Gather(b.indices(in[1], n.Shape[0]))
 	case Windows:
-		return in[0].Windows(n.Axis+1, n.Index, n.Shape[n.Axis], n.Axes[0], n.Shape[n.Axis+1], n.Axes[1])
+		s := n.Sliding()
+		return in[0].Windows(n.Axis+1, s.Start, n.Shape[n.Axis], s.Step, n.Shape[n.Axis+1], s.Dilation)
 	case ScatterAdd:
 		return b.fold(in[0]).ScatterAdd(b.indices(in[1], n.Shape[0]), b.fold(in[2]))
 	case Update:
 		if !in[1].varies {
 			all := b.fold(in[0]).Update(in[1].Node, b.fold(in[2]))
-			all.Index = n.Index
+			all.Attrs = n.Attrs
 			return all
 		}
 		return b.updateEach(n, in)
@@ -126,7 +127,7 @@ func (b batcher) node(n *Node, in []batched) *Node {
 	for _, axis := range n.Axes {
 		out.Axes = append(out.Axes, axis+1)
 	}
-	if n.Op == Slice || n.Op == Concat || n.Op == CumSum {
+	if ops[n.Op].axes == oneAxis {
 		out.Axis++
 	}
 	return out
@@ -252,7 +253,7 @@ func (b batcher) branch(g *Graph, mask *Node, in []batched) []*Node {
 }
 
 func (b batcher) while(n *Node, in []batched) []batched {
-	body, size := n.Bodies[0], len(in)-n.Index
+	body, size := n.Bodies[0], n.FirstInvariant()
 	in = slices.Clone(in)
 	for grew := true; grew && !in[0].varies; { // state varies if a step can make it
 		grew = false

@@ -8,7 +8,7 @@ import (
 
 // NewParam makes parameter i of a graph.
 func NewParam(i int, dt dtype.T, shape []int) *Node {
-	return &Node{Op: Param, DType: dt, Shape: shape, Index: i}
+	return &Node{Op: Param, DType: dt, Shape: shape, Attrs: Position(i)}
 }
 
 // Splat makes a constant whose every element has the given bits.
@@ -43,7 +43,7 @@ func (n *Node) Apply(op Op, others ...*Node) *Node {
 }
 
 // DerivedAs returns n with the derivative of the equal node y, whose own value is never computed.
-func (n *Node) DerivedAs(y *Node) *Node { return n.Apply(StopGrad).Apply(Surrogate, y) }
+func (n *Node) DerivedAs(y *Node) *Node { return n.Apply(StopGrad).Apply(StraightThrough, y) }
 
 // Add returns n + y.
 func (n *Node) Add(y *Node) *Node { return n.Apply(Add, y) }
@@ -105,15 +105,12 @@ func (n *Node) Reduce(op Op, axes ...int) *Node {
 	return &Node{Op: op, DType: n.DType, Shape: shape, In: []*Node{n}, Axes: axes}
 }
 
-// Peak is a Max along axis that may pass over NaNs, which is quicker. It is for a shift whose user meets them anyway.
-func (n *Node) Peak(axis int) *Node {
-	peak := n.Reduce(Max, axis)
-	peak.Index = 1
-	return peak
+// MaxSkippingNaN is a Max along axis that may pass over NaNs, which is quicker. It is for a shift whose user meets them anyway.
+func (n *Node) MaxSkippingNaN(axis int) *Node {
+	highest := n.Reduce(Max, axis)
+	highest.Attrs = skipsNaN
+	return highest
 }
-
-// IsPeak reports whether n was made by Peak.
-func (n *Node) IsPeak() bool { return n.Op == Max && n.Index == 1 }
 
 // Identity is the element that leaves a reduction's result unchanged.
 func (op Op) Identity(dt dtype.T) uint64 {
@@ -130,11 +127,7 @@ func (op Op) Identity(dt dtype.T) uint64 {
 
 // CumSum makes the running sum along axis, from the far end if reverse is set.
 func (n *Node) CumSum(axis int, reverse bool) *Node {
-	out := &Node{Op: CumSum, DType: n.DType, Shape: n.Shape, In: []*Node{n}, Axis: axis}
-	if reverse {
-		out.Index = 1
-	}
-	return out
+	return &Node{Op: CumSum, DType: n.DType, Shape: n.Shape, In: []*Node{n}, Axis: axis, Attrs: reversed.when(reverse)}
 }
 
 // MatMul multiplies batches of matrices.
@@ -174,7 +167,7 @@ func (n *Node) Update(start, window *Node) *Node {
 
 // KnownInRange marks a new Gather or Update whose indices cannot be out of range, which spares the device the test.
 func (n *Node) KnownInRange() *Node {
-	n.Index = 1
+	n.Attrs = inRange
 	return n
 }
 
@@ -184,5 +177,5 @@ func (n *Node) InRange() bool {
 	if n.Op == Update {
 		places -= n.In[2].Shape[1] - 1
 	}
-	return n.Index == 1 || n.In[1].Op == Const && n.In[1].Bits < uint64(places)
+	return n.Attrs == inRange || n.In[1].Op == Const && n.In[1].Bits < uint64(places)
 }

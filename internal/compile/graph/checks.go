@@ -24,7 +24,7 @@ type Site struct {
 
 // Check asserts that every element of n is in [0, limit). given is the indices as the caller gave them, for the error.
 func (n *Node) Check(limit int, given *Node, site *Site) *Node {
-	return &Node{Op: Checked, DType: n.DType, Shape: n.Shape, In: []*Node{n, given}, Index: limit, Site: site}
+	return &Node{Op: Checked, DType: n.DType, Shape: n.Shape, In: []*Node{n, given}, Attrs: checkAttrs{limit, site}}
 }
 
 // HasChecks reports whether g has a Checked node.
@@ -35,10 +35,11 @@ func (g *Graph) HasChecks() bool {
 // flag computes that of a Checked node.
 func (n *Node) flag() *Node {
 	given := n.In[1].Reshape(n.Size()).Bitcast(n.In[1].DType.Unsigned())
-	if n.Index <= 0 {
+	limit := n.Attrs.(checkAttrs).limit
+	if limit <= 0 {
 		given = given.Number(1)
 	}
-	return n.In[0].Reshape(n.Size()).below(n.Index).Select(given.Number(0), given).Reduce(Max, 0).Reshape()
+	return n.In[0].Reshape(n.Size()).below(limit).Select(given.Number(0), given).Reduce(Max, 0).Reshape()
 }
 
 // withoutChecks repeats g's nodes, with a flag for each check. That of a check whose every use is salvaged is the constant zero.
@@ -55,7 +56,7 @@ func (g *Graph) withoutChecks() (outputs, flags []*Node, sites []*Site) {
 			if !counts(old) {
 				flag = flag.Number(0)
 			}
-			flags, sites = append(flags, flag), append(sites, n.Site)
+			flags, sites = append(flags, flag), append(sites, n.Site())
 		}
 		if n.Op == Checked || n.Op == After || n.Op == Salvage {
 			return n.In[0]
@@ -115,7 +116,7 @@ func (c *Checks) Strip(g *Graph, args []*Node) ([]*Node, Failure) {
 	return all[:len(outputs):len(outputs)], all[len(outputs):]
 }
 
-// Raise returns results that are in doubt if f has happened.
+// Raise returns results that fail an index check if f has happened.
 func (c *Checks) Raise(results []*Node, f Failure) []*Node {
 	flag, check := f[0], f[1]
 	token := check

@@ -17,12 +17,42 @@ func Function(like []*Node, f func(params []*Node) []*Node) *Graph {
 
 // NewWhile makes a loop and returns its final state. The state's first is the Bool scalar that says whether to go on.
 func NewWhile(body *Graph, state, invariants []*Node) []*Node {
-	n := &Node{Op: While, In: slices.Concat(state, invariants), Index: len(invariants), Bodies: []*Graph{body}}
+	return newWhile(body, state, invariants, -1)
+}
+
+func newWhile(body *Graph, state, invariants []*Node, trips int) []*Node {
+	n := &Node{Op: While, In: slices.Concat(state, invariants), Attrs: loopAttrs{len(invariants), trips}, Bodies: []*Graph{body}}
 	return n.AllResults()
 }
 
 // Trips is the number of times that a While runs its body, if that is known. Then its state's second is the counter.
-func (n *Node) Trips() (trips int, known bool) { return int(n.Bits) - 1, n.Bits > 0 }
+func (n *Node) Trips() (trips int, known bool) {
+	if n.Op != While {
+		return -1, false
+	}
+	trips = n.Attrs.(loopAttrs).trips
+	return trips, trips >= 0
+}
+
+// FirstInvariant is the place of the first input that a control node hands to its bodies as it is.
+func (n *Node) FirstInvariant() int {
+	switch n.Op {
+	case Cond:
+		return 1
+	case Scan:
+		return n.steps().Carries + n.steps().Rows
+	}
+	return len(n.In) - n.Attrs.(loopAttrs).invariants
+}
+
+// SetInputs gives new inputs to a control node that is not in a graph yet, of which the invariants start at the given place.
+func (n *Node) SetInputs(in []*Node, firstInvariant int) {
+	n.In = in
+	if attrs, ok := n.Attrs.(loopAttrs); ok {
+		attrs.invariants = len(in) - firstInvariant
+		n.Attrs = attrs
+	}
+}
 
 // NewCond makes a choice between two functions of the operands. It takes a repeated operand once, so that a branch may overwrite it.
 func NewCond(pred *Node, ifTrue, ifFalse *Graph, operands []*Node) []*Node {
@@ -49,7 +79,7 @@ func NewCond(pred *Node, ifTrue, ifFalse *Graph, operands []*Node) []*Node {
 
 // NewMap applies body to each row of the mapped tensors, of which there is at least one.
 func NewMap(body *Graph, mapped, invariants []*Node) []*Node {
-	n := &Node{Op: Map, In: slices.Concat(mapped, invariants), Index: len(invariants), Bodies: []*Graph{body}}
+	n := &Node{Op: Map, In: slices.Concat(mapped, invariants), Attrs: loopAttrs{len(invariants), -1}, Bodies: []*Graph{body}}
 	return n.AllResults()
 }
 
@@ -63,14 +93,11 @@ type Steps struct {
 
 // NewScan makes a Scan.
 func NewScan(s Steps, body *Graph, in []*Node) []*Node {
-	n := &Node{Op: Scan, In: in, Axes: []int{s.Count, s.Carries, s.Rows}, Bodies: []*Graph{body}}
-	if s.Reverse {
-		n.Index = 1
-	}
+	n := &Node{Op: Scan, In: in, Attrs: s, Bodies: []*Graph{body}}
 	return n.AllResults()
 }
 
-func (n *Node) steps() Steps { return Steps{n.Axes[0], n.Axes[1], n.Axes[2], n.Index == 1} }
+func (n *Node) steps() Steps { return n.Attrs.(Steps) }
 
 // AllResults makes a Result for each output of a control node's body.
 func (n *Node) AllResults() []*Node {
@@ -78,7 +105,7 @@ func (n *Node) AllResults() []*Node {
 	results := make([]*Node, len(n.Bodies[0].Outputs))
 	for i := range results {
 		results[i] = n.resultLike(i)
-		results[i].Op, results[i].In, results[i].Index = Result, in, i
+		results[i].Op, results[i].In, results[i].Attrs = Result, in, Position(i)
 	}
 	return results
 }
@@ -119,7 +146,7 @@ func (g *Graph) RewriteControl(f func(n *Node) []*Node) *Graph {
 		if len(n.Bodies) > 0 {
 			replaced[old] = f(n)
 		} else if n.Op == Result && replaced[old.In[0]] != nil {
-			return replaced[old.In[0]][n.Index]
+			return replaced[old.In[0]][n.Position()]
 		}
 		return n
 	})
@@ -136,7 +163,7 @@ func (n *Node) scanAsWhile() []*Node {
 	counter := Splat(IndexType(s.Count+1), 0, nil)
 	state := append([]*Node{Splat(dtype.Bool, 1, nil), counter}, n.In[:s.Carries]...)
 	for _, r := range n.AllResults()[s.Carries:] {
-		state = append(state, &Node{Op: Const, DType: r.DType, Shape: r.Shape, Index: 1})
+		state = append(state, &Node{Op: Const, DType: r.DType, Shape: r.Shape, Attrs: undefined})
 	}
 	if s.Count == 0 {
 		return state[2:]
@@ -157,7 +184,5 @@ func (n *Node) scanAsWhile() []*Node {
 		}
 		return append([]*Node{count.Apply(Less, counter.Integer(s.Count)), count}, next...)
 	})
-	results := NewWhile(step, state, n.In[s.Carries:])
-	results[0].In[0].Bits = uint64(s.Count) + 1
-	return results[2:]
+	return newWhile(step, state, n.In[s.Carries:], s.Count)[2:]
 }

@@ -6,7 +6,7 @@ import "math"
 func (n *Node) work() float64 {
 	size, last := float64(n.Size()), len(n.Shape)-1
 	switch {
-	case len(n.In) == 0 || n.Op == Result || n.Op.View() && n.Op != Concat:
+	case len(n.In) == 0 || n.Op == Result || n.Op.View():
 		return 0
 	case n.Op == ScatterAdd:
 		return size + float64(n.In[2].Size())

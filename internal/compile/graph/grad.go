@@ -67,7 +67,7 @@ func pullBack(outputs, cotangents, wrt []*Node) ([]*Node, error) {
 			if several[of] == nil {
 				several[of] = make([]*Node, len(of.Bodies[0].Outputs))
 			}
-			several[of][n.Index] = plus(several[of][n.Index], g)
+			several[of][n.Position()] = plus(several[of][n.Position()], g)
 		default:
 			for i, in := range n.In {
 				if !active[in] {
@@ -141,7 +141,7 @@ func derivative(n *Node, i int, g *Node) *Node {
 		return unaryDerivative(n, n.In[0], g)
 	case n.Op.Elementwise():
 		return binaryDerivative(n, i, g)
-	case n.Op.View():
+	case n.Op.View() || n.Op == Concat:
 		return viewDerivative(n, i, g)
 	}
 	x := n.In[0]
@@ -152,7 +152,7 @@ func derivative(n *Node, i int, g *Node) *Node {
 		return solveDerivative(n, i, g)
 	case After:
 		return g.Apply(After, n.In[1])
-	case Salvage, Surrogate: // the latter's first input is a StopGrad
+	case Salvage, StraightThrough: // the latter's first input is a StopGrad
 		return g
 	case Sum:
 		return g.BroadcastTo(x.Shape...)
@@ -164,7 +164,7 @@ func derivative(n *Node, i int, g *Node) *Node {
 		share := wide.Div(hit.Cast(wide.DType).Reduce(Sum, n.Axes...)).Cast(g.DType)
 		return hit.Select(share.BroadcastTo(x.Shape...), x.Number(0))
 	case CumSum:
-		return g.CumSum(n.Axis, n.Index == 0)
+		return g.CumSum(n.Axis, !n.IsReversed())
 	case MatMul:
 		if i == 0 {
 			return g.MatMul(n.In[1].SwapLast())
@@ -265,18 +265,14 @@ func viewDerivative(n *Node, i int, g *Node) *Node {
 	case Reshape:
 		return g.Reshape(x.Shape...)
 	case Transpose:
-		inverse := make([]int, len(n.Axes))
-		for to, from := range n.Axes {
-			inverse[from] = to
-		}
-		return g.Transpose(inverse...)
+		return g.Transpose(InversePermutation(n.Axes)...)
 	case Broadcast:
 		grown := slices.DeleteFunc(AllAxes(len(n.Shape)), func(a int) bool { return x.Shape[a] == n.Shape[a] })
 		return g.Reduce(Sum, grown...)
 	case Windows:
 		return windowsDerivative(n, g)
 	case Slice:
-		return g.Pad(n.Axis, n.Index, x.Shape[n.Axis]-n.Index-n.Shape[n.Axis], 0)
+		return g.Pad(n.Axis, n.Start(), x.Shape[n.Axis]-n.Start()-n.Shape[n.Axis], 0)
 	}
 	start := 0
 	for _, before := range n.In[:i] {

@@ -47,7 +47,7 @@ func readsLittleOfCarry(n *Node, carries int) bool {
 	for table.Op == Reshape || table.Op == Update || table.Op == ScatterAdd {
 		table = table.In[0]
 	}
-	return table.Op == Param && table.Index < carries
+	return table.Op == Param && table.Position() < carries
 }
 
 // gatherSlices turns a step's small Slices of its carries into Gathers, whose derivatives touch only what they read.
@@ -62,7 +62,7 @@ func gatherSlices(body *Graph, carries int) *Graph {
 		}
 		table, length := n.In[0].Fold(n.Axis), n.Shape[n.Axis]
 		at := Range(IndexType(table.Shape[1]), length)
-		return table.Gather(at.Add(at.Integer(n.Index)).Reshape(1, length, 1)).KnownInRange().Reshape(n.Shape...)
+		return table.Gather(at.Add(at.Integer(n.Start())).Reshape(1, length, 1)).KnownInRange().Reshape(n.Shape...)
 	})
 }
 
@@ -167,7 +167,7 @@ func scanDerivative(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error)
 
 	saved := back.Params[len(body.Params):][:len(reads)]
 	back = back.Rewrite(func(_, n *Node) *Node { // a further derivative goes through the saved value, and needs no table either
-		if n.Op == Surrogate && n.In[0].Op == StopGrad && slices.Contains(saved, n.In[0].In[0]) {
+		if n.Op == StraightThrough && n.In[0].Op == StopGrad && slices.Contains(saved, n.In[0].In[0]) {
 			return n.In[0].In[0]
 		}
 		return n

@@ -47,7 +47,7 @@ func asConvolution(product *Node) *convolution {
 	}
 	c := &convolution{windows: make([]*Node, spatial), before: make([]int, spatial)}
 	for i := spatial - 1; i >= 0; i-- {
-		if n = n.In[0]; n.Op != Windows || n.Axis != 1+2*i || n.Axes[0] != 1 || n.Axes[1] < 1 {
+		if n = n.In[0]; n.Op != Windows || n.Axis != 1+2*i || n.Sliding().Step != 1 || n.Sliding().Dilation < 1 {
 			return nil
 		}
 		c.windows[i] = n
@@ -89,12 +89,12 @@ func (c *convolution) inputDerivative(weights, g *Node) *Node {
 	shape[1+spatial] = groups * outs
 	g = g.Reshape(groups, g.Shape[last-1], outs).Transpose(1, 0, 2).Reshape(shape...)
 	for i, w := range c.windows {
-		reach := (w.Shape[w.Axis+1] - 1) * w.Axes[1]
-		before, length := reach+w.Index-c.before[i], c.input.Shape[1+i]+reach
+		reach := (w.Shape[w.Axis+1] - 1) * w.Sliding().Dilation
+		before, length := reach+w.Start()-c.before[i], c.input.Shape[1+i]+reach
 		g = g.Pad(1+i, max(before, 0), max(length-before-g.Shape[1+i], 0), 0).Slice(1+i, max(-before, 0), max(-before, 0)+length)
 	}
 	for i, w := range c.windows {
-		g = g.Windows(1+2*i, 0, c.input.Shape[1+i], 1, w.Shape[w.Axis+1], w.Axes[1])
+		g = g.Windows(1+2*i, 0, c.input.Shape[1+i], 1, w.Shape[w.Axis+1], w.Sliding().Dilation)
 	}
 	places, ins := Size(c.input.Shape[:1+spatial]), weights.Shape[last-1]/taps
 	g = g.Transpose(placesFirst(spatial)...).Reshape(places, taps, groups, outs).Transpose(groupsFirst...).Reshape(groups, places, taps*outs)

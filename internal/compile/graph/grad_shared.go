@@ -72,7 +72,7 @@ func scatterToShared(n, spread, g *Node) *Node {
 
 // mapDerivative returns the cotangents of a Map's wanted inputs.
 func mapDerivative(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error) {
-	rows, mapped := n.In[0].Shape[0], n.firstInvariant()
+	rows, mapped := n.In[0].Shape[0], n.FirstInvariant()
 	shared, largest := 0, 0
 	for i, in := range n.In {
 		if largest = max(largest, in.Bytes()); i >= mapped && wanted[i] {
@@ -98,7 +98,7 @@ func mapDerivative(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error) 
 func (n *Node) largestOfRow() (bytes int) {
 	varies := make(map[*Node]bool)
 	for _, m := range n.Bodies[0].Nodes {
-		varies[m] = m.Op == Param && m.Index < n.firstInvariant() || slices.ContainsFunc(m.In, func(in *Node) bool { return varies[in] })
+		varies[m] = m.Op == Param && m.Position() < n.FirstInvariant() || slices.ContainsFunc(m.In, func(in *Node) bool { return varies[in] })
 		if varies[m] {
 			bytes = max(bytes, m.Bytes())
 		}
@@ -111,7 +111,7 @@ type mapRule func(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error)
 
 // rowDerivatives maps the derivative of the body, and then sums the rows' cotangents of what they share.
 func rowDerivatives(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error) {
-	given, mapped := present(cotangents), n.firstInvariant()
+	given, mapped := present(cotangents), n.FirstInvariant()
 	back, _, err := transposed(n.Bodies[0], given, wanted)
 	if err != nil {
 		return nil, err
@@ -141,7 +141,7 @@ func batchDerivative(n *Node, cotangents []*Node, wanted []bool) ([]*Node, error
 
 // chunkDerivatives applies a rule to so many rows at a time, in a Scan that sums the cotangents of what they share.
 func chunkDerivatives(n *Node, cotangents []*Node, wanted []bool, chunk int, derive mapRule) (_ []*Node, err error) {
-	given, mapped := present(cotangents), n.firstInvariant()
+	given, mapped := present(cotangents), n.FirstInvariant()
 	rows, invariants := n.In[0].Shape[0], n.In[mapped:]
 	chunks := rows / chunk
 

@@ -48,7 +48,7 @@ func (g *Graph) hoistFromLoops(changed *bool) *Graph {
 		}
 		// Loop inversion: the hoisted work is done only if the first step is.
 		entered := Function(n.In, func(p []*Node) []*Node { return n.withInvariants(p, outside).AllResults() })
-		skipped := Function(n.In, func(p []*Node) []*Node { return p[:len(p)-n.Index] })
+		skipped := Function(n.In, func(p []*Node) []*Node { return p[:n.FirstInvariant()] })
 		return NewCond(n.In[0], entered, skipped, n.In)
 	})
 }
@@ -71,23 +71,10 @@ func (n *Node) surelyRuns() bool {
 	return known && times > 0 || n.Op == While && n.In[0].Is(1)
 }
 
-// firstInvariant is the place of the first input that a control node hands to its bodies as it is.
-func (n *Node) firstInvariant() int {
-	switch n.Op {
-	case Cond:
-		return 1
-	case Scan:
-		return n.steps().Carries + n.steps().Rows
-	}
-	return len(n.In) - n.Index
-}
-
 // withInvariants returns n on the given inputs, and on the further ones that its bodies take, which outside makes from those.
 func (n *Node) withInvariants(in []*Node, outside *Graph) *Node {
-	out := n.With(slices.Concat(in, outside.Inline(in))...)
-	if n.Op == While || n.Op == Map {
-		out.Index += len(outside.Outputs)
-	}
+	out := n.With()
+	out.SetInputs(slices.Concat(in, outside.Inline(in)), n.FirstInvariant())
 	return out
 }
 
@@ -99,7 +86,7 @@ type hoister struct {
 // It returns the function of n's inputs that gives those. Only the inputs that are marked invariant are used.
 func (h *hoister) fromBodies(n *Node, invariant []bool, certain bool) (outside *Graph) {
 	invariant = slices.Clone(invariant)
-	clear(invariant[:n.firstInvariant()])
+	clear(invariant[:n.FirstInvariant()])
 	skipped := len(n.In) - len(n.Bodies[0].Params)
 	rests, ends := slices.Clone(n.Bodies), make([]int, len(n.Bodies))
 	outside = Function(n.In, func(p []*Node) (values []*Node) {
@@ -156,7 +143,7 @@ func (h *hoister) split(g *Graph, invariant []bool, certain bool) (rest, outside
 		switch {
 		case !slices.Contains(marks, false) && h.affords(n, certain):
 			note(n, false)
-		case len(n.Bodies) > 0 && slices.Contains(marks[n.firstInvariant():], true):
+		case len(n.Bodies) > 0 && slices.Contains(marks[n.FirstInvariant():], true):
 			// Its inputs' Results must still find it, so it is changed in place.
 			count := len(n.In)
 			*n = *n.withInvariants(n.In, h.fromBodies(n, marks, certain && n.surelyRuns()))
@@ -170,7 +157,7 @@ func (h *hoister) split(g *Graph, invariant []bool, certain bool) (rest, outside
 		if !isKnown(n) || repeated[n] || !worthHoisting(n, known[n]) {
 			return false
 		}
-		for _, step := range Widening(n, func(n *Node) bool { return n.Op == Param }) {
+		for _, step := range Dequantisation(n, func(n *Node) bool { return n.Op == Param }) {
 			repeated[step] = true
 		}
 		return !repeated[n]
@@ -206,7 +193,7 @@ func invarianceOf(n *Node, known map[*Node]invariance) (own invariance) {
 // worthHoisting reports whether an invariant node is better stored than repeated.
 func worthHoisting(n *Node, known invariance) bool {
 	switch {
-	case len(n.In) == 0 || len(n.Bodies) > 0 || n.Op.View() && n.Op != Concat || n.Op == StopGrad || n.Op == After || n.Op == Salvage:
+	case len(n.In) == 0 || len(n.Bodies) > 0 || n.Op.View() || n.Op == StopGrad || n.Op == After || n.Op == Salvage:
 		return false
 	case known.largestSource == 0 && known.depth <= shortConstant:
 		return false

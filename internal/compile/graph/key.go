@@ -1,13 +1,17 @@
 package graph
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/axle/axle/internal/ints"
+)
 
 // Key returns a string that is equal for two graphs exactly when they have the same structure.
 // Sites are not part of it.
 func (g *Graph) Key() string { return string(g.appendKey(make([]byte, 0, 16*len(g.Nodes)))) }
 
 func (g *Graph) appendKey(key []byte) []byte {
-	key = appendInts(key, len(g.Params), g.Fixed, len(g.Nodes))
+	key = appendInts(key, len(g.Params), g.ConstParams, len(g.Nodes))
 	for _, p := range g.Params {
 		key = p.AppendType(key)
 	}
@@ -27,7 +31,10 @@ func (n *Node) AppendType(key []byte) []byte {
 // AppendKey appends an encoding of n, in which its inputs are the given numbers.
 func (n *Node) AppendKey(key []byte, ids map[*Node]int) []byte {
 	key = n.AppendType(append(key, byte(n.Op)))
-	key = appendInts(appendInts(key, n.Axis, n.Index, int(n.Bits), len(n.Bodies)), n.Axes...)
+	key = appendInts(appendInts(key, n.Axis, int(n.Bits), len(n.Bodies), ints.Bit(n.Attrs != nil)), n.Axes...)
+	if n.Attrs != nil {
+		key = n.Attrs.appendKey(key)
+	}
 	for _, body := range n.Bodies {
 		key = body.appendKey(key)
 	}

@@ -13,12 +13,8 @@ import (
 func (n *Node) Cholesky() *Node { return n.Apply(Cholesky) }
 
 // Solve makes the x for which n x = b, where n's matrices are triangular.
-func (n *Node) Solve(b *Node, upper bool) *Node {
-	out := &Node{Op: Solve, DType: b.DType, Shape: b.Shape, In: []*Node{n, b}}
-	if upper {
-		out.Index = 1
-	}
-	return out
+func (n *Node) Solve(b *Node, isUpper bool) *Node {
+	return &Node{Op: Solve, DType: b.DType, Shape: b.Shape, In: []*Node{n, b}, Attrs: upper.when(isUpper)}
 }
 
 // SolveEach is Solve for one matrix n and a batch b of [rows N M]. It takes all of b as columns, so that n is not repeated.
@@ -56,7 +52,7 @@ func choleskyDerivative(l, g *Node) *Node {
 }
 
 func solveDerivative(x *Node, i int, g *Node) *Node {
-	upper := x.Index == 1
+	upper := x.isUpper()
 	ofB := x.In[0].SwapLast().Solve(g, !upper)
 	if i == 1 {
 		return ofB
@@ -83,7 +79,7 @@ func (g *Graph) expandLinear() *Graph {
 		if n.Op == Cholesky {
 			return upperFactor(a.SwapLast()).SwapLast().Reshape(n.Shape...)
 		}
-		return substitute(a.triangle(n.Index == 1), n.In[1].Reshape(batch, size, n.Shape[last]), n.Index == 1).Reshape(n.Shape...)
+		return substitute(a.triangle(n.isUpper()), n.In[1].Reshape(batch, size, n.Shape[last]), n.isUpper()).Reshape(n.Shape...)
 	})
 }
 

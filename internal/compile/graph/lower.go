@@ -4,21 +4,22 @@ import (
 	"context"
 	"slices"
 
+	"github.com/axle/axle/internal/compile/pass"
 	"github.com/axle/axle/internal/compile/verify"
 )
 
 // lowering is the passes of Lower, in order.
-var lowering = []Pass{
-	{"dropping derivatives' marks", (*Graph).dropGradientMarks},
-	{"pruning", (*Graph).prune},
-	{"hoisting invariants", (*Graph).hoistInvariants},
-	{"expanding linear algebra", (*Graph).expandLinear},
-	{"lowering scans", (*Graph).lowerScans},
-	{"unpacking", (*Graph).unpack},
-	{"simplifying", (*Graph).Simplify},
-}
+var lowering = pass.NewTable([]pass.Pass[*Graph]{
+	{Name: "drop-gradient-marks", Run: (*Graph).dropGradientMarks},
+	{Name: "prune", Run: (*Graph).prune, After: []string{"drop-gradient-marks"}},
+	{Name: "hoist-invariants", Run: (*Graph).hoistInvariants, After: []string{"prune"}},
+	{Name: "expand-linear-algebra", Run: (*Graph).expandLinear, After: []string{"hoist-invariants"}},
+	{Name: "lower-scans", Run: (*Graph).lowerScans, After: []string{"expand-linear-algebra"}},
+	{Name: "unpack", Run: (*Graph).unpack},
+	{Name: "simplify", Run: (*Graph).Simplify, After: []string{"lower-scans", "unpack"}},
+}...)
 
-// Lower returns the simplified graph that a driver compiles. It has no Scan, StopGrad, check or packed
+// Lower returns the simplified graph that a device compiles. It has no Scan, StopGrad, check or packed
 // dtype: a packed Param or output has become a vector of its bytes.
 //
 // After g's own outputs come the flags of its index checks.
@@ -31,9 +32,9 @@ func (g *Graph) Lower() (lowered *Graph, flags []int) {
 
 // LowerUntil is Lower, but gives up once ctx is done.
 func (g *Graph) LowerUntil(ctx context.Context) (lowered *Graph, flags []int, err error) {
-	defer Stopped(&err)
+	defer pass.Stopped(&err)
 	outputs, failed, _ := g.Verified("tracing").withoutChecks()
-	lowered = g.withOutputs(append(outputs, failed...)).Verified("removing checks").Run(ctx, lowering)
+	lowered = lowering.Run(ctx, g.withOutputs(append(outputs, failed...)).Verified("removing checks"))
 	verify.After("lowering", lowered.verifyLowered)
 
 	own := len(g.Outputs)
@@ -52,10 +53,10 @@ func (g *Graph) LowerUntil(ctx context.Context) (lowered *Graph, flags []int, er
 	return lowered, flags, nil
 }
 
-// dropGradientMarks drops every StopGrad and Surrogate.
+// dropGradientMarks drops every StopGrad and StraightThrough.
 func (g *Graph) dropGradientMarks() *Graph {
 	return g.Rewrite(func(_, n *Node) *Node {
-		if n.Op == StopGrad || n.Op == Surrogate {
+		if n.Op == StopGrad || n.Op == StraightThrough {
 			return n.In[0]
 		}
 		n.mapBodies((*Graph).dropGradientMarks)

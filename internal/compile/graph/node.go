@@ -5,7 +5,11 @@
 // direct inputs' types, so they are safe on nodes that another goroutine is evaluating.
 package graph
 
-import "github.com/axle/axle/internal/dtype"
+import (
+	"slices"
+
+	"github.com/axle/axle/internal/dtype"
+)
 
 // Node is one operation and its result's type. Tensors are dense and row-major.
 type Node struct {
@@ -14,13 +18,12 @@ type Node struct {
 	Shape []int // never written to, so nodes share it
 	In    []*Node
 
-	// The comments on the Op constants say which of these apply.
+	// The op table says which of these an op has.
 	Axis   int
-	Index  int
 	Axes   []int
-	Bits   uint64
-	Bodies []*Graph
-	Site   *Site
+	Attrs  Attrs
+	Bits   uint64   // of a Const
+	Bodies []*Graph // of control flow
 
 	// State belongs to package lazy, and is nil in a Graph.
 	State any
@@ -28,13 +31,13 @@ type Node struct {
 
 // Graph is an immutable function from Params to Outputs.
 type Graph struct {
-	Params  []*Node // Params[i].Index == i; one may be unused
+	Params  []*Node // Params[i] has Position i; one may be unused
 	Nodes   []*Node // all that Outputs depend on, used Params too, inputs first
 	Outputs []*Node // one may repeat, or be a Param
 
-	// Fixed counts the Params, at the end of the list, that are the same buffers in every launch
+	// ConstParams counts the Params, at the end of the list, that are the same buffers in every launch
 	// of the compiled program. Work that depends only on them may be done once.
-	Fixed int
+	ConstParams int
 }
 
 // Size is the number of elements of a shape.
@@ -55,7 +58,7 @@ func (n *Node) Bytes() int { return n.DType.Bytes(n.Size()) }
 // Moved returns the inputs whose elements n passes on unchanged.
 func (n *Node) Moved() []*Node {
 	switch {
-	case n.Op.View():
+	case n.Op.View() || n.Op == Concat:
 		return n.In
 	case n.Op == Gather:
 		return n.In[:1]
@@ -65,4 +68,38 @@ func (n *Node) Moved() []*Node {
 		return n.In[1:]
 	}
 	return nil
+}
+
+// IsConst reports whether n is a Const.
+func (n *Node) IsConst() bool { return n.Op == Const }
+
+// IsConstParam reports whether n is one of the Params that ConstParams counts.
+func (g *Graph) IsConstParam(n *Node) bool {
+	return n.Op == Param && n.Position() >= len(g.Params)-g.ConstParams
+}
+
+// ConstNodes marks the nodes that depend on no Params but the constant ones, if there are any.
+func (g *Graph) ConstNodes() map[*Node]bool {
+	constant := make(map[*Node]bool)
+	if g.ConstParams == 0 {
+		return constant
+	}
+	for _, n := range g.Nodes {
+		varies := n.Op == Param && !g.IsConstParam(n)
+		if !varies && !slices.ContainsFunc(n.In, func(in *Node) bool { return !constant[in] }) {
+			constant[n] = true
+		}
+	}
+	return constant
+}
+
+// Users lists the users of each node, once for each use.
+func (g *Graph) Users() map[*Node][]*Node {
+	users := make(map[*Node][]*Node, len(g.Nodes))
+	for _, n := range g.Nodes {
+		for _, in := range n.In {
+			users[in] = append(users[in], n)
+		}
+	}
+	return users
 }

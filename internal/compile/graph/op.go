@@ -3,12 +3,12 @@ package graph
 // Op is a primitive.
 type Op uint8
 
-// The primitives. Elementwise inputs have the result's shape and, unless noted, its dtype.
+// The primitives, each of which has a row in the op table. Elementwise inputs have the result's shape and, unless noted, its dtype.
 // Integers wrap. The 16-bit floats are computed in float32 and rounded after each primitive.
 // Packed dtypes pass only through Cast and the views, and Lower removes them.
 const (
-	Param Op = iota // Index: its place in Graph.Params
-	Const           // every element is Bits; if Index is 1, any other value would do as well
+	Param Op = iota // see Node.Position
+	Const           // every element is Bits; but see Node.IsUndefined
 	Iota            // the vector 0, 1, 2, ..., in Int32 or Int64
 
 	// Cast to Bool is x != 0. Integer to integer wraps. Float to integer truncates and saturates, and
@@ -63,9 +63,10 @@ const (
 	Reshape
 	Transpose // result axis i is input axis Axes[i]
 	Broadcast // same rank; axes of size 1 grow
-	Slice     // Shape[Axis] elements along Axis, from Index on
-	Windows   // Axis becomes two, whose element [i j] is its Index + i*Axes[0] + j*Axes[1]
-	Concat    // along Axis
+	Slice     // Shape[Axis] elements along Axis, from Start on
+	Windows   // Axis becomes two, the windows and their elements. See Sliding
+
+	Concat // along Axis
 
 	// Gather, ScatterAdd and Update see their first input as [O N I]. Indices are Int32 or Int64.
 	// One out of range selects nothing: Gather gives zero for it, and the others leave their base as it is. See InRange.
@@ -77,57 +78,32 @@ const (
 	// the others numbers. These and MatMul accumulate the 16-bit floats in float32.
 	Sum
 	Prod
-	Max // a NaN wins, but see Node.Peak
+	Max // a NaN wins, but see Node.SkipsNaN
 	Min
-	CumSum // inclusive, along Axis; from the far end if Index is 1
+	CumSum // inclusive, along Axis; see Node.IsReversed
 	MatMul // [B... M K] x [B... K N], numbers
 
-	// Attend is a softmax between two products. Only package plan makes one, and Index is its own to use.
-	Attend // In: the first product's factors, the second's right factor, and what else the scores are made from
+	// FlashAttention is a softmax between two matmuls, as one kernel. Only package rewrite makes one. See FlashAttrs.
+	FlashAttention // In: queries, keys, values, and what else the scores are made from
 
 	// Control flow has several results: the node itself has no type, and Result picks one.
 	// Bodies take the node's inputs, but for a Cond's first, as their Params, and have no Checked.
-	While  // In: the state, then Index invariants. While the state's first is true, Bodies[0] gives the next. See Trips
+	While  // In: the state, then invariants. While the state's first is true, Bodies[0] gives the next. See Trips
 	Cond   // In: a Bool scalar, then the operands. Bodies: if true; if false
-	Map    // In: tensors of as many rows, then Index invariants. Stacks what Bodies[0] gives for each row
-	Result // result Index of In[0]
+	Map    // In: tensors of as many rows, then invariants. Stacks what Bodies[0] gives for each row
+	Result // the result of In[0] at its Position
 
-	// No driver sees these: Lower removes all but the last two, which package lazy owns.
-	Scan      // see Steps
-	Cholesky  // the lower factor of each [N N], from its lower triangle
-	Solve     // In: [B... N N] and [B... N M]. Reads the lower triangle, or the upper if Index is 1
-	StopGrad  // the input, with no derivative
-	Surrogate // the first input, with the derivative of the second, which is the same thing computed another way
-	Checked   // the integer input, whose every element must be in [0, Index). Site says where. See Check
-	After     // the first input, which is in doubt if the second is
-	Salvage   // the input, which is in doubt no longer
-	Data      // elements held outside the graph
-	Call      // a compiled function, with several results
+	// No device sees these: Lower removes all but the last two, which package lazy owns.
+	Scan            // see Steps
+	Cholesky        // the lower factor of each [N N], from its lower triangle
+	Solve           // In: [B... N N] and [B... N M]. Reads the lower triangle, or optionally the upper
+	StopGrad        // the input, with no derivative
+	StraightThrough // the first input, with the derivative of the second, which is the same thing computed another way
+	Checked         // the integer input, whose every element must be in range. See Check
+	After           // the first input, which fails the index checks that the second fails
+	Salvage         // the input, which fails no earlier index check
+	Data            // elements held outside the graph
+	Call            // a compiled function, with several results
 
 	opCount
 )
-
-// Elementwise reports whether each result depends only on the inputs' elements at its own position.
-func (op Op) Elementwise() bool { return op >= Cast && op <= Where }
-
-// View reports whether op only moves elements.
-func (op Op) View() bool { return op >= Reshape && op <= Concat }
-
-// Reduction reports whether op is Sum, Prod, Max or Min.
-func (op Op) Reduction() bool { return op >= Sum && op <= Min }
-
-// Comparison reports whether op compares two elements.
-func (op Op) Comparison() bool { return op >= Equal && op <= LessEqual }
-
-var opNames = [opCount]string{
-	"param", "const", "iota", "cast", "bitcast", "neg", "abs", "not",
-	"floor", "ceil", "round", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh",
-	"sigmoid", "softplus", "erf", "lgamma", "digamma", "trigamma",
-	"add", "sub", "mul", "div", "mod", "pow", "maximum", "minimum", "and", "or", "xor", "shl", "shr",
-	"equal", "notequal", "less", "lessequal", "where",
-	"reshape", "transpose", "broadcast", "slice", "windows", "concat", "gather", "scatteradd", "update",
-	"sum", "prod", "max", "min", "cumsum", "matmul", "attend", "while", "cond", "map", "result",
-	"scan", "cholesky", "solve", "stopgrad", "surrogate", "checked", "after", "salvage", "data", "call",
-}
-
-func (op Op) String() string { return opNames[op] }

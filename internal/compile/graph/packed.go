@@ -26,7 +26,7 @@ func (g *Graph) unpack() *Graph {
 		}
 	}
 	out := New(params, outputs)
-	out.Fixed = g.Fixed
+	out.ConstParams = g.ConstParams
 	return out
 }
 

@@ -33,20 +33,18 @@ func (g *Graph) print(w *strings.Builder, indent string) {
 	fmt.Fprintf(w, "%sreturn%s\n", indent, list(g.Outputs))
 }
 
-func (n *Node) attributes() string {
-	switch {
-	case n.Op == Const:
-		return " " + n.DType.Format(n.Bits)
-	case n.Op == Windows:
-		return fmt.Sprintf(" axis %d, %d by %v", n.Axis, n.Index, n.Axes)
-	case n.Axes != nil:
-		return fmt.Sprint(" ", n.Axes)
-	case n.Op == Slice || n.Op == CumSum:
-		return fmt.Sprintf(" axis %d, %d", n.Axis, n.Index)
-	case n.Op == Concat:
-		return fmt.Sprintf(" axis %d", n.Axis)
-	case n.Op == Param || n.Op == Result || n.Op == Checked:
-		return fmt.Sprint(" ", n.Index)
+func (n *Node) attributes() (text string) {
+	if n.Op == Const {
+		text = " " + n.DType.Format(n.Bits)
 	}
-	return ""
+	switch ops[n.Op].axes {
+	case oneAxis:
+		text += fmt.Sprintf(" axis %d", n.Axis)
+	case manyAxes:
+		text += fmt.Sprint(" axes ", n.Axes)
+	}
+	if n.Attrs != nil {
+		text += " (" + n.Attrs.String() + ")"
+	}
+	return text
 }

@@ -23,7 +23,7 @@ func (g *Graph) prune() *Graph {
 			if used[in[0]] == nil {
 				used[in[0]] = make([]bool, len(in[0].Bodies[0].Outputs))
 			}
-			used[in[0]][n.Index] = true
+			used[in[0]][n.Position()] = true
 		case len(n.Bodies) > 0:
 			cuts[n] = cutOf(n, used[n])
 			if in = pick(in, cuts[n].inputs); cuts[n].rowsOnly {
@@ -38,7 +38,7 @@ func (g *Graph) prune() *Graph {
 		if c, ok := cuts[old]; ok {
 			c.apply(n)
 		} else if n.Op == Result && live[old] {
-			n.Index = count(cuts[old.In[0]].results[:n.Index])
+			n.Attrs = Position(count(cuts[old.In[0]].results[:n.Position()]))
 		}
 		return n
 	})
@@ -71,11 +71,11 @@ func cutOf(n *Node, results []bool) cut {
 			c.bodies = append(c.bodies, body)
 			for _, m := range body.Nodes {
 				if m.Op == Param {
-					c.inputs[first+m.Index] = true
+					c.inputs[first+m.Position()] = true
 				}
 			}
 		}
-		if n.Op == Map && count(c.inputs[:n.firstInvariant()]) == 0 {
+		if n.Op == Map && count(c.inputs[:n.FirstInvariant()]) == 0 {
 			c.inputs[0], c.rowsOnly = true, true
 		}
 		before := count(results)
@@ -103,14 +103,12 @@ func (c cut) apply(n *Node) {
 			return body.Inline(args)
 		}))
 	}
-	switch n.Op {
-	case Scan:
-		s := n.steps()
-		n.Axes = []int{s.Count, count(c.inputs[:s.Carries]), count(c.inputs[s.Carries:][:s.Rows])}
-	case While, Map:
-		n.Index = count(c.inputs[len(c.inputs)-n.Index:])
+	n.SetInputs(pick(n.In, c.inputs), count(c.inputs[:n.FirstInvariant()]))
+	if s, ok := n.Attrs.(Steps); ok {
+		s.Carries, s.Rows = count(c.inputs[:s.Carries]), count(c.inputs[s.Carries:][:s.Rows])
+		n.Attrs = s
 	}
-	if n.In = pick(n.In, c.inputs); c.rowsOnly {
+	if c.rowsOnly {
 		n.In[0] = n.In[0].Number(0)
 	}
 }

@@ -88,7 +88,7 @@ func (g *Graph) Rewrite(f func(old, n *Node) *Node) *Graph {
 }
 
 func (g *Graph) withOutputs(outputs []*Node) *Graph {
-	out := &Graph{Params: g.Params, Nodes: make([]*Node, 0, len(g.Nodes)), Outputs: outputs, Fixed: g.Fixed}
+	out := &Graph{Params: g.Params, Nodes: make([]*Node, 0, len(g.Nodes)), Outputs: outputs, ConstParams: g.ConstParams}
 	walk(outputs, len(g.Nodes), nil, func(n *Node, _ bool) { out.Nodes = append(out.Nodes, n) })
 	return out
 }
@@ -98,7 +98,7 @@ func (g *Graph) Replay(args []*Node, f func(old, n *Node) *Node) []*Node {
 	copies := make(map[*Node]*Node, len(g.Nodes))
 	for _, n := range g.Nodes {
 		if n.Op == Param {
-			copies[n] = args[n.Index]
+			copies[n] = args[n.Position()]
 		} else {
 			copies[n] = f(n, n.With(lookUp(copies, n.In)...))
 		}

@@ -68,7 +68,7 @@ func simplify(n *Node) *Node {
 		}
 	case Result:
 		if loop := n.In[0]; loop.Op == While && loop.In[0].Is(0) {
-			return loop.In[n.Index]
+			return loop.In[n.Position()]
 		}
 	case CumSum:
 		if n.Shape[n.Axis] == 1 {
@@ -92,8 +92,6 @@ func simplify(n *Node) *Node {
 func simplifyView(n *Node) *Node {
 	x := n.In[0]
 	switch {
-	case n.Op == Concat:
-		return nil
 	case x.Op == Const:
 		return Splat(n.DType, x.Bits, n.Shape)
 	case n.Op == Transpose && keepsOrder(x.Shape, n.Axes):
@@ -116,7 +114,7 @@ func simplifyView(n *Node) *Node {
 		}
 		return source.Transpose(axes...)
 	}
-	if start := x.Index + n.Index; n.Axis == x.Axis {
+	if start := x.Start() + n.Start(); n.Axis == x.Axis {
 		return source.Slice(n.Axis, start, start+n.Shape[n.Axis])
 	}
 	return nil

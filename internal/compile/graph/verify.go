@@ -3,6 +3,7 @@ package graph
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/axle/axle/internal/compile/verify"
@@ -18,12 +19,12 @@ func (g *Graph) Verified(pass string) *Graph {
 // Verify checks that g and its bodies keep the rules that the Graph type and the Op constants state.
 func (g *Graph) Verify() error {
 	for i, p := range g.Params {
-		if p.Op != Param || p.Index != i {
-			return fmt.Errorf("parameter %d is %v %d", i, p.Op, p.Index)
+		if p.Op != Param || p.Attrs != Position(i) {
+			return fmt.Errorf("parameter %d is %v %v", i, p.Op, p.Attrs)
 		}
 	}
-	if g.Fixed < 0 || g.Fixed > len(g.Params) {
-		return fmt.Errorf("%d of %d parameters are fixed", g.Fixed, len(g.Params))
+	if g.ConstParams < 0 || g.ConstParams > len(g.Params) {
+		return fmt.Errorf("%d of %d parameters are constant", g.ConstParams, len(g.Params))
 	}
 	defined, used := make(map[*Node]bool, len(g.Nodes)), make(map[*Node]bool, len(g.Nodes))
 	for i, n := range g.Nodes {
@@ -53,7 +54,7 @@ func (g *Graph) verifyNode(n *Node, defined map[*Node]bool) (err error) {
 		return errors.New("it is listed twice")
 	case slices.ContainsFunc(n.In, func(in *Node) bool { return !defined[in] }):
 		return errors.New("an input comes after it, or is not in the graph")
-	case n.Op == Param && (n.Index >= len(g.Params) || g.Params[n.Index] != n):
+	case n.Op == Param && !g.owns(n):
 		return errors.New("it belongs to another graph")
 	case n.Op != Result && slices.ContainsFunc(n.In, func(in *Node) bool { return len(in.Bodies) > 0 }):
 		return errors.New("it uses control flow without a Result")
@@ -73,12 +74,37 @@ func (g *Graph) verifyNode(n *Node, defined map[*Node]bool) (err error) {
 			err = errors.New("it lacks an input, an axis or a body")
 		}
 	}()
+	if err := fitsOpTable(n); err != nil {
+		return err
+	}
 	if !wellTyped(n) {
 		var types []string
 		for _, in := range n.In {
 			types = append(types, in.Type())
 		}
 		return fmt.Errorf("its type, its attributes (%s) and its inputs %v do not agree", n.attributes(), types)
+	}
+	return nil
+}
+
+func (g *Graph) owns(param *Node) bool {
+	at, ok := param.Attrs.(Position)
+	return ok && int(at) < len(g.Params) && g.Params[at] == param
+}
+
+// fitsOpTable checks the number of n's inputs, the dtype of the last, and the type of its Attrs.
+func fitsOpTable(n *Node) error {
+	info := &ops[n.Op]
+	_, optional := info.attrs.(option)
+	switch {
+	case info.inputs != anyNumber && len(n.In) != info.inputs:
+		return fmt.Errorf("it has %d inputs, not %d", len(n.In), info.inputs)
+	case info.inputs > 0 && !info.takes.has(n.In[info.inputs-1].DType):
+		return fmt.Errorf("it does not take %v", n.In[info.inputs-1].DType)
+	case (info.class == control) != (len(n.Bodies) > 0):
+		return fmt.Errorf("it has %d bodies", len(n.Bodies))
+	case optional && n.Attrs != nil && n.Attrs != info.attrs, !optional && reflect.TypeOf(n.Attrs) != reflect.TypeOf(info.attrs):
+		return fmt.Errorf("it has the attributes %v", n.Attrs)
 	}
 	return nil
 }
@@ -94,17 +120,17 @@ func isFlag(n *Node) bool { return n.DType == dtype.Bool && len(n.Shape) == 0 }
 func wellTyped(n *Node) bool {
 	switch {
 	case n.Op == Param || n.Op == Const:
-		return len(n.In) == 0
+		return true
 	case n.Op == Iota:
-		return len(n.In) == 0 && len(n.Shape) == 1 && isIndex(n)
+		return len(n.Shape) == 1 && isIndex(n)
 	case n.Op.Elementwise():
 		return wellTypedElementwise(n)
-	case n.Op.View():
+	case n.Op.View() || n.Op == Concat:
 		return n.DType == n.In[0].DType && wellShapedView(n)
 	case len(n.Bodies) > 0:
 		return wellTypedControl(n)
 	case n.Op.Reduction():
-		return len(n.In) == 1 && slices.IsSorted(n.Axes) && sameType(n, n.In[0].Reduce(n.Op, n.Axes...))
+		return slices.IsSorted(n.Axes) && sameType(n, n.In[0].Reduce(n.Op, n.Axes...))
 	}
 	x := n.In[0]
 	switch n.Op {
@@ -125,15 +151,15 @@ func wellTyped(n *Node) bool {
 	case Solve:
 		return sameType(n, n.In[1]) && x.DType == n.DType
 	case Result:
-		return sameType(n, x.resultLike(n.Index))
-	case Surrogate:
+		return sameType(n, x.resultLike(n.Position()))
+	case StraightThrough:
 		return sameType(n, x) && sameType(n, n.In[1])
 	case Checked:
 		return sameType(n, x) && isIndex(n) && n.In[1].DType.IsInt() && slices.Equal(n.In[1].Shape, n.Shape)
 	case Cholesky, StopGrad, After, Salvage:
 		return sameType(n, x)
 	}
-	return n.Op == Attend
+	return n.Op == FlashAttention
 }
 
 // addresses reports whether indices can pick along the middle axis of x.
@@ -143,19 +169,16 @@ func addresses(indices, x *Node) bool {
 }
 
 func wellTypedElementwise(n *Node) bool {
-	operands, count := n.In, 1
-	switch {
-	case n.Op == Where:
-		operands, count = n.In[1:], 2
-	case n.Op >= Add:
-		count = 2
+	operands := n.In
+	if n.Op == Where {
+		operands = n.In[1:]
 	}
-	if len(operands) != count || slices.ContainsFunc(n.In, func(in *Node) bool { return !slices.Equal(in.Shape, n.Shape) }) {
+	if slices.ContainsFunc(n.In, func(in *Node) bool { return !slices.Equal(in.Shape, n.Shape) }) {
 		return false
 	}
 	dt := operands[0].DType
 	switch {
-	case operands[count-1].DType != dt:
+	case operands[len(operands)-1].DType != dt:
 		return false
 	case n.Op == Cast:
 		return true
@@ -165,10 +188,6 @@ func wellTypedElementwise(n *Node) bool {
 		return n.DType == dtype.Bool
 	case n.Op == Where:
 		return n.DType == dt && n.In[0].DType == dtype.Bool
-	case n.Op >= Floor && n.Op <= Trigamma, n.Op == Pow:
-		return n.DType == dt && dt.IsFloat()
-	case n.Op == Not, n.Op >= And && n.Op <= Shr:
-		return n.DType == dt && !dt.IsFloat()
 	}
 	return n.DType == dt
 }
@@ -183,11 +202,11 @@ func wellShapedView(n *Node) bool {
 	case Broadcast:
 		return slices.EqualFunc(x.Shape, n.Shape, func(from, to int) bool { return from == 1 || from == to })
 	case Slice:
-		return n.Index >= 0 && n.Index+n.Shape[n.Axis] <= x.Shape[n.Axis] && slices.Equal(WithDim(n.Shape, n.Axis, x.Shape[n.Axis]), x.Shape)
+		return n.Start() >= 0 && n.Start()+n.Shape[n.Axis] <= x.Shape[n.Axis] && slices.Equal(WithDim(n.Shape, n.Axis, x.Shape[n.Axis]), x.Shape)
 	case Windows:
 		count, size := n.Shape[n.Axis], n.Shape[n.Axis+1]
-		along, within := (count-1)*n.Axes[0], (size-1)*n.Axes[1]
-		return n.Index+min(along, 0) >= 0 && n.Index+max(along, 0)+within < x.Shape[n.Axis] &&
+		along, within := (count-1)*n.Sliding().Step, (size-1)*n.Sliding().Dilation
+		return n.Start()+min(along, 0) >= 0 && n.Start()+max(along, 0)+within < x.Shape[n.Axis] &&
 			slices.Equal(n.Shape, slices.Concat(x.Shape[:n.Axis], []int{count, size}, x.Shape[n.Axis+1:]))
 	}
 	length := 0
@@ -204,14 +223,14 @@ func wellTypedControl(n *Node) bool {
 	body := n.Bodies[0]
 	switch n.Op {
 	case While:
-		state := n.In[:len(n.In)-n.Index]
+		state := n.In[:n.FirstInvariant()]
 		_, counted := n.Trips()
 		return isFlag(state[0]) && sameTypes(body.Params, n.In) && sameTypes(body.Outputs, state) && (!counted || isIndex(state[1]))
 	case Cond:
 		other := n.Bodies[1]
 		return isFlag(n.In[0]) && sameTypes(body.Params, n.In[1:]) && sameTypes(other.Params, n.In[1:]) && sameTypes(body.Outputs, other.Outputs)
 	case Map:
-		mapped := len(n.In) - n.Index
+		mapped := n.FirstInvariant()
 		return mapped > 0 && takesRows(n, 0, mapped, n.In[0].Shape[0])
 	case Scan:
 		s := n.steps()
@@ -232,10 +251,10 @@ func takesRows(n *Node, first, end, count int) bool {
 	return sameTypes(n.Bodies[0].Params, like)
 }
 
-// verifyLowered checks that g has only what a driver is prepared for.
+// verifyLowered checks that g has only what a device is prepared for.
 func (g *Graph) verifyLowered() error {
 	for _, n := range g.Nodes {
-		if n.Op >= Scan || n.Op == Attend || packed(n) {
+		if ops[n.Op].level != primitive || packed(n) {
 			return fmt.Errorf("%s = %v is left", n.Type(), n.Op)
 		}
 		for _, body := range n.Bodies {

@@ -19,7 +19,8 @@ func TestVerifierFindsDamage(t *testing.T) {
 		"nothing uses":          func(g *Graph, sum, _ *Node) { g.Outputs = []*Node{sum} },
 		"parameter 0":           func(g *Graph, _, _ *Node) { slices.Reverse(g.Params) },
 		"do not agree":          func(_ *Graph, sum, _ *Node) { sum.DType = dtype.Float64 },
-		"lacks an input":        func(_ *Graph, _, loop *Node) { loop.In, loop.Index = nil, 0 },
+		"attributes":            func(_ *Graph, _, loop *Node) { loop.Attrs = Position(0) },
+		"lacks an input":        func(_ *Graph, _, loop *Node) { loop.In = nil },
 		"is not a value":        func(g *Graph, _, loop *Node) { g.Outputs = append(g.Outputs, loop) },
 		"in its body: output 1": func(_ *Graph, sum, loop *Node) { loop.Bodies[0].Outputs[1] = sum },
 	} {

@@ -61,12 +61,12 @@ func (n *Node) BroadcastTo(shape ...int) *Node {
 	return &Node{Op: Broadcast, DType: n.DType, Shape: shape, In: []*Node{n}}
 }
 
-// Slice keeps [start, end) along axis.
-func (n *Node) Slice(axis, start, end int) *Node {
-	if start == 0 && end == n.Shape[axis] {
+// Slice keeps [from, end) along axis.
+func (n *Node) Slice(axis, from, end int) *Node {
+	if from == 0 && end == n.Shape[axis] {
 		return n
 	}
-	return &Node{Op: Slice, DType: n.DType, Shape: WithDim(n.Shape, axis, end-start), In: []*Node{n}, Axis: axis, Index: start}
+	return &Node{Op: Slice, DType: n.DType, Shape: WithDim(n.Shape, axis, end-from), In: []*Node{n}, Axis: axis, Attrs: start(from)}
 }
 
 // Join concatenates along axis, leaving out empty parts.
@@ -92,4 +92,38 @@ func Join(axis int, parts ...*Node) *Node {
 func (n *Node) Pad(axis, before, after int, bits uint64) *Node {
 	border := func(size int) *Node { return Splat(n.DType, bits, WithDim(n.Shape, axis, size)) }
 	return Join(axis, border(before), n, border(after))
+}
+
+// InversePermutation returns the axes of the Transpose that undoes one.
+func InversePermutation(axes []int) []int {
+	inverse := make([]int, len(axes))
+	for to, from := range axes {
+		inverse[from] = to
+	}
+	return inverse
+}
+
+// Unshaped looks through Reshapes, as a buffer has no shape.
+func (n *Node) Unshaped() *Node {
+	for n.Op == Reshape {
+		n = n.In[0]
+	}
+	return n
+}
+
+// Unshaped applies Node.Unshaped to each of the nodes.
+func Unshaped(nodes []*Node) []*Node {
+	out := make([]*Node, len(nodes))
+	for i, n := range nodes {
+		out[i] = n.Unshaped()
+	}
+	return out
+}
+
+// BehindViews returns the node whose elements n shows, which is n itself unless that is a view.
+func (n *Node) BehindViews() *Node {
+	for n.Op.View() {
+		n = n.In[0]
+	}
+	return n
 }

@@ -18,7 +18,7 @@ func (n *Node) Windows(axis, start, count, step, size, dilation int) *Node {
 	if size == 1 && step == 1 || dilation == 1 && (count == 1 || step == size) {
 		return n.Slice(axis, start, start+count*size).Reshape(shape...)
 	}
-	return &Node{Op: Windows, DType: n.DType, Shape: shape, In: []*Node{n}, Axis: axis, Index: start, Axes: []int{step, dilation}}
+	return &Node{Op: Windows, DType: n.DType, Shape: shape, In: []*Node{n}, Axis: axis, Attrs: Sliding{start, step, dilation}}
 }
 
 // Stride keeps every step'th element along axis: from the first on, or if step is negative, from the last back.
@@ -38,7 +38,7 @@ func (n *Node) Stride(axis, step int) *Node {
 func windowsDerivative(n, g *Node) *Node {
 	outer, length, inner := Around(n.In[0].Shape, n.Axis)
 	count, size := n.Shape[n.Axis], n.Shape[n.Axis+1]
-	start, step, dilation := n.Index, n.Axes[0], n.Axes[1]
+	start, step, dilation := n.Start(), n.Sliding().Step, n.Sliding().Dilation
 	g = g.Reshape(outer, count, size, inner)
 	if step < 0 {
 		g, start, step = g.Stride(1, -1), start+(count-1)*step, -step

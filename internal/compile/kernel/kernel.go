@@ -85,6 +85,17 @@ func (k *Kernel) Buffers() int {
 // ComputesIn reports whether the kernel does arithmetic in type t, rather than only moving it.
 func (k *Kernel) ComputesIn(t dtype.T) bool {
 	return slices.ContainsFunc(k.Body, func(in Instr) bool {
-		return in.Type == t && (in.Op >= Add && in.Op <= Scale || in.Op.Transcendental())
+		return in.Type == t && (ops[in.Op].class == arithmetic || in.Op.Transcendental())
 	})
+}
+
+// Loaded says, for each array, whether some instruction loads from it.
+func (k *Kernel) Loaded() []bool {
+	loaded := make([]bool, len(k.Mems))
+	for i := range k.Body {
+		if in := &k.Body[i]; in.Op == Load || in.Op == LoadVec {
+			loaded[in.Mem()] = true
+		}
+	}
+	return loaded
 }

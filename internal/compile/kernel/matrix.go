@@ -1,12 +1,11 @@
 package kernel
 
-import "github.com/axle/axle/internal/dtype"
+import (
+	"fmt"
 
-// MatrixShape is a product that a subgroup computes at once: M×K by K×N of Type, summed in Float32.
-type MatrixShape struct {
-	Type    dtype.T
-	M, N, K int
-}
+	"github.com/axle/axle/internal/compile/hardware"
+	"github.com/axle/axle/internal/dtype"
+)
 
 // Role is a cooperative matrix's place in a product.
 type Role uint8
@@ -39,8 +38,16 @@ func (in *Instr) Fragment() Fragment {
 	return Fragment{in.Mem(), uint8(in.Imm >> 32), uint8(in.Imm >> 40), Role(in.Imm >> 48), in.Imm>>56 != 0}
 }
 
+func (f Fragment) String() string {
+	text := fmt.Sprintf("m%d %dx%d %s", f.Mem, f.Rows, f.Cols, [...]string{Left: "left", Right: "right", Sum: "sum"}[f.Role])
+	if f.ColumnMajor {
+		text += " by columns"
+	}
+	return text
+}
+
 // MatrixZero declares a sum for products of the given shape.
-func (b *Builder) MatrixZero(s MatrixShape) Value {
+func (b *Builder) MatrixZero(s hardware.MatrixShape) Value {
 	f := Fragment{Rows: uint8(s.M), Cols: uint8(s.N), Role: Sum}
 	return b.Emit(Instr{Op: MatrixZero, Type: dtype.Float32, Imm: f.imm()})
 }

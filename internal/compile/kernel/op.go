@@ -3,7 +3,7 @@ package kernel
 // Op is an instruction's operation. Unless noted, arguments and result share one type.
 type Op uint8
 
-// The operations.
+// The operations, each of which has a row in the op table. Target is that of package hardware.
 const (
 	Nop Op = iota
 
@@ -32,8 +32,8 @@ const (
 	Scale // a * 2^b for a whole b, rounded once; b may be infinite, but 0 * 2^Inf and Inf * 2^-Inf are unspecified. See Target.Scales
 
 	// These two are a GPU's own, on Float32, for work whose results are rounded to 16 bits.
-	RoughMax  // where one argument is NaN, either
-	RoughExp2 // 2^x, within 3 + 2|x| ulp
+	ApproxMax  // where one argument is NaN, either
+	ApproxExp2 // 2^x, within 3 + 2|x| ulp
 
 	And // And, Or, Xor and Not take integers or Bool
 	Or
@@ -56,7 +56,7 @@ const (
 
 	// Transcendentals. Package mathlib replaces them with the operations above, so no back end sees them.
 	Exp
-	Decay // Exp, with less work, of an argument that is not positive
+	ExpNonPositive // Exp, with less work, of an argument that is not positive
 	Expm1
 	Log
 	Log1p
@@ -141,30 +141,3 @@ func (in *Instr) Width() int {
 	}
 	return 1
 }
-
-// Pure reports whether the result depends on the arguments alone and nothing else happens.
-func (op Op) Pure() bool { return op >= Const && op <= Mod || op == Extract }
-
-// Transcendental reports whether op is one that package mathlib replaces.
-func (op Op) Transcendental() bool { return op >= Exp && op <= Mod }
-
-var opNames = [opCount]string{
-	Nop: "nop", Const: "const", Param: "param", Group: "group", Lane: "lane",
-	Add: "add", Sub: "sub", Mul: "mul", Div: "div", Rem: "rem", MulHi: "mulhi", Fma: "fma",
-	Min: "min", Max: "max", Neg: "neg", Abs: "abs", Sqrt: "sqrt",
-	Floor: "floor", Ceil: "ceil", Trunc: "trunc", Round: "round", Scale: "scale",
-	RoughMax: "roughmax", RoughExp2: "roughexp2",
-	And: "and", Or: "or", Xor: "xor", Not: "not", Shl: "shl", Shr: "shr",
-	Eq: "eq", Ne: "ne", Lt: "lt", Le: "le", Select: "select",
-	Convert: "convert", Bitcast: "bitcast", Narrow: "narrow",
-	Exp: "exp", Decay: "decay", Expm1: "expm1", Log: "log", Log1p: "log1p", Sin: "sin", Cos: "cos", Tanh: "tanh",
-	Sigmoid: "sigmoid", Softplus: "softplus", Rsqrt: "rsqrt", Erf: "erf",
-	Lgamma: "lgamma", Digamma: "digamma", Trigamma: "trigamma", Pow: "pow", Mod: "mod",
-	Var: "var", Get: "get", Set: "set", Load: "load", Store: "store",
-	LoadVec: "loadvec", Extract: "extract", StoreVec: "storevec", Prefetch: "prefetch",
-	If: "if", Else: "else", For: "for", Loop: "loop", Break: "break", End: "end",
-	Barrier: "barrier", ShuffleXor: "shufflexor", First: "first",
-	MatrixZero: "matrixzero", MatrixLoad: "matrixload", MatrixMulAdd: "matrixmuladd", MatrixStore: "matrixstore",
-}
-
-func (op Op) String() string { return opNames[op] }

@@ -33,7 +33,7 @@ func (k *Kernel) String() string {
 			fmt.Fprintf(&w, "v%d %v = ", v, in.Type)
 		}
 		w.WriteString(in.String() + "\n")
-		if in.Op == If || in.Op == Else || in.Op == For || in.Op == Loop {
+		if ops[in.Op].class == opensBlock {
 			depth++
 		}
 	}
@@ -42,15 +42,17 @@ func (k *Kernel) String() string {
 
 func (in Instr) String() string {
 	s := in.Op.String()
-	switch in.Op {
-	case Const:
+	switch ops[in.Op].imm {
+	case immBits:
 		s += " " + in.Type.Format(in.Imm)
-	case Param, Extract, ShuffleXor:
+	case immNumber:
 		s += fmt.Sprintf(" %d", in.Imm)
-	case Narrow:
+	case immType:
 		s += " " + dtype.T(in.Imm).String()
-	case Load, Store, LoadVec, StoreVec, Prefetch:
+	case immMem:
 		s += fmt.Sprintf(" m%d", in.Mem())
+	case immFragment:
+		s += " " + in.Fragment().String()
 	}
 	for _, a := range in.Args {
 		if a == None {

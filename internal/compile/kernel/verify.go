@@ -49,7 +49,7 @@ func (c *verifier) instruction(v Value) (err error) {
 	}()
 	in := &c.Body[v]
 	for i, a := range in.Args {
-		absentGuard := a == None && i == 1 && in.accessesMemory()
+		absentGuard := a == None && i == 1 && ops[in.Op].class == access
 		if !absentGuard && !c.visible[a] {
 			return fmt.Errorf("v%d is not visible", a)
 		}
@@ -67,10 +67,6 @@ func (c *verifier) instruction(v Value) (err error) {
 		c.visible[v], c.defined = true, append(c.defined, v)
 	}
 	return nil
-}
-
-func (in *Instr) accessesMemory() bool {
-	return in.Op == Load || in.Op == Store || in.Op == LoadVec || in.Op == StoreVec || in.Op == Prefetch
 }
 
 // mayUse keeps variables, vectors and matrices to the arguments that are meant for them.
@@ -113,9 +109,9 @@ func (c *verifier) nest(v Value, in *Instr) error {
 
 func (c *verifier) typeOf(v Value) dtype.T { return c.Body[v].Type }
 
-// are reports whether there are count values, all of type t.
-func (c *verifier) are(values []Value, count int, t dtype.T) bool {
-	return len(values) == count && !slices.ContainsFunc(values, func(v Value) bool { return c.typeOf(v) != t })
+// are reports whether the values are all of type t.
+func (c *verifier) are(values []Value, t dtype.T) bool {
+	return !slices.ContainsFunc(values, func(v Value) bool { return c.typeOf(v) != t })
 }
 
 func (c *verifier) wellTyped(in *Instr) bool {
@@ -123,59 +119,42 @@ func (c *verifier) wellTyped(in *Instr) bool {
 	if t != dtype.Invalid && t != t.Wide() {
 		return false
 	}
+	info := &ops[in.Op]
+	if info.args != anyNumber && len(args) != info.args || !info.gives.has(t) || info.uniform && !c.are(args, t) {
+		return false
+	}
+	if info.class == access {
+		return c.wellTypedAccess(in)
+	}
 	switch in.Op {
 	case Const:
-		return t != dtype.Invalid && in.Imm&^t.Mask() == 0
+		return in.Imm&^t.Mask() == 0
 	case Param:
 		return c.Params[in.Imm] == t
 	case Group, Lane:
 		return t == dtype.Int32
-	case Add, Sub, Mul, Div, Min, Max:
-		return t != dtype.Bool && c.are(args, 2, t)
-	case Rem, Shl, Shr:
-		return t.IsInt() && c.are(args, 2, t)
 	case MulHi:
-		return t == dtype.Uint32 && c.are(args, 2, t)
-	case Fma:
-		return t.IsFloat() && c.are(args, 3, t)
-	case Scale, RoughMax, Pow, Mod:
-		return t.IsFloat() && c.are(args, 2, t)
-	case Neg, Abs, ShuffleXor, First:
-		return t != dtype.Bool && c.are(args, 1, t)
-	case And, Or, Xor:
-		return !t.IsFloat() && c.are(args, 2, t)
-	case Not:
-		return !t.IsFloat() && c.are(args, 1, t)
+		return t == dtype.Uint32
 	case Eq, Ne, Lt, Le:
-		return t == dtype.Bool && c.typeOf(args[0]) != dtype.Bool && c.are(args, 2, c.typeOf(args[0]))
+		return t == dtype.Bool && c.typeOf(args[0]) != dtype.Bool && c.are(args, c.typeOf(args[0]))
 	case Select:
-		return c.typeOf(args[0]) == dtype.Bool && c.are(args[1:], 2, t)
+		return c.typeOf(args[0]) == dtype.Bool && c.are(args[1:], t)
 	case Convert:
-		return t != dtype.Bool && c.typeOf(args[0]) != dtype.Bool
+		return c.typeOf(args[0]) != dtype.Bool
 	case Bitcast:
-		return t != dtype.Bool && c.typeOf(args[0]).Bits() == t.Bits()
+		return c.typeOf(args[0]).Bits() == t.Bits()
 	case Narrow:
-		return dtype.T(in.Imm).IsHalf() && t == dtype.Float32 && c.are(args, 1, t)
-	case Var, Get:
-		return c.are(args, 1, t)
+		return dtype.T(in.Imm).IsHalf() && t == dtype.Float32
 	case Extract:
-		return c.are(args, 1, t) && int(in.Imm) < c.Body[args[0]].Width()
+		return int(in.Imm) < c.Body[args[0]].Width()
 	case Set:
-		return c.are(args, 2, c.typeOf(args[0]))
-	case Load, LoadVec, Store, StoreVec, Prefetch:
-		return c.wellTypedAccess(in)
+		return c.are(args, c.typeOf(args[0]))
 	case If, Break:
-		return c.are(args, 1, dtype.Bool)
-	case For:
-		return t.IsInt() && c.are(args, 3, t)
-	case Nop, Else, Loop, End, Barrier, MatrixZero:
-		return len(args) == 0
+		return c.are(args, dtype.Bool)
 	case MatrixLoad, MatrixStore:
 		return c.Mems[in.Mem()].Space == Shared && c.typeOf(args[0]).IsInt() && c.typeOf(args[1]).IsInt()
-	case MatrixMulAdd:
-		return len(args) == 3
 	}
-	return t.IsFloat() && c.are(args, 1, t) // the functions of one float
+	return true
 }
 
 func (c *verifier) wellTypedAccess(in *Instr) bool {
@@ -193,5 +172,5 @@ func (c *verifier) wellTypedAccess(in *Instr) bool {
 	case Load, LoadVec:
 		return in.Type == mem.Type.Wide()
 	}
-	return mem.Written && mem.Space != Table && c.are(in.Args[2:], width, mem.Type.Wide())
+	return mem.Written && mem.Space != Table && c.are(in.Args[2:], mem.Type.Wide())
 }

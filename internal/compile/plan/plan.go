@@ -1,8 +1,10 @@
-// Package plan turns a graph into an ordered list of kernel launches: it fuses, picks a schedule for
-// each fused group from the target's limits, and shares memory between results that are never live together.
+// Package plan is what the compiler gives a device: kernel launches in order, and the buffers that they need.
 package plan
 
 import (
+	"fmt"
+	"strings"
+
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/dtype"
 )
@@ -14,13 +16,13 @@ type Plan struct {
 	Inputs, Outputs int
 	Steps           []Step // in order; each may depend on all before it
 
-	// Control, if not zero, is the slot of two Int32 by which the steps run in slices of time. Before each run
+	// Control, if not zero, is the slot of two Int32 by which the steps run in time slices. Before each run
 	// the host sets them to the pace and 0, and it runs the steps again if the second is then 1.
 	// The pace is 0 for the first run. After that it says how many times as much work as the first a run may do.
 	Control int
 
-	// MostPace is more than 1 where the first slice is short, because the device may be slow at the plan's arithmetic.
-	MostPace int
+	// MaxPace is more than 1 where the first time slice is short, because the device may be slow at the plan's arithmetic.
+	MaxPace int
 }
 
 // Slot is a buffer that a run needs.
@@ -31,8 +33,8 @@ type Slot struct {
 	// No two outputs have the same donor.
 	Donor int
 
-	// Kept marks a temporary that Once steps write and later runs read, so it lives as long as the program.
-	Kept bool
+	// Const marks a temporary that Const steps write and later runs read, such as packed weights.
+	Const bool
 }
 
 // Step is a kernel launch or, if Kernel is nil, a copy of slot Buffers[1] to slot Buffers[0]. Shared slots differ
@@ -43,8 +45,8 @@ type Step struct {
 	Params  []uint64
 	Buffers []int // the slot for each Global array of the kernel
 
-	// Once marks a step that depends only on the graph's Fixed params. It need run only the first time.
-	Once bool
+	// Const marks a step that depends only on the graph's constant Params. It need run only the first time.
+	Const bool
 
 	// Bytes and Flops estimate the memory traffic and arithmetic of the whole launch.
 	Bytes, Flops int
@@ -65,4 +67,45 @@ func (s *Step) Writes() (written []bool) {
 		}
 	}
 	return written
+}
+
+// Reads says which of its buffers the step loads from.
+func (s *Step) Reads() (read []bool) {
+	if s.Kernel == nil {
+		return []bool{false, true}
+	}
+	for id, loaded := range s.Kernel.Loaded() {
+		if s.Kernel.Mems[id].Space == kernel.Global {
+			read = append(read, loaded)
+		}
+	}
+	return read
+}
+
+// String lists the slots and the steps, without the kernels' code.
+func (p *Plan) String() string {
+	var w strings.Builder
+	fmt.Fprintf(&w, "plan: %d inputs, %d outputs, %d steps\n", p.Inputs, p.Outputs, len(p.Steps))
+	for i, s := range p.Slots {
+		fmt.Fprintf(&w, "  slot %d: %d bytes", i, s.Bytes)
+		if s.Donor >= 0 {
+			fmt.Fprintf(&w, ", may take over slot %d", s.Donor)
+		}
+		if s.Const {
+			w.WriteString(", constant")
+		}
+		w.WriteByte('\n')
+	}
+	for _, s := range p.Steps {
+		if s.Kernel == nil {
+			fmt.Fprintf(&w, "  copy slot %d to slot %d", s.Buffers[1], s.Buffers[0])
+		} else {
+			fmt.Fprintf(&w, "  %s: %d groups of %d lanes, slots %v", s.Label, s.Groups, s.Kernel.Lanes, s.Buffers)
+		}
+		if s.Const {
+			w.WriteString(", constant")
+		}
+		w.WriteByte('\n')
+	}
+	return w.String()
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/dtype"
@@ -33,7 +34,7 @@ func Open(portable bool, cfg device.Config) (device.Device, error) {
 }
 
 // Simulate returns a device that plans for any target, and runs the kernels in the interpreter.
-func Simulate(target *kernel.Target, cfg device.Config) device.Device {
+func Simulate(target *hardware.Target, cfg device.Config) device.Device {
 	e := interpreter(target)
 	return newDevice(e, describe(true, e), cfg)
 }
@@ -77,7 +78,7 @@ func describe(portable bool, e engine) device.Info {
 }
 
 func (b *backend) Info() device.Info          { return b.info }
-func (b *backend) Target() *kernel.Target     { return b.engine.target }
+func (b *backend) Target() *hardware.Target   { return b.engine.target }
 func (b *backend) Counters() *device.Counters { return &b.counters }
 func (b *backend) Wait(context.Context) error { return nil }
 

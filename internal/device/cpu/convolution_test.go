@@ -49,7 +49,7 @@ func (c convolution) graph() *graph.Graph {
 	n = n.Transpose(0, 1, 3, 2, 4, 5).Reshape(c.rows(), c.k()/c.in, c.groups, c.in).Transpose(2, 0, 1, 3)
 	g := graph.New(params, []*graph.Node{n.Reshape(c.groups, c.rows(), c.k()).MatMul(params[1])})
 	if c.fixed {
-		g.Fixed = 1
+		g.ConstParams = 1
 	}
 	g, _ = g.Lower()
 	return g

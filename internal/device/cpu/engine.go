@@ -3,6 +3,7 @@ package cpu
 import (
 	"unsafe"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/device/cpu/jit"
@@ -14,7 +15,7 @@ type engine struct {
 	name     string
 	features []string
 	fallback error // why this is not the engine that was asked for
-	target   *kernel.Target
+	target   *hardware.Target
 	compile  func(k *kernel.Kernel) (code, error)
 
 	// Rough speeds of one core, from which the time of a step is guessed.
@@ -51,7 +52,7 @@ func generatorOr(g *jit.Generator, err error) engine {
 	}
 }
 
-func interpreter(target *kernel.Target) engine {
+func interpreter(target *hardware.Target) engine {
 	return engine{
 		name: "portable Go", target: target, bytesPerNano: 16, flopsPerNano: 2,
 		compile: func(k *kernel.Kernel) (code, error) {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/axle/axle/internal/compile/graph"
-	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/dtype"
 )
@@ -65,7 +65,7 @@ func (p *product) graph() *graph.Graph {
 	}
 	g := graph.New(params, []*graph.Node{result})
 	if p.fixedRight {
-		g.Fixed = 1
+		g.ConstParams = 1
 	}
 	g, _ = g.Lower()
 	return g
@@ -184,9 +184,9 @@ func randomProduct(rng *rand.Rand, work int) *product {
 // interpreter. Those get fewer cases.
 func onEachProcessor(t *testing.T, cases int, test func(t *testing.T, d device.Device, rng *rand.Rand, i int)) {
 	simd := func(bytes, registers int) engine {
-		return interpreter(&kernel.Target{
+		return interpreter(hardware.New(hardware.Target{
 			MaxLanes: bytes / 4, Subgroup: bytes / 4, VectorBytes: bytes, Registers: registers, Float64: true, ExactDivide: true,
-		})
+		}))
 	}
 	for name, e := range map[string]engine{
 		"host": chooseEngine(false), "portable": chooseEngine(true),

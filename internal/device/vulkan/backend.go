@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/device/vulkan/spirv"
 	"github.com/axle/axle/internal/device/vulkan/vk"
@@ -19,7 +19,7 @@ type backend struct {
 	instance *vk.Instance
 	dev      *vk.Device
 	info     device.Info
-	target   kernel.Target
+	target   hardware.Target
 	options  spirv.Options
 	speed    speed
 	counters device.Counters
@@ -66,7 +66,7 @@ func newBackend(
 func (b *backend) Info() device.Info { return b.info }
 
 // Target implements device.Backend.
-func (b *backend) Target() *kernel.Target { return &b.target }
+func (b *backend) Target() *hardware.Target { return &b.target }
 
 // Counters implements device.Backend.
 func (b *backend) Counters() *device.Counters {

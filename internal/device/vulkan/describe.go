@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/device/vulkan/spirv"
 	"github.com/axle/axle/internal/device/vulkan/vk"
@@ -23,7 +23,7 @@ func discrete(p *vk.PhysicalDevice) bool {
 
 func lavapipe(p *vk.PhysicalDevice) bool { return p.Properties12.DriverID == vk.DriverIDMesaLLVMPipe }
 
-func hardware(p *vk.PhysicalDevice) bool {
+func isHardware(p *vk.PhysicalDevice) bool {
 	kind := p.Properties.DeviceType
 	return discrete(p) || kind == vk.PhysicalDeviceTypeIntegratedGPU || kind == vk.PhysicalDeviceTypeVirtualGPU
 }
@@ -33,7 +33,7 @@ func describe(instance *vk.Instance, index int) device.Info {
 	info := device.Info{
 		Spec: fmt.Sprintf("vulkan:%d", index), Name: vk.Text(p.Properties.DeviceName[:]),
 		Driver: strings.TrimSpace(vk.Text(p.Properties12.DriverName[:]) + " " + vk.Text(p.Properties12.DriverInfo[:])),
-		GPU:    hardware(p), Discrete: discrete(p), Problem: p.Problem,
+		GPU:    isHardware(p), Discrete: discrete(p), Problem: p.Problem,
 	}
 	if p.Problem != nil {
 		return info
@@ -50,14 +50,14 @@ func describe(instance *vk.Instance, index int) device.Info {
 	return info
 }
 
-func features(instance *vk.Instance, p *vk.PhysicalDevice, target *kernel.Target) []string {
+func features(instance *vk.Instance, p *vk.PhysicalDevice, target *hardware.Target) []string {
 	version := p.Properties.APIVersion
 	list := []string{
 		fmt.Sprintf("Vulkan %d.%d", version>>22, version>>12&0x3ff),
 		fmt.Sprintf("subgroups of %d", target.Subgroup),
 	}
 	for _, half := range []dtype.T{dtype.Float16, dtype.BFloat16} {
-		if slices.ContainsFunc(target.Matrices, func(m kernel.MatrixShape) bool { return m.Type == half }) {
+		if slices.ContainsFunc(target.Matrices, func(m hardware.MatrixShape) bool { return m.Type == half }) {
 			list = append(list, half.String()+" matrices")
 		}
 	}
@@ -91,21 +91,21 @@ func subgroupOf(p *vk.PhysicalDevice, seen behaviour) (lanes int, exact bool) {
 	return lanes, exact
 }
 
-func targetOf(p *vk.PhysicalDevice, seen behaviour) kernel.Target {
+func targetOf(p *vk.PhysicalDevice, seen behaviour) hardware.Target {
 	limits := &p.Properties.Limits
 	lanes := min(limits.MaxComputeWorkGroupInvocations, limits.MaxComputeWorkGroupSize[0])
 	if pinned := pinnedSubgroup(p); pinned > 0 {
 		lanes = uint32(min(uint64(lanes), uint64(pinned)*uint64(p.Subgroups.MaxComputeWorkgroupSubgroups)))
 	}
 	options := optionsOf(p, seen)
-	t := kernel.Target{
-		GPU: true, MaxLanes: 1 << (bits.Len32(lanes) - 1), Subgroup: options.Subgroup,
+	t := hardware.Target{
+		GPU: true, Software: !isHardware(p), MaxLanes: 1 << (bits.Len32(lanes) - 1), Subgroup: options.Subgroup,
 		SharedBytes: int(limits.MaxComputeSharedMemorySize), Units: units(p),
 		Float64:     p.Float64,
 		FusedFMA:    seen.fusedFMA,
 		FlushesTiny: !options.KeepTiny32,
 		// A software driver that keeps subnormals in arithmetic may still compare them as zero.
-		FlushesTiny64: !options.KeepTiny64 && (!seen.keepsTiny64 || !hardware(p)),
+		FlushesTiny64: !options.KeepTiny64 && (!seen.keepsTiny64 || !isHardware(p)),
 	}
 	if !options.WiderSubgroups {
 		t.Matrices = matrices(p)
@@ -114,7 +114,7 @@ func targetOf(p *vk.PhysicalDevice, seen behaviour) kernel.Target {
 	if lavapipe(p) && p.Properties.DriverVersion < vk.Version(26, 2) {
 		t.MaxIterations = 65535
 	}
-	return t
+	return *hardware.New(t)
 }
 
 // units is the number of compute units, or a guess by the kind of device if the driver does not say. The guess for a
@@ -125,7 +125,7 @@ func units(p *vk.PhysicalDevice) int {
 		return p.Units
 	case discrete(p):
 		return 32
-	case hardware(p):
+	case isHardware(p):
 		return 8
 	}
 	return 4
@@ -133,7 +133,7 @@ func units(p *vk.PhysicalDevice) int {
 
 // matrices lists the cooperative-matrix shapes of drivers that have tensor cores behind them, and of lavapipe, which
 // stands in for those in tests. Other drivers offer the extension but are slower with it than without.
-func matrices(p *vk.PhysicalDevice) (shapes []kernel.MatrixShape) {
+func matrices(p *vk.PhysicalDevice) (shapes []hardware.MatrixShape) {
 	trusted := []uint32{vk.DriverIDNvidiaProprietary, vk.DriverIDMesaRADV, vk.DriverIDMesaLLVMPipe}
 	if !slices.Contains(trusted, p.Properties12.DriverID) {
 		return nil
@@ -143,7 +143,7 @@ func matrices(p *vk.PhysicalDevice) (shapes []kernel.MatrixShape) {
 			m.CType != vk.ComponentTypeFloat32 || m.ResultType != vk.ComponentTypeFloat32 {
 			continue
 		}
-		shape := kernel.MatrixShape{M: int(m.MSize), N: int(m.NSize), K: int(m.KSize)}
+		shape := hardware.MatrixShape{M: int(m.MSize), N: int(m.NSize), K: int(m.KSize)}
 		switch {
 		case m.AType == vk.ComponentTypeFloat16:
 			shape.Type = dtype.Float16

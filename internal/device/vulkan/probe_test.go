@@ -5,6 +5,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/plan"
 	"github.com/axle/axle/internal/device/cpu/portable"
@@ -22,7 +23,7 @@ func TestProbeTellsDevicesApart(t *testing.T) {
 		{fusedFMA: false, keepsTiny64: true, subgroup: 128},
 	} {
 		k, params := probeKernel(true)
-		code, err := portable.Compile(k, &kernel.Target{Subgroup: want.subgroup, FusedFMA: want.fusedFMA})
+		code, err := portable.Compile(k, &hardware.Target{Subgroup: want.subgroup, FusedFMA: want.fusedFMA})
 		if err != nil {
 			t.Fatal(err)
 		}

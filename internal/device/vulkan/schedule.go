@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/plan"
 	"github.com/axle/axle/internal/device/vulkan/spirv"
 	"github.com/axle/axle/internal/device/vulkan/vk"
@@ -31,10 +31,10 @@ type speed struct {
 
 func speedOf(p *vk.PhysicalDevice) speed {
 	n := units(p)
-	if !hardware(p) {
+	if !isHardware(p) {
 		return speed{bytes: 1, flops: 2, groups: 8 * n, float64Cost: 1}
 	}
-	return speed{bytes: 8 * float64(n), flops: 200 * float64(n), groups: 8 * n, float64Cost: kernel.SlowFloat64}
+	return speed{bytes: 8 * float64(n), flops: 200 * float64(n), groups: 8 * n, float64Cost: hardware.ConsumerFloat64Slowdown}
 }
 
 func (s speed) cost(bytes, flops int) time.Duration {
@@ -99,23 +99,14 @@ func (t task) slice(s speed) []task {
 // storage maps each slot to one that stands for all those that it may share a block with.
 func byLevel(tasks []task, storage []int) []task {
 	tasks = slices.Clone(tasks)
-	read, written := make([]int, len(storage)), make([]int, len(storage))
+	var levels plan.Levels
 	for i := range tasks {
 		t := &tasks[i]
-		t.level = 1
+		slots, writes := make([]int, len(t.step.Buffers)), make([]bool, len(t.step.Buffers))
 		for j, slot := range t.step.Buffers {
-			t.level = max(t.level, written[storage[slot]]+1)
-			if t.writes(j) {
-				t.level = max(t.level, read[storage[slot]]+1)
-			}
+			slots[j], writes[j] = storage[slot], t.writes(j)
 		}
-		for j, slot := range t.step.Buffers {
-			if s := storage[slot]; t.writes(j) {
-				written[s] = t.level
-			} else {
-				read[s] = max(read[s], t.level)
-			}
-		}
+		t.level = levels.Add(slots, writes)
 	}
 	slices.SortStableFunc(tasks, func(a, b task) int {
 		// Copies go first in a level, so that they break up the launches as little as they can.

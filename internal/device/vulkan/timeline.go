@@ -29,7 +29,7 @@ func spinTime(p *vk.PhysicalDevice) time.Duration {
 	switch {
 	case discrete(p):
 		return 25 * time.Millisecond
-	case hardware(p): // which shares its power with the core that polls
+	case isHardware(p): // which shares its power with the core that polls
 		return 2 * time.Millisecond
 	}
 	return 0 // a software driver needs the core

@@ -10,8 +10,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
-	"github.com/axle/axle/internal/compile/graph"
-	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/compile/rewrite"
 	"github.com/axle/axle/internal/ops/composite"
 )
 
@@ -46,13 +45,13 @@ func Attend(q, k, v *axle.Tensor, s Scoring) *axle.Tensor {
 		weights, total := exponentials(s.scores(parts[0], k, s.withCausal(parts[2:], parts[1], places)))
 		return grouped(weights, v).Div(total)
 	}
-	blocks := (queries-1)/max(fewestQueries, plan.FewScores/max(keys, 1)) + 1
+	blocks := (queries-1)/max(fewestQueries, rewrite.FewScores/max(keys, 1)) + 1
 	if blocks <= 1 || q.Size() == 0 || v.Size() == 0 {
 		return op.End(attend(parts))
 	}
 	y := inBlocks(blocks, parts, attend)
 	// With one feature there is no product for the planner to find.
-	if q.Dim(-1) > 1 && max(q.Dim(-1), v.Dim(-1)) <= plan.MostAttentionFeatures && composite.Unusable(y) == nil && composite.Target(q.Device()) != nil {
+	if q.Dim(-1) > 1 && max(q.Dim(-1), v.Dim(-1)) <= rewrite.MaxAttentionFeatures && composite.Unusable(y) == nil && composite.Target(q.Device()) != nil {
 		y = bridge.CustomGrad("Attention", attend(parts), y)
 	}
 	return op.End(y)
@@ -94,7 +93,7 @@ func grouped(x, y *axle.Tensor) *axle.Tensor {
 }
 
 func (s Scoring) scores(q, k *axle.Tensor, masks []*axle.Tensor) *axle.Tensor {
-	scores := grouped(q, moved(k, k.Rank()-1, k.Rank()-2)).Mul(s.Scale)
+	scores := grouped(q, composite.MoveAxis(k, k.Rank()-1, k.Rank()-2)).Mul(s.Scale)
 	if s.Cap != 0 {
 		scores = scores.Div(s.Cap).Tanh().Mul(s.Cap)
 	}
@@ -133,7 +132,7 @@ func inBlocks(blocks int, parts []*axle.Tensor, f func(parts []*axle.Tensor) *ax
 				zero = false
 			}
 			padded := t.Pad(axis, 0, blocks*size-queries, zero)
-			rows, places = append(rows, moved(padded.Reshape(slices.Replace(t.Shape(), axis, axis+1, blocks, size)...), axis, 0)), append(places, i)
+			rows, places = append(rows, composite.MoveAxis(padded.Reshape(slices.Replace(t.Shape(), axis, axis+1, blocks, size)...), axis, 0)), append(places, i)
 		}
 	}
 	_, stacked := axle.ScanRows(rows, func(_, block []*axle.Tensor) (_, out []*axle.Tensor) {
@@ -147,14 +146,6 @@ func inBlocks(blocks int, parts []*axle.Tensor, f func(parts []*axle.Tensor) *ax
 		return f(parts) // it fails in the same way
 	}
 	axis := parts[0].Rank() - 2
-	y := moved(stacked[0], 0, axis)
+	y := composite.MoveAxis(stacked[0], 0, axis)
 	return y.Reshape(append(parts[0].Shape()[:axis], blocks*size, y.Dim(-1))...).Slice(axis, 0, queries)
-}
-
-// moved puts one axis in another place.
-func moved(t *axle.Tensor, from, to int) *axle.Tensor {
-	if composite.Unusable(t) != nil {
-		return t
-	}
-	return t.Transpose(slices.Insert(slices.Delete(graph.AllAxes(t.Rank()), from, from+1), to, from)...)
 }

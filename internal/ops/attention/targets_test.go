@@ -9,6 +9,8 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/compile"
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/kernel/kerneltest"
 	"github.com/axle/axle/internal/compile/kernel/mathlib"
@@ -18,7 +20,7 @@ import (
 	"github.com/axle/axle/internal/testing/devicetest"
 )
 
-func (p problem) plan(t *testing.T, d *axle.Device, target *kernel.Target) *plan.Plan {
+func (p problem) plan(t *testing.T, d *axle.Device, target *hardware.Target) *plan.Plan {
 	t.Helper()
 	var like []*axle.Tensor
 	for _, shape := range p.shapes() {
@@ -31,14 +33,14 @@ func (p problem) plan(t *testing.T, d *axle.Device, target *kernel.Target) *plan
 	defer traced.Close()
 	lowered, _ := traced.Graph.Lower()
 	target.Float64 = true
-	made, err := plan.Build(t.Context(), lowered, target, plan.Options{})
+	made, err := compile.Build(t.Context(), lowered, target, compile.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	return made
 }
 
-func (p problem) checkFits(t *testing.T, k *kernel.Kernel, target *kernel.Target) {
+func (p problem) checkFits(t *testing.T, k *kernel.Kernel, target *hardware.Target) {
 	shared := 0
 	for _, m := range k.Mems {
 		if m.Space == kernel.Shared {
@@ -51,7 +53,7 @@ func (p problem) checkFits(t *testing.T, k *kernel.Kernel, target *kernel.Target
 }
 
 // interpret runs a plan in the interpreter, which checks the bounds and the alignment of every access.
-func (p problem) interpret(t *testing.T, made *plan.Plan, target *kernel.Target, in [][]float64) (y []float64) {
+func (p problem) interpret(t *testing.T, made *plan.Plan, target *hardware.Target, in [][]float64) (y []float64) {
 	dt := dtype.T(p.dtype)
 	slots := make([][]byte, len(made.Slots))
 	for i, s := range made.Slots {

@@ -3,16 +3,16 @@ package composite
 import (
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
-	"github.com/axle/axle/internal/compile/kernel"
-	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/compile/hardware"
+	"github.com/axle/axle/internal/compile/schedule/cpu"
 	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/dtype"
 )
 
-// An op with two forms may pick one by what the planner makes of each.
+// An op with two forms may pick one by what the compiler makes of each.
 
-// Target describes d to axle's planner. It is nil if that does not compile for d.
-func Target(d *axle.Device) (target *kernel.Target) {
+// Target describes d to axle's compiler. It is nil if that does not compile for d.
+func Target(d *axle.Device) (target *hardware.Target) {
 	_ = bridge.Device(d).Use(func(drv device.Device) error { // a closed device fails the op anyway
 		if planned, ok := drv.(device.Planned); ok {
 			target = planned.Target()
@@ -22,8 +22,8 @@ func Target(d *axle.Device) (target *kernel.Target) {
 	return target
 }
 
-// SkipsPadding is [plan.SkipsPadding] for the device and the dtype of x.
+// SkipsPadding is [cpu.SkipsPadding] for the device and the dtype of x.
 func SkipsPadding(x *axle.Tensor, channels, columns int) bool {
 	target := Target(x.Device())
-	return target != nil && plan.SkipsPadding(target, dtype.T(x.DType()), channels, columns)
+	return target != nil && cpu.SkipsPadding(target, dtype.T(x.DType()), channels, columns)
 }

@@ -1,6 +1,7 @@
 package kerneltest
 
 import (
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/dtype"
 )
@@ -8,7 +9,7 @@ import (
 // reference runs a kernel one lane at a time, so the lanes must not depend on each other.
 type reference struct {
 	k           *kernel.Kernel
-	target      *kernel.Target
+	target      *hardware.Target
 	params      []uint64
 	arrays      [][]scalar
 	values      []scalar
@@ -19,7 +20,7 @@ type reference struct {
 }
 
 // evaluate returns what each array should hold after the launch.
-func evaluate(k *kernel.Kernel, target *kernel.Target, l *launch) (arrays [][]scalar, decided bool) {
+func evaluate(k *kernel.Kernel, target *hardware.Target, l *launch) (arrays [][]scalar, decided bool) {
 	r := &reference{
 		k: k, target: target, params: l.params, vectors: map[kernel.Value][]scalar{},
 		values: make([]scalar, len(k.Body)), next: make([]int, len(k.Body)),

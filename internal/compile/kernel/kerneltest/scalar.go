@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/big"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/dtype"
 )
@@ -48,7 +49,7 @@ func truth(b bool) uint64 {
 }
 
 // flushable reports whether the target may take the value for zero.
-func flushable(target *kernel.Target, t dtype.T, bits uint64) bool {
+func flushable(target *hardware.Target, t dtype.T, bits uint64) bool {
 	v := math.Abs(t.Float(bits))
 	if t == dtype.Float64 {
 		return target.FlushesTiny64 && v > 0 && v < 0x1p-1022
@@ -57,7 +58,7 @@ func flushable(target *kernel.Target, t dtype.T, bits uint64) bool {
 }
 
 // apply computes a pure instruction whose first argument has type t.
-func apply(target *kernel.Target, in *kernel.Instr, t dtype.T, args []scalar) scalar {
+func apply(target *hardware.Target, in *kernel.Instr, t dtype.T, args []scalar) scalar {
 	if in.Op == kernel.Select && args[0].slack == 0 {
 		return args[2-args[0].bits]
 	}
@@ -185,7 +186,7 @@ func integerOp(op kernel.Op, t dtype.T, x, y uint64) scalar {
 }
 
 // floatOp computes in float64, which for float32 has enough spare bits to round twice without harm.
-func floatOp(target *kernel.Target, op kernel.Op, t dtype.T, x [3]uint64) scalar {
+func floatOp(target *hardware.Target, op kernel.Op, t dtype.T, x [3]uint64) scalar {
 	a, b := t.Float(x[0]), t.Float(x[1])
 	var r float64
 	switch op {
@@ -220,7 +221,7 @@ func floatOp(target *kernel.Target, op kernel.Op, t dtype.T, x [3]uint64) scalar
 }
 
 // divided is the result r of a Div or Sqrt. Vulkan allows a few ulp, and says nothing of extreme operands.
-func divided(target *kernel.Target, t dtype.T, r float64, operands ...float64) scalar {
+func divided(target *hardware.Target, t dtype.T, r float64, operands ...float64) scalar {
 	if target.ExactDivide {
 		return scalar{bits: t.FromFloat(r)}
 	}
@@ -235,7 +236,7 @@ func divided(target *kernel.Target, t dtype.T, r float64, operands ...float64) s
 	return scalar{bits: t.FromFloat(r), slack: 4}
 }
 
-func multiplyAdd(target *kernel.Target, t dtype.T, a, b, c float64) scalar {
+func multiplyAdd(target *hardware.Target, t dtype.T, a, b, c float64) scalar {
 	fused := math.FMA(a, b, c)
 	if t == dtype.Float32 && fused != 0 && !math.IsNaN(fused) && !math.IsInf(fused, 0) {
 		exact := new(big.Float).SetPrec(1024).Add(big.NewFloat(a*b), big.NewFloat(c))

@@ -10,6 +10,7 @@ import (
 	"math"
 	"testing"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/dtype"
 )
@@ -18,13 +19,13 @@ import (
 type Runner func(k *kernel.Kernel, groups int, buffers [][]byte, params []uint64) error
 
 type suite struct {
-	target *kernel.Target
+	target *hardware.Target
 	run    Runner
 	lanes  int // the usual size of a group
 }
 
 // Run is the whole suite, for the kernels that target allows.
-func Run(t *testing.T, target *kernel.Target, run Runner) {
+func Run(t *testing.T, target *hardware.Target, run Runner) {
 	s := &suite{target: target, run: run, lanes: min(target.MaxLanes, 64)}
 	t.Run("arithmetic", s.arithmetic)
 	t.Run("constants", s.constants)

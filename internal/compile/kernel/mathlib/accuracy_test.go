@@ -6,6 +6,7 @@ import (
 	"math"
 	"testing"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/kernel/mathlib/mathtest"
 	"github.com/axle/axle/internal/dtype"
@@ -44,7 +45,7 @@ func TestDecayIsExp(t *testing.T) {
 		}
 		for _, m := range machines {
 			want := m.run(t, elementwise(kernel.Exp, dt), x, nil)
-			for i, got := range m.run(t, elementwise(kernel.Decay, dt), x, nil) {
+			for i, got := range m.run(t, elementwise(kernel.ExpNonPositive, dt), x, nil) {
 				if got != want[i] && (!math.IsNaN(got) || !math.IsNaN(want[i])) {
 					t.Fatalf("%s: %v decay(%v) = %v, and exp is %v", m.name, dt, x[i], got, want[i])
 				}
@@ -122,7 +123,7 @@ func TestRefiningKeepsExactQuotients(t *testing.T) {
 	for _, dt := range floats {
 		s := mathtest.NewSample(kernel.Div, dt, *samples, 2)
 		for _, fused := range []bool{false, true} {
-			m := machine{target: kernel.Target{FusedFMA: fused}, modest: true}
+			m := machine{target: hardware.Target{FusedFMA: fused}, modest: true}
 			for i, got := range m.run(t, elementwise(kernel.Div, dt), s.X, s.Y) {
 				want := dt.Float(dt.FromFloat(s.X[i] / s.Y[i]))
 				if got != want && (math.Abs(want) > 0x1p-126 || dt == dtype.Float64 && !math.IsNaN(want)) {

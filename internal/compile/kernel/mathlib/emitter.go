@@ -3,6 +3,7 @@ package mathlib
 import (
 	"math"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 )
 
@@ -11,7 +12,7 @@ type value = kernel.Value
 // emitter is the notation that the functions are written in.
 type emitter struct {
 	b       *kernel.Builder
-	target  *kernel.Target
+	target  *hardware.Target
 	*format // of the operation being expanded
 
 	tables map[*format]kernel.MemID // the digits of 2/π, once declared

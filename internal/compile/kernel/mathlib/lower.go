@@ -8,6 +8,7 @@ package mathlib
 import (
 	"slices"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/dtype"
 )
@@ -16,7 +17,7 @@ import (
 
 // Lower returns k optimised and without transcendental operations. Where t's float Div and Sqrt are loose,
 // it also corrects their rounding. Params and Mems keep their numbers; a Table may be added after them.
-func Lower(k *kernel.Kernel, t *kernel.Target) *kernel.Kernel {
+func Lower(k *kernel.Kernel, t *hardware.Target) *kernel.Kernel {
 	replaced := func(in kernel.Instr) bool {
 		return in.Op.Transcendental() ||
 			!t.ExactDivide && in.Type.IsFloat() && (in.Op == kernel.Div || in.Op == kernel.Sqrt)
@@ -54,7 +55,7 @@ func Lower(k *kernel.Kernel, t *kernel.Target) *kernel.Kernel {
 
 var unary = map[kernel.Op]func(*emitter, value) value{
 	kernel.Sqrt: (*emitter).sqrt, kernel.Rsqrt: (*emitter).rsqrt,
-	kernel.Exp: (*emitter).exp, kernel.Decay: (*emitter).decay, kernel.Expm1: (*emitter).expm1,
+	kernel.Exp: (*emitter).exp, kernel.ExpNonPositive: (*emitter).decay, kernel.Expm1: (*emitter).expm1,
 	kernel.Log: (*emitter).log, kernel.Log1p: (*emitter).log1p,
 	kernel.Sin: (*emitter).sin, kernel.Cos: (*emitter).cos,
 	kernel.Tanh: (*emitter).tanh, kernel.Sigmoid: (*emitter).sigmoid,

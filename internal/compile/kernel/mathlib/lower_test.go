@@ -3,6 +3,7 @@ package mathlib_test
 import (
 	"testing"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/kernel/mathlib"
 	"github.com/axle/axle/internal/compile/kernel/mathlib/mathtest"
@@ -24,7 +25,7 @@ func TestFloat32NeedsNoWiderType(t *testing.T) {
 func TestLowerLeavesItsInputAlone(t *testing.T) {
 	k := elementwise(kernel.Sin, dtype.Float32)
 	before := k.String()
-	mathlib.Lower(k, &kernel.Target{})
+	mathlib.Lower(k, &hardware.Target{})
 	if after := k.String(); after != before {
 		t.Errorf("the kernel changed from\n%s\nto\n%s", before, after)
 	}
@@ -34,7 +35,7 @@ func TestFunctionsShareOneTable(t *testing.T) {
 	k := mapping(dtype.Float32, func(b *kernel.Builder, x, y kernel.Value) kernel.Value {
 		return b.Op(kernel.Add, b.Op(kernel.Sin, x), b.Op(kernel.Cos, y))
 	})
-	if got := mathlib.Lower(k, &kernel.Target{}); len(got.Mems) != 4 || got.Mems[3].Space != kernel.Table {
+	if got := mathlib.Lower(k, &hardware.Target{}); len(got.Mems) != 4 || got.Mems[3].Space != kernel.Table {
 		t.Errorf("want three buffers and then one table:\n%s", got)
 	}
 }
@@ -58,7 +59,7 @@ func TestRarePathsMayAlwaysRun(t *testing.T) {
 	for _, dt := range floats {
 		for _, op := range []kernel.Op{kernel.Sin, kernel.Mod} {
 			s := mathtest.NewSample(op, dt, 200, 4)
-			m := machine{target: kernel.Target{FusedFMA: true, ExactDivide: true}, eager: true}
+			m := machine{target: hardware.Target{FusedFMA: true, ExactDivide: true}, eager: true}
 			m.run(t, elementwise(op, dt), s.X, s.Y) // fails on an index out of range
 		}
 	}

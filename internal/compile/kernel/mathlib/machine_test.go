@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/kernel/mathlib"
 	"github.com/axle/axle/internal/compile/kernel/mathlib/mathtest"
@@ -17,21 +18,21 @@ const lanes = 256
 // machine is the interpreter, made to behave as badly as a target's description allows.
 type machine struct {
 	name   string
-	target kernel.Target
+	target hardware.Target
 	modest bool // it divides exactly, whatever the target says
 	partly bool // it flushes in sums, products, quotients and roots only, and float64 too
 	eager  bool // it enters every branch
 }
 
 var machines = []machine{
-	{name: "fused", target: kernel.Target{FusedFMA: true, ExactDivide: true}},
-	{name: "unfused", target: kernel.Target{ExactDivide: true}},
-	{name: "fused,loose", target: kernel.Target{FusedFMA: true}},
-	{name: "unfused,loose", target: kernel.Target{}},
-	{name: "fused,loose,flushing", target: kernel.Target{FusedFMA: true, FlushesTiny: true}},
-	{name: "unfused,loose,flushing", target: kernel.Target{FlushesTiny: true}},
-	{name: "unfused,loose,flushing partly", target: kernel.Target{FlushesTiny: true}, partly: true},
-	{name: "fused,scaling", target: kernel.Target{FusedFMA: true, ExactDivide: true, Scales: true}},
+	{name: "fused", target: hardware.Target{FusedFMA: true, ExactDivide: true}},
+	{name: "unfused", target: hardware.Target{ExactDivide: true}},
+	{name: "fused,loose", target: hardware.Target{FusedFMA: true}},
+	{name: "unfused,loose", target: hardware.Target{}},
+	{name: "fused,loose,flushing", target: hardware.Target{FusedFMA: true, FlushesTiny: true}},
+	{name: "unfused,loose,flushing", target: hardware.Target{FlushesTiny: true}},
+	{name: "unfused,loose,flushing partly", target: hardware.Target{FlushesTiny: true}, partly: true},
+	{name: "fused,scaling", target: hardware.Target{FusedFMA: true, ExactDivide: true, Scales: true}},
 }
 
 func (m machine) flushes(t dtype.T) bool {

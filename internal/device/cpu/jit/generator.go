@@ -9,6 +9,7 @@ import (
 	"math/bits"
 	"sync"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	m "github.com/axle/axle/internal/device/cpu/machine"
 	"github.com/axle/axle/internal/fault"
@@ -21,7 +22,7 @@ const maxArrayBytes = 1 << 30
 // Generator compiles for one instruction set. It is safe for concurrent use.
 type Generator struct {
 	isa    m.ISA
-	target kernel.Target
+	target hardware.Target
 }
 
 // Host returns the generator for this CPU. It fails with ErrUnavailable if the CPU lacks the instructions
@@ -43,19 +44,19 @@ var host = sync.OnceValues(func() (*Generator, error) {
 
 func newGenerator(isa m.ISA) *Generator {
 	traits := isa.Traits()
-	return &Generator{isa: isa, target: kernel.Target{
+	return &Generator{isa: isa, target: *hardware.New(hardware.Target{
 		MaxLanes: traits.VectorBytes / 4, Subgroup: traits.VectorBytes / 4,
 		VectorBytes: traits.VectorBytes, Registers: bits.OnesCount32(traits.Registers[m.Vector]),
 		SharedBytes: 8 << 20, Float64: true, FusedFMA: true, ExactDivide: true,
 		Scales: isa.Has(m.Instr{Op: m.Scale, Class: m.Vector}),
-	}}
+	})}
 }
 
 // Name is that of the instruction set.
 func (g *Generator) Name() string { return g.isa.Traits().Name }
 
 // Target describes the CPU to the planner.
-func (g *Generator) Target() *kernel.Target { return &g.target }
+func (g *Generator) Target() *hardware.Target { return &g.target }
 
 // Compile takes a kernel with no transcendentals. The caller releases the code.
 func (g *Generator) Compile(k *kernel.Kernel) (*Code, error) {

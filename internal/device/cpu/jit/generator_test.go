@@ -8,6 +8,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/kernel/mathlib"
 	"github.com/axle/axle/internal/device/cpu/amd64"
@@ -81,7 +82,7 @@ func TestMatmulTileHasNoMovesOrSpills(t *testing.T) {
 }
 
 // chain applies operations in turn to each of n elements, with a guarded vector for the tail.
-func chain(target *kernel.Target, t dtype.T, lanes int, ops ...kernel.Op) *kernel.Kernel {
+func chain(target *hardware.Target, t dtype.T, lanes int, ops ...kernel.Op) *kernel.Kernel {
 	b := kernel.NewBuilder("chain", lanes)
 	src, dst, n := b.Declare(kernel.Mem{Type: t}), b.Declare(kernel.Mem{Type: t}), b.Param(dtype.Int32)
 	b.For(b.Int(dtype.Int32, 0), n, b.Int(dtype.Int32, lanes), func(first kernel.Value) {

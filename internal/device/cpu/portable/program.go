@@ -10,13 +10,14 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/verify"
 )
 
 // Target describes the interpreter to the compiler.
-func Target() *kernel.Target {
-	return &kernel.Target{MaxLanes: 256, Subgroup: 256, SharedBytes: 256 << 10, Float64: true, ExactDivide: true}
+func Target() *hardware.Target {
+	return hardware.New(hardware.Target{MaxLanes: 256, Subgroup: 256, SharedBytes: 256 << 10, Float64: true, ExactDivide: true})
 }
 
 // Program is a kernel ready to run. It is safe for concurrent use.
@@ -29,7 +30,7 @@ type Program struct {
 
 // Compile prepares a kernel that has no transcendentals. Of t it heeds GPU, Subgroup and FusedFMA,
 // so that it can stand in for another device.
-func Compile(k *kernel.Kernel, t *kernel.Target) (*Program, error) {
+func Compile(k *kernel.Kernel, t *hardware.Target) (*Program, error) {
 	for _, in := range k.Body {
 		if in.Op.Transcendental() {
 			return nil, fmt.Errorf("kernel %s: %v has not been lowered", k.Name, in.Op)

@@ -5,12 +5,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/kernel/kerneltest"
 	"github.com/axle/axle/internal/dtype"
 )
 
-func runner(target *kernel.Target) kerneltest.Runner {
+func runner(target *hardware.Target) kerneltest.Runner {
 	return func(k *kernel.Kernel, groups int, buffers [][]byte, params []uint64) error {
 		p, err := Compile(k, target)
 		if err != nil {
@@ -26,7 +27,7 @@ func runner(target *kernel.Target) kerneltest.Runner {
 func TestKernels(t *testing.T) { kerneltest.Run(t, Target(), runner(Target())) }
 
 func TestKernelsForGPU(t *testing.T) {
-	gpu := &kernel.Target{GPU: true, MaxLanes: 1024, Subgroup: 32, Float64: true, FusedFMA: true, ExactDivide: true}
+	gpu := &hardware.Target{GPU: true, MaxLanes: 1024, Subgroup: 32, Float64: true, FusedFMA: true, ExactDivide: true}
 	kerneltest.Run(t, gpu, runner(gpu))
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/testing/expect"
@@ -19,7 +20,7 @@ func exchange(mask int, between, after func(b *kernel.Builder, shared kernel.Mem
 	b.Store(out, b.Lane(), kernel.None, b.Load(shared, b.Op(kernel.Xor, b.Lane(), b.Int(dtype.Int32, mask)), kernel.None))
 	after(b, shared)
 	result := make([]byte, 8*4)
-	return result, runner(&kernel.Target{GPU: true, Subgroup: 4})(b.Finish(), 2, [][]byte{result}, nil)
+	return result, runner(&hardware.Target{GPU: true, Subgroup: 4})(b.Finish(), 2, [][]byte{result}, nil)
 }
 
 func nothing(*kernel.Builder, kernel.MemID)             {}

@@ -75,9 +75,9 @@ func (e *emitter) graph(g *graph.Graph, params []value) []value {
 	for _, n := range g.Nodes {
 		switch n.Op {
 		case graph.Param:
-			results[n] = params[n.Index:]
+			results[n] = params[n.Position():]
 		case graph.Result:
-			results[n] = results[n.In[0]][n.Index:]
+			results[n] = results[n.In[0]][n.Position():]
 		case graph.While:
 			results[n] = e.while(n, first(n.In))
 		case graph.Map:
@@ -117,7 +117,7 @@ func (e *emitter) node(n *graph.Node, in []value) value {
 		return e.broadcast(in[0], n.Shape)
 	case graph.Slice:
 		// XLA makes this a static slice if the offset stays a constant.
-		starts := e.starts(len(n.Shape), n.Axis, e.variable(Scalar{DType: dtype.Int64, Bits: uint64(n.Index)}))
+		starts := e.starts(len(n.Shape), n.Axis, e.variable(Scalar{DType: dtype.Int64, Bits: uint64(n.Start())}))
 		return e.op("dynamic_slice", t, "slice_sizes = "+array(n.Shape...), append(in, starts...)...)
 	case graph.Windows:
 		return e.windows(n, in[0])
@@ -133,7 +133,7 @@ func (e *emitter) node(n *graph.Node, in []value) value {
 	case graph.Update:
 		return e.update(n, in)
 	case graph.CumSum:
-		return e.cumSum(in[0], n.Axis, n.Index == 1)
+		return e.cumSum(in[0], n.Axis, n.IsReversed())
 	case graph.MatMul:
 		return e.matMul(t, in[0], in[1])
 	}
@@ -178,7 +178,7 @@ func (e *emitter) while(n *graph.Node, in []value) []value {
 	trips, counted := n.Trips()
 	watches := e.options.Stoppable && (!counted || !e.options.QueuedSteps)
 	e.module.Loops, e.module.Stoppable = true, e.module.Stoppable || watches
-	split := len(in) - n.Index
+	split := n.FirstInvariant()
 	state := slices.Clone(in[:split])
 	if watches {
 		// The loop reads the two halves of stop in turn, or the compiler would read it only once.

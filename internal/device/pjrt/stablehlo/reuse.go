@@ -17,8 +17,8 @@ func reuses(g *graph.Graph) []int {
 		queue := []*graph.Node{out}
 		for at := 0; at < len(queue) && at < reuseReach; at++ {
 			n := queue[at]
-			if n.Op == graph.Param && n.DType == out.DType && pairs[n.Index] < 0 {
-				pairs[n.Index] = i
+			if n.Op == graph.Param && n.DType == out.DType && pairs[n.Position()] < 0 {
+				pairs[n.Position()] = i
 				break
 			}
 			queue = append(queue, overwritable(n)...)
@@ -35,7 +35,7 @@ func overwritable(n *graph.Node) []*graph.Node {
 	case n.Op == graph.Reshape, n.Op == graph.Update, n.Op == graph.ScatterAdd:
 		return n.In[:1]
 	case n.Op == graph.Result && n.In[0].Op == graph.While:
-		return n.In[0].In[n.Index : n.Index+1]
+		return n.In[0].In[n.Position() : n.Position()+1]
 	}
 	return nil
 }

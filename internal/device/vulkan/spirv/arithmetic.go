@@ -28,7 +28,7 @@ var direct = map[kernel.Op]struct{ float, signed, unsigned, boolean opcode }{
 var extended = map[kernel.Op]uint32{
 	kernel.Fma: glslFma, kernel.Abs: glslFAbs, kernel.Sqrt: glslSqrt,
 	kernel.Floor: glslFloor, kernel.Ceil: glslCeil, kernel.Trunc: glslTrunc, kernel.Round: glslRoundEven,
-	kernel.RoughMax: glslFMax, kernel.RoughExp2: glslExp2,
+	kernel.ApproxMax: glslFMax, kernel.ApproxExp2: glslExp2,
 }
 
 func directOpcode(op kernel.Op, t dtype.T) opcode {

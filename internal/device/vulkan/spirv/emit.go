@@ -18,7 +18,7 @@ type Options struct {
 	RoundEven16, RoundEven32, RoundEven64                      bool
 	KeepTiny16, KeepTiny32, KeepTiny64                         bool // subnormals
 
-	Subgroup       int  // as in kernel.Target
+	Subgroup       int  // as in hardware.Target
 	WiderSubgroups bool // the device's own subgroups may each hold several of those
 	FullSubgroups  bool // a group of that size is sure to be a single subgroup
 

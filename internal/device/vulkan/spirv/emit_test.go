@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/kernel/kerneltest"
 	"github.com/axle/axle/internal/device/cpu/portable"
@@ -16,7 +17,7 @@ import (
 // The suite wants results, which the interpreter gives here. Package vulkan runs the modules themselves.
 func TestSuiteIsValid(t *testing.T) {
 	validate := spirvtest.Validator(t)
-	target := &kernel.Target{GPU: true, MaxLanes: 256, Subgroup: 32, SharedBytes: 32 << 10, Float64: true}
+	target := &hardware.Target{GPU: true, MaxLanes: 256, Subgroup: 32, SharedBytes: 32 << 10, Float64: true}
 	kerneltest.Run(t, target, func(k *kernel.Kernel, groups int, buffers [][]byte, params []uint64) error {
 		if err := validate(k); err != nil {
 			return err

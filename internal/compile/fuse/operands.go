@@ -1,0 +1,48 @@
+package fuse
+
+import (
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/compile/index"
+)
+
+// Operands is the choice of the nodes that are stored or inlined whatever the general rules say.
+type Operands struct {
+	*Program // which has no stages yet
+
+	Graph   *graph.Graph
+	Usage   map[*graph.Node]Usage
+	IsConst map[*graph.Node]bool // the node depends only on constant Params
+
+	// Stored has true for a node that must be a stage, and false for one that is a stage only if it has to be.
+	Stored map[*graph.Node]bool
+}
+
+// Inline says that n should not be a stage, unless another reader has asked for that.
+func (o *Operands) Inline(n *graph.Node) {
+	if !o.Stored[n] {
+		o.Stored[n] = false
+	}
+}
+
+func (p *Program) operandStages(g *graph.Graph, usages map[*graph.Node]Usage) map[*graph.Node]bool {
+	o := &Operands{Program: p, Graph: g, Usage: usages, IsConst: g.ConstNodes(), Stored: make(map[*graph.Node]bool)}
+	for _, n := range g.Nodes {
+		for _, in := range n.In {
+			if n.Op == graph.MatMul && o.IsConst[in] {
+				o.keepQuantised(in)
+			}
+		}
+	}
+	p.policy.StoreOperands(o)
+	return o.Stored
+}
+
+// keepQuantised leaves quantised weights narrow in memory, so that the matmul dequantises them as it reads them.
+func (o *Operands) keepQuantised(operand *graph.Node) {
+	for _, step := range graph.Dequantisation(operand.BehindViews(), nil) {
+		o.Inline(step)
+		if step.DType.Size() < operand.DType.Size() && index.IsShuffle(step) {
+			o.Stored[step] = true // in the matmul's order, and still narrow
+		}
+	}
+}

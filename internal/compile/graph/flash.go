@@ -1,0 +1,53 @@
+package graph
+
+import (
+	"fmt"
+
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/ints"
+)
+
+// AttentionOperands is the number of a FlashAttention's first inputs that are multiplied: the queries, keys and values.
+const AttentionOperands = 3
+
+// MaxDecodingRows is the most query rows that count as decoding.
+const MaxDecodingRows = 8
+
+// FlashAttrs describes a FlashAttention, which computes softmax(f(Q·K))·V for Q of [Batch Rows Features],
+// K of [Batch Features Keys] and V of [Batch Keys Columns].
+type FlashAttrs struct {
+	Batch, Rows, Keys, Features, Columns int
+
+	SumType             dtype.T
+	DotType, WeightType dtype.T // of the two matmuls
+
+	// Scores is f. It takes Q·K and the node's inputs after V. A second output, if there is one, is false where
+	// the first is -Inf in any case. A tile that it hides is skipped, unless a value there would make a sum NaN.
+	Scores *Graph
+
+	EmptyIsZero bool // a row whose scores are all -Inf has weights of zero, not NaN
+	NaNIsZero   bool // and so has any other whose weights would be NaN
+
+	Layout []*Node // views whose inputs, one after another, are how the result is laid out
+}
+
+// Flash is that of a FlashAttention.
+func (n *Node) Flash() *FlashAttrs { return n.Attrs.(*FlashAttrs) }
+
+// Decodes reports whether a few rows meet many keys, as when a model adds a token to its cache.
+func (a *FlashAttrs) Decodes() bool {
+	return a.Rows == 1 || a.Rows <= MaxDecodingRows && a.Keys > 2*MaxDecodingRows
+}
+
+func (a *FlashAttrs) String() string {
+	return fmt.Sprintf("%d of %d rows, %d keys, %d features, %d columns", a.Batch, a.Rows, a.Keys, a.Features, a.Columns)
+}
+
+func (a *FlashAttrs) appendKey(key []byte) []byte {
+	key = appendInts(key, a.Batch, a.Rows, a.Keys, a.Features, a.Columns,
+		int(a.WeightType), ints.Bit(a.EmptyIsZero), ints.Bit(a.NaNIsZero), len(a.Layout))
+	for _, view := range a.Layout {
+		key = appendInts(appendInts(key, view.Shape...), view.Axes...)
+	}
+	return a.Scores.appendKey(key)
+}

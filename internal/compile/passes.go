@@ -1,0 +1,102 @@
+package compile
+
+import (
+	"context"
+
+	"github.com/axle/axle/internal/compile/fuse"
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/compile/hardware"
+	"github.com/axle/axle/internal/compile/memory"
+	"github.com/axle/axle/internal/compile/pass"
+	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/compile/rewrite"
+	"github.com/axle/axle/internal/compile/schedule"
+)
+
+// passes takes a lowered graph to a plan. Before it come those of graph.Lower, and after it a device optimises each kernel.
+var passes = pass.NewTable([]pass.Pass[*unit]{
+	{Name: "narrow-slices", Run: onGraph(rewrite.NarrowSlices)},
+	{Name: "sink-transposes", Run: onGraph(rewrite.SinkTransposes)},
+	{Name: "shuffle-quantised", Run: onGraph(rewrite.ShuffleQuantised), After: []string{"sink-transposes"}},
+	{Name: "normal-forms", Run: onGraph(rewrite.NormalForms), After: []string{"sink-transposes"}},
+	{Name: "fuse-attention", Run: (*unit).fuseAttention, After: []string{"narrow-slices", "normal-forms"}},
+	{Name: "find-stages", Run: (*unit).findStages, After: []string{"shuffle-quantised", "fuse-attention"}},
+	{Name: "fuse", Run: (*unit).fuse, After: []string{"find-stages"}},
+	{Name: "schedule", Run: (*unit).schedule, After: []string{"fuse"}},
+	{Name: "assign-buffers", Run: (*unit).assignBuffers, After: []string{"schedule"}},
+}...)
+
+// unit is a graph being compiled. The passes fill in its last three fields in turn.
+type unit struct {
+	ctx       context.Context
+	hw        *hardware.Target
+	prepack   bool
+	scheduler *schedule.Scheduler
+
+	graph    *graph.Graph
+	fused    *fuse.Program
+	launches *memory.Program
+	plan     *plan.Plan
+}
+
+// String lists the latest form.
+func (u *unit) String() string {
+	switch {
+	case u.plan != nil:
+		return u.plan.String()
+	case u.launches != nil:
+		return u.launches.String()
+	case u.fused != nil:
+		return u.fused.String()
+	}
+	return u.graph.String()
+}
+
+// Verify checks the latest form. Stages and groups are checked by what is made of them.
+func (u *unit) Verify() error {
+	switch {
+	case u.plan != nil:
+		return memory.Verify(u.launches, u.plan)
+	case u.launches != nil:
+		return u.launches.VerifyKernels()
+	case u.fused != nil:
+		return nil
+	}
+	return u.graph.Verify()
+}
+
+func onGraph(rewrite func(*graph.Graph) *graph.Graph) func(*unit) *unit {
+	return func(u *unit) *unit {
+		u.graph = rewrite(u.graph)
+		return u
+	}
+}
+
+func (u *unit) fuseAttention() *unit {
+	u.graph = rewrite.FuseAttention(u.graph, u.hw)
+	return u
+}
+
+func (u *unit) findStages() *unit {
+	outputs := graph.Unshaped(u.graph.Outputs)
+	g := graph.New(u.graph.Params, outputs)
+	g.ConstParams = u.graph.ConstParams
+	u.graph, u.fused = g, fuse.FindStages(u.ctx, g, outputs, u.scheduler.Target, u.prepack)
+	u.fused.BitExact = fuse.BitExactNodes(g)
+	return u
+}
+
+func (u *unit) fuse() *unit {
+	u.fused.Fuse()
+	return u
+}
+
+func (u *unit) schedule() *unit {
+	u.launches = u.scheduler.Run(u.fused, u.graph)
+	return u
+}
+
+func (u *unit) assignBuffers() *unit {
+	u.plan = memory.Assign(u.launches, u.hw.Costs.OverlapBytes)
+	return u
+}

@@ -1,0 +1,74 @@
+package schedule
+
+import (
+	"github.com/axle/axle/internal/compile/emit"
+	"github.com/axle/axle/internal/compile/fuse"
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/compile/index"
+	"github.com/axle/axle/internal/compile/kernel"
+)
+
+// assemble writes the result of a Concat or an Update one window at a time, with a launch for each.
+// The parts of a Concat mostly share a kernel, since a window's place is a launch parameter.
+func (s *Scheduler) assemble(g *fuse.Group) {
+	n := g.Stages[0].Node
+	if n.Op == graph.Concat {
+		parts, length := index.PartsOf(n)
+		for _, part := range parts {
+			s.writeWindow(g, part.Node, part.End-part.Start, length, fromColumn(part.Start))
+		}
+		return
+	}
+	_, length, inner := graph.Around(n.Shape, 1)
+	window := n.In[2]
+	s.fill(g, n.In[0])
+	s.writeWindow(g, window, window.Shape[1]*inner, length*inner, func(e *emit.Emitter) (*index.Index, kernel.Value) {
+		start, starts := e.Value(n.In[1], e.Constant(0), kernel.None), length-window.Shape[1]+1
+		column := e.Combine(e.Clamped(start, starts), inner, e.Constant(0))
+		if n.InRange() {
+			return column, kernel.None
+		}
+		return column, e.InRange(start, starts)
+	})
+}
+
+// placement gives the column at which a window starts, and the condition, or None, on which it is written at all.
+type placement func(e *emit.Emitter) (column *index.Index, fits kernel.Value)
+
+func fromColumn(column int) placement {
+	return func(e *emit.Emitter) (*index.Index, kernel.Value) { return e.Constant(column), kernel.None }
+}
+
+// fill starts the group's result as a copy of base, which costs nothing if base is stored and not needed again.
+func (s *Scheduler) fill(g *fuse.Group, base *graph.Node) {
+	from := s.StageOf(base)
+	if from == nil && base.Op == graph.Reshape {
+		from = s.StageOf(base.In[0])
+	}
+	if from == nil {
+		s.writeWindow(g, base, base.Size(), base.Size(), fromColumn(0))
+		return
+	}
+	s.Target.Copy(g.Stages[0].Buffer, from.Buffer, g.Const())
+}
+
+// writeWindow stores n, in rows of the given width, into the result's longer rows from a column on.
+func (s *Scheduler) writeWindow(g *fuse.Group, n *graph.Node, width, length int, place placement) {
+	result := g.Stages[0]
+	sweep := Sweep{Name: "window", Size: n.Size(), Inner: width, Cost: 2 + g.Cost/len(result.Node.In)}
+	s.Target.Sweep(g, sweep, func(e *emit.Emitter, runs []emit.Run) {
+		start, fits := place(e)
+		where(e, fits, func() {
+			for _, r := range runs {
+				to := emit.Run{Guard: r.Guard}
+				var values []kernel.Value
+				for _, ix := range r.At {
+					row, column := e.RowAndColumn(ix, n.Size(), width)
+					to.At = append(to.At, e.Combine(row, length, e.Combine(column, 1, start)))
+					values = append(values, e.Value(n, ix, r.Guard))
+				}
+				e.Store(result.Buffer, to, values...)
+			}
+		})
+	})
+}
