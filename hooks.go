@@ -28,8 +28,8 @@ func init() {
 	hook.Describe = func(op string, err error) error { return describe(op, "", err) }
 	hook.JoinScope = func(results, operands any) { joinScope(results.([]*Tensor), operands.([]*Tensor)) }
 	hook.Call = func(op string, f, in any) any { return compose(op, f.(Func), in.([]*Tensor)) }
-	hook.CustomGrad = func(op string, value, surrogate any) any {
-		return apply(op, []*Tensor{value.(*Tensor), surrogate.(*Tensor)}, func(in []*node) (*node, error) { return in[0].DerivedAs(in[1]), nil })
+	hook.Apply = func(op string, operands any, f func([]*node) (*node, error)) any {
+		return apply(op, operands.([]*Tensor), f)
 	}
 	hook.MarkDraw = func(tensor any) { markDraw(tensor.(*Tensor)) }
 	hook.WatchDraws = func(freshKey any) any { return watchDraws(freshKey.(*Tensor)) }

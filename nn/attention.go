@@ -1,8 +1,8 @@
 package nn
 
 import (
+	"cmp"
 	"math"
-	"slices"
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/ops/attention"
@@ -32,26 +32,17 @@ func Attention(q, k, v *axle.Tensor, o AttentionOptions) *axle.Tensor {
 	dt := q.DType()
 	op.Require(k.DType() == dt && v.DType() == dt, axle.ErrDType, "q, k and v are %v, %v and %v", dt, k.DType(), v.DType())
 	q, k, v = widen(op, "q", q), widen(op, "k", k), widen(op, "v", v)
-	rank := q.Rank()
-	if !op.Require(rank >= 3 && k.Rank() == rank && v.Rank() == rank && slices.Equal(k.Shape()[:rank-1], v.Shape()[:rank-1]) &&
-		slices.Equal(q.Shape()[:rank-3], k.Shape()[:rank-3]) && q.Dim(-1) == k.Dim(-1) && min(k.Dim(-3), k.Dim(-2)) > 0 && q.Dim(-3)%k.Dim(-3) == 0,
-		axle.ErrShape, "q, k and v are %v, %v and %v; want [... heads queries features], [... shared keys features] and [... shared keys values]",
-		q.Shape(), k.Shape(), v.Shape()) {
+	if !op.Require(min(q.Rank(), k.Rank()) >= 3 && k.Dim(-2) > 0, axle.ErrShape,
+		"q and k are %v and %v; want [... heads queries features] and [... shared keys features], with at least one key", q.Shape(), k.Shape()) {
 		return op.End(nil)
 	}
-	rows, keys := q.Shape()[:rank-1], k.Dim(-2)
-	if o.Scale == 0 {
-		o.Scale = 1 / math.Sqrt(float64(max(q.Dim(-1), 1)))
-	}
-	scoring := attention.Scoring{Scale: o.Scale, Causal: o.Causal, Past: keys - q.Dim(-2)}
+	var scoring attention.Scoring
+	scoring.Scale = cmp.Or(o.Scale, 1/math.Sqrt(float64(max(q.Dim(-1), 1))))
+	scoring.Causal, scoring.Past = o.Causal, k.Dim(-2)-q.Dim(-2)
 	if o.Mask != nil {
 		mask := op.Use(o.Mask)
 		if mask.DType() != axle.Bool {
 			mask = widen(op, "the mask", mask).Cast(q.DType())
-		}
-		if !op.Require(composite.Unusable(mask.BroadcastTo(slices.Concat(rows, []int{keys})...)) == nil, axle.ErrShape,
-			"the mask is %v, which does not broadcast to %v and %d keys", mask.Shape(), rows, keys) {
-			return op.End(nil)
 		}
 		scoring.Masks = []*axle.Tensor{mask}
 	}

@@ -49,7 +49,7 @@ func ConvTranspose(x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
 		y = a.place(op, y, 1+i)
 	}
 	if y = y.Cast(dt); composite.Unusable(y) == nil && zerosAreSkipped(x, w, groups, axes) {
-		y = bridge.CustomGrad("nn.ConvTranspose", withZeros(op, x, w, groups, axes), y)
+		y = bridge.DerivedAs("nn.ConvTranspose", withZeros(op, x, w, groups, axes), y)
 	}
 	if b != nil && composite.Unusable(y) == nil {
 		y = y.Add(perFeature(op, "b", b, y))

@@ -55,20 +55,13 @@ func newPlanners(kernelFolder string) (all []*planner) {
 func (p *planner) describe(ctx context.Context, g *graph.Graph) string {
 	p.text.Reset()
 	p.options.Memo = schedule.NewMemo() // one that lasted would hide a tuner's candidates from all programs but the first
-	var err error
-	if g.HasControl() {
-		var f *plan.HostProgram
-		if f, err = compile.BuildHostProgram(ctx, g, p.target, p.options); err == nil {
-			p.describeHostProgram(f)
-		}
-	} else {
-		var pl *plan.Plan
-		if pl, err = compile.Build(ctx, g, p.target, p.options); err == nil {
-			p.describePlan(pl)
-		}
-	}
-	if err != nil {
+	switch pl, host, err := compile.Compile(ctx, g, p.target, p.options); {
+	case err != nil:
 		return fmt.Sprintln("error:", err)
+	case host != nil:
+		p.describeHostProgram(host)
+	default:
+		p.describePlan(pl)
 	}
 	return p.text.String()
 }
@@ -131,7 +124,7 @@ func (p *planner) hash(k *kernel.Kernel) string {
 // dataflowHash is equal for kernels that differ only in where they compute pure values, and in the order of an integer sum.
 func dataflowHash(k *kernel.Kernel) []byte {
 	whole, one := sha256.New(), fnv.New64a()
-	fmt.Fprint(whole, k.Lanes, k.Params, k.Mems)
+	_, _ = fmt.Fprintf(whole, "%v %v %v", k.Lanes, k.Params, k.Mems)
 	values, effects := make([]uint64, len(k.Body)), uint64(0)
 	var text []byte
 	var args []uint64

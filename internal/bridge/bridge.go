@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/lazy"
 	"github.com/axle/axle/internal/lazy/hook"
 )
@@ -34,9 +35,14 @@ func Describe(op string, err error) error { return hook.Describe(op, err) }
 // JoinScope makes results join the youngest scope among operands, as the results of an op do.
 func JoinScope(results, operands []*axle.Tensor) { hook.JoinScope(results, operands) }
 
-// CustomGrad returns value with the derivative of surrogate, which is the same thing computed another way.
-func CustomGrad(op string, value, surrogate *axle.Tensor) *axle.Tensor {
-	return hook.CustomGrad(op, value, surrogate).(*axle.Tensor)
+// Apply records an op whose nodes f makes from those of the operands. f must check their types.
+func Apply(op string, operands []*axle.Tensor, f func(in []*graph.Node) (*graph.Node, error)) *axle.Tensor {
+	return hook.Apply(op, operands, f).(*axle.Tensor)
+}
+
+// DerivedAs returns value with the derivative of equal, which is the same thing computed another way.
+func DerivedAs(op string, value, equal *axle.Tensor) *axle.Tensor {
+	return Apply(op, []*axle.Tensor{value, equal}, func(in []*graph.Node) (*graph.Node, error) { return in[0].DerivedAs(in[1]), nil })
 }
 
 // MarkDraw records that t, which no one else has yet, is a random draw.

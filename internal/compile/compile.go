@@ -14,11 +14,13 @@ package compile
 
 import (
 	"context"
+	"errors"
 
 	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/pass"
 	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/compile/rewrite"
 	"github.com/axle/axle/internal/compile/schedule"
 	"github.com/axle/axle/internal/compile/schedule/cpu"
 	"github.com/axle/axle/internal/compile/schedule/gpu"
@@ -34,14 +36,27 @@ type Options struct {
 	NoPrepack bool
 }
 
-// Build plans a graph that has been through graph.Lower and has no control flow; for that, see BuildHostProgram.
-// It gives up once ctx is done.
-func Build(ctx context.Context, g *graph.Graph, hw *hardware.Target, o Options) (_ *plan.Plan, err error) {
+// Compile plans a graph that has been through graph.Lower. It returns a plan or, if that cannot do without
+// loops or branches, a host program. It gives up once ctx is done.
+func Compile(ctx context.Context, g *graph.Graph, hw *hardware.Target, o Options) (_ *plan.Plan, _ *plan.HostProgram, err error) {
 	defer pass.Stopped(&err)
 	if err := checkSupported(g, hw); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return build(ctx, g, hw, o), nil
+	g = rewrite.DecomposeWideAttention(g, hw)
+	if g.HasControl() {
+		return nil, buildHostProgram(ctx, g, hw, o), nil
+	}
+	return build(ctx, g, hw, o), nil, nil
+}
+
+// Build is Compile for a graph that is to be one plan.
+func Build(ctx context.Context, g *graph.Graph, hw *hardware.Target, o Options) (*plan.Plan, error) {
+	p, host, err := Compile(ctx, g, hw, o)
+	if host != nil {
+		return nil, errors.New("the graph needs control flow")
+	}
+	return p, err
 }
 
 func build(ctx context.Context, g *graph.Graph, hw *hardware.Target, o Options) *plan.Plan {

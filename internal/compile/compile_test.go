@@ -40,13 +40,11 @@ func onTargets(t *testing.T, fixed int, f func(x, y *graph.Node) []*graph.Node, 
 // onePlan plans g, whose control flow must all fit in a loop kernel.
 func onePlan(t *testing.T, g *graph.Graph, target *hardware.Target) *plan.Plan {
 	t.Helper()
-	if !g.HasControl() {
-		p, err := compile.Build(t.Context(), g, target, compile.Options{})
-		expect.OK(t, err)
+	p, host, err := compile.Compile(t.Context(), g, target, compile.Options{})
+	expect.OK(t, err)
+	if host == nil {
 		return p
 	}
-	host, err := compile.BuildHostProgram(t.Context(), g, target, compile.Options{})
-	expect.OK(t, err)
 	if len(host.Steps) != 1 || host.Steps[0].Plan == nil {
 		t.Fatalf("want one plan, not\n%v", host)
 	}

@@ -15,17 +15,8 @@ import (
 	"github.com/axle/axle/internal/compile/verify"
 )
 
-// BuildHostProgram plans a graph that has been through graph.Lower, and may have control flow.
-// Each loop, branch or Map becomes a loop kernel if it is small enough, and is otherwise left for the host to drive.
-// It gives up once ctx is done.
-func BuildHostProgram(ctx context.Context, g *graph.Graph, hw *hardware.Target, o Options) (_ *plan.HostProgram, err error) {
-	defer pass.Stopped(&err)
-	if err := checkSupported(g, hw); err != nil {
-		return nil, err
-	}
-	return buildHostProgram(ctx, g, hw, o), nil
-}
-
+// hostBuilder plans a graph with control flow. Each loop, branch or Map becomes a loop kernel if it is small enough,
+// and is otherwise left for the host to drive. The code between them becomes plans.
 type hostBuilder struct {
 	ctx     context.Context
 	hw      *hardware.Target

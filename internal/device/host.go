@@ -2,11 +2,8 @@ package device
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
-	"github.com/axle/axle/internal/compile"
-	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/compile/plan"
 )
 
@@ -15,17 +12,6 @@ type hostProgram struct {
 	*plan.HostProgram
 	device *planned
 	parts  [][]Program // for each step: its plan, its loop's body, or its branches
-}
-
-func (d *planned) compileHostProgram(ctx context.Context, g *graph.Graph) (Program, error) {
-	h, err := compile.BuildHostProgram(ctx, g, d.backend.Target(), d.options)
-	if err != nil {
-		return nil, err
-	}
-	if d.debug != nil {
-		_, _ = fmt.Fprintln(d.debug, h)
-	}
-	return d.loadHostProgram(ctx, h)
 }
 
 func (d *planned) loadHostProgram(ctx context.Context, source *plan.HostProgram) (_ Program, err error) {

@@ -176,17 +176,22 @@ func (d *planned) CompileNoPrepack(ctx context.Context, g *graph.Graph) (Program
 func (d *planned) build(ctx context.Context, g *graph.Graph, options compile.Options) (_ Program, err error) {
 	defer func(start time.Time) { d.counters.CompileTime.Add(int64(time.Since(start))) }(time.Now())
 	defer fault.ReportBug(&err, "planning")
-	if g.HasControl() {
-		return d.compileHostProgram(ctx, g)
-	}
-	p, err := compile.Build(ctx, g, d.backend.Target(), options)
-	if err != nil {
+	p, host, err := compile.Compile(ctx, g, d.backend.Target(), options)
+	switch {
+	case err != nil:
 		return nil, err
+	case host != nil:
+		d.print(host)
+		return d.loadHostProgram(ctx, host)
 	}
-	if d.debug != nil {
-		_, _ = fmt.Fprintln(d.debug, p)
-	}
+	d.print(p)
 	return d.load(ctx, p)
+}
+
+func (d *planned) print(plan fmt.Stringer) {
+	if d.debug != nil {
+		_, _ = fmt.Fprintln(d.debug, plan)
+	}
 }
 
 func (d *planned) Wait(ctx context.Context, _ []Buffer) error { return d.backend.Wait(ctx) }

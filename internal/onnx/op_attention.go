@@ -54,21 +54,21 @@ func (c *call) likeFirst(y *tensor) *tensor {
 	return joined(y)
 }
 
-// attending is one use of scaled dot-product attention. q, k and v are [batch heads sequence features], in float32 or float64.
-type attending struct {
+// attentionCall is one use of scaled dot-product attention. q, k and v are [batch heads sequence features], in float32 or float64.
+type attentionCall struct {
 	attention.Scoring
 	q, k, v *tensor
 }
 
-// attendingTo computes in the dtype of q, with the usual scale unless the node has another. In ONNX Runtime's operators zero is none.
-func (c *call) attendingTo(q, k, v *tensor) *attending {
+// newAttention computes in the dtype of q, with the usual scale unless the node has another. In ONNX Runtime's operators zero is none.
+func (c *call) newAttention(q, k, v *tensor) *attentionCall {
 	for _, t := range []*tensor{q, k, v} {
 		checkUsable(t)
 	}
 	c.require(q.Rank() == 4 && k.Rank() == 4 && v.Rank() == 4 && k.Dim(1) > 0 && q.Dim(1)%k.Dim(1) == 0 && q.Dim(0) == k.Dim(0) && slices.Equal(k.Shape()[:3], v.Shape()[:3]),
 		"the queries, keys and values are %v, %v and %v", q.Shape(), k.Shape(), v.Shape())
 	q = widened(q)
-	a := &attending{q: q, k: k.Cast(q.DType()), v: v.Cast(q.DType())}
+	a := &attentionCall{q: q, k: k.Cast(q.DType()), v: v.Cast(q.DType())}
 	a.Scale, a.Cap = c.floatAttr("scale", 0), c.floatAttr("softcap", 0)
 	if a.Scale == 0 {
 		a.Scale = 1 / math.Sqrt(float64(max(q.Dim(3), 1)))
@@ -77,7 +77,7 @@ func (c *call) attendingTo(q, k, v *tensor) *attending {
 }
 
 // mask hides the keys where a Bool is false, or adds anything else to the scores. It may be nil.
-func (a *attending) mask(mask *tensor) {
+func (a *attentionCall) mask(mask *tensor) {
 	if mask == nil {
 		return
 	}
@@ -89,7 +89,7 @@ func (a *attending) mask(mask *tensor) {
 }
 
 // maskUpTo is mask for one that may be short along the keys, and hides those past its end.
-func (a *attending) maskUpTo(mask *tensor) {
+func (a *attentionCall) maskUpTo(mask *tensor) {
 	switch keys := a.k.Dim(2); {
 	case mask == nil || mask.Rank() == 0:
 		a.mask(mask)
@@ -100,7 +100,7 @@ func (a *attending) maskUpTo(mask *tensor) {
 	}
 }
 
-func (a *attending) result() *tensor {
+func (a *attentionCall) result() *tensor {
 	if a.k.Dim(2) == 0 { // no query sees a key
 		return a.q.Slice(3, 0, 0).Pad(3, 0, a.v.Dim(3), 0)
 	}
@@ -109,14 +109,14 @@ func (a *attending) result() *tensor {
 	return y
 }
 
-func (a *attending) scores() *tensor { return attention.Scores(a.q, a.k, a.Scoring) }
+func (a *attentionCall) scores() *tensor { return attention.Scores(a.q, a.k, a.Scoring) }
 
 func attentionOp(c *call) []*tensor {
 	q, k, v, past := c.byHeads(0, "q_num_heads"), c.byHeads(1, "kv_num_heads"), c.byHeads(2, "kv_num_heads"), 0
 	if c.has(4) {
 		k, v, past = axle.Concat(2, c.in(4), k), axle.Concat(2, c.in(5), v), c.in(4).Dim(2)
 	}
-	a := c.attendingTo(c.atPrecision(q, "softmax_precision"), k, v)
+	a := c.newAttention(c.atPrecision(q, "softmax_precision"), k, v)
 	if c.has(3) {
 		c.require(c.in(3).Dim(-1) <= k.Dim(2), "the mask is %v, for %d keys", c.in(3).Shape(), k.Dim(2))
 		a.maskUpTo(c.in(3))
@@ -147,7 +147,7 @@ func attentionOp(c *call) []*tensor {
 }
 
 // scoresAt returns the scores when they have been scaled (0), capped (1), masked (2) or put through the softmax (3).
-func (a *attending) scoresAt(stage int) *tensor {
+func (a *attentionCall) scoresAt(stage int) *tensor {
 	partial := *a
 	if stage < 2 {
 		partial.Masks, partial.Causal = nil, false
@@ -162,7 +162,7 @@ func (a *attending) scoresAt(stage int) *tensor {
 }
 
 func flexAttentionOp(c *call) *tensor {
-	a := c.attendingTo(c.atPrecision(c.in(0), "softmax_precision"), c.in(1), c.in(2))
+	a := c.newAttention(c.atPrecision(c.in(0), "softmax_precision"), c.in(1), c.in(2))
 	precision := a.q.DType()
 	if c.hasAttr("softmax_precision") {
 		precision = dtypeOf(c.intAttr("softmax_precision", 0))

@@ -37,7 +37,7 @@ func init() {
 
 // maskKeys adds a large negative number to the scores of the keys that a mask hides, which may be nil. If the node is
 // unidirectional it also hides from each query the keys past its own place, which counts on from the cached ones.
-func (c *call) maskKeys(a *attending, mask *tensor, past int) {
+func (c *call) maskKeys(a *attentionCall, mask *tensor, past int) {
 	batch, queries, keys := a.q.Dim(0), a.q.Dim(2), a.k.Dim(2)
 	key, query := c.positions(keys, 3, 4), c.positions(queries, 2, 4)
 	// In ONNX Runtime the last query sees every key, also if there are more new keys than queries.
@@ -86,7 +86,7 @@ func (c *call) attendProjected(all *tensor, dt axle.DType, mask, cache int, bias
 		both := c.in(cache).Cast(k.DType())
 		k, v, past = axle.Concat(2, both.Slice(0, 0, 1).Squeeze(0), k), axle.Concat(2, both.Slice(0, 1, 2).Squeeze(0), v), both.Dim(3)
 	}
-	a := c.attendingTo(q, k, v)
+	a := c.newAttention(q, k, v)
 	a.mask(bias)
 	c.maskKeys(a, c.optional(mask), past)
 	out := []*tensor{joined(a.result()).Cast(dt)}
@@ -128,7 +128,7 @@ func multiHeadAttentionOp(c *call) []*tensor {
 	if c.has(6) {
 		k, v, past = axle.Concat(2, c.in(6), k), axle.Concat(2, c.in(7), v), c.in(6).Dim(2)
 	}
-	a := c.attendingTo(q, k, v)
+	a := c.newAttention(q, k, v)
 	a.mask(c.optional(5))
 	c.maskKeys(a, c.optional(4), past)
 	out := []*tensor{joined(a.result()).Cast(q.DType()), k, v}

@@ -86,7 +86,7 @@ func groupQueryAttentionOp(c *call) []*tensor {
 	}
 	k, v = cached(k, gqaPastKey), cached(v, gqaPastValue)
 
-	a := c.attendingTo(q, k, v)
+	a := c.newAttention(q, k, v)
 	key := c.positions(k.Dim(2), 3, 4)
 	seen := key.Less(length)
 	if c.intAttr("causal", 1) != 0 {
@@ -131,7 +131,7 @@ func (c *call) groupedHeads() (q, k, v *tensor) {
 
 // addSink adds an attention sink: a score that joins each softmax and weighs no value. It is the bias of one more
 // key, whose features and value are zero, so that the whole is still attention to the planner.
-func (a *attending) addSink(c *call, score *tensor) {
+func (a *attentionCall) addSink(c *call, score *tensor) {
 	keys := a.k.Dim(2)
 	a.k, a.v = a.k.Pad(2, 0, 1, 0), a.v.Pad(2, 0, 1, 0)
 	for i, mask := range a.Masks {

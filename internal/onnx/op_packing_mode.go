@@ -63,7 +63,7 @@ func (c *call) restorePadding(tokens, offsets *tensor) *tensor {
 
 // attendPacked takes the number of the input of offsets, which the rows' ends and a bias follow.
 func (c *call) attendPacked(q, k, v *tensor, offsets int) *tensor {
-	a, batch, ends := c.attendingTo(q, k, v), q.Dim(0), c.in(offsets+1).Cast(axle.Int64)
+	a, batch, ends := c.newAttention(q, k, v), q.Dim(0), c.in(offsets+1).Cast(axle.Int64)
 	a.mask(c.positions(k.Dim(2), 3, 4).Less(ends.Slice(0, 1, batch+1).Sub(ends.Slice(0, 0, batch)).Reshape(batch, 1, 1, 1)))
 	a.mask(c.optional(offsets + 2))
 	y := joined(a.result())

@@ -10,7 +10,7 @@ import (
 
 // Gradients returns the graph's outputs, and then the derivatives of the first, a float scalar, with respect to the first count Params.
 func (g *Graph) Gradients(count int) ([]*Node, error) {
-	outputs := g.saveCarries().Outputs
+	outputs := g.RewriteAttention((*Node).differentiable).saveCarries().Outputs
 	y := outputs[0]
 	grads, err := pullBack([]*Node{y}, []*Node{y.Number(1)}, g.Params[:count])
 	if err != nil {

@@ -83,7 +83,11 @@ const (
 	CumSum // inclusive, along Axis; see Node.IsReversed
 	MatMul // [B... M K] x [B... K N], numbers
 
-	// FlashAttention is a softmax between two matmuls, as one kernel. Only package rewrite makes one. See FlashAttrs.
+	// Attention is scaled dot-product attention. The heads that share keys are one matrix of queries. See NewAttention.
+	Attention // In: queries [B... rows F], keys [B... F K], values [B... K C], and masks of that rank
+
+	// FlashAttention is an Attention, or any softmax between two matmuls, as one kernel.
+	// Only package rewrite makes one. See FlashAttrs.
 	FlashAttention // In: queries, keys, values, and what else the scores are made from
 
 	// Control flow has several results: the node itself has no type, and Result picks one.

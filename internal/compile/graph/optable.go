@@ -138,6 +138,7 @@ var ops = [opCount]opInfo{
 	CumSum: {name: "cumsum", inputs: 1, axes: oneAxis, attrs: reversed, cost: cheap},
 	MatMul: {name: "matmul", inputs: 2, cost: cheap},
 
+	Attention:      {name: "attention", inputs: anyNumber, attrs: Scoring{}, cost: cheap},
 	FlashAttention: {name: "flashattention", inputs: anyNumber, attrs: (*FlashAttrs)(nil), cost: cheap, level: planned},
 
 	While:  {name: "while", class: control, inputs: anyNumber, attrs: loopAttrs{}, cost: cheap},

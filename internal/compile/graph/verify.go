@@ -148,6 +148,8 @@ func wellTyped(n *Node) bool {
 		y, last := n.In[1], len(x.Shape)-1
 		return len(y.Shape) == len(x.Shape) && slices.Equal(x.Shape[:last-1], y.Shape[:last-1]) &&
 			x.Shape[last] == y.Shape[last-1] && x.DType == y.DType && sameType(n, x.MatMul(y))
+	case Attention:
+		return wellTypedAttention(n)
 	case Solve:
 		return sameType(n, n.In[1]) && x.DType == n.DType
 	case Result:
@@ -192,6 +194,10 @@ func wellTypedElementwise(n *Node) bool {
 	return n.DType == dt
 }
 
+func broadcasts(from, to []int) bool {
+	return slices.EqualFunc(from, to, func(from, to int) bool { return from == 1 || from == to })
+}
+
 func wellShapedView(n *Node) bool {
 	x := n.In[0]
 	switch n.Op {
@@ -200,7 +206,7 @@ func wellShapedView(n *Node) bool {
 	case Transpose:
 		return slices.Equal(slices.Sorted(slices.Values(n.Axes)), AllAxes(len(x.Shape))) && sameType(n, x.Transpose(n.Axes...))
 	case Broadcast:
-		return slices.EqualFunc(x.Shape, n.Shape, func(from, to int) bool { return from == 1 || from == to })
+		return broadcasts(x.Shape, n.Shape)
 	case Slice:
 		return n.Start() >= 0 && n.Start()+n.Shape[n.Axis] <= x.Shape[n.Axis] && slices.Equal(WithDim(n.Shape, n.Axis, x.Shape[n.Axis]), x.Shape)
 	case Windows:

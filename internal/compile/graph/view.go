@@ -34,6 +34,11 @@ func (n *Node) Transpose(axes ...int) *Node {
 	return &Node{Op: Transpose, DType: n.DType, Shape: shape, In: []*Node{n}, Axes: axes}
 }
 
+// MoveAxis puts one axis in another place.
+func (n *Node) MoveAxis(from, to int) *Node {
+	return n.Transpose(slices.Insert(slices.Delete(AllAxes(len(n.Shape)), from, from+1), to, from)...)
+}
+
 // SwapLast exchanges the last two axes.
 func (n *Node) SwapLast() *Node {
 	axes := AllAxes(len(n.Shape))

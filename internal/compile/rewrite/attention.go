@@ -2,6 +2,7 @@ package rewrite
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/compile/hardware"
@@ -9,12 +10,8 @@ import (
 	"github.com/axle/axle/internal/dtype"
 )
 
-// MaxAttentionFeatures is the longest query or value with which attention is fused for any target.
-// A GPU's tiles have no room for the sums of longer ones. The other kernels take twice as many.
-const MaxAttentionFeatures = 128
-
-// FewScores is the most that one head may have if storing them is to be no burden.
-const FewScores = 1 << 18
+// maxFeatures is the longest query or value for which a GPU's tiles have room. The other kernels take twice as many.
+const maxFeatures = 128
 
 // Many rows with few keys, and so with few scores to store, would leave the tiles mostly empty.
 const (
@@ -22,55 +19,121 @@ const (
 	manyRows = 1 << 14
 )
 
-// suitsFlash reports whether one kernel is better than several.
-func suitsFlash(a *graph.FlashAttrs, hw *hardware.Target) bool {
-	if hw.Interpreted() && !a.Decodes() && a.Rows*a.Keys <= FewScores {
-		return false // an interpreter is faster with the long vectors of the separate ops
-	}
-	limit := MaxAttentionFeatures
+// fitsFlash reports whether the target has a kernel for such attention.
+func fitsFlash(a *graph.FlashAttrs, hw *hardware.Target) bool {
+	limit := maxFeatures
 	if !hw.GPU || a.Decodes() {
 		limit *= 2
 	}
-	return max(a.Features, a.Columns) <= limit && (a.Keys >= fewKeys || a.Batch*max(a.Rows, fewKeys) < manyRows)
+	return max(a.Features, a.Columns) <= limit
 }
 
-// FuseAttention replaces each softmax that lies between two matmuls, and that nothing else looks at, by a FlashAttention.
+// suitsFlash reports whether that kernel is better than several. Where it is not, the scores are few enough to store.
+func (m *match) suitsFlash(hw *hardware.Target) bool {
+	switch {
+	case !fitsFlash(m.FlashAttrs, hw), m.Keys == 1, m.Keys < fewKeys && m.Batch*max(m.Rows, fewKeys) >= manyRows:
+		return false
+	case m.Decodes():
+		return m.readsRuns()
+	}
+	return !hw.Interpreted() || m.Rows*m.Keys > graph.FewScores // an interpreter is faster with the long vectors of separate ops
+}
+
+// DecomposeWideAttention decomposes each Attention for which the target has no kernel. That may add loops.
+func DecomposeWideAttention(g *graph.Graph, hw *hardware.Target) *graph.Graph {
+	return g.DecomposeAttention(func(n *graph.Node) bool { return !fitsFlash(describeAttention(n).FlashAttrs, hw) })
+}
+
+// FuseAttention makes a FlashAttention of each Attention, and of each softmax between two matmuls that nothing else looks at.
+// An Attention for which one kernel would be slower is decomposed.
 func FuseAttention(g *graph.Graph, hw *hardware.Target) *graph.Graph {
+	found, hasOp := findAttention(g, hw)
+	if len(found) == 0 && !hasOp {
+		return g
+	}
+	copies := make(map[*graph.Node]*graph.Node, len(g.Nodes))
+	for _, n := range g.Params {
+		copies[n] = n
+	}
+	g = g.Rewrite(func(old, n *graph.Node) *graph.Node {
+		if m := found[old]; m != nil {
+			n = m.flash(copies)
+		} else if n.Op == graph.Attention {
+			n = Decompose(n)
+		}
+		copies[old] = n
+		return n
+	})
+	if hasOp {
+		return g.Simplify()
+	}
+	return g
+}
+
+// Decompose is graph.Node.Decompose for a graph that has been lowered.
+func Decompose(n *graph.Node) *graph.Node {
+	lowered, _ := graph.Function(n.In, func(p []*graph.Node) []*graph.Node { return []*graph.Node{n.With(p...).Decompose()} }).Lower()
+	return lowered.Inline(n.In)[0]
+}
+
+// findAttention returns the attentions to fuse, by the node that each will replace, and whether g has an Attention op.
+func findAttention(g *graph.Graph, hw *hardware.Target) (found map[*graph.Node]*match, hasOp bool) {
 	var matches []*match
 	matched := make(map[*graph.Node]bool)
 	for _, n := range g.Nodes {
-		if m := matchAttention(n); m != nil && suitsFlash(m.FlashAttrs, hw) && (!m.Decodes() || m.readsRuns()) {
+		var m *match
+		if n.Op == graph.Attention {
+			m, hasOp = describeAttention(n), true
+		} else {
+			m = matchAttention(n)
+		}
+		if m != nil && m.suitsFlash(hw) {
 			matches, matched[n] = append(matches, m), true
 			maps.Copy(matched, m.inner)
 		}
 	}
 	if matches == nil {
-		return g
+		return nil, hasOp
 	}
-	users, found := usersOf(g), make(map[*graph.Node]*match)
+	users := usersOf(g)
+	found = make(map[*graph.Node]*match)
 	for _, m := range matches {
 		if m.private(users, matched) {
 			m.extend(users)
 			found[m.last] = m
 		}
 	}
-	copies := make(map[*graph.Node]*graph.Node, len(g.Nodes))
-	for _, n := range g.Params {
-		copies[n] = n
-	}
-	return g.Rewrite(func(old, n *graph.Node) *graph.Node {
-		if m := found[old]; m != nil {
-			n = &graph.Node{Op: graph.FlashAttention, DType: n.DType, Shape: n.Shape, Attrs: m.FlashAttrs}
-			for _, in := range m.inputs() {
-				n.In = append(n.In, copies[in])
-			}
-			for i, in := range n.In[:graph.AttentionOperands] {
-				n.In[i] = scaledFirst(unwidened(in))
-			}
+	return found, hasOp
+}
+
+// describeAttention returns the match for an Attention op. Its inner nodes are new, and in no graph.
+func describeAttention(n *graph.Node) *match {
+	dots, score := n.Scores()
+	m := newMatch(n, dots, n.In[2])
+	m.score = score
+	m.setFirst(dots)
+	m.EmptyIsZero, m.inner[m.first] = true, true
+	isInput := func(x *graph.Node) bool { return slices.Contains(n.In, x) }
+	graph.Walk([]*graph.Node{m.score}, isInput, func(x *graph.Node, _ bool) {
+		if slices.ContainsFunc(x.In, func(in *graph.Node) bool { return m.inner[in] }) {
+			m.inner[x] = true
 		}
-		copies[old] = n
-		return n
 	})
+	return m
+}
+
+// flash returns the FlashAttention for m, given the copies of the graph's nodes so far.
+func (m *match) flash(copies map[*graph.Node]*graph.Node) *graph.Node {
+	n := &graph.Node{Op: graph.FlashAttention, DType: m.last.DType, Shape: m.last.Shape, Attrs: m.FlashAttrs}
+	inputs, leaves := graph.Extract(nil, m.inputs(), func(x *graph.Node) bool { return copies[x] != nil })
+	for i, leaf := range leaves {
+		leaves[i] = copies[leaf]
+	}
+	n.In = inputs.Inline(leaves)
+	for i, in := range n.In[:graph.AttentionOperands] {
+		n.In[i] = scaledFirst(unwidened(in))
+	}
+	return n
 }
 
 // unwidened returns an operand in the 16-bit dtype that it was widened from, if it was. The kernel widens what it loads.
@@ -119,7 +182,7 @@ func (m *match) readsRuns() bool {
 		return uniform && by <= 1
 	}
 	return inRun(m.first.In[1], a.At(batch, feature, key, m.Batch, m.Features, m.Keys), feature) &&
-		inRun(m.second.In[1], a.At(batch, key, column, m.Batch, m.Keys, m.Columns), column)
+		inRun(m.values, a.At(batch, key, column, m.Batch, m.Keys, m.Columns), column)
 }
 
 // usersOf lists each node's users, with a nil for each time that it is an output.

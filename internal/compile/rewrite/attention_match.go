@@ -9,15 +9,34 @@ import (
 	"github.com/axle/axle/internal/compile/index"
 )
 
+// This file finds attention in graphs that spell it out in matmuls and a softmax, as most exported models do.
+
 // match is an attention as it stands in a graph.
 type match struct {
 	*graph.FlashAttrs
-	first, second *graph.Node // the matmuls
-	score         *graph.Node // what the softmax takes
-	last          *graph.Node // what the FlashAttention will stand for
+	first  *graph.Node // the matmul of queries and keys
+	score  *graph.Node // what the softmax takes
+	values *graph.Node
+	last   *graph.Node // what the FlashAttention will stand for
 
 	inner   map[*graph.Node]bool // the nodes that depend on the first matmul, and will be computed nowhere else
 	inlined map[*graph.Node]bool // those that do not, and will be computed for each score
+}
+
+// newMatch starts one that ends at last, and multiplies weights of the given type by values.
+func newMatch(last, weights, values *graph.Node) *match {
+	rank := len(weights.Shape)
+	return &match{
+		values: values, last: last, inner: make(map[*graph.Node]bool), inlined: make(map[*graph.Node]bool),
+		FlashAttrs: &graph.FlashAttrs{
+			Batch: graph.Size(weights.Shape[:rank-2]), Rows: weights.Shape[rank-2], Keys: weights.Shape[rank-1], Columns: values.Shape[rank-1],
+			SumType: weights.DType.Wide(), WeightType: weights.DType,
+		},
+	}
+}
+
+func (m *match) setFirst(n *graph.Node) {
+	m.first, m.Features, m.DotType = n, n.In[0].Shape[len(n.Shape)-1], n.DType
 }
 
 // matchAttention returns the attention that ends at n, or nil. The weights may be divided by their sum
@@ -32,12 +51,7 @@ func matchAttention(n *graph.Node) *match {
 			return nil
 		}
 	}
-	rank := len(second.Shape)
-	m := &match{second: second, last: n, inner: make(map[*graph.Node]bool), inlined: make(map[*graph.Node]bool)}
-	m.FlashAttrs = &graph.FlashAttrs{
-		Batch: graph.Size(second.Shape[:rank-2]), Rows: second.Shape[rank-2], Keys: second.In[0].Shape[rank-1], Columns: second.Shape[rank-1],
-		SumType: second.DType.Wide(), WeightType: second.DType,
-	}
+	m := newMatch(n, second.In[0], second.In[1])
 	var powers, rowSum *graph.Node
 	if weights := m.plain(second.In[0]); n == second {
 		powers, rowSum = m.quotient(m.withoutNaNGuard(weights), m.Keys)
@@ -61,7 +75,6 @@ func matchAttention(n *graph.Node) *match {
 	if !m.reduces(rowMax, graph.Max, m.score) || m.score.DType.Wide() != m.SumType || !m.findMatMul() {
 		return nil
 	}
-	m.Features, m.DotType = m.first.In[0].Shape[len(m.first.Shape)-1], m.first.DType
 	return m
 }
 
@@ -149,7 +162,8 @@ func (m *match) findMatMul() bool {
 				seen[n] = depends(in) || seen[n]
 			}
 		case m.first == nil && n.Op == graph.MatMul && n.DType.Wide() == m.SumType && n.Shape[rank-2] == m.Rows && n.Shape[rank-1] == m.Keys:
-			m.first, seen[n] = n, true
+			m.setFirst(n)
+			seen[n] = true
 		}
 		if seen[n] {
 			m.inner[n] = true
@@ -166,7 +180,7 @@ func (m *match) private(users map[*graph.Node][]*graph.Node, matched map[*graph.
 			return false
 		}
 	}
-	return !m.inner[m.second.In[1]]
+	return !m.inner[m.values]
 }
 
 // extend takes in the rounding and the Transposes that follow, so that the heads are joined as they are stored.
@@ -204,7 +218,7 @@ func (m *match) inputs() []*graph.Node {
 		}
 		return !m.inner[n] && !m.inlined[n]
 	})
-	return slices.Concat(m.first.In, m.second.In[1:], extras)
+	return slices.Concat(m.first.In, []*graph.Node{m.values}, extras)
 }
 
 // seen returns a Bool that is false only where the score n is -Inf whatever the product is, or nil if it knows of none.

@@ -6,6 +6,7 @@ package hook
 import (
 	"context"
 
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/lazy"
 )
 
@@ -18,7 +19,7 @@ var (
 	TakeFromFront func(op, what string, tensor, indices any, axis int) any
 	Describe      func(op string, err error) error
 	JoinScope     func(results, operands any)
-	CustomGrad    func(op string, value, surrogate any) any
+	Apply         func(op string, operands any, f func([]*graph.Node) (*graph.Node, error)) any
 	MarkDraw      func(tensor any)
 	WatchDraws    func(freshKey any) (repeated any)
 	Jit           func() (call func(ctx context.Context, f, in any) (out any), forget func())

@@ -9,6 +9,7 @@ import (
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/testing/devicetest"
+	"github.com/axle/axle/internal/testing/expect"
 	"github.com/axle/axle/internal/testing/need"
 )
 
@@ -287,4 +288,48 @@ func TestCooperativeMatrices(t *testing.T) {
 			}
 		}
 	}
+}
+
+// With one feature or one key, a matmul simplifies to something else. Wide heads fit no kernel, and long ones then go by blocks.
+var oddProblems = []problem{
+	{library, axle.Float32, 2, 2, 1, 70, 90, 1, 5, true, true, true, 0},
+	{library, axle.Float32, 1, 2, 2, 1, 300, 1, 1, false, true, false, 2},
+	{library, axle.Float32, 1, 2, 1, 40, 1, 8, 8, true, false, false, 0},
+	{library, axle.Float32, 1, 1, 1, 1, 1, 1, 1, false, false, true, 0},
+	{library, axle.Float32, 1, 2, 1, 131, 2100, 3, 260, true, true, true, 0},
+}
+
+func TestOddSizes(t *testing.T) {
+	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
+		for _, p := range oddProblems {
+			p.run(t, d, p.apply, p.inputs())
+		}
+	})
+}
+
+func TestWideHeadsDoNotStoreAllTheirScores(t *testing.T) {
+	const length = 4096
+	d := devicetest.Open(t, "cpu")
+	p := problem{library, axle.Float32, 1, 1, 1, length, length, 2, 257, false, false, true, 0}
+	expect.OK(t, axle.Eval(t.Context(), p.apply(p.upload(t, d, p.inputs())...)...))
+	if peak, scores := d.Stats().BytesPeak, int64(4*length*length); peak > scores/2 {
+		t.Errorf("the peak is %d bytes, and the scores would be %d", peak, scores)
+	}
+}
+
+func TestInsideALoopKernel(t *testing.T) {
+	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
+		const steps = 3
+		p := problem{library, axle.Float32, 1, 2, 1, 3, 5, 4, 2, true, true, true, 0}
+		everyStep := func(in ...*axle.Tensor) []*axle.Tensor {
+			queries := in[0].BroadcastTo(slices.Concat([]int{steps}, in[0].Shape())...)
+			_, stacked := axle.ScanRows([]*axle.Tensor{queries}, func(_, q []*axle.Tensor) (_, out []*axle.Tensor) {
+				return nil, p.apply(slices.Concat(q, in[1:])...)
+			})
+			return []*axle.Tensor{stacked[0].Slice(0, steps-1, steps)}
+		}
+		if launches := p.run(t, d, everyStep, p.inputs()); launches > 3 {
+			t.Errorf("%d launches", launches)
+		}
+	})
 }

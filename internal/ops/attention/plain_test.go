@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/ops/attention"
 )
 
@@ -94,7 +95,7 @@ func (p problem) apply(in ...*axle.Tensor) []*axle.Tensor {
 	q, k, v := in[0].Transpose(0, 2, 1, 3), in[1].Transpose(0, 2, 1, 3), in[2].Transpose(0, 2, 1, 3)
 	bias, shown := in[3].Cast(wide), in[4].Greater(0)
 	if p.form == library {
-		s := attention.Scoring{Scale: scale, Cap: p.cap, Causal: p.causal, Past: p.keys - p.queries}
+		s := attention.Scoring{Scoring: graph.Scoring{Scale: scale, Cap: p.cap, Causal: p.causal, Past: p.keys - p.queries}}
 		if p.biased {
 			s.Masks = append(s.Masks, bias)
 		}

@@ -104,8 +104,11 @@ func TestSchedulesOfOtherTargets(t *testing.T) {
 		target := named.Target
 		t.Run(named.Name, func(t *testing.T) {
 			r := rand.New(rand.NewPCG(uint64(target.Subgroup), uint64(target.Units)))
+			problems := slices.Clone(oddProblems[:2])
 			for range 12 {
-				p := randomProblem(r)
+				problems = append(problems, randomProblem(r))
+			}
+			for _, p := range problems {
 				made, in := p.plan(t, d, &target), p.inputs()
 				rows := p.queries * p.heads / p.shared
 				decodes := rows == 1 || rows <= 8 && p.keys > 16

@@ -271,9 +271,10 @@ func (b *block) print(w *strings.Builder, indent string, next int) {
 	fmt.Fprintf(w, "%stakes %v\n", indent, define(b.params))
 	for _, st := range b.statements {
 		name, seen := formNames[st.form], next
-		if st.form == primitive {
+		switch st.form {
+		case primitive:
 			name = st.op.name
-		} else if st.form == scan {
+		case scan:
 			name += fmt.Sprint(" of ", st.steps)
 		}
 		fmt.Fprintf(w, "%s%v = %s %v\n", indent, define(st.results), name, st.args)

@@ -25,6 +25,7 @@ import (
 	"github.com/axle/axle/internal/compile/index"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/memory"
+	"github.com/axle/axle/internal/compile/rewrite"
 	"github.com/axle/axle/internal/compile/schedule"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/ints"
@@ -47,6 +48,7 @@ func Build(ctx context.Context, g *graph.Graph, rows Rows, hw *hardware.Target, 
 	if rows.Mapped == 0 && slices.ContainsFunc(g.Nodes, manyRows) {
 		return nil // those rows are better side by side
 	}
+	g = g.RewriteAttention(rewrite.Decompose)
 	l, ok := chooseLayout(g, rows, hw)
 	if !ok {
 		return nil
