@@ -64,12 +64,6 @@ type attention struct {
 	rowMax, rowSum, weighted []kernel.Value
 }
 
-// sharedLines is lines in shared memory. Each has an extra vector, which avoids bank conflicts.
-type sharedLines struct {
-	array kernel.MemID
-	pitch int
-}
-
 const (
 	maxKeyParts  = 64  // a lane of the second launch takes them in turn
 	minKeysSplit = 256 // in a part that is split off only to make more groups
@@ -173,14 +167,14 @@ func (a *attention) sharedBytes(resident bool) int {
 }
 
 func (a *attention) declareArrays() {
-	declare := func(n int) kernel.MemID {
-		return a.B.Declare(kernel.Mem{Space: kernel.Shared, Type: a.copyType, Len: n, Vec: a.vec})
+	declare := func(n int) sharedLines {
+		return sharedLines{array: a.B.Declare(kernel.Mem{Space: kernel.Shared, Type: a.copyType, Len: n, Vec: a.vec}), vec: a.vec}
 	}
 	queries, left, right := a.lengths(a.resident)
-	a.weights.array, a.keys.array = declare(left), declare(right)
-	a.queries.array, a.values.array = a.weights.array, a.keys.array
+	a.weights, a.keys = declare(left), declare(right)
+	a.queries, a.values = a.weights, a.keys
 	if a.resident {
-		a.queries.array = declare(queries)
+		a.queries = declare(queries)
 	}
 	a.queries.pitch, a.weights.pitch, a.keys.pitch, a.values.pitch = a.pitches(a.resident)
 }
@@ -220,18 +214,18 @@ func (a *attention) walk(rows kernel.Value) {
 	queries := lineSource{read: a.ReadQuery, length: a.Features, padded: padded, line: func(i kernel.Value) clamped {
 		return clamped{at: clamp(a.Emitter, a.Add(a.block.Top, i), rows, a.Rows, 1).at}
 	}}
-	loadFeatures := func(from kernel.Value, first int) []loadedVector {
+	loadFeatures := func(from kernel.Value, first int) []loadedTile {
 		keys := lineSource{read: a.ReadKey, length: a.Features, padded: padded, line: func(i kernel.Value) clamped {
 			return clamped{at: a.keyAt(from, i).at}
 		}}
-		vectors := a.loadTile(keys, a.width(), first, a.Depth, a.keys)
+		tiles := []loadedTile{a.loadTile(keys, a.width(), first, a.Depth, a.keys)}
 		if a.resident {
-			return vectors
+			return tiles
 		}
-		return append(vectors, a.loadTile(queries, a.height(), first, a.Depth, a.queries)...)
+		return append(tiles, a.loadTile(queries, a.height(), first, a.Depth, a.queries))
 	}
 	if a.resident {
-		a.storeTile(a.loadTile(queries, a.height(), 0, padded, a.queries))
+		a.storeTiles(a.loadTile(queries, a.height(), 0, padded, a.queries))
 	}
 
 	b.For(a.block.From, a.block.To, a.Fixed(a.width()), func(from kernel.Value) {
@@ -240,11 +234,11 @@ func (a *attention) walk(rows kernel.Value) {
 			step, dots := a.engine.dots()
 			for first := 0; first < padded; first += a.Depth {
 				b.Barrier()
-				a.storeTile(next)
+				a.storeTiles(next...)
 				if first+a.Depth < padded {
 					next = loadFeatures(from, first+a.Depth)
 				} else {
-					next = a.loadValues(from, 0, a.Span)
+					next = []loadedTile{a.loadValues(from, 0, a.Span)}
 				}
 				b.Barrier() // after the loads, or drivers put those off to save registers
 				step(first)
@@ -253,10 +247,10 @@ func (a *attention) walk(rows kernel.Value) {
 			add, done := a.engine.addValues()
 			for first := 0; first < a.width(); first += a.Span {
 				b.Barrier()
-				a.storeTile(next)
+				a.storeTiles(next...)
 				a.engine.storeWeights(first, weights)
 				if first+a.Span < a.width() {
-					next = a.loadValues(from, first+a.Span, a.Span)
+					next = []loadedTile{a.loadValues(from, first+a.Span, a.Span)}
 				}
 				b.Barrier()
 				add()
@@ -292,8 +286,8 @@ func (a *attention) matters(from kernel.Value) kernel.Value {
 		}
 	}
 	b.If(b.Op(kernel.Not, b.Get(found)), func() {
-		for _, v := range a.loadValues(from, 0, a.width()) {
-			for _, x := range v.elements {
+		for _, run := range a.loadValues(from, 0, a.width()).runs {
+			for _, x := range run.elements {
 				note(schedule.NotFinite(a.Emitter, x))
 			}
 		}

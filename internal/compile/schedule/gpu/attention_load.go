@@ -36,41 +36,21 @@ func (s lineSource) vector(e *emit.Emitter, batch *index.Index, line clamped, fi
 	return elements
 }
 
-// loadedVector is a vector on its way to shared memory.
-type loadedVector struct {
-	to        kernel.MemID
-	at, guard kernel.Value
-	elements  []kernel.Value
-}
-
 // loadTile loads the lane's share of some lines, of the given length from a column on.
-func (a *attention) loadTile(s lineSource, lines, column, length int, to sharedLines) (vectors []loadedVector) {
-	lanes := a.B.Lanes()
-	beside := ints.GCD(lanes, length/a.vec) // lanes on one line
-	first, along := a.SplitBits(a.Lane(), beside)
-	start := a.Mul(along, a.Fixed(a.vec))
-	for skip := 0; skip < lines; skip += lanes / beside {
-		i, guard := a.Add(first, a.Fixed(skip)), kernel.None
-		if skip+lanes/beside > lines {
-			guard = a.Less(i, a.Fixed(lines))
-		}
-		line := s.line(i)
-		for offset := 0; offset < length; offset += beside * a.vec {
-			at := a.Add(a.Add(a.Mul(first, a.Fixed(to.pitch)), start), a.Fixed(skip*to.pitch+offset))
-			elements := s.vector(a.Emitter, a.block.Batch, line, a.Add(start, a.Fixed(column+offset)), a.vec)
-			vectors = append(vectors, loadedVector{to: to.array, at: at, guard: guard, elements: elements})
-		}
+func (a *attention) loadTile(s lineSource, lines, column, length int, to sharedLines) loadedTile {
+	read := func(line, column kernel.Value) []kernel.Value {
+		return s.vector(a.Emitter, a.block.Batch, s.line(line), column, a.vec)
 	}
-	return vectors
+	return tileCopy{lines: lines, length: length, column: column, run: a.vec, read: read, to: to}.load(a.Emitter)
 }
 
-func (a *attention) storeTile(vectors []loadedVector) {
-	for _, v := range vectors {
-		a.B.StoreVec(v.to, v.at, v.guard, v.elements...)
+func (a *attention) storeTiles(tiles ...loadedTile) {
+	for _, t := range tiles {
+		t.store(a.Emitter, a.Fixed(0))
 	}
 }
 
-func (a *attention) loadValues(from kernel.Value, first, keys int) []loadedVector {
+func (a *attention) loadValues(from kernel.Value, first, keys int) loadedTile {
 	values := lineSource{read: a.ReadValue, length: a.Columns, padded: a.wide, line: func(i kernel.Value) clamped {
 		key := a.keyAt(from, a.Add(i, a.Fixed(first)))
 		if a.matrix.M > 0 { // then an infinity may become NaN in any case, and a plain copy converts nothing

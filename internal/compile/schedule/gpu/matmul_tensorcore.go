@@ -77,7 +77,7 @@ func (c tensorCores) write(k *tiled) {
 				base := k.Add(at[side], k.place(side, corner[side], k.Fixed(0)))
 				for i := range f.grid[side] {
 					from := k.Add(base, k.Fixed(p.offset(i*f.apart[side], offset)))
-					term[side] = append(term[side], b.MatrixLoad(matrices[side], from, k.Fixed(p.stride)))
+					term[side] = append(term[side], b.MatrixLoad(matrices[side], from, k.Fixed(p.pitch)))
 				}
 			}
 			for i, sum := range sums {

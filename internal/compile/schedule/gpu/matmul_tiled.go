@@ -35,7 +35,7 @@ type tileEngine interface {
 type panel struct {
 	kernel.Mem      // Len is that of one stage
 	alongK     bool // if not, it is contiguous along the tile's side
-	stride     int
+	pitch      int
 
 	minRun int // the fewest adjacent elements that may be stored at once
 }
@@ -44,17 +44,17 @@ func newPanel(m kernel.Mem, side, depth int, alongK bool) panel {
 	if !alongK {
 		side, depth = depth, side
 	}
-	stride := depth + m.Vec // the extra vector avoids bank conflicts
-	m.Space, m.Len = kernel.Shared, side*stride
-	return panel{Mem: m, alongK: alongK, stride: stride, minRun: 1}
+	pitch := depth + m.Vec // the extra vector avoids bank conflicts
+	m.Space, m.Len = kernel.Shared, side*pitch
+	return panel{Mem: m, alongK: alongK, pitch: pitch, minRun: 1}
 }
 
 // offset is the place of an element.
 func (p panel) offset(outer, k int) int {
 	if p.alongK {
-		return outer*p.stride + k
+		return outer*p.pitch + k
 	}
-	return k*p.stride + outer
+	return k*p.pitch + outer
 }
 
 const (
@@ -160,42 +160,36 @@ func (k *tiled) walk(multiply func(at [2]kernel.Value, last bool) (rest []func()
 // loadStep loads the lane's share of the step that starts at from, with zeros before lowest unless that is None.
 // It returns what stores them in shared memory.
 func (k *tiled) loadStep(from, lowest kernel.Value) (store func(at [2]kernel.Value)) {
-	var stores []func(at [2]kernel.Value)
-	for side, o := range k.m.operands {
-		c, length, lines, pitch := k.copies[side], k.Sides[side], k.Depth, o.Extent
-		if o.AlongK {
-			length, lines, pitch = lines, length, k.m.k
-		}
-		// Where whole vectors cannot be loaded, adjacent lanes had better take adjacent elements.
-		run := max(ints.GCD(c.Vec, pitch), c.minRun)
-		line, along := k.SplitBits(k.Lane(), length/run)
-		along = k.Mul(along, k.Fixed(run))
-		for skip := 0; skip < lines; skip += k.B.Lanes() * run / length {
-			var values []kernel.Value
-			outer, inner, fixed, step := along, line, c.offset(0, skip), c.offset(1, 0)
-			if o.AlongK {
-				outer, inner, fixed, step = line, along, c.offset(skip, 0), c.offset(0, 1)
-				values = k.read(side, k.Add(outer, k.Fixed(skip)), 1, k.Add(from, inner), run, lowest)
-			} else {
-				values = k.read(side, outer, run, k.Add(from, k.Add(inner, k.Fixed(skip))), 1, lowest)
-			}
-			stores = append(stores, func(at [2]kernel.Value) {
-				base := k.Add(at[side], k.place(side, outer, inner))
-				if step == 1 && run == c.Vec {
-					k.B.StoreVec(k.shared, k.Add(base, k.Fixed(fixed)), kernel.None, values...)
-					return
-				}
-				for i, v := range values {
-					k.B.Store(k.shared, k.Add(base, k.Fixed(fixed+i*step)), kernel.None, v)
-				}
-			})
-		}
-	}
+	left, right := k.copyOf(0, from, lowest).load(k.Emitter), k.copyOf(1, from, lowest).load(k.Emitter)
 	return func(at [2]kernel.Value) {
-		for _, store := range stores {
-			store(at)
-		}
+		left.store(k.Emitter, at[0])
+		right.store(k.Emitter, at[1])
 	}
+}
+
+// copyOf describes one operand's part of that step.
+func (k *tiled) copyOf(side int, from, lowest kernel.Value) tileCopy {
+	o, p := k.m.operands[side], k.copies[side]
+	c := tileCopy{to: k.linesOf(side), transposed: o.AlongK != p.alongK}
+	// Where whole vectors cannot be loaded, adjacent lanes had better take adjacent elements.
+	runAmong := func(n int) int { return max(ints.GCD(p.Vec, n), p.minRun) }
+	if o.AlongK {
+		c.lines, c.length, c.run = k.Sides[side], k.Depth, runAmong(k.m.k)
+		c.read = func(outer, along kernel.Value) []kernel.Value {
+			return k.read(side, outer, 1, k.Add(from, along), c.run, lowest)
+		}
+		return c
+	}
+	c.lines, c.length, c.run = k.Depth, k.Sides[side], runAmong(o.Extent)
+	c.read = func(along, outer kernel.Value) []kernel.Value {
+		return k.read(side, outer, c.run, k.Add(from, along), 1, lowest)
+	}
+	return c
+}
+
+// linesOf is an operand's copy in shared memory.
+func (k *tiled) linesOf(side int) sharedLines {
+	return sharedLines{array: k.shared, pitch: k.copies[side].pitch, vec: k.copies[side].Vec}
 }
 
 // place is panel.offset for values.
