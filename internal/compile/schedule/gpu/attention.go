@@ -163,7 +163,7 @@ func (a *attention) lengths(resident bool) (queries, left, right int) {
 
 func (a *attention) sharedBytes(resident bool) int {
 	queries, left, right := a.lengths(resident)
-	return a.copyType.Bytes(queries+left+right) + dtype.Float32.Bytes(a.stagingLength()+a.Down)
+	return a.copyType.Bytes(queries+left+right) + dtype.Float32.Bytes(a.Down*a.stagingPitch()+a.Down)
 }
 
 func (a *attention) declareArrays() {

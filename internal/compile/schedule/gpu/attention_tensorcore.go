@@ -49,28 +49,29 @@ func (a *attention) weightParts() int {
 	return 1
 }
 
-// stagingLength is that of the array through which accumulators reach the lanes. See readStaged.
-func (a *attention) stagingLength() int {
+// stagingPitch is that of the array through which accumulators reach the lanes, which has a row for each line.
+func (a *attention) stagingPitch() int {
 	if a.matrix.M == 0 {
 		return 0
 	}
-	return a.Down * (a.matrix.N + sumsInVector)
+	return a.matrix.N + sumsInVector
 }
 
 // onTensorCores is the attentionEngine for 16-bit floats.
 type onTensorCores struct {
 	*attention
-	staging sharedLines
 	top     kernel.Value // the subgroup's first line
+	staging staging
 }
 
 func newOnTensorCores(a *attention) onTensorCores {
-	array := a.B.Declare(kernel.Mem{Space: kernel.Shared, Type: dtype.Float32, Len: a.stagingLength(), Vec: sumsInVector})
-	return onTensorCores{
-		attention: a,
-		staging:   sharedLines{array: array, pitch: a.matrix.N + sumsInVector},
-		top:       a.B.Op(kernel.And, a.line, a.Fixed(-a.matrix.M)),
-	}
+	top, pitch := a.B.Op(kernel.And, a.line, a.Fixed(-a.matrix.M)), a.stagingPitch()
+	return onTensorCores{attention: a, top: top, staging: staging{
+		sharedLines: declareStaging(a.B, a.Down, pitch),
+		corner:      a.Mul(top, a.Fixed(pitch)),
+		own:         a.Add(a.Mul(a.line, a.Fixed(pitch)), a.Mul(a.place, a.Fixed(a.vec))),
+		count:       a.vec,
+	}}
 }
 
 func (a onTensorCores) ownKey(j int) (first kernel.Value, offset int) {
@@ -92,12 +93,11 @@ func (a onTensorCores) softmaxOps() (kernel.Op, schedule.Weigher) {
 
 // multiply adds to sums, which are [OwnRows any], the terms that start at the given columns of left, and at k in right.
 func (a onTensorCores) multiply(sums []kernel.Value, left sharedLines, columns []int, right sharedLines, k int, alongK bool) {
-	b, side := a.B, uint8(a.matrix.M)
 	var xs []kernel.Value
 	for _, column := range columns {
 		for i := range a.OwnRows {
 			at := a.Add(a.Mul(a.top, a.Fixed(left.pitch)), a.Fixed(i*a.Down*left.pitch+column))
-			xs = append(xs, b.MatrixLoad(kernel.Fragment{Mem: left.array, Rows: side, Cols: side, Role: kernel.Left}, at, a.Fixed(left.pitch)))
+			xs = append(xs, left.loadMatrix(a.Emitter, a.matrix, 0, true, at))
 		}
 	}
 	across := len(sums) / a.OwnRows
@@ -106,23 +106,11 @@ func (a onTensorCores) multiply(sums []kernel.Value, left sharedLines, columns [
 		if alongK {
 			at = j*a.matrix.N*right.pitch + k
 		}
-		matrix := kernel.Fragment{Mem: right.array, Rows: side, Cols: side, Role: kernel.Right, ColumnMajor: alongK}
-		y := b.MatrixLoad(matrix, a.Fixed(at), a.Fixed(right.pitch))
+		y := right.loadMatrix(a.Emitter, a.matrix, 1, alongK, a.Fixed(at))
 		for i, x := range xs {
-			b.MatrixMulAdd(sums[i%a.OwnRows*across+j], x, y)
+			a.B.MatrixMulAdd(sums[i%a.OwnRows*across+j], x, y)
 		}
 	}
-}
-
-// ownElements returns the lane's elements of each sum.
-func (a onTensorCores) ownElements(sums []kernel.Value) (elements []kernel.Value) {
-	pitch := a.Fixed(a.staging.pitch)
-	own := a.Add(a.Mul(a.line, pitch), a.Mul(a.place, a.Fixed(a.vec)))
-	for _, sum := range sums {
-		a.B.MatrixStore(a.staging.array, a.Mul(a.top, pitch), pitch, sum)
-		elements = append(elements, readStaged(a.Emitter, a.staging.array, own, a.vec)...)
-	}
-	return elements
 }
 
 func (a onTensorCores) dots() (step func(first int), results func() []kernel.Value) {
@@ -135,7 +123,7 @@ func (a onTensorCores) dots() (step func(first int), results func() []kernel.Val
 			a.multiply(sums, a.queries, []int{first + k}, a.keys, k, true)
 		}
 	}
-	return step, func() []kernel.Value { return a.ownElements(sums) }
+	return step, func() []kernel.Value { return a.staging.ownElements(a.Emitter, sums...) }
 }
 
 func (a onTensorCores) storeWeights(first int, weights []kernel.Value) {
@@ -170,7 +158,7 @@ func (a onTensorCores) addValues() (step, done func()) {
 		}
 	}
 	return step, func() {
-		for i, x := range a.ownElements(sums) {
+		for i, x := range a.staging.ownElements(a.Emitter, sums...) {
 			a.B.Set(a.weighted[i], a.Add(x, a.B.Get(a.weighted[i])))
 		}
 	}

@@ -3,7 +3,6 @@ package gpu
 import (
 	"slices"
 
-	"github.com/axle/axle/internal/compile/emit"
 	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/dtype"
@@ -20,9 +19,6 @@ type tensorCores struct {
 	m     *matmul
 	shape hardware.MatrixShape
 }
-
-// The 16-byte vectors in which the arrays of matrices are moved.
-const halvesInVector, sumsInVector = 8, 4
 
 // matrixShapeFor returns the largest shape whose lines are whole vectors, and of whose sum each lane has one or two.
 func matrixShapeFor(hw *hardware.Target, t dtype.T) (best hardware.MatrixShape, ok bool) {
@@ -64,10 +60,6 @@ func (c tensorCores) write(k *tiled) {
 	row, column := k.SplitBits(subgroup, k.Sides[1]/k.Own[1])
 	corner := [2]kernel.Value{k.Mul(row, k.Fixed(k.Own[0])), k.Mul(column, k.Fixed(k.Own[1]))}
 	f := fragment{grid: [2]int{k.Own[0] / shape.M, k.Own[1] / shape.N}, apart: [2]int{shape.M, shape.N}}
-	matrices := [2]kernel.Fragment{
-		{Mem: k.shared, Rows: uint8(shape.M), Cols: uint8(shape.K), Role: kernel.Left, ColumnMajor: !k.copies[0].alongK},
-		{Mem: k.shared, Rows: uint8(shape.K), Cols: uint8(shape.N), Role: kernel.Right, ColumnMajor: k.copies[1].alongK},
-	}
 
 	sums := zeroMatrices(b, shape, f.grid[0]*f.grid[1])
 	k.walk(func(at [2]kernel.Value, _ bool) (rest []func()) {
@@ -77,7 +69,7 @@ func (c tensorCores) write(k *tiled) {
 				base := k.Add(at[side], k.place(side, corner[side], k.Fixed(0)))
 				for i := range f.grid[side] {
 					from := k.Add(base, k.Fixed(p.offset(i*f.apart[side], offset)))
-					term[side] = append(term[side], b.MatrixLoad(matrices[side], from, k.Fixed(p.pitch)))
+					term[side] = append(term[side], k.linesOf(side).loadMatrix(k.Emitter, shape, side, p.alongK, from))
 				}
 			}
 			for i, sum := range sums {
@@ -93,30 +85,13 @@ func (c tensorCores) write(k *tiled) {
 	})
 
 	each := shape.M * shape.N / c.m.t.hw.Subgroup
-	staging := b.Declare(kernel.Mem{Space: kernel.Shared, Type: dtype.Float32, Len: b.Lanes() * each, Vec: sumsInVector})
+	out := staging{
+		sharedLines: declareStaging(b, b.Lanes()/c.m.t.hw.Subgroup*shape.M, shape.N),
+		corner:      k.Mul(subgroup, k.Fixed(shape.M*shape.N)),
+		own:         k.Mul(k.Lane(), k.Fixed(each)),
+		count:       each,
+	}
 	row, column = k.SplitBits(k.Mul(lane, k.Fixed(each)), shape.N)
 	f.first, f.block = [2]kernel.Value{k.Add(corner[0], row), k.Add(corner[1], column)}, [2]int{1, each}
-	k.finish(f, func(i, j int) []kernel.Value {
-		b.MatrixStore(staging, k.Mul(subgroup, k.Fixed(shape.M*shape.N)), k.Fixed(shape.N), sums[i*f.grid[1]+j])
-		return readStaged(k.Emitter, staging, k.Mul(k.Lane(), k.Fixed(each)), each)
-	})
-}
-
-func zeroMatrices(b *kernel.Builder, shape hardware.MatrixShape, n int) []kernel.Value {
-	sums := make([]kernel.Value, n)
-	for i := range sums {
-		sums[i] = b.MatrixZero(shape)
-	}
-	return sums
-}
-
-// readStaged gives a lane its count elements of an accumulator matrix that its subgroup has just stored in shared memory.
-// The driver does not tell which lane holds which element, so that is the only way to get at them.
-func readStaged(e *emit.Emitter, staging kernel.MemID, first kernel.Value, count int) (values []kernel.Value) {
-	e.B.SubgroupBarrier()
-	for offset := 0; offset < count; offset += sumsInVector {
-		values = append(values, e.B.LoadVec(staging, e.Add(first, e.Fixed(offset)), kernel.None, sumsInVector)...)
-	}
-	e.B.SubgroupBarrier()
-	return values
+	k.finish(f, func(i, j int) []kernel.Value { return out.ownElements(k.Emitter, sums[i*f.grid[1]+j]) })
 }
