@@ -307,33 +307,19 @@ func (a *attention) addValues(panel, from, keys kernel.Value) {
 	})
 }
 
-// multiply is the microkernel for a panel's rows, which begin at start in an array, by some vectors of columns.
+// multiply runs the microkernel for a panel's rows, which begin at start in an array, by some vectors of columns.
 func (a *attention) multiply(terms kernel.Value, rows kernel.MemID, start kernel.Value, pitch, vectors int, column func(k kernel.Value, v int) kernel.Value) []kernel.Value {
-	b := a.B
-	sums := a.ZeroSums(a.SumType, a.height*vectors)
-	cover := func(from, to kernel.Value, unroll int) {
-		b.For(from, to, a.Fixed(unroll), func(first kernel.Value) {
-			partial := a.GetAll(sums)
-			for u := range unroll {
-				ys := make([]kernel.Value, vectors)
-				for r := range a.height {
-					x := b.Load(rows, a.Add(a.Add(start, first), a.Fixed(r*pitch+u)), kernel.None)
-					for v := range ys {
-						if r == 0 {
-							ys[v] = column(a.Add(first, a.Fixed(u)), v)
-						}
-						partial[r*vectors+v] = a.MultiplyAdd(x, ys[v], partial[r*vectors+v])
-					}
-				}
-			}
-			for i, sum := range sums {
-				b.Set(sum, partial[i])
-			}
-		})
-	}
 	const unroll = 4
-	whole := b.Op(kernel.And, terms, a.Fixed(-unroll))
-	cover(a.Fixed(0), whole, unroll)
-	cover(whole, terms, 1)
-	return a.GetAll(sums)
+	step := func(sums []kernel.Value, first kernel.Value, place int) {
+		addOuterProduct(a.Emitter, sums, vectors,
+			func(v int) kernel.Value { return column(a.Add(first, a.Fixed(place)), v) },
+			func(r int) kernel.Value {
+				return a.B.Load(rows, a.Add(a.Add(start, first), a.Fixed(r*pitch+place)), kernel.None)
+			})
+	}
+	tile := newRegisterTile(a.Emitter, a.SumType, a.height*vectors)
+	whole := a.B.Op(kernel.And, terms, a.Fixed(-unroll))
+	tile.rounds(a.Fixed(0), whole, 1, unroll, step)
+	tile.rounds(whole, terms, 1, 1, step)
+	return tile.values()
 }

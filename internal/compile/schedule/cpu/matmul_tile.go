@@ -68,8 +68,12 @@ func (m *matmul) useOuterProducts() {
 			prefetch := m.prefetchColumns(e, b, p, column, panels)
 			return m.sumKBlock(e, b, len(p.rows)*vectors, 1, func(sums []kernel.Value, k kernel.Value, at *index.Index, place int) {
 				prefetch(k, place)
+				columns := make([]kernel.Value, vectors)
+				for v := range columns {
+					columns[v] = load(k, column, e.Fixed(v*m.lanes))
+				}
 				addOuterProduct(e, sums, vectors,
-					func(v int) kernel.Value { return load(k, column, e.Fixed(v*m.lanes)) },
+					func(v int) kernel.Value { return columns[v] },
 					func(r int) kernel.Value {
 						if m.padded != nil {
 							return m.padded.element(e, p.rows[r], k)
@@ -99,7 +103,7 @@ func (m *matmul) unroll() int {
 	return 1
 }
 
-// kStep is a tileStep that also gets k as an index, which is good if the stride is 1.
+// kStep is a tileStep that gets k itself, and also as an index, which is good if the stride is 1.
 type kStep func(sums []kernel.Value, k kernel.Value, at *index.Index, place int)
 
 // sumKBlock returns a tile of so many sums, which step updates while k goes through the k-block by a stride.
@@ -107,7 +111,8 @@ func (m *matmul) sumKBlock(e *emit.Emitter, b block, size, stride int, step kSte
 	sums := newRegisterTile(e, m.tileType, size)
 	// walk takes k from start+from to start+to, where first is start as an index and to is at most limit.
 	walk := func(start kernel.Value, first *index.Index, from, to kernel.Value, limit int) {
-		sums.walk(from, to, stride, m.unroll(), func(values []kernel.Value, k kernel.Value, place int) {
+		sums.walk(from, to, stride, m.unroll(), func(values []kernel.Value, round kernel.Value, place int) {
+			k := e.Add(round, e.Fixed(place*stride))
 			step(values, e.Add(start, k), e.Combine(first, 1, e.Variable(k, limit)), place)
 		})
 	}

@@ -24,43 +24,46 @@ func newRegisterTile(e *emit.Emitter, dt dtype.T, size int) registerTile {
 	return registerTile{e: e, sums: e.ZeroSums(dt, size)}
 }
 
-// tileStep updates the sums' values for one k. place counts the steps within a round of an unrolled loop.
-type tileStep func(sums []kernel.Value, k kernel.Value, place int)
+// tileStep updates the sums' values for one k: step number place of the round of an unrolled loop that starts at first.
+type tileStep func(sums []kernel.Value, first kernel.Value, place int)
 
-// walk takes k from from to to by a stride: unroll steps at a time, and then the rest one by one.
+// rounds takes k from from to to by a stride, unroll steps at a time.
+func (r registerTile) rounds(from, to kernel.Value, stride, unroll int, step tileStep) {
+	r.e.B.For(from, to, r.e.Fixed(unroll*stride), func(first kernel.Value) {
+		values := r.values()
+		for place := range unroll {
+			step(values, first, place)
+		}
+		for i, sum := range r.sums {
+			r.e.B.Set(sum, values[i])
+		}
+	})
+}
+
+// walk takes as many whole rounds as fit, and then the rest of the steps one by one.
 func (r registerTile) walk(from, to kernel.Value, stride, unroll int, step tileStep) {
-	e := r.e
-	loop := func(from, to kernel.Value, unroll int) {
-		e.B.For(from, to, e.Fixed(unroll*stride), func(k kernel.Value) {
-			values := r.values()
-			for i := range unroll {
-				step(values, e.Add(k, e.Fixed(i*stride)), i)
-			}
-			for i, sum := range r.sums {
-				e.B.Set(sum, values[i])
-			}
-		})
-	}
 	if unroll > 1 {
-		_, left := e.SplitBits(e.Sub(to, from), unroll*stride)
-		loop(from, e.Sub(to, left), unroll)
-		from = e.Sub(to, left)
+		_, left := r.e.SplitBits(r.e.Sub(to, from), unroll*stride)
+		whole := r.e.Sub(to, left)
+		r.rounds(from, whole, stride, unroll, step)
+		from = whole
 	}
-	loop(from, to, 1)
+	r.rounds(from, to, stride, 1, step)
 }
 
 func (r registerTile) values() []kernel.Value { return r.e.GetAll(r.sums) }
 
-// addOuterProduct is the usual tileStep. column loads a vector of the columns, and row an element of a row.
+// addOuterProduct is the usual tileStep. column gives a vector of the columns, and row an element of a row.
+// Each is called once, just before its first use, so a tile of one row needs no registers to hold the columns.
 func addOuterProduct(e *emit.Emitter, sums []kernel.Value, vectors int, column, row func(int) kernel.Value) {
 	ys := make([]kernel.Value, vectors)
-	for v := range ys {
-		ys[v] = column(v)
-	}
 	for r := range len(sums) / vectors {
 		x := row(r)
-		for v, y := range ys {
-			sums[r*vectors+v] = e.MultiplyAdd(x, y, sums[r*vectors+v])
+		for v := range ys {
+			if r == 0 {
+				ys[v] = column(v)
+			}
+			sums[r*vectors+v] = e.MultiplyAdd(x, ys[v], sums[r*vectors+v])
 		}
 	}
 }
