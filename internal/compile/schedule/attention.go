@@ -1,8 +1,6 @@
 package schedule
 
 import (
-	"math"
-
 	"github.com/axle/axle/internal/compile/emit"
 	"github.com/axle/axle/internal/compile/fuse"
 	"github.com/axle/axle/internal/compile/graph"
@@ -130,27 +128,6 @@ func NotFinite(e *emit.Emitter, x kernel.Value) kernel.Value {
 	return e.B.Op(kernel.Ne, e.Sub(x, x), e.Literal(e.B.Type(x), 0))
 }
 
-// Lowest is the score of a hidden key, and the maximum of a row that has seen none.
-func (a *Attention) Lowest(e *emit.Emitter) kernel.Value { return e.B.Float(a.SumType, math.Inf(-1)) }
-
-// ShiftFor is what is taken from the scores of a row with the given maximum.
-func (a *Attention) ShiftFor(e *emit.Emitter, rowMax kernel.Value) kernel.Value {
-	return e.B.Select(e.Equal(rowMax, a.Lowest(e)), e.Literal(a.SumType, 0), rowMax)
-}
-
-// Weigh is the exact Weigher.
-func (a *Attention) Weigh(e *emit.Emitter, score, shift kernel.Value) Weight {
-	return a.WeightOf(e, e.B.Op(kernel.ExpNonPositive, e.Sub(score, shift)))
-}
-
-// WeightOf makes a Weight of an exponential.
-func (a *Attention) WeightOf(e *emit.Emitter, w kernel.Value) Weight {
-	if a.NaNIsZero {
-		return Weight{InSum: w, InWeighted: e.B.Op(kernel.Max, w, e.Literal(a.SumType, 0))}
-	}
-	return Weight{InSum: w, InWeighted: w}
-}
-
 // AttentionRow is what a lane has of a row once it has met all its group's keys.
 type AttentionRow struct {
 	Row            *index.Index
@@ -222,7 +199,9 @@ func (s *Scheduler) joinAttention(a *Attention) {
 		}
 		rowMax, sums := b.Var(a.Lowest(e)), e.ZeroSums(a.SumType, 2)
 		rowSum, weighted := sums[0], sums[1]
-		eachPart(func(_ *index.Index, partMax, _ kernel.Value) { b.Set(rowMax, b.Op(kernel.Max, partMax, b.Get(rowMax))) })
+		eachPart(func(_ *index.Index, partMax, _ kernel.Value) {
+			b.Set(rowMax, MaxWith(e, kernel.Max, b.Get(rowMax), partMax))
+		})
 		shift := a.ShiftFor(e, b.Get(rowMax))
 		eachPart(func(row *index.Index, partMax, exists kernel.Value) {
 			add := func(sum kernel.Value, from *memory.Buffer, at *index.Index, weight kernel.Value) {

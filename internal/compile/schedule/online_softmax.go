@@ -18,7 +18,7 @@ import (
 //		rowSum = rowSum·exp(rowMax - newMax) + Σ exp(x - newMax)
 //		rowMax = newMax
 //
-// Flash attention rescales its weighted sums of values in the same way.
+// Flash attention rescales its weighted sums of values in the same way: see attention_softmax.go.
 
 // OnlineSoftmax is the variables that a lane keeps for one row.
 type OnlineSoftmax struct {
@@ -35,7 +35,7 @@ type Weight struct{ InSum, InWeighted kernel.Value }
 type Weigher func(e *emit.Emitter, score, shift kernel.Value) Weight
 
 // MaxWith returns the greatest of a maximum and some scores. It passes over NaNs, which reach the sums by their own terms.
-func MaxWith(e *emit.Emitter, greater kernel.Op, rowMax kernel.Value, scores []kernel.Value) kernel.Value {
+func MaxWith(e *emit.Emitter, greater kernel.Op, rowMax kernel.Value, scores ...kernel.Value) kernel.Value {
 	for _, score := range scores {
 		rowMax = e.B.Op(greater, score, rowMax)
 	}
@@ -103,7 +103,7 @@ func (o *onlineSum) meet(ix *index.Index, guard kernel.Value) {
 func (o *onlineSum) advance() {
 	e := o.e
 	old := e.B.Get(o.state.RowMax)
-	newMax := e.Min(MaxWith(e, kernel.Max, old, o.pending), o.largest)
+	newMax := e.Min(MaxWith(e, kernel.Max, old, o.pending...), o.largest)
 	o.state.Rescale(e, newMax, func() Weight { return Weight{InSum: e.B.Op(kernel.ExpNonPositive, e.Sub(old, newMax))} })
 	for _, x := range o.pending {
 		o.Take(Segment{}, 0, e.B.Op(o.exp, e.Sub(x, newMax)))

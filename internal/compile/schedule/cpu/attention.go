@@ -253,7 +253,7 @@ func (a *attention) softmax(panel, from, keys kernel.Value) {
 				score = b.Select(guard, score, a.Lowest(e))
 			}
 			a.setVector(a.weights, place, score)
-			b.Set(newMax, b.Op(kernel.Max, score, b.Get(newMax)))
+			b.Set(newMax, schedule.MaxWith(e, kernel.Max, b.Get(newMax), score))
 		})
 		a.setVector(a.rescales, a.ownVector(i), oldMax)
 		a.setVector(a.rowMax, a.ownVector(row), a.MaxOfLanes(kernel.Max, b.Get(newMax), 1, a.lanes))
@@ -274,14 +274,11 @@ func (a *attention) softmax(panel, from, keys kernel.Value) {
 func (a *attention) weighScores(i, from, to kernel.Value, vectors int, shift, tileSum kernel.Value) {
 	a.B.For(from, to, a.Fixed(vectors*a.lanes), func(first kernel.Value) {
 		place := func(v int) kernel.Value { return a.Add(a.offset(i, tileKeys, first), a.Fixed(v*a.lanes)) }
-		weights, sum := make([]kernel.Value, vectors), a.B.Get(tileSum)
-		for v := range weights {
-			weights[v] = a.getVector(a.weights, place(v))
+		scores, sum := make([]kernel.Value, vectors), a.B.Get(tileSum)
+		for v := range scores {
+			scores[v] = a.getVector(a.weights, place(v))
 		}
-		for v, score := range weights {
-			w := a.Weigh(a.Emitter, score, shift)
-			weights[v], sum = w.InWeighted, a.Add(sum, w.InSum)
-		}
+		weights, sum := schedule.WeighAll(a.Emitter, a.Weigh, scores, shift, sum)
 		for v, w := range weights {
 			a.setVector(a.weights, place(v), w)
 		}

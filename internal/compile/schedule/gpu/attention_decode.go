@@ -98,8 +98,8 @@ func (d *decoding) takeKeys(rows []decodedRow, from kernel.Value) {
 			score := d.Score(e, d.block.Batch, r.at[0], at[j].at[0], kernel.None, d.ReduceLanes(graph.Sum, dot, 1, d.across))
 			scores[j] = b.Select(at[j].exists, score, d.Lowest(e))
 		}
-		newMax := schedule.MaxWith(e, kernel.Max, b.Get(r.RowMax), scores)
-		for j, weight := range takeScores(e, d.Attention, r.OnlineSoftmax, newMax, scores, d.Weigh) {
+		newMax := schedule.MaxWith(e, kernel.Max, b.Get(r.RowMax), scores...)
+		for j, weight := range d.TakeScores(e, r.OnlineSoftmax, newMax, scores, d.Weigh) {
 			for c, sum := range r.Weighted {
 				d.AddProduct(sum, weight, values[j][c])
 			}
@@ -120,7 +120,7 @@ func (d *decoding) joinLines(rows []decodedRow) {
 	firstLine := d.Equal(d.line, d.Fixed(0))
 	for i, rowMax := range ofMaxima.Reduce(e, graph.Max, maxima) {
 		r := rows[i]
-		raiseMax(e, d.Attention, r.OnlineSoftmax, rowMax)
+		d.RaiseMax(e, r.OnlineSoftmax, rowMax)
 		sums := d.GetAll(slices.Concat(r.Weighted, r.RowSums))
 		for some := range slices.Chunk(sums, sumsAtOnce) {
 			ofSums.Reduce(e, graph.Sum, some)

@@ -33,29 +33,10 @@ func (a *attention) softmax(from kernel.Value, dots []kernel.Value) (weights []k
 	greater, weigh := a.engine.softmaxOps()
 	for i := range a.own {
 		s, own := a.softmaxOf(i), a.GetAll(scores[i*a.OwnKeys:][:a.OwnKeys])
-		newMax := a.MaxOfLanes(greater, schedule.MaxWith(e, greater, b.Get(s.RowMax), own), a.Apart, a.Apart*a.Across)
-		weights = append(weights, takeScores(e, a.Attention, s, newMax, own, weigh)...)
+		newMax := a.MaxOfLanes(greater, schedule.MaxWith(e, greater, b.Get(s.RowMax), own...), a.Apart, a.Apart*a.Across)
+		weights = append(weights, a.TakeScores(e, s, newMax, own, weigh)...)
 	}
 	return weights
-}
-
-// takeScores returns the weights of a row's next scores, and brings all but their values into s.
-func takeScores(e *emit.Emitter, a *schedule.Attention, s schedule.OnlineSoftmax, newMax kernel.Value, scores []kernel.Value, weigh schedule.Weigher) (weights []kernel.Value) {
-	shift, sum := raiseMax(e, a, s, newMax), e.Literal(a.SumType, 0)
-	for _, score := range scores {
-		w := weigh(e, score, shift)
-		sum, weights = e.Add(sum, w.InSum), append(weights, w.InWeighted)
-	}
-	e.B.Set(s.RowSums[0], e.Add(e.B.Get(s.RowSums[0]), sum))
-	return weights
-}
-
-// raiseMax makes s relative to a new maximum, and returns the shift that goes with that.
-func raiseMax(e *emit.Emitter, a *schedule.Attention, s schedule.OnlineSoftmax, newMax kernel.Value) (shift kernel.Value) {
-	shift = a.ShiftFor(e, newMax)
-	old := a.Weigh(e, e.B.Get(s.RowMax), shift)
-	s.Rescale(e, newMax, func() schedule.Weight { return old })
-	return shift
 }
 
 // laneColumns is a lane's share of a row of the result: every across'th vector from its place on.
