@@ -32,11 +32,12 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
-// pages returns the text of the README and of each page of the manual, by path.
+// pages returns the text of the README, the changelog and each page of the manual, by path.
 func pages(t *testing.T) map[string]string {
 	paths, _ := filepath.Glob(root + "/docs/*.md")
+	internals, _ := filepath.Glob(root + "/docs/internals/*.md")
 	all := make(map[string]string)
-	for _, path := range append(paths, root+"/README.md") {
+	for _, path := range slices.Concat(paths, internals, []string{root + "/README.md", root + "/CHANGELOG.md"}) {
 		all[path] = read(t, path)
 	}
 	return all
@@ -124,11 +125,26 @@ func TestNamesInTheManualExist(t *testing.T) {
 	}
 }
 
+// listing returns the page that must link to the one at path, if any, and the link's target.
+func listing(path string) (index, target string) {
+	name := filepath.Base(path)
+	switch filepath.Dir(path) {
+	case filepath.Join(root, "docs", "internals"):
+		return "docs/contributing.md", "internals/" + name
+	case filepath.Join(root, "docs"):
+		if name == "onnx-operators.md" {
+			return "docs/onnx.md", name
+		}
+		return "README.md", "docs/" + name
+	}
+	return "", ""
+}
+
 func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 	all := pages(t)
 	for path, text := range all {
-		if name := filepath.Base(path); name != "README.md" && name != "onnx-operators.md" && !strings.Contains(all[root+"/README.md"], "docs/"+name) {
-			t.Errorf("the README does not list %s", name)
+		if index, target := listing(path); index != "" && !strings.Contains(all[root+"/"+index], "]("+target) {
+			t.Errorf("%s does not list %s", index, target)
 		}
 		for _, m := range link.FindAllStringSubmatch(anyCode.ReplaceAllString(text, ""), -1) {
 			target := path
