@@ -130,7 +130,7 @@ func (c *call) groupedHeads() (q, k, v *tensor) {
 }
 
 // addSink adds an attention sink: a score that joins each softmax and weighs no value. It is the bias of one more
-// key, whose features and value are zero, so that the whole is still attention to the planner.
+// key, whose features and value are zero, so that the whole is still attention to the compiler.
 func (a *attentionCall) addSink(c *call, score *tensor) {
 	keys := a.k.Dim(2)
 	a.k, a.v = a.k.Pad(2, 0, 1, 0), a.v.Pad(2, 0, 1, 0)

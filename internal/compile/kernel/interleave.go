@@ -34,10 +34,10 @@ func Interleave(k *Kernel) {
 	}
 }
 
-// height is the length of the longest chain from an instruction to the end of its stretch, and of the longest of floats.
+// height is the length of the longest chain from an instruction to the end of its run, and of the longest of floats.
 type height struct{ steps, floats int }
 
-// measure finds the heights in a stretch that has no stores and no control flow, and returns its longest chain of floats.
+// measure finds the heights in a run of instructions that has no stores and no control flow, and returns its longest chain of floats.
 func measure(k *Kernel, start, end int, heights []height) (longest int) {
 	next := make(map[Value]int) // the steps of each variable's next use
 	for v := end - 1; v >= start; v-- {

@@ -251,8 +251,8 @@ func TestBadControlFlow(t *testing.T) {
 	}
 }
 
-// TestLongVectorsLoopInStrips has sums that are stacked as they are, which allows strips, and squared, which does not.
-func TestLongVectorsLoopInStrips(t *testing.T) {
+// TestLongVectorsLoopInChunks has sums that are stacked as they are, which allows chunks, and squared, which does not.
+func TestLongVectorsLoopInChunks(t *testing.T) {
 	onCompilers(t, func(t *testing.T, d *axle.Device) {
 		needDTypes(t, d, axle.Float64)
 		const n, steps = 40_003, 5
@@ -307,7 +307,7 @@ func TestScanRefusesStepsThatOverflow(t *testing.T) {
 	expectError(t, final[0].Err(), axle.ErrShape, "Scan", "steps")
 }
 
-// Each strip has a share of the sum, but the elements beside it are whole in all of them.
+// Each chunk has a share of the sum, but the elements beside it are whole in all of them.
 func TestLongLoopStacksASumAmongOtherElements(t *testing.T) {
 	onCompilers(t, func(t *testing.T, d *axle.Device) {
 		const n = 40_000

@@ -47,11 +47,11 @@ func (s *suite) arithmetic(t *testing.T) {
 func (s *suite) operations(t *testing.T, typ dtype.T, form string) {
 	values := edges(typ)
 	n := len(values)
-	lanes, stretch := s.lanes, n
+	lanes, repeats := s.lanes, n
 	if form == "mixed" {
-		stretch = (n + lanes - 1) / lanes * lanes
+		repeats = (n + lanes - 1) / lanes * lanes
 	}
-	groups := (n*stretch + lanes - 1) / lanes
+	groups := (n*repeats + lanes - 1) / lanes
 	if form == "uniform" {
 		lanes, groups = min(lanes, 2), n*n
 	}
@@ -64,7 +64,7 @@ func (s *suite) operations(t *testing.T, typ dtype.T, form string) {
 		yAt = l.mul(l.Group(), lanes)
 	}
 	x := l.Load(l.global(typ, cycle(values, 1, l.threads())), xAt, kernel.None)
-	y := l.Load(l.global(typ, cycle(values, stretch, l.threads())), yAt, kernel.None)
+	y := l.Load(l.global(typ, cycle(values, repeats, l.threads())), yAt, kernel.None)
 	for _, op := range binaryOps(typ) {
 		l.record(l.Op(op, x, y))
 		l.record(l.Op(op, y, x))

@@ -225,11 +225,11 @@ func edges(t dtype.T) []uint64 {
 	return append(bits, 1, t.Highest()-1) // the least and the greatest
 }
 
-// cycle repeats values to n elements, each one stretch times in a row.
-func cycle(values []uint64, stretch, n int) []uint64 {
+// cycle repeats values to n elements, each one repeats times in a row.
+func cycle(values []uint64, repeats, n int) []uint64 {
 	out := make([]uint64, n)
 	for i := range out {
-		out[i] = values[i/stretch%len(values)]
+		out[i] = values[i/repeats%len(values)]
 	}
 	return out
 }

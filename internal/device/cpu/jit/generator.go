@@ -55,7 +55,7 @@ func newGenerator(isa m.ISA) *Generator {
 // Name is that of the instruction set.
 func (g *Generator) Name() string { return g.isa.Traits().Name }
 
-// Target describes the CPU to the planner.
+// Target describes the CPU to the compiler.
 func (g *Generator) Target() *hardware.Target { return &g.target }
 
 // Compile takes a kernel with no transcendentals. The caller releases the code.
