@@ -1,11 +1,15 @@
 package compile_test
 
 import (
+	"bytes"
+	"slices"
 	"testing"
 
 	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/compile/kernel/kerneltest"
 	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/dtype"
 )
 
 func TestFunctionsOfScalarsStayOutOfALoopKernelsSweeps(t *testing.T) {
@@ -33,4 +37,30 @@ func TestFunctionsOfScalarsStayOutOfALoopKernelsSweeps(t *testing.T) {
 			t.Errorf("the scalar's Log is %d blocks deep, and the elements' Exp %d", depths[kernel.Log], depths[kernel.Exp])
 		}
 	})
+}
+
+// One lane does the adding. The interpreter reports a race if the others load the sum meanwhile.
+func TestALoopKernelScattersIntoOneElement(t *testing.T) {
+	const steps, count = 3, 600
+	in := nodes(graph.NewParam(0, dtype.Float32, []int{1, 1, 1}),
+		graph.NewParam(1, dtype.Int32, []int{1, count, 1}), graph.NewParam(2, dtype.Float32, []int{1, count, 1}))
+	body := graph.Function(in, func(p []*graph.Node) []*graph.Node {
+		return nodes(p[0].ScatterAdd(p[1], p[2].Add(p[2]))) // the addition gives the row many lanes
+	})
+	g, _ := graph.New(in, graph.NewScan(graph.Steps{Count: steps, Carries: 1}, body, in)).Lower()
+	floats := func(x float64, n int) []byte {
+		return gpuCase{dtype: dtype.Float32}.encode(slices.Repeat([]float64{x}, n))
+	}
+	for _, named := range kerneltest.Targets {
+		t.Run(named.Name, func(t *testing.T) {
+			if named.MaxIterations > 0 {
+				t.Skip("the loop is too long for one kernel")
+			}
+			p := onePlan(t, g, &named.Target)
+			got := interpret(t, p, &named.Target, [][]byte{floats(5, 1), make([]byte, 4*count), floats(1, count)})
+			if want := floats(5+2*steps*count, 1); !bytes.Equal(got, want) {
+				t.Errorf("got %x, want %x", got, want)
+			}
+		})
+	}
 }

@@ -73,6 +73,8 @@ func (k *builder) locate(buf *memory.Buffer, ix *index.Index, guard kernel.Value
 	case covered > 0 && covered <= c.room && (!writing || ix.Hi+1 == buf.Size): // idle lanes touch padding
 		guard = kernel.None
 	case writing:
+	case buf.Size == 1 && k.threaded() && e.Group.Kind == fuse.Scatter && e.Group.Stages[0].Buffer == buf:
+		ix = e.Constant(0) // the guard stays, or idle lanes would race with the one that adds to it
 	case buf.Size == 1:
 		ix, guard = e.Constant(0), kernel.None
 	default:
