@@ -21,6 +21,7 @@ var Targets = []NamedTarget{
 	exact("wide subgroups", hardware.Target{GPU: true, MaxLanes: 256, Subgroup: 64, SharedBytes: 32 << 10, Units: 2}),
 	exact("narrow subgroups", hardware.Target{GPU: true, MaxLanes: 512, Subgroup: 16, SharedBytes: 32 << 10, Units: 2}),
 	exact("small groups", hardware.Target{GPU: true, MaxLanes: 128, Subgroup: 16, SharedBytes: 16 << 10, Units: 1}),
+	exact("eight-lane subgroups", hardware.Target{GPU: true, MaxLanes: 512, Subgroup: 8, SharedBytes: 64 << 10, Units: 4}),
 	exact("a software GPU", hardware.Target{GPU: true, Software: true, MaxLanes: 1024, Subgroup: 8, SharedBytes: 32 << 10, Units: 4}),
 	exact("the least GPU", hardware.Target{GPU: true, Software: true, MaxLanes: 128, Subgroup: 4, SharedBytes: 16 << 10, Units: 8, MaxIterations: 2000}),
 	exact("AVX-512", hardware.Target{MaxLanes: 16, Subgroup: 16, VectorBytes: 64, Registers: 32, SharedBytes: 8 << 20}),
