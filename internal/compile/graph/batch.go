@@ -269,9 +269,8 @@ func (b batcher) while(n *Node, in []batched) []batched {
 			return nodesOf(next)
 		})
 		if !grew {
-			results := NewWhile(step, nodesOf(in[:size]), b.operands(in[size:]))
-			results[0].In[0].Bits = n.Bits
-			for i, r := range results {
+			trips, _ := n.Trips()
+			for i, r := range newWhile(step, nodesOf(in[:size]), b.operands(in[size:]), trips) {
 				in[i].Node = r
 			}
 			return in[:size]

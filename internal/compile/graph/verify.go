@@ -92,7 +92,7 @@ func (g *Graph) owns(param *Node) bool {
 	return ok && int(at) < len(g.Params) && g.Params[at] == param
 }
 
-// fitsOpTable checks the number of n's inputs, the dtype of the last, and the type of its Attrs.
+// fitsOpTable checks the number of n's inputs, the dtype of the last, the type of its Attrs, and that unused fields are zero.
 func fitsOpTable(n *Node) error {
 	info := &ops[n.Op]
 	_, optional := info.attrs.(option)
@@ -105,6 +105,8 @@ func fitsOpTable(n *Node) error {
 		return fmt.Errorf("it has %d bodies", len(n.Bodies))
 	case optional && n.Attrs != nil && n.Attrs != info.attrs, !optional && reflect.TypeOf(n.Attrs) != reflect.TypeOf(info.attrs):
 		return fmt.Errorf("it has the attributes %v", n.Attrs)
+	case n.Bits != 0 && n.Op != Const, n.Axis != 0 && info.axes != oneAxis, len(n.Axes) > 0 && info.axes != manyAxes:
+		return fmt.Errorf("it has a field that its op does not use: Bits %d, Axis %d, Axes %v", n.Bits, n.Axis, n.Axes)
 	}
 	return nil
 }

@@ -20,6 +20,7 @@ func TestVerifierFindsDamage(t *testing.T) {
 		"parameter 0":           func(g *Graph, _, _ *Node) { slices.Reverse(g.Params) },
 		"do not agree":          func(_ *Graph, sum, _ *Node) { sum.DType = dtype.Float64 },
 		"attributes":            func(_ *Graph, _, loop *Node) { loop.Attrs = Position(0) },
+		"does not use":          func(_ *Graph, _, loop *Node) { loop.Bits = 1 },
 		"lacks an input":        func(_ *Graph, _, loop *Node) { loop.In = nil },
 		"is not a value":        func(g *Graph, _, loop *Node) { g.Outputs = append(g.Outputs, loop) },
 		"in its body: output 1": func(_ *Graph, sum, loop *Node) { loop.Bodies[0].Outputs[1] = sum },
