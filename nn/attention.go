@@ -32,19 +32,20 @@ func Attention(q, k, v *axle.Tensor, o AttentionOptions) *axle.Tensor {
 	dt := q.DType()
 	op.Require(k.DType() == dt && v.DType() == dt, axle.ErrDType, "q, k and v are %v, %v and %v", dt, k.DType(), v.DType())
 	q, k, v = widen(op, "q", q), widen(op, "k", k), widen(op, "v", v)
-	if !op.Require(min(q.Rank(), k.Rank()) >= 3 && k.Dim(-2) > 0, axle.ErrShape,
-		"q and k are %v and %v; want [... heads queries features] and [... shared keys features], with at least one key", q.Shape(), k.Shape()) {
-		return op.End(nil)
-	}
 	var scoring attention.Scoring
-	scoring.Scale = cmp.Or(o.Scale, 1/math.Sqrt(float64(max(q.Dim(-1), 1))))
-	scoring.Causal, scoring.Past = o.Causal, k.Dim(-2)-q.Dim(-2)
+	var maskShapes [][]int
 	if o.Mask != nil {
 		mask := op.Use(o.Mask)
 		if mask.DType() != axle.Bool {
 			mask = widen(op, "the mask", mask).Cast(q.DType())
 		}
-		scoring.Masks = []*axle.Tensor{mask}
+		scoring.Masks, maskShapes = []*axle.Tensor{mask}, [][]int{mask.Shape()}
 	}
+	err := attention.CheckShapes(q.Shape(), k.Shape(), v.Shape(), maskShapes)
+	if !op.Require(err == nil, nil, "%w", err) || !op.Require(k.Dim(-2) > 0, axle.ErrShape, "k is %v; want at least one key", k.Shape()) {
+		return op.End(nil)
+	}
+	scoring.Scale = cmp.Or(o.Scale, 1/math.Sqrt(float64(max(q.Dim(-1), 1))))
+	scoring.Causal, scoring.Past = o.Causal, k.Dim(-2)-q.Dim(-2)
 	return op.End(attention.Attend(q, k, v, scoring).Cast(dt))
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/testing/devicetest"
 	"github.com/axle/axle/nn"
 )
 
@@ -60,6 +61,20 @@ func TestAttention(t *testing.T) {
 		}
 	}
 	checkAll(t, trials, "1027 bool true")
+}
+
+func TestAttentionReportsBadShapesAsItsOwn(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	ones := func(shape ...int) *axle.Tensor { return axle.Full(d, axle.Float16, 1, shape...) }
+	x := ones(2, 3, 4)
+	for says, in := range map[string]struct{ k, v, mask *axle.Tensor }{
+		"q, k and v are [2 3 4], [2 3 5] and [2 3 4]": {k: ones(2, 3, 5), v: x},
+		"q, k and v are [2 3 4], [2 3 4] and []":      {k: x, v: ones()},
+		"the mask is [4]":                             {k: x, v: x, mask: ones(4)},
+		"at least one key":                            {k: ones(2, 0, 4), v: ones(2, 0, 4)},
+	} {
+		devicetest.Refused(t, nn.Attention(x, in.k, in.v, nn.AttentionOptions{Mask: in.mask}), axle.ErrShape, "nn.Attention at sequence_test.go", says)
+	}
 }
 
 func TestRecurrentLayers(t *testing.T) {

@@ -54,18 +54,27 @@ func check(q, k, v *graph.Node, masks []*graph.Node) error {
 	if !q.DType.IsFloat() || q.DType != q.DType.Wide() || k.DType != q.DType || v.DType != q.DType {
 		return fault.New(fault.ErrDType, "q, k and v are %v, %v and %v", q.DType, k.DType, v.DType)
 	}
-	if !shapesAgree(q.Shape, k.Shape, v.Shape) {
-		return fault.New(fault.ErrShape, "q, k and v are %v, %v and %v; want [... heads queries features], "+
-			"[... shared keys features] and [... shared keys values]", q.Shape, k.Shape, v.Shape)
-	}
-	last := len(q.Shape) - 1
-	scores := graph.WithDim(q.Shape, last, k.Shape[last-1])
+	var maskShapes [][]int
 	for _, mask := range masks {
 		if mask.DType != dtype.Bool && mask.DType != q.DType {
 			return fault.New(fault.ErrDType, "the mask is %v, for scores of %v", mask.DType, q.DType)
 		}
-		if both, ok := ints.Broadcast(mask.Shape, scores); !ok || !slices.Equal(both, scores) {
-			return fault.New(fault.ErrShape, "the mask is %v, which does not broadcast to %v and %d keys", mask.Shape, scores[:last], scores[last])
+		maskShapes = append(maskShapes, mask.Shape)
+	}
+	return CheckShapes(q.Shape, k.Shape, v.Shape, maskShapes)
+}
+
+// CheckShapes returns the error that Attend would give for operands of these shapes, for a caller that reports it as its own.
+func CheckShapes(q, k, v []int, masks [][]int) error {
+	if !shapesAgree(q, k, v) {
+		return fault.New(fault.ErrShape, "q, k and v are %v, %v and %v; want [... heads queries features], "+
+			"[... shared keys features] and [... shared keys values]", q, k, v)
+	}
+	last := len(q) - 1
+	scores := graph.WithDim(q, last, k[last-1])
+	for _, mask := range masks {
+		if both, ok := ints.Broadcast(mask, scores); !ok || !slices.Equal(both, scores) {
+			return fault.New(fault.ErrShape, "the mask is %v, which does not broadcast to %v and %d keys", mask, scores[:last], scores[last])
 		}
 	}
 	return nil
