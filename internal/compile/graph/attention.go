@@ -76,7 +76,8 @@ func (s Scoring) apply(dots *Node, masks []*Node) *Node {
 		scores = scores.Div(scores.Number(s.Cap)).Apply(Tanh).Scale(s.Cap)
 	}
 	if s.Causal {
-		masks = append(slices.Clip(masks), s.causalMask(queryPositions(dots.Shape[last-1]), dots.Shape[last]))
+		queries, keys := dots.Shape[last-1], dots.Shape[last]
+		masks = append(slices.Clip(masks), s.causalMask(queryPositions(queries, keys), keys))
 	}
 	for _, mask := range masks {
 		if mask.DType != dtype.Bool {
@@ -91,12 +92,15 @@ func (s Scoring) apply(dots *Node, masks []*Node) *Node {
 	return scores
 }
 
-func queryPositions(queries int) *Node { return Range(dtype.Int32, queries).Reshape(queries, 1) }
+// queryPositions numbers the queries in a column, whose dtype has room for adding Past and for numbering the keys.
+func queryPositions(queries, keys int) *Node {
+	return Range(IndexType(queries+keys), queries).Reshape(queries, 1)
+}
 
 // causalMask is the Bool [queries keys] for the queries at some positions.
 func (s Scoring) causalMask(positions *Node, keys int) *Node {
 	last := positions.Add(positions.Integer(s.Past)).BroadcastTo(positions.Shape[0], keys)
-	return Range(dtype.Int32, keys).BroadcastTo(last.Shape...).Apply(LessEqual, last)
+	return Range(positions.DType, keys).BroadcastTo(last.Shape...).Apply(LessEqual, last)
 }
 
 // AttentionWeights returns the softmax of scores along their last axis, or zeros for a query that sees no key.
@@ -145,7 +149,7 @@ func (n *Node) inBlocks() *Node {
 		return split.MoveAxis(axis, 0)
 	}
 	q := n.In[0].Reshape(WithDim(n.Shape, axis+1, n.In[0].Shape[axis+1])...)
-	rows, invariants := []*Node{cut(q), cut(queryPositions(queries))}, []*Node{n.In[1], n.In[2]}
+	rows, invariants := []*Node{cut(q), cut(queryPositions(queries, keys))}, []*Node{n.In[1], n.In[2]}
 	masks := n.In[AttentionOperands:]
 	byQuery := func(mask *Node) bool { return mask.Shape[axis] > 1 }
 	for _, mask := range masks {
