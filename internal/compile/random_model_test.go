@@ -229,7 +229,7 @@ func (m *model) times(x known, matrices int) known {
 	})
 }
 
-// graph makes a random number of the last params Fixed.
+// graph makes a random number of the last params constant.
 func (m *model) graph() *graph.Graph {
 	nodes := func(all []known) (nodes []*graph.Node) {
 		for _, k := range all {

@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/ops/attention"
 	"github.com/axle/axle/internal/testing/devicetest"
 	"github.com/axle/axle/internal/testing/expect"
 	"github.com/axle/axle/internal/testing/need"
@@ -332,4 +334,20 @@ func TestInsideALoopKernel(t *testing.T) {
 			t.Errorf("%d launches", launches)
 		}
 	})
+}
+
+func TestAMapOfSmallAttentionsIsALoopKernel(t *testing.T) {
+	const rows, length, features = 4096, 4, 4
+	d := devicetest.Open(t, "cpu")
+	x := axle.FromSlice(d, slices.Repeat([]float32{0.5}, rows*length*features), rows, 1, length, features)
+	y := axle.Map(func(in ...*axle.Tensor) []*axle.Tensor {
+		return []*axle.Tensor{attention.Attend(in[0], in[0], in[0], attention.Scoring{Scoring: graph.Scoring{Scale: scale}})}
+	})(x)[0]
+	expect.OK(t, axle.Eval(t.Context(), y))
+	if launches := d.Stats().Launches; launches != 1 {
+		t.Errorf("%d launches", launches)
+	}
+	if slices.ContainsFunc(devicetest.Floats(t, y), func(mean float64) bool { return mean != 0.5 }) {
+		t.Error("a mean of equal values is another value")
+	}
 }
