@@ -11,6 +11,7 @@ import (
 
 	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/device/cpu"
+	"github.com/axle/axle/internal/device/cuda"
 	"github.com/axle/axle/internal/device/pjrt"
 	"github.com/axle/axle/internal/device/vulkan"
 	"github.com/axle/axle/internal/fault"
@@ -18,7 +19,7 @@ import (
 	"github.com/axle/axle/internal/lazy"
 )
 
-// Open opens a device: "cpu", "cpu:portable", "vulkan", "vulkan:1", "xla:cpu", "xla:cuda", "xla:cuda:1", or "auto".
+// Open opens a device: "cpu", "cpu:portable", "cuda", "cuda:1", "vulkan", "vulkan:1", "xla:cpu", "xla:cuda", "xla:cuda:1", or "auto".
 //
 // "auto" is the device that $AXLE_DEVICE names, if it is set; else the best hardware GPU; else the CPU.
 // It never picks a software Vulkan driver. A device that this machine lacks is ErrUnavailable.
@@ -58,6 +59,8 @@ func openDriver(spec string, cfg device.Config) (device.Device, error) {
 	switch {
 	case spec == "auto":
 		return openBest(cfg)
+	case name == "cuda":
+		return cuda.Open(index, cfg)
 	case name == "vulkan":
 		return vulkan.Open(index, cfg)
 	case strings.HasPrefix(name, "xla:") && strings.Count(name, ":") == 1:
@@ -65,16 +68,25 @@ func openDriver(spec string, cfg device.Config) (device.Device, error) {
 	case spec == "cpu" || spec == "cpu:portable":
 		return cpu.Open(spec != "cpu", cfg)
 	}
-	return nil, fault.New(ErrUnavailable, `%w; the specs are "auto", "cpu", "cpu:portable", "vulkan[:N]" and "xla:PLATFORM[:N]"`, fault.ErrNoSuchSpec)
+	return nil, fault.New(ErrUnavailable, `%w; the specs are "auto", "cpu", "cpu:portable", "cuda[:N]", "vulkan[:N]" and "xla:PLATFORM[:N]"`, fault.ErrNoSuchSpec)
 }
 
+// gpuBackends are in the order in which "auto" tries them. Vulkan is first because it batches concurrent callers' launches.
+var gpuBackends = []struct {
+	list func() []device.Info
+	open func(index int, cfg device.Config) (device.Device, error)
+}{{vulkan.List, vulkan.Open}, {cuda.List, cuda.Open}}
+
 func openBest(cfg device.Config) (device.Device, error) {
-	if slices.ContainsFunc(vulkan.List(), func(info device.Info) bool { return info.GPU && info.Problem == nil }) {
-		drv, err := vulkan.Open(-1, cfg)
+	for _, backend := range gpuBackends {
+		if !slices.ContainsFunc(backend.list(), func(info device.Info) bool { return info.GPU && info.Problem == nil }) {
+			continue
+		}
+		drv, err := backend.open(-1, cfg)
 		if err == nil {
 			return drv, nil
 		}
-		cfg.Logger.Warn("the GPU did not open; using the CPU", "error", err)
+		cfg.Logger.Warn("a GPU did not open; trying the next device", "error", err)
 	}
 	return cpu.Open(false, cfg)
 }
@@ -82,7 +94,7 @@ func openBest(cfg device.Config) (device.Device, error) {
 // Devices lists what Open can open on this machine and, with Err set, what it cannot.
 func Devices() []DeviceInfo {
 	var all []DeviceInfo
-	for _, info := range slices.Concat(cpu.List(), vulkan.List(), pjrt.List()) {
+	for _, info := range slices.Concat(cpu.List(), cuda.List(), vulkan.List(), pjrt.List()) {
 		all = append(all, infoOf(info))
 	}
 	return all

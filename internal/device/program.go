@@ -2,11 +2,13 @@ package device
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/multicore"
 )
 
@@ -40,7 +42,17 @@ type pass struct {
 
 func (d *planned) Load(pl *plan.Plan) (Program, error) { return d.load(context.Background(), pl) }
 
+// load makes room if it must, since code and tables take device memory too.
 func (d *planned) load(ctx context.Context, pl *plan.Plan) (Program, error) {
+	p, err := d.tryLoad(ctx, pl)
+	if errors.Is(err, fault.ErrOutOfMemory) {
+		d.Trim()
+		return d.tryLoad(ctx, pl)
+	}
+	return p, err
+}
+
+func (d *planned) tryLoad(ctx context.Context, pl *plan.Plan) (Program, error) {
 	code, err := d.kernels.acquire(ctx, pl.Steps)
 	if err != nil {
 		return nil, err

@@ -99,3 +99,19 @@ func (k *Kernel) Loaded() []bool {
 	}
 	return loaded
 }
+
+// LoadedTogether reports whether values are adjacent elements of one LoadVec of type t, from a multiple of their number on.
+// Storing them as that type then needs no conversion. Bool is excepted, since a load makes any byte 0 or 1.
+func (k *Kernel) LoadedTogether(t dtype.T, values []Value) (load Value, first int, ok bool) {
+	head := &k.Body[values[0]]
+	if head.Op != Extract || t == dtype.Bool {
+		return None, 0, false
+	}
+	load, first = head.Args[0], int(head.Imm)
+	for i, v := range values {
+		if in := &k.Body[v]; in.Op != Extract || in.Args[0] != load || int(in.Imm) != first+i {
+			return None, 0, false
+		}
+	}
+	return load, first, k.Mems[k.Body[load].Mem()].Type == t && first%len(values) == 0
+}

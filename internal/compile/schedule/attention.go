@@ -38,8 +38,8 @@ type Attention struct {
 // maxKeysInPart keeps sums accurate.
 const maxKeysInPart = 1 << 15
 
-// DecodingTileRows is the most rows that a decoding kernel takes through the keys at once.
-const DecodingTileRows = 4
+// decodingTileRows is the most rows that a decoding kernel takes through the keys at once.
+const decodingTileRows = 4
 
 func (s *Scheduler) attention(g *fuse.Group) {
 	stage := g.Stages[0]
@@ -61,7 +61,7 @@ func (a *Attention) Flops() int { return 2 * a.Batch * a.Rows * a.Keys * (a.Feat
 
 // DecodingHeight is the number of rows that a decoding kernel should take at once.
 func (a *Attention) DecodingHeight() int {
-	return ints.CeilDiv(a.Rows, ints.CeilDiv(a.Rows, DecodingTileRows))
+	return ints.CeilDiv(a.Rows, ints.CeilDiv(a.Rows, decodingTileRows))
 }
 
 // SplitKeys divides the keys into about the given number of parts, each of whole tiles.

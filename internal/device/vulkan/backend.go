@@ -21,7 +21,7 @@ type backend struct {
 	info     device.Info
 	target   hardware.Target
 	options  spirv.Options
-	speed    speed
+	speed    device.Speed
 	counters device.Counters
 
 	tensors, tables, staging *arena

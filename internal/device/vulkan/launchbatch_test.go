@@ -13,7 +13,7 @@ import (
 func TestIndependentRunsShareTheirLaunches(t *testing.T) {
 	const groups, size, weight, in, out, temp = 2, 4 * lanes * 2, 0, 1, 2, 3
 	r := newRig(t, quiet, nil)
-	r.speed.bytes = 1e9
+	r.speed.Bytes = 1e9
 	stages := [][]plan.Step{
 		{mix(groups, temp, in, weight, 1), mix(groups, out, temp, in, 2)},
 		{mix(groups, temp, weight, in, 3), mix(groups, temp, temp, temp, 4), mix(groups, out, weight, temp, 5)},

@@ -104,7 +104,7 @@ func (b *backend) giveMirror(blk *block) bool {
 	}
 	if m.replays[blk.size] == nil && len(m.replays) < mirrorSizes {
 		step := &plan.Step{Groups: blk.size / alignment, Buffers: []int{0, 1}}
-		tasks := task{step: step, code: m.code.Load(), cost: b.speed.cost(2*blk.size, 0)}.slice(b.speed)
+		tasks := task{step: step, code: m.code.Load(), cost: b.speed.Cost(2*blk.size, 0)}.slice(b.speed)
 		m.replays[blk.size] = b.newReplay(tasks, []int{blk.size, blk.size})
 		m.replays[blk.size].toHost = true
 	}

@@ -77,7 +77,7 @@ func TestFloat64LaunchesAreCutShorter(t *testing.T) {
 		x := b.Param(dt)
 		b.Op(kernel.Mul, x, x)
 		step := &plan.Step{Kernel: b.Finish(), Groups: 60_000, Flops: 1 << 41}
-		return len(task{step: step, cost: speedOf(&p).launchCost(step)}.slice(speedOf(&p)))
+		return len(task{step: step, cost: speedOf(&p).LaunchCost(step)}.slice(speedOf(&p)))
 	}
 	if single, double := parts(dtype.Float32), parts(dtype.Float64); double < 50*single {
 		t.Errorf("%d parts in float64 and %d in float32", double, single)

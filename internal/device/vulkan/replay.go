@@ -52,11 +52,11 @@ func (b *backend) Prepare(steps []plan.Step, codes []device.Code, sizes []int) (
 	for i, step := range steps {
 		if step.Kernel == nil {
 			if size := copied(&step, sizes); size > 0 {
-				tasks = append(tasks, task{step: &step, index: i, cost: b.speed.cost(2*size, 0)})
+				tasks = append(tasks, task{step: &step, index: i, cost: b.speed.Cost(2*size, 0)})
 			}
 			continue
 		}
-		t := task{step: &step, index: i, code: codes[i].(*code), cost: b.speed.launchCost(&step)}
+		t := task{step: &step, index: i, code: codes[i].(*code), cost: b.speed.LaunchCost(&step)}
 		if t.words() > tableWords {
 			return nil, fault.New(fault.ErrUnsupported,
 				"a kernel has %d buffers and parameters, and the limit is %d", t.words(), tableWords)

@@ -92,7 +92,7 @@ func TestLargeGridsAndLongLaunches(t *testing.T) {
 	r := newRig(t, quiet, nil)
 	for _, groups := range []int{5003, 3*65535 + 2} {
 		size := 4 * lanes * groups
-		for _, flops := range []int{0, int(2.5 * float64(longLaunch) * r.speed.flops)} {
+		for _, flops := range []int{0, int(2.5 * float64(device.LongLaunch) * r.speed.Flops)} {
 			step := mix(groups, 0, 0, 0, 7)
 			step.Flops = flops
 			want := noise(groups, size+4096)
@@ -126,7 +126,7 @@ func TestLongReplayIsBoundedAndCancels(t *testing.T) {
 		return vk.Success
 	})
 	step := mix(64, 0, 0, 0, 1)
-	step.Bytes = int(float64(longSegment) * r.speed.bytes)
+	step.Bytes = int(float64(device.LongSegment) * r.speed.Bytes)
 	blk := r.upload(noise(0, 4*lanes*64))
 	err := r.Run(ctx, r.prepare(slices.Repeat([]plan.Step{step}, 1000), 1, 0), []device.Block{blk})
 	if submits := r.counters.Submits.Load(); !errors.Is(err, context.Canceled) || submits != 51 {

@@ -7,46 +7,17 @@ import (
 
 	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/device/vulkan/spirv"
 	"github.com/axle/axle/internal/device/vulkan/vk"
-	"github.com/axle/axle/internal/dtype"
 )
 
-const (
-	// launchTime is what the smallest launch takes.
-	launchTime = 2 * time.Microsecond
-	// longSegment is the estimated time at which a replay is cut, so that it can be cancelled
-	// and so that other goroutines' work gets a turn.
-	longSegment = 20 * time.Millisecond
-	// longLaunch is the same for one launch. Watchdogs reset a device after two seconds in one submission.
-	longLaunch = 100 * time.Millisecond
-)
-
-// speed is a pessimistic roofline model of a device.
-type speed struct {
-	bytes, flops float64 // in a nanosecond
-	groups       int     // that it takes to fill the device
-	float64Cost  int     // how many times slower its float64 arithmetic may be
-}
-
-func speedOf(p *vk.PhysicalDevice) speed {
-	n := units(p)
+func speedOf(p *vk.PhysicalDevice) device.Speed {
+	speed := device.SpeedOf(units(p), hardware.ConsumerFloat64Slowdown)
 	if !isHardware(p) {
-		return speed{bytes: 1, flops: 2, groups: 8 * n, float64Cost: 1}
+		speed.Bytes, speed.Flops, speed.Float64Slowdown = 1, 2, 1
 	}
-	return speed{bytes: 8 * float64(n), flops: 200 * float64(n), groups: 8 * n, float64Cost: hardware.ConsumerFloat64Slowdown}
-}
-
-func (s speed) cost(bytes, flops int) time.Duration {
-	return launchTime + time.Duration(min(max(float64(bytes)/s.bytes, float64(flops)/s.flops), float64(time.Hour)))
-}
-
-// launchCost is cost for a step with a kernel.
-func (s speed) launchCost(step *plan.Step) time.Duration {
-	if step.Kernel.ComputesIn(dtype.Float64) {
-		s.flops /= float64(s.float64Cost)
-	}
-	return s.cost(step.Bytes, step.Flops)
+	return speed
 }
 
 // task is a launch, a part of a long one, or if code is nil a copy.
@@ -75,9 +46,9 @@ func (t *task) words() int {
 	return len(t.step.Buffers) + len(t.step.Params)
 }
 
-// slice cuts a launch into parts that each take about longLaunch, but no smaller than fills the device.
+// slice cuts a launch into parts, if it is long.
 // It cuts along the last axis in use, since the kernel numbers its groups by the width of the grid.
-func (t task) slice(s speed) []task {
+func (t task) slice(s device.Speed) []task {
 	width, height := spirv.Grid(t.step.Groups)
 	t.grid = vk.Grid{Width: width, Height: height}
 	first, count := &t.grid.X, &t.grid.Width
@@ -85,7 +56,7 @@ func (t task) slice(s speed) []task {
 		first, count = &t.grid.Y, &t.grid.Height
 	}
 	total := int(*count)
-	parts := make([]task, max(min(int(t.cost/longLaunch)+1, t.step.Groups/s.groups, total), 1))
+	parts := make([]task, min(s.Parts(t.cost, t.step.Groups), total))
 	t.cost /= time.Duration(len(parts))
 	for i := range parts {
 		*first = uint32(i * total / len(parts))
@@ -133,7 +104,7 @@ type use struct {
 }
 
 // overhead is the part of the cost that a launch batch pays only once.
-func (s *segment) overhead() time.Duration { return time.Duration(len(s.tasks)) * launchTime }
+func (s *segment) overhead() time.Duration { return time.Duration(len(s.tasks)) * device.LaunchTime }
 
 // small reports whether the launches leave so much of the device idle that a launch batch gains by it.
 func (s *segment) small() bool { return s.cost <= 4*s.overhead() }
@@ -146,7 +117,7 @@ func (r *replay) segments(tasks []task) (list []segment) {
 	for _, t := range tasks {
 		last := len(list) - 1
 		if last < 0 || (list[last].tasks[0].code == nil) != (t.code == nil) ||
-			list[last].cost+t.cost > longSegment || list[last].words+t.words() > tableWords {
+			list[last].cost+t.cost > device.LongSegment || list[last].words+t.words() > tableWords {
 			list, last = append(list, segment{replay: r}), last+1
 			clear(places)
 		}

@@ -57,9 +57,9 @@ func TestMain(m *testing.M) {
 }
 
 func openShared() {
-	for spec := range strings.SplitSeq(cmp.Or(*deviceList, "cpu,cpu:portable,vulkan,xla:cpu,xla:cuda"), ",") {
+	for spec := range strings.SplitSeq(cmp.Or(*deviceList, "cpu,cpu:portable,cuda,vulkan,xla:cpu,xla:cuda"), ",") {
 		d, err := axle.Open(spec, axle.WithLogger(slog.Default()))
-		if err == nil || spec != "xla:cuda" || *deviceList != "" {
+		if err == nil || !strings.HasSuffix(spec, "cuda") || *deviceList != "" {
 			specs, shared[spec] = append(specs, spec), sharedDevice{d, err}
 		}
 	}

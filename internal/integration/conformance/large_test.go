@@ -134,3 +134,17 @@ func TestPromise4LongSumsAreBlocked(t *testing.T) {
 		}
 	})
 }
+
+func TestTensorOver4GiB(t *testing.T) {
+	onLarge(t, func(t *testing.T, d *axle.Device) {
+		const rows, columns = 1<<16 + 3, 1<<16 + 1
+		if info := d.Info(); !info.GPU || isXLA(info.Spec) || info.MaxAllocation < 4*rows*columns {
+			t.Skip("the device has no room for it")
+		}
+		byRow := axle.Arange(d, axle.Int32, rows).Cast(axle.Uint8).Reshape(rows, 1)
+		x := byRow.Add(axle.Arange(d, axle.Int32, columns).Mul(3).Cast(axle.Uint8))
+		must(t, axle.Eval(t.Context(), x))
+		want := func(i int) uint8 { return uint8(i/columns+3*(i%columns)) ^ 0x55 }
+		expectBytes(t, x.Xor(0x55), want, 0, 1<<31, 1<<32, rows*columns)
+	})
+}

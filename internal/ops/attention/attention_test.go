@@ -242,7 +242,8 @@ func TestMemoryGrowsInStepWithLength(t *testing.T) {
 	for spec, forms := range map[string][]form{"cpu": {library, softmax}, "cpu:portable": {library}, "vulkan": {library}} {
 		for _, form := range forms {
 			d, p := devicetest.Open(t, spec), long(form, length)
-			if launches := p.run(t, d, p.apply, p.inputs()); launches != 1 {
+			// One head cannot fill a real GPU, so there the keys are split, and a second launch joins the parts.
+			if launches := p.run(t, d, p.apply, p.inputs()); launches != 1 && (launches != 2 || !d.Info().GPU) {
 				t.Errorf("%s, form %d: %d launches", spec, form, launches)
 			}
 			// The inputs and the result are 100 bytes for each token, and one row of scores is 4,096.

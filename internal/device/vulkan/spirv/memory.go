@@ -225,19 +225,9 @@ func (e *emitter) pack(a *array, elements []kernel.Value) id {
 // loadedWord returns the word that the elements were loaded in, if they are all of it and in order,
 // so that a copy converts nothing. Otherwise it returns zero.
 func (e *emitter) loadedWord(a *array, elements []kernel.Value) id {
-	first := &e.k.Body[elements[0]]
-	if first.Op != kernel.Extract || a.Type == dtype.Bool {
+	load, first, ok := e.k.LoadedTogether(a.Type, elements)
+	if !ok || e.arrays[e.k.Body[load].Mem()].perWord != len(elements) {
 		return 0
 	}
-	load := first.Args[0]
-	source := &e.arrays[e.k.Body[load].Mem()]
-	if source.Type != a.Type || source.perWord != len(elements) || int(first.Imm)%len(elements) != 0 {
-		return 0
-	}
-	for i, v := range elements {
-		if def := &e.k.Body[v]; def.Op != kernel.Extract || def.Args[0] != load || def.Imm != first.Imm+uint64(i) {
-			return 0
-		}
-	}
-	return e.vectors[load][int(first.Imm)/len(elements)]
+	return e.vectors[load][first/len(elements)]
 }

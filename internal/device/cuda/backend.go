@@ -1,0 +1,113 @@
+package cuda
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/axle/axle/internal/compile/hardware"
+	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/device/cuda/cu"
+	"github.com/axle/axle/internal/device/cuda/ptx"
+	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/file/diskcache"
+)
+
+// backend implements device.Backend.
+type backend struct {
+	info     device.Info
+	target   *hardware.Target
+	arch     ptx.Arch
+	early    bool // kernels start by programmatic dependent launch
+	speed    device.Speed
+	disk     *diskcache.Cache
+	counters device.Counters
+
+	*queue
+	released released
+	copier   copier
+	staging  staging
+	clock    clock
+
+	// launching is held while a segment is queued, so that no other run changes its table in between.
+	launching        sync.Mutex
+	addresses, words []uint64 // scratch
+}
+
+func newBackend(driver *cu.Driver, d *cu.Device, info device.Info, cfg device.Config) (*backend, error) {
+	primary, err := driver.Retain(d)
+	if err != nil && !errors.Is(err, fault.ErrOutOfMemory) && !errors.Is(err, fault.ErrDeviceLost) {
+		return nil, fault.New(fault.ErrUnavailable, "%s; another process may have it to itself", err.Error())
+	} else if err != nil {
+		return nil, err
+	}
+	stream, err := primary.NewStream()
+	if err != nil {
+		return nil, errors.Join(err, primary.Release())
+	}
+	arch := ptx.ArchFor(d.Major, d.Minor)
+	b := &backend{
+		info: info, target: Target(arch, d.Multiprocessors), arch: arch, early: arch >= ptx.Hopper && driver.HasEarlyLaunch(),
+		disk: diskcache.Open(cfg.CacheDir, info.Name, info.Driver),
+	}
+	b.target.Costs.Float64Slowdown = max(d.Float64Slowdown, 1)
+	b.speed = device.SpeedOf(d.Multiprocessors, b.target.Costs.Float64Slowdown)
+	b.queue = newQueue(stream, &b.counters)
+	b.staging.init()
+	return b, nil
+}
+
+func (b *backend) Info() device.Info          { return b.info }
+func (b *backend) Target() *hardware.Target   { return b.target }
+func (b *backend) Counters() *device.Counters { return &b.counters }
+
+// block is a device.Block.
+type block struct{ address cu.Pointer }
+
+func addressOf(b device.Block) cu.Pointer { return b.(*block).address }
+
+func (b *backend) Alloc(bytes int) (device.Block, error) {
+	if err := b.err(); err != nil {
+		return nil, err
+	}
+	address, err := b.stream.Alloc(max(bytes, 1))
+	if errors.Is(err, fault.ErrOutOfMemory) {
+		return nil, fault.New(fault.ErrOutOfMemory, "%s has no room for %d more bytes (%s)", b.info.Name, bytes, err.Error())
+	} else if err != nil {
+		return nil, b.fail(err)
+	}
+	return &block{address}, nil
+}
+
+func (b *backend) Free(blk device.Block) { b.check(b.stream.Free(addressOf(blk))) }
+
+func (b *backend) Wait(ctx context.Context) error {
+	f, err := b.newFence(nil)
+	if err != nil {
+		return err
+	}
+	return b.wait(ctx, f)
+}
+
+func (b *backend) Trim() {
+	b.unload(1)
+	b.trimStaging()
+	b.trimDriverPool()
+}
+
+func (b *backend) trimDriverPool() {
+	b.check(b.stream.Synchronize()) // at which the driver learns that the frees are done
+	b.check(b.stream.TrimPool())
+}
+
+// Close frees everything, even if the device is lost.
+func (b *backend) Close() error {
+	if b.copier.code != nil {
+		b.copier.code.Release()
+	}
+	b.Trim()
+	b.drain()
+	b.clock.close(b.queue)
+	b.check(b.stream.Destroy())
+	return b.stream.Release()
+}

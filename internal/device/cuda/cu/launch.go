@@ -1,0 +1,117 @@
+package cu
+
+import (
+	"cmp"
+	"unsafe"
+)
+
+// Launch is a launch of a kernel whose only parameter is an array of words.
+type Launch struct {
+	Kernel        Kernel
+	Groups, Lanes int
+	Words         []uint64
+
+	// Early lets it start before the kernel before it has ended: programmatic dependent launch.
+	// The kernel itself must then wait for that one. See Driver.HasEarlyLaunch.
+	Early bool
+}
+
+type dimensions struct {
+	gridDimX, gridDimY, gridDimZ    uint32
+	blockDimX, blockDimY, blockDimZ uint32
+	sharedMemBytes                  uint32
+}
+
+func (l *Launch) dimensions() dimensions {
+	return dimensions{gridDimX: uint32(l.Groups), gridDimY: 1, gridDimZ: 1, blockDimX: uint32(l.Lanes), blockDimY: 1, blockDimZ: 1}
+}
+
+// launchConfig is a CUlaunchConfig.
+type launchConfig struct {
+	dimensions
+	hStream  uintptr
+	attrs    *launchAttribute
+	numAttrs uint32
+}
+
+// launchAttribute is a CUlaunchAttribute.
+type launchAttribute struct {
+	id    uint32
+	value [8]uint64
+}
+
+const launchAttributeProgrammaticStreamSerialization = 6
+
+var earlyLaunch = launchAttribute{id: launchAttributeProgrammaticStreamSerialization, value: [8]uint64{1}}
+
+// Launch queues a launch, and does not keep its words.
+func (s *Stream) Launch(l *Launch) error {
+	call := &struct {
+		config launchConfig
+		words  *uint64
+	}{launchConfig{dimensions: l.dimensions(), hStream: s.handle}, &l.Words[0]}
+	if l.Early {
+		call.config.attrs, call.config.numAttrs = &earlyLaunch, 1
+	}
+	return s.call(launchKernelEx, uintptr(unsafe.Pointer(&call.config)), l.Kernel.function, uintptr(unsafe.Pointer(&call.words)), 0)
+}
+
+// kernelNodeParams is a CUDA_KERNEL_NODE_PARAMS_v2.
+type kernelNodeParams struct {
+	function uintptr
+	dimensions
+	kernelParams     **uint64
+	extra, kern, ctx uintptr
+}
+
+// graphEdgeData is a CUgraphEdgeData.
+type graphEdgeData struct {
+	fromPort, toPort, kind uint8
+	reserved               [5]uint8
+}
+
+const (
+	graphKernelNodePortProgrammatic = 1
+	graphDependencyTypeProgrammatic = 1
+)
+
+// Graph is an instantiated CUDA graph.
+type Graph uintptr
+
+// NewGraph returns the graph that makes the launches one after another.
+func (c *Context) NewGraph(launches []Launch) (instance Graph, err error) {
+	var graph, previous uintptr
+	if err := c.call(graphCreate, uintptr(unsafe.Pointer(&graph)), 0); err != nil {
+		return 0, err
+	}
+	defer func() { err = cmp.Or(err, c.call(graphDestroy, graph)) }()
+	for i := range launches {
+		if previous, err = c.addNode(graph, previous, &launches[i]); err != nil {
+			return 0, err
+		}
+	}
+	err = c.call(graphInstantiate, uintptr(unsafe.Pointer(&instance)), graph, 0)
+	return instance, err
+}
+
+// addNode adds a launch that follows the given node, unless that is zero.
+func (c *Context) addNode(graph, previous uintptr, l *Launch) (node uintptr, err error) {
+	words := &l.Words[0]
+	params := &kernelNodeParams{function: l.Kernel.function, dimensions: l.dimensions(), kernelParams: &words}
+	var dependencies uintptr
+	if previous != 0 && !l.Early {
+		dependencies = 1
+	}
+	err = c.call(graphAddKernelNode, uintptr(unsafe.Pointer(&node)), graph, uintptr(unsafe.Pointer(&previous)), dependencies, uintptr(unsafe.Pointer(params)))
+	if err != nil || previous == 0 || !l.Early {
+		return node, err
+	}
+	edge := &graphEdgeData{fromPort: graphKernelNodePortProgrammatic, kind: graphDependencyTypeProgrammatic}
+	return node, c.call(graphAddDependencies, graph, uintptr(unsafe.Pointer(&previous)), uintptr(unsafe.Pointer(&node)), uintptr(unsafe.Pointer(edge)), 1)
+}
+
+// LaunchGraph queues a graph.
+func (s *Stream) LaunchGraph(g Graph) error { return s.call(graphLaunch, uintptr(g), s.handle) }
+
+// DestroyGraph frees a graph once its launches are done.
+func (c *Context) DestroyGraph(g Graph) error { return c.call(graphExecDestroy, uintptr(g)) }

@@ -1,0 +1,74 @@
+package cu
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"runtime"
+	"unsafe"
+
+	"github.com/axle/axle/internal/native"
+)
+
+// Values of CUjit_option and CUjitInputType.
+const (
+	jitErrorLogBuffer          = 5
+	jitErrorLogBufferSizeBytes = 6
+	jitInputPTX                = 1
+)
+
+// linkOptions is what a link keeps pointers to until it is destroyed.
+type linkOptions struct {
+	names  [2]int32
+	values struct {
+		log  *[4096]byte
+		size uintptr
+	}
+}
+
+// Assemble compiles PTX to a cubin for the context's GPU.
+func (c *Context) Assemble(ptx string) (cubin []byte, err error) {
+	o := &linkOptions{names: [2]int32{jitErrorLogBuffer, jitErrorLogBufferSizeBytes}}
+	o.values.log = new([4096]byte)
+	o.values.size = uintptr(len(o.values.log) - 1)
+	defer runtime.KeepAlive(o)
+	native.Guard(func() { cubin, err = c.link(ptx, o) })
+	if log := native.GoString(&o.values.log[0]); err != nil && log != "" {
+		err = fmt.Errorf("%w: %s", err, log)
+	}
+	return cubin, err
+}
+
+func (c *Context) link(ptx string, o *linkOptions) (_ []byte, err error) {
+	var state, image, size uintptr
+	err = c.call(linkCreate, uintptr(len(o.names)), uintptr(unsafe.Pointer(&o.names)), uintptr(unsafe.Pointer(&o.values)), uintptr(unsafe.Pointer(&state)))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = cmp.Or(err, c.call(linkDestroy, state)) }()
+	if err := c.call(linkAddData, state, jitInputPTX, uintptr(unsafe.Pointer(native.CString(ptx))), uintptr(len(ptx)+1), 0, 0, 0, 0); err != nil {
+		return nil, err
+	}
+	if err := c.call(linkComplete, state, uintptr(unsafe.Pointer(&image)), uintptr(unsafe.Pointer(&size))); err != nil {
+		return nil, err
+	}
+	return bytes.Clone(unsafe.Slice((*byte)(native.Pointer(image)), size)), nil
+}
+
+// Kernel is a loaded module's kernel.
+type Kernel struct{ module, function uintptr }
+
+// LoadKernel loads a cubin, which it does not keep, and finds the kernel of the given name.
+func (c *Context) LoadKernel(cubin []byte, name string) (k Kernel, err error) {
+	if err := c.call(moduleLoadData, uintptr(unsafe.Pointer(&k.module)), uintptr(unsafe.Pointer(&cubin[0]))); err != nil {
+		return k, err
+	}
+	if err := c.call(moduleGetFunction, uintptr(unsafe.Pointer(&k.function)), k.module, uintptr(unsafe.Pointer(native.CString(name)))); err != nil {
+		return k, errors.Join(err, c.UnloadKernel(k))
+	}
+	return k, nil
+}
+
+// UnloadKernel frees a kernel whose launches are all done.
+func (c *Context) UnloadKernel(k Kernel) error { return c.call(moduleUnload, k.module) }

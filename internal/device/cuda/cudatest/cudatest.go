@@ -1,0 +1,52 @@
+// Package cudatest finds the parts of NVIDIA's toolkit that check the CUDA back end on a machine with no GPU.
+package cudatest
+
+import (
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/testing/need"
+)
+
+// Toolkit returns the path of a file that one of NVIDIA's Python packages has, or ends the test.
+func Toolkit(t testing.TB, module, file string) string {
+	t.Helper()
+	script := "import importlib, sys; print(list(importlib.import_module(sys.argv[1]).__path__)[0], end='')"
+	folder, err := exec.CommandContext(t.Context(), need.Python(t, "nvidia"), "-c", script, "nvidia."+module).Output()
+	if err != nil {
+		need.Missing(t, "python", "no package nvidia."+module+": "+err.Error())
+	}
+	return filepath.Join(string(folder), file)
+}
+
+// CC runs the C compiler on some source, or ends the test if there is none.
+func CC(t testing.TB, source string, flags ...string) (said []byte, err error) {
+	t.Helper()
+	if _, err := exec.LookPath("cc"); err != nil || runtime.GOOS != "linux" {
+		need.Missing(t, "cc", "no C compiler for Linux")
+	}
+	cmd := exec.CommandContext(t.Context(), "cc", append(flags, "-xc", "-")...)
+	cmd.Stdin = strings.NewReader(source)
+	return cmd.CombinedOutput()
+}
+
+// SumLanes is the number of bytes that each group of Sum takes.
+const SumLanes = 32
+
+// Sum returns a kernel that stores in its first array the sum of the bytes of some further ones.
+func Sum(terms int) *kernel.Kernel {
+	b := kernel.NewBuilder("sum", SumLanes)
+	result := b.Declare(kernel.Mem{Type: dtype.Uint8})
+	at := b.Op(kernel.Add, b.Op(kernel.Mul, b.Group(), b.Int(dtype.Int32, SumLanes)), b.Lane())
+	sum := b.Int(dtype.Uint32, 0)
+	for range terms {
+		sum = b.Op(kernel.Add, sum, b.Load(b.Declare(kernel.Mem{Type: dtype.Uint8}), at, kernel.None))
+	}
+	b.Store(result, at, kernel.None, sum)
+	return b.Finish()
+}

@@ -1,0 +1,79 @@
+package ptx
+
+import (
+	"fmt"
+
+	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/dtype"
+)
+
+// A launch's arguments are 64-bit words: the number of its first group, one for each Global array, and the kernel's Params.
+//
+// An array's word is its address, which is even, or else Indirect of a place in device memory that holds the address.
+// So a CUDA graph, whose arguments are fixed, can be replayed on other buffers by rewriting a table.
+//
+// If the words are too many to pass, they lie in device memory, and the launch passes only their address.
+
+// maxPassedWords is the 4 KiB that every driver takes.
+const maxPassedWords = 512
+
+// Arguments appends the words of a launch.
+func Arguments(words []uint64, firstGroup int, arrays, params []uint64) []uint64 {
+	return append(append(append(words, uint64(firstGroup)), arrays...), params...)
+}
+
+// Indirect is the word for an array whose address is stored at the given one.
+func Indirect(address uint64) uint64 { return address | 1 }
+
+// Spills reports whether a kernel's words lie in device memory.
+func Spills(k *kernel.Kernel) bool { return wordsOf(k) > maxPassedWords }
+
+func wordsOf(k *kernel.Kernel) int { return 1 + k.Buffers() + len(k.Params) }
+
+// PassedWords is the size of the kernel's one parameter.
+func PassedWords(k *kernel.Kernel) int {
+	if Spills(k) {
+		return 1
+	}
+	return wordsOf(k)
+}
+
+// readArguments finds the lane's group, its arrays and its parameters.
+func (e *emitter) readArguments() {
+	space, base, count := "param", "args", 0
+	if Spills(e.k) {
+		space, base = "global", e.op(bits64, "ld.param.b64", "[args]")
+	}
+	next := func(c class) string { // the low half, if the register is narrower
+		count++
+		return e.op(c, "ld."+space+"."+classTypes[c], fmt.Sprintf("[%s+%d]", base, 8*(count-1)))
+	}
+	e.group = e.word("add.s32", e.word("mov.u32", "%ctaid.x"), next(bits32))
+	for id, m := range e.k.Mems {
+		if m.Space == kernel.Global {
+			e.arrays = append(e.arrays, e.follow(next(bits64)))
+		} else {
+			e.arrays = append(e.arrays, e.declareArray(kernel.MemID(id)))
+		}
+	}
+	for _, t := range e.k.Params {
+		if t == dtype.Bool {
+			e.params = append(e.params, e.op(predicate, "setp.ne.b32", next(bits32), "0"))
+		} else {
+			e.params = append(e.params, next(classOf(t)))
+		}
+	}
+
+	// Under programmatic dependent launch, all of the above overlaps the kernel before. Otherwise these do nothing.
+	if e.arch >= Hopper {
+		e.put("griddepcontrol.wait")
+		e.put("griddepcontrol.launch_dependents")
+	}
+}
+
+// follow returns the address that an array's word stands for.
+func (e *emitter) follow(word string) string {
+	indirect := e.op(predicate, "setp.ne.b64", e.op(bits64, "and.b64", word, "1"), "0")
+	e.put("@"+indirect+" ld.global.b64", word, "["+word+"+-1]")
+	return word
+}

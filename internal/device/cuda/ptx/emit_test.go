@@ -1,0 +1,110 @@
+package ptx_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/axle/axle/internal/compile"
+	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/compile/kernel/kerneltest"
+	"github.com/axle/axle/internal/compile/kernel/mathlib"
+	"github.com/axle/axle/internal/device/cpu/portable"
+	"github.com/axle/axle/internal/device/cuda"
+	"github.com/axle/axle/internal/device/cuda/cudatest"
+	"github.com/axle/axle/internal/device/cuda/ptx"
+	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/testing/expect"
+)
+
+// assemble has NVIDIA's assembler compile some kernels, many to a module, and returns what it says of each.
+func assemble(t *testing.T, kernels []*kernel.Kernel, arch ptx.Arch, flags ...string) string {
+	t.Helper()
+	ptxas := cudatest.Toolkit(t, "cuda_nvcc", "bin/ptxas")
+	var module strings.Builder
+	for i, k := range kernels {
+		text, err := ptx.Emit(mathlib.Lower(k, cuda.Target(arch, 1)), arch)
+		expect.OK(t, err)
+		header, entry, _ := strings.Cut(text, ".visible .entry "+ptx.Entry)
+		if i == 0 {
+			module.WriteString(header)
+		}
+		fmt.Fprintf(&module, ".visible .entry %s%d%s", ptx.Entry, i, entry)
+	}
+	source := filepath.Join(t.TempDir(), "kernels.ptx")
+	expect.OK(t, os.WriteFile(source, []byte(module.String()), 0o600))
+	flags = append(flags, "--warning-as-error", fmt.Sprint("-arch=sm_", int(arch)), "-o", source+".cubin", source)
+	said, err := exec.CommandContext(t.Context(), ptxas, flags...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("sm_%d: %v\n%.2000s", arch, err, said)
+	}
+	return string(said)
+}
+
+func TestEveryInstructionAssembles(t *testing.T) {
+	cudatest.Toolkit(t, "cuda_nvcc", "bin/ptxas")
+	target := cuda.Target(ptx.Hopper, 1)
+	var mu sync.Mutex
+	var kernels []*kernel.Kernel
+	t.Run("collect", func(t *testing.T) {
+		kerneltest.Run(t, target, func(k *kernel.Kernel, groups int, buffers [][]byte, params []uint64) error {
+			mu.Lock()
+			kernels = append(kernels, k)
+			mu.Unlock()
+			program, err := portable.Compile(k, target)
+			if err != nil {
+				return err
+			}
+			return program.Run(0, groups, buffers, params)
+		})
+	})
+	for _, arch := range []ptx.Arch{ptx.Volta, ptx.Ampere, ptx.Hopper} {
+		assemble(t, kernels, arch, "-O0")
+	}
+}
+
+// kernelsOf plans a function of some tensors of one type.
+func kernelsOf(t *testing.T, arch ptx.Arch, like *graph.Node, f func(x, y, z *graph.Node) *graph.Node) (kernels []*kernel.Kernel) {
+	g := graph.Function([]*graph.Node{like, like, like}, func(p []*graph.Node) []*graph.Node { return []*graph.Node{f(p[0], p[1], p[2])} })
+	g, _ = g.Lower()
+	p, err := compile.Build(t.Context(), g, cuda.Target(arch, 132), compile.Options{})
+	expect.OK(t, err)
+	for _, step := range p.Steps {
+		kernels = append(kernels, step.Kernel)
+	}
+	return kernels
+}
+
+var tileTypes = []dtype.T{dtype.Float32, dtype.Float16, dtype.BFloat16}
+
+func TestMatMulDoesNotSpill(t *testing.T) {
+	dense := func(x, w, bias *graph.Node) *graph.Node { return x.MatMul(w).Add(bias).Apply(graph.Tanh) }
+	for _, arch := range []ptx.Arch{ptx.Ampere, ptx.Hopper} {
+		for _, dt := range tileTypes {
+			kernels := kernelsOf(t, arch, graph.NewParam(0, dt, []int{4096, 4096}), dense)
+			if said := assemble(t, kernels, arch, "-v"); strings.Count(said, " 0 bytes spill stores") != len(kernels) {
+				t.Errorf("%v on sm_%d:\n%s", dt, arch, said)
+			}
+		}
+	}
+}
+
+func TestAttentionAssembles(t *testing.T) {
+	attention := func(q, k, v *graph.Node) *graph.Node {
+		return graph.NewAttention(graph.Scoring{Scale: 0.125, Causal: true}, q.Widen(), k.Widen(), v.Widen(), nil).Cast(q.DType)
+	}
+	for _, arch := range []ptx.Arch{ptx.Turing, ptx.Ampere, ptx.Hopper} {
+		for _, dt := range tileTypes {
+			assemble(t, kernelsOf(t, arch, graph.NewParam(0, dt, []int{32, 2048, 64}), attention), arch, "-O0")
+		}
+	}
+}
+
+func TestAKernelOfManyArraysAssembles(t *testing.T) {
+	assemble(t, []*kernel.Kernel{cudatest.Sum(600)}, ptx.Ampere, "-O0")
+}

@@ -1,0 +1,120 @@
+package cuda
+
+import (
+	"context"
+	"time"
+
+	"github.com/axle/axle/internal/compile/plan"
+	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/device/cuda/cu"
+)
+
+// replay is a device.Replay: a plan's steps, in segments that are each queued at once.
+type replay struct {
+	steps    int
+	segments []*segment
+	estimate time.Duration
+}
+
+// maxEarly bounds the estimated time of a launch that starts early. Its groups go wherever the kernel before has left room,
+// so they are spread unevenly, which costs a long launch more than it gains.
+const maxEarly = 50 * time.Microsecond
+
+// task is a launch, or a part of a long one.
+type task struct {
+	plan.Step
+	index      int // of the step
+	code       *code
+	firstGroup int
+	isCopy     bool
+	brief      bool // its estimated time is at most maxEarly
+}
+
+// skipped reports whether a donation has made a copy's buffers one.
+func (t *task) skipped(slots []device.Block) bool {
+	return t.isCopy && slots[t.Buffers[0]] == slots[t.Buffers[1]]
+}
+
+func (t *task) launch(words []uint64, early bool) cu.Launch {
+	return cu.Launch{Kernel: t.code.kernel, Groups: t.Groups, Lanes: t.code.lanes, Words: words, Early: early && t.brief}
+}
+
+func (b *backend) Prepare(steps []plan.Step, codes []device.Code, sizes []int) (device.Replay, error) {
+	r := &replay{steps: len(steps)}
+	for i, step := range steps {
+		t := task{Step: step, index: i, isCopy: step.Kernel == nil}
+		if !t.isCopy {
+			t.code = codes[i].(*code)
+		} else if bytes := min(sizes[step.Buffers[0]], sizes[step.Buffers[1]]); bytes > 0 {
+			var err error
+			if t.Step, t.code, err = b.copyStep(step.Buffers, bytes); err != nil {
+				return nil, err
+			}
+		} else {
+			continue
+		}
+		cost := b.speed.LaunchCost(&t.Step)
+		t.brief = cost <= maxEarly
+		parts, groups := b.speed.Parts(cost, t.Groups), t.Groups
+		for part := range parts {
+			t.firstGroup = part * groups / parts
+			t.Groups = (part+1)*groups/parts - t.firstGroup
+			r.add(b, t, cost/time.Duration(parts))
+		}
+	}
+	// A run must not fail for want of a table, once it may have overwritten an input.
+	for _, s := range r.segments {
+		if s.spills {
+			if err := s.makeTable(); err != nil {
+				r.Release()
+				return nil, err
+			}
+		}
+	}
+	return r, nil
+}
+
+func (r *replay) add(b *backend, t task, cost time.Duration) {
+	last := len(r.segments) - 1
+	if last < 0 || r.segments[last].cost+cost > device.LongSegment {
+		r.segments, last = append(r.segments, &segment{backend: b}), last+1
+	}
+	r.segments[last].add(t, cost)
+	r.estimate += cost
+}
+
+// Estimate implements device.Estimator.
+func (r *replay) Estimate() time.Duration { return r.estimate }
+
+func (r *replay) Release() {
+	for _, s := range r.segments {
+		s.release()
+	}
+}
+
+func (b *backend) Run(ctx context.Context, r device.Replay, slots []device.Block) error {
+	return b.run(ctx, r.(*replay), func(s *segment) error { return s.start(slots) })
+}
+
+// run calls start for each segment, when the queue has room for it.
+func (b *backend) run(ctx context.Context, r *replay, start func(*segment) error) error {
+	for _, s := range r.segments {
+		if err := b.admit(ctx, s.cost); err != nil {
+			return err
+		}
+		if err := b.submit(s, start); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *backend) submit(s *segment, start func(*segment) error) error {
+	b.launching.Lock()
+	defer b.launching.Unlock()
+	began := time.Now()
+	err := start(s)
+	b.counters.Submits.Add(1)
+	b.counters.SubmitTime.Add(int64(time.Since(began)))
+	return err
+}
