@@ -106,19 +106,6 @@ func TestALoopOnTheHostKeepsOnlyItsState(t *testing.T) {
 	expect.Same(t, d.Stats().BuffersLive, 0)
 }
 
-// countdown is a context that is done once it has been asked so many times. It stands for a deadline on any machine.
-type countdown struct {
-	context.Context
-	left int
-}
-
-func (c *countdown) Err() error {
-	if c.left--; c.left < 0 {
-		return context.DeadlineExceeded
-	}
-	return nil
-}
-
 func TestLoadingStopsAtEachStage(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	var weights []proto
@@ -128,7 +115,7 @@ func TestLoadingStopsAtEachStage(t *testing.T) {
 	path := write(t, repeated(9, nodeFields("Neg", "a", "b"), weights...), t.TempDir(), "m.onnx")
 	stopped := 0
 	for asked := 0; ; asked += 1 + asked/2 {
-		ctx := &countdown{t.Context(), asked}
+		ctx := &expect.Countdown{Context: t.Context(), Left: asked}
 		m, err := model.LoadContext(ctx, d, path)
 		if err == nil {
 			m.Close()
@@ -137,8 +124,8 @@ func TestLoadingStopsAtEachStage(t *testing.T) {
 		stopped++
 		expect.Error(t, err, context.DeadlineExceeded)
 		expect.Same(t, d.Stats().BuffersLive, 0)
-		if ctx.left < -2 {
-			t.Errorf("it asked %d times after the end", -ctx.left)
+		if ctx.Left < -2 {
+			t.Errorf("it asked %d times after the end", -ctx.Left)
 		}
 	}
 	if stopped < 15 {
@@ -154,7 +141,7 @@ func TestADeadlineInATraceLeavesTheModelAsItWas(t *testing.T) {
 		step("If", "c", "y", branches(square, "a", step("Neg", "x", "b"), "b")), output("y")))
 	x := axle.FromSlice(d, []float32{5, 7})
 	for asked := range 8 {
-		_, err := m.Run(&countdown{t.Context(), asked}, map[string]*axle.Tensor{"x": x})
+		_, err := m.Run(&expect.Countdown{Context: t.Context(), Left: asked}, map[string]*axle.Tensor{"x": x})
 		expect.Error(t, err, context.DeadlineExceeded)
 	}
 	_, grads := axle.Grad(func(in ...*axle.Tensor) *axle.Tensor {
