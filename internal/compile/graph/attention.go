@@ -186,7 +186,7 @@ func (n *Node) inBlocks() *Node {
 
 // RewriteAttention replaces each Attention, in bodies too, by what f makes of it. It returns g itself if that has none.
 func (g *Graph) RewriteAttention(f func(n *Node) *Node) *Graph {
-	if !g.hasAttention() {
+	if !g.has(isAttention) {
 		return g
 	}
 	return g.Rewrite(func(_, n *Node) *Node {
@@ -198,27 +198,26 @@ func (g *Graph) RewriteAttention(f func(n *Node) *Node) *Graph {
 	})
 }
 
-func (g *Graph) hasAttention() bool {
-	return slices.ContainsFunc(g.Nodes, func(n *Node) bool {
-		return n.Op == Attention || slices.ContainsFunc(n.Bodies, (*Graph).hasAttention)
-	})
+func isAttention(n *Node) bool { return n.Op == Attention }
+
+// has reports whether g or any of its bodies has such a node.
+func (g *Graph) has(such func(*Node) bool) bool {
+	inBody := func(body *Graph) bool { return body.has(such) }
+	return slices.ContainsFunc(g.Nodes, func(n *Node) bool { return such(n) || slices.ContainsFunc(n.Bodies, inBody) })
 }
 
 // DecomposeAttention returns a lowered graph without the Attention nodes that are to go, whose memory
 // still grows only in step with the sequences' lengths.
 func (g *Graph) DecomposeAttention(goes func(n *Node) bool) *Graph {
-	changed := false
-	out := g.RewriteAttention(func(n *Node) *Node {
+	if !g.has(func(n *Node) bool { return isAttention(n) && goes(n) }) {
+		return g
+	}
+	lowered, _ := g.RewriteAttention(func(n *Node) *Node {
 		if !goes(n) {
 			return n
 		}
-		changed = true
 		return cmp.Or(n.inBlocks(), n.Decompose())
-	})
-	if !changed {
-		return g
-	}
-	lowered, _ := out.Lower()
+	}).Lower()
 	return lowered
 }
 
