@@ -94,16 +94,28 @@ func (a *Array) onHost(mode access, f func(first unsafe.Pointer) error) error {
 		return err
 	}
 	defer a.lease.Release()
-	if !a.share.device.IsHost() {
-		return fault.New(fault.ErrUnsupported, "%v is not in host memory; copy it with its device's own library", a)
-	}
-	if mode == writing && a.share.readOnly {
+	switch b := a.share.buffer; {
+	case !b.device.IsHost() && b.mirror == nil:
+		return a.notOnHost()
+	case mode == writing && b.readOnly:
 		return ErrReadOnly
-	}
-	if a.geometry.size == 0 {
+	case a.geometry.size == 0:
 		return f(nil) // its address may be just past a Go object, where no pointer may point
+	case b.mirror != nil:
+		start, err := b.mirror.fetch(b)
+		if err != nil {
+			return err
+		}
+		return f(native.Pointer(start + (a.Address() - b.start)))
 	}
 	return f(native.Pointer(a.Address()))
+}
+
+func (a *Array) notOnHost() error {
+	if a.onGPU() {
+		return fault.New(fault.ErrUnsupported, "%v is not in host memory; copy it there with To", a)
+	}
+	return fault.New(fault.ErrUnsupported, "%v is not in host memory; copy it with its device's own library", a)
 }
 
 func describe(op string, err error) error {

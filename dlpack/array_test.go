@@ -176,6 +176,7 @@ func TestMistakes(t *testing.T) {
 	turned, closed := expect.Must(a.Transpose()), expect.Must(a.Share())
 	closed.Close()
 	gpu := expect.Must(dlpack.WrapPointer(0x1000, dlpack.Device{Type: dlpack.CUDA, ID: 1}, f32, layout{Shape: []int{2, 3}}, nil))
+	other := expect.Must(dlpack.WrapPointer(0x1000, dlpack.Device{Type: dlpack.Metal}, f32, layout{Shape: []int{2, 3}}, nil))
 	odd := expect.Must(a.View(f32, layout{Shape: []int{2}, Offset: 1}))
 	var none *dlpack.Array
 	wrap := func(l layout) error { return expect.Failure(dlpack.Wrap(data, l)) }
@@ -218,9 +219,17 @@ func TestMistakes(t *testing.T) {
 		{expect.Failure(dlpack.Get[float32](gpu, 0, 0)), axle.ErrUnsupported, "cuda:1 is not in host memory"},
 		{expect.Failure(dlpack.Values[float32](gpu)), axle.ErrUnsupported, "host memory"},
 		{dlpack.Fill[float32](gpu, 0, 0, 1), axle.ErrUnsupported, "host memory"},
-		{a.CopyFrom(gpu), axle.ErrUnsupported, "host memory"},
-		{gpu.CopyFrom(a), axle.ErrUnsupported, "host memory"},
-		{dlpack.ToTensor(nil, gpu).Err(), axle.ErrUnsupported, "host memory"},
+		{a.CopyFrom(other), axle.ErrUnsupported, "host memory"},
+		{other.CopyFrom(a), axle.ErrUnsupported, "host memory"},
+		{dlpack.ToTensor(nil, other).Err(), axle.ErrUnsupported, "host memory"},
+		{expect.Failure(other.To(dlpack.Host, 0)), axle.ErrUnsupported, "host memory"},
+		{expect.Failure(dlpack.NewLikeOn(other, 0)), axle.ErrUnsupported, "for metal:0 use its own library"},
+		{expect.Failure(dlpack.NewOn(dlpack.Device{Type: dlpack.CUDA, ID: 999}, 0, f32, 1)), axle.ErrUnavailable, ""},
+		{gpu.UseOn(2), axle.ErrUnsupported, "per-thread default stream"},
+		{closed.UseOn(0), axle.ErrClosed, "closed"},
+		{none.Wait(t.Context()), nil, "array is nil"},
+		{expect.Failure(none.To(dlpack.Host, 0)), nil, "array is nil"},
+		{expect.Failure(dlpack.NewLikeOn(nil, 0)), nil, "array is nil"},
 		{dlpack.ToTensor(nil, a).Err(), nil, "nil"},
 		{a.CopyFrom(none), nil, "array is nil"},
 		{expect.Failure(none.Clone()), nil, "array is nil"},

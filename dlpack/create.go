@@ -30,6 +30,31 @@ func NewLike(like *Array) (*Array, error) {
 	return a, describe("NewLike", err)
 }
 
+// NewOn allocates a row-major array of zeros on the host or a CUDA GPU. There it is ready on the given stream.
+func NewOn(on Device, s Stream, dt DataType, shape ...int) (*Array, error) {
+	a, err := allocateOn(on, s, dt, shape, true)
+	return a, describe("NewOn", err)
+}
+
+// NewLikeOn is [NewOn] with the device, type and shape of another array.
+func NewLikeOn(like *Array, s Stream) (*Array, error) {
+	if like == nil {
+		return nil, describe("NewLikeOn", errNil)
+	}
+	a, err := allocateOn(like.Device(), s, like.DType(), like.geometry.Shape, true)
+	return a, describe("NewLikeOn", err)
+}
+
+func allocateOn(on Device, s Stream, dt DataType, shape []int, zeros bool) (*Array, error) {
+	switch on.Type {
+	case CPU:
+		return allocate(dt, shape)
+	case CUDA:
+		return allocateOnGPU(on, s, dt, shape, zeros)
+	}
+	return nil, fault.New(fault.ErrUnsupported, "only cpu and cuda memory can be allocated here; for %v use its own library", on)
+}
+
 var hostMemory = sync.OnceValue(func() int64 { return cpu.List()[0].Memory })
 
 // room makes a slice, or refuses a size for which Go would end the process.

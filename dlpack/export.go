@@ -61,6 +61,7 @@ func (e *export) publish(a *Array, managed unsafe.Pointer, t *Tensor) {
 	e.pinner.Pin(t.Shape)
 	e.buffer = a.share.buffer
 	e.buffer.retain()
+	e.buffer.noteConsumer()
 	live.exports.Add(1)
 	exports.Lock()
 	defer exports.Unlock()
@@ -69,6 +70,7 @@ func (e *export) publish(a *Array, managed unsafe.Pointer, t *Tensor) {
 
 // Export shares the array with another library, which must call the deleter when it is done.
 // The result has [FlagReadOnly] if the array is read-only, as every one from [FromTensor] is.
+// On a GPU it is for a consumer that works on the array's [Array.Stream]; see [Array.UseOn].
 func (a *Array) Export() (*ManagedTensorVersioned, error) {
 	if err := a.hold(); err != nil {
 		return nil, describe("Export", err)

@@ -76,6 +76,20 @@ func measure(dt DataType, l Layout) (geometry, error) {
 	return g, nil
 }
 
+// rowMajor is the same type and shape, side by side.
+func (g *geometry) rowMajor() geometry {
+	packed, _ := measure(g.dtype, Layout{Shape: g.Shape}) // the shape has passed before
+	return packed
+}
+
+// wholeBytes is false if packed elements fill only part of their last byte.
+func (g *geometry) wholeBytes() bool { return g.size*g.dtype.bits()%8 == 0 }
+
+// overlaps reports whether g may share bytes with another, whose first element is so many bytes further on.
+func (g *geometry) overlaps(other *geometry, apart int) bool {
+	return apart+other.low < g.high && g.low < apart+other.high
+}
+
 // within checks that every element lies between two byte offsets.
 func (g *geometry) within(low, high int) error {
 	if g.size > 0 && (g.Offset+g.low < low || g.Offset+g.high > high) {

@@ -39,6 +39,9 @@ type buffer struct {
 	readOnly bool
 	free     func() // may be nil
 	users    atomic.Int64
+
+	streams streams // on a GPU
+	mirror  *mirror // of a tensor's memory on a GPU
 }
 
 // open counts a new buffer, which the first array on it then retains.
@@ -52,8 +55,14 @@ func (b *buffer) open(how string) *buffer {
 func (b *buffer) retain() { b.users.Add(1) }
 
 func (b *buffer) release() {
-	if b.users.Add(-1) > 0 {
-		return
+	if b.users.Add(-1) == 0 {
+		b.afterQueuedWork(b.destroy)
+	}
+}
+
+func (b *buffer) destroy() {
+	if b.mirror != nil {
+		b.mirror.close()
 	}
 	if b.free != nil {
 		b.free()

@@ -35,8 +35,8 @@ api.PyCapsule_New.restype = ctypes.py_object
 api.PyCapsule_GetPointer.restype = ctypes.c_void_p
 NAMES = {True: (b"dltensor_versioned", b"used_dltensor_versioned"), False: (b"dltensor", b"used_dltensor")}
 
-def give(array, versioned):
-    capsule = ctypes.py_object(array.__dlpack__(max_version=(1, 0) if versioned else None))
+def give(array, versioned, **stream):
+    capsule = ctypes.py_object(array.__dlpack__(max_version=(1, 0) if versioned else None, **stream))
     managed = api.PyCapsule_GetPointer(capsule, NAMES[versioned][0])
     api.PyCapsule_SetName(capsule, NAMES[versioned][1])
     return managed

@@ -14,16 +14,28 @@ import (
 	"github.com/axle/axle/internal/ops/composite"
 )
 
-// FromTensor computes t and returns a read-only array of it on the host. On the devices "cpu" and "cpu:portable"
-// that is the tensor's own memory; from the others it is a copy. It outlasts the tensor and the device.
+// FromTensor computes t and returns a read-only array of it, which outlasts the tensor and the device.
+//
+// On "cpu", "cpu:portable" and "xla:cpu" that is the tensor's own memory. So it is on "cuda" and "xla:cuda", where the
+// array is on the GPU, and ready on the default stream. From other devices it is a copy on the host.
 func FromTensor(ctx context.Context, t *axle.Tensor) (*Array, error) {
-	a, err := fromTensor(ctx, t)
+	a, err := fromTensor(ctx, t, DefaultStream)
 	return a, describe("FromTensor", err)
 }
 
-func fromTensor(ctx context.Context, t *axle.Tensor) (a *Array, err error) {
+// FromTensorOn is [FromTensor] for a consumer's stream. That waits for the tensor's work, and the host does not.
+func FromTensorOn(ctx context.Context, t *axle.Tensor, s Stream) (*Array, error) {
+	a, err := fromTensor(ctx, t, s)
+	return a, describe("FromTensorOn", err)
+}
+
+func fromTensor(ctx context.Context, t *axle.Tensor, s Stream) (a *Array, err error) {
 	if ctx == nil {
 		return nil, errors.New("the context is nil")
+	}
+	stream, err := s.handle()
+	if err != nil {
+		return nil, err
 	}
 	d, handle, err := bridge.Handle(t)
 	if err != nil {
@@ -32,10 +44,8 @@ func fromTensor(ctx context.Context, t *axle.Tensor) (a *Array, err error) {
 	dt, shape, handles := TypeOf(t.DType()), t.Shape(), []*lazy.Handle{handle}
 	var b *buffer
 	err = d.WithBuffers(ctx, handles, func(drv device.Device, buffers []device.Buffer) error {
-		if host, ok := drv.(device.Importer); ok {
-			data, release := host.Export(buffers[0])
-			b = &buffer{device: Host, start: uintptr(unsafe.Pointer(unsafe.SliceData(data))), readOnly: true, free: release}
-			return nil
+		if b, err = lent(ctx, drv, buffers[0], stream); b != nil || err != nil {
+			return err
 		}
 		if a, err = allocate(dt, shape); err != nil {
 			return err
@@ -55,71 +65,149 @@ func fromTensor(ctx context.Context, t *axle.Tensor) (a *Array, err error) {
 	return a, nil
 }
 
-// ToTensor makes a tensor of a host array; several lanes become a last axis. The array may then be closed.
+// lent returns a device's buffer as one of this package's, or nil if the device cannot share it.
+func lent(ctx context.Context, drv device.Device, stored device.Buffer, stream uintptr) (*buffer, error) {
+	if host, ok := drv.(device.Importer); ok {
+		data, release := host.Export(stored)
+		return &buffer{device: Host, start: uintptr(unsafe.Pointer(unsafe.SliceData(data))), readOnly: true, free: release}, nil
+	}
+	sharer, ok := drv.(device.Sharer)
+	if !ok || sharer.Place() == device.Nowhere {
+		return nil, nil
+	}
+	loan, ok, err := sharer.Lend(ctx, stored, stream)
+	if !ok {
+		return nil, err
+	}
+	b := &buffer{device: deviceAt(sharer.Place()), start: loan.Address, readOnly: true, free: loan.Return}
+	if b.device != Host {
+		b.mirror = new(mirror)
+		b.streams.note(stream)
+	}
+	return b, nil
+}
+
+// deviceAt returns the zero Device for device.Nowhere.
+func deviceAt(p device.Place) Device {
+	switch p {
+	case device.Nowhere:
+		return Device{}
+	case device.OnHost:
+		return Host
+	}
+	return Device{Type: CUDA, ID: int32(p)}
+}
+
+// DeviceOf returns where [FromTensor] puts the arrays of d's tensors: its CUDA GPU, or else the host.
+func DeviceOf(d *axle.Device) Device {
+	if d == nil || bridge.Device(d) == nil || bridge.Device(d).Place() == device.Nowhere {
+		return Host
+	}
+	return deviceAt(bridge.Device(d).Place())
+}
+
+// ToTensor makes a tensor of an array on the host or a CUDA GPU; several lanes become a last axis. The array may then be closed.
 //
-// On the devices "cpu" and "cpu:portable" a contiguous array at a multiple of 8 bytes is shared, and any other
-// is copied. Tensors are immutable and lazy, so do not write to the array afterwards; [Array.Clone] it first if you must.
+// A contiguous array is shared if it is where d's tensors are, and aligned: to 8 bytes for "cpu" and "cpu:portable", and to
+// 64 for "cuda", "xla:cpu" and "xla:cuda". Any other is copied, within the GPU if it is on d's. The device waits for the
+// work on the array's [Array.Stream], and the host does not.
+//
+// Tensors are immutable and lazy, so do not write to the array afterwards; [Array.Clone] it first if you must.
 func ToTensor(d *axle.Device, a *Array) *axle.Tensor {
-	var t *axle.Tensor
-	err := a.onHost(reading, func(first unsafe.Pointer) error {
-		dt, shape := a.DType().DType(), a.Shape()
-		if dt == 0 {
-			return fault.New(fault.ErrDType, "axle has no dtype for %v", a)
-		}
-		if lanes := int(a.DType().Lanes); lanes > 1 {
-			shape = append(shape, lanes)
-		}
-		// Full makes no buffer. It checks the device and the shape by axle's own rules.
-		probe := axle.Full(d, axle.Bool, false, shape...)
-		defer probe.Close()
-		if err := probe.Err(); err != nil {
-			return err
-		}
-		if !a.IsContiguous() {
-			c, err := a.clone()
-			if err != nil {
-				return err
-			}
-			defer c.Close()
-			t = ToTensor(d, c)
-			return nil
-		}
-		data := unsafe.Slice((*byte)(first), a.ByteSize())
-		if t = shareWith(d, a, data, dt, shape); t == nil {
-			copied := axle.FromBytes(d, dt, data, shape...)
-			defer copied.Close()
-			t = copied.Reshape(shape...) // to FromBytes, no shape means a vector
-		}
-		return nil
-	})
+	t, err := toTensor(d, a)
 	if err != nil {
 		return composite.Fail("dlpack.ToTensor", err)
 	}
 	return t
 }
 
-// shareWith returns a tensor on data, which is a's, or nil if the device cannot use it in place.
-func shareWith(d *axle.Device, a *Array, data []byte, dt axle.DType, shape []int) *axle.Tensor {
-	if a.Size()*a.DType().bits()%8 != 0 { // a tensor has zeros after its last packed element
-		return nil
+func toTensor(d *axle.Device, a *Array) (t *axle.Tensor, err error) {
+	if err := a.hold(); err != nil {
+		return nil, err
 	}
-	var imported device.Buffer
-	ok := false
-	_ = bridge.Device(d).Use(func(drv device.Device) error { // if it is closed, the copy says so
-		if host, can := drv.(device.Importer); can {
-			b := a.share.buffer
-			b.retain()
-			if imported, ok = host.Import(data, b.release); !ok {
-				b.release()
-			}
-		}
+	defer a.lease.Release()
+	if !a.Device().IsHost() && !a.onGPU() {
+		return nil, a.notOnHost()
+	}
+	dt, shape := a.DType().DType(), a.Shape()
+	if dt == 0 {
+		return nil, fault.New(fault.ErrDType, "axle has no dtype for %v", a)
+	}
+	if lanes := int(a.DType().Lanes); lanes > 1 {
+		shape = append(shape, lanes)
+	}
+	// Full makes no buffer. It checks the device and the shape by axle's own rules.
+	probe := axle.Full(d, axle.Bool, false, shape...)
+	defer probe.Close()
+	if err := probe.Err(); err != nil {
+		return nil, err
+	}
+	if t, err := shareWith(d, a, dtype.T(dt), shape); t != nil || err != nil {
+		return t, err
+	}
+	if a.onGPU() || !a.IsContiguous() {
+		return copyToTensor(d, a)
+	}
+	err = a.onHost(reading, func(first unsafe.Pointer) error {
+		copied := axle.FromBytes(d, dt, unsafe.Slice((*byte)(first), a.ByteSize()), shape...)
+		defer copied.Close()
+		t = copied.Reshape(shape...) // to FromBytes, no shape means a vector
 		return nil
 	})
+	return t, err
+}
+
+// copyToTensor goes by way of a row-major copy: on d's GPU if only a's layout was in the way, and else on the host.
+func copyToTensor(d *axle.Device, a *Array) (*axle.Tensor, error) {
+	on := Host
+	if a.Device() == DeviceOf(d) && (!a.IsContiguous() || a.Address()%device.SharedAlignment != 0) && a.Size() > 0 {
+		on = a.Device()
+	}
+	c, err := a.copyTo(on, a.Stream())
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	return toTensor(d, c)
+}
+
+// shareWith returns a tensor on the memory of a held array, or nil if the device cannot use it in place.
+func shareWith(d *axle.Device, a *Array, dt dtype.T, shape []int) (*axle.Tensor, error) {
+	// A tensor has zeros after its last packed element.
+	if !a.IsContiguous() || !a.geometry.wholeBytes() {
+		return nil, nil
+	}
+	b := a.share.buffer
+	b.retain()
+	imported, ok, err := borrow(bridge.Device(d), a, dt, shape)
 	if !ok {
-		return nil
+		b.release()
+		return nil, err
 	}
 	return bridge.NewTensor("dlpack.ToTensor", d, func(to *lazy.Device, h *lazy.Handle) error {
-		to.Adopt(h, imported, dtype.T(dt), shape)
+		to.Adopt(h, imported, dt, shape)
 		return nil
+	}), nil
+}
+
+// borrow makes a device's buffer of an array. If ok is true, the device will release the array's buffer once.
+func borrow(d *lazy.Device, a *Array, dt dtype.T, shape []int) (imported device.Buffer, ok bool, err error) {
+	release := a.share.release
+	if on := deviceAt(d.Place()); on == a.Device() || on == Host && a.Device().IsHost() {
+		return d.Borrow(dt, shape, device.Loan{Address: a.Address(), Stream: uintptr(a.Stream()), Return: release})
+	}
+	if a.onGPU() {
+		return nil, false, nil
+	}
+	err = d.Use(func(drv device.Device) error {
+		host, can := drv.(device.Importer)
+		if !can {
+			return nil
+		}
+		return a.onHost(reading, func(first unsafe.Pointer) error {
+			imported, ok = host.Import(unsafe.Slice((*byte)(first), a.ByteSize()), release)
+			return nil
+		})
 	})
+	return imported, ok, err
 }

@@ -56,15 +56,9 @@ func Deserialize(d *axle.Device, data []byte) (*Executable, error) {
 }
 
 func prepare(op string, d *axle.Device, data []byte, load func(*pjrt.Device, []byte) (*pjrt.Module, error)) (*Executable, error) {
-	if d == nil || bridge.Device(d) == nil {
-		return nil, bridge.Describe(op, errors.New("the device is nil"))
-	}
-	e := &Executable{device: d, loaded: loaded{lazy: bridge.Device(d)}}
-	err := e.lazy.Allocating(func(drv device.Device) (err error) {
-		plugin, ok := drv.(*pjrt.Device)
-		if !ok {
-			return fault.New(axle.ErrUnsupported, `%v is not an XLA device; open "xla:cpu" or "xla:cuda"`, d)
-		}
+	e := &Executable{device: d}
+	err := withPlugin(d, func(plugin *pjrt.Device) (err error) {
+		e.lazy = bridge.Device(d)
 		e.module, err = load(plugin, data)
 		return err
 	})

@@ -82,6 +82,9 @@ func NewPlanned(b Backend, cfg Config) Planned {
 	if d.host != nil {
 		return importer{d}
 	}
+	if sharing, ok := b.(SharingBackend); ok {
+		return &sharer{planned: d, sharing: sharing}
+	}
 	return d
 }
 
@@ -103,6 +106,9 @@ func (d *planned) allocate(bytes int) (*buffer, error) {
 
 func (d *planned) take(bytes int, upload bool) (*buffer, error) {
 	b, err := d.pool.take(bytes, upload)
+	if err != nil && d.awaitLoans(err) {
+		b, err = d.pool.take(bytes, upload)
+	}
 	switch {
 	case err != nil || bytes == 0:
 	case d.host != nil:
@@ -261,9 +267,14 @@ func (d importer) Export(buf Buffer) (data []byte, release func()) {
 	if b.bytes > 0 {
 		data = d.host.Bytes(b.block)
 	}
+	return data, d.export(b)
+}
+
+// export keeps b's memory, and the backend, until release is called.
+func (d *planned) export(b *buffer) (release func()) {
 	d.holders.Add(1)
 	d.pool.pin(b)
-	return data, sync.OnceFunc(func() {
+	return sync.OnceFunc(func() {
 		d.pool.unpin(b)
 		_ = d.releaseBackend() // Close has already returned, so nobody can take the error
 	})

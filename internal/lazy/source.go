@@ -60,14 +60,20 @@ func (data hostData) copyTo(_ context.Context, d *Device, n *graph.Node) (device
 }
 
 func (d *Device) upload(dt dtype.T, shape []int, data []byte) (b device.Buffer, err error) {
-	if dt.IsPacked() {
-		dt, shape = dtype.Uint8, []int{len(data)}
-	}
+	dt, shape = stored(dt, shape)
 	err = d.Allocating(func(drv device.Device) (err error) {
 		b, err = drv.Upload(dt, shape, data)
 		return err
 	})
 	return b, err
+}
+
+// stored returns the type that a driver is told of.
+func stored(dt dtype.T, shape []int) (dtype.T, []int) {
+	if dt.IsPacked() {
+		return dtype.Uint8, []int{dt.Bytes(graph.Size(shape))}
+	}
+	return dt, shape
 }
 
 // Transfer sets the new handle h to the value that of has on another device.
@@ -114,6 +120,9 @@ func (t *transfer) copyTo(ctx context.Context, d *Device, n *graph.Node) (device
 	if t.device.Err() != nil {
 		return nil, fault.New(fault.ErrClosed,
 			"%s was closed before a tensor was copied from it; Eval the result of To first", t.device.Info.Spec)
+	}
+	if b, ok, err := t.share(ctx, d, n); ok || err != nil {
+		return b, err
 	}
 	if b, ok, err := t.copyDirectly(ctx, d); ok || err != nil {
 		return b, err

@@ -29,7 +29,8 @@ type backend struct {
 	staging  staging
 	clock    clock
 
-	round round
+	round  round
+	shared sharing
 
 	// launching is held while a segment or a round is queued, so that no other changes its table in between.
 	launching                sync.Mutex
@@ -64,6 +65,7 @@ func newBackend(driver *cu.Driver, d *cu.Device, info device.Info, cfg device.Co
 	b.speed = device.SpeedOf(d.Multiprocessors, b.target.Costs.Float64Slowdown)
 	b.queue = newQueue(stream, &b.counters)
 	b.staging.init()
+	b.shared = sharing{driver: driver, ordinal: d.Ordinal}
 	return b, nil
 }
 

@@ -33,7 +33,28 @@ type extension struct {
 	next *extension
 }
 
-const gpuCustomCalls = 0 // the kind of extension that marks XLA's GPU plugins
+// The kinds of extension.
+const (
+	gpuCustomCalls = 0 // it marks XLA's GPU plugins
+	streams        = 3
+)
+
+// streamExtension is PJRT_Stream_Extension. The arguments of its functions start with a size, and have no header.
+type streamExtension struct {
+	extension
+	getStream, waitOnStream uintptr
+}
+
+type getStreamArgs struct {
+	size   uintptr
+	device handle
+	stream uintptr
+}
+
+type waitOnStreamArgs struct {
+	size, stream uintptr
+	buffer       handle
+}
 
 // table is PJRT_Api, up to its first function.
 type table struct {
@@ -189,6 +210,31 @@ type (
 		done         handle
 	}
 	copyArgs struct{ buffer, device, result handle }
+	viewArgs struct {
+		client  handle
+		address uintptr
+		dims    span[int]
+		element int32
+		_       uintptr // layout: none is row-major
+		device  handle
+		deleted uintptr // a callback
+		_       uintptr
+		stream  uintptr
+		buffer  handle
+		memory  handle
+	}
+	listArgs struct {
+		of   handle
+		list span[int]
+	}
+	layoutArgs struct {
+		buffer       handle
+		_            [2]header
+		minorToMajor span[int]
+		_            [2]uintptr
+		tiles        int
+		strided      int32 // unless it is zero, the fields above are of another member of a union
+	}
 )
 
 // frame is a structure as the plugin sees it.

@@ -60,6 +60,13 @@ func TestStructuresMatchTheHeader(t *testing.T) {
 		bufferIncreaseExternalReferenceCount.check("buffer"), bufferDecreaseExternalReferenceCount.check("buffer"),
 		bufferCopyRawToHost.check("buffer", "dst", "offset", "transfer_size", "event"),
 		clientCreateUninitializedBuffer.check("client", "shape_dims", "shape_element_type", "device", "buffer"),
+		deviceLocalHardwareID.check("device", "local_hardware_id"), deviceDefaultMemory.check("device", "memory"),
+		bufferElementType.check("buffer", "type"), bufferDimensions.check("buffer", "dims"),
+		bufferDynamicDimensionIndices.check("buffer", "dynamic_dim_indices"), bufferIsDeleted.check("buffer", "is_deleted"),
+		bufferGetMemoryLayout.check("buffer", "layout.tiled.minor_to_major", "layout.tiled.num_tiles", "layout.type"),
+		bufferDevice.check("buffer", "device"), bufferMemory.check("buffer", "memory"),
+		clientCreateViewOfDeviceBuffer.check("client", "device_buffer_ptr", "dims", "element_type", "device", "on_delete_callback",
+			"stream", "buffer", "memory"),
 		layout[programArgs]("PJRT_Program", start, "code", "format"),
 		layout[executeOptions]("PJRT_ExecuteOptions", start, "non_donatable_input_indices"),
 		layout[tiledLayout]("PJRT_Buffer_MemoryLayout", start, "tiled", "tiled.minor_to_major"),
@@ -68,6 +75,7 @@ func TestStructuresMatchTheHeader(t *testing.T) {
 	}
 	constants := map[string]int{
 		"PJRT_API_MINOR": headerMinor, "PJRT_Extension_Type_Gpu_Custom_Call": gpuCustomCalls,
+		"PJRT_Extension_Type_Stream": streams, "PJRT_Buffer_MemoryLayout_Type_Tiled": 0,
 		"PJRT_Error_Code_RESOURCE_EXHAUSTED": resourceExhausted, "PJRT_Error_Code_UNIMPLEMENTED": unimplemented,
 		"PJRT_NamedValue_kString": stringValue, "PJRT_NamedValue_kInt64": intValue, "PJRT_NamedValue_kInt64List": intListValue,
 		"PJRT_NamedValue_kFloat": floatValue, "PJRT_NamedValue_kBool": boolValue,

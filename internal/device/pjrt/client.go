@@ -88,6 +88,12 @@ func newClient(p *plugin, options map[string]any) (*client, error) {
 	}, nil
 }
 
+func (c *client) retain() {
+	clients.Lock()
+	defer clients.Unlock()
+	c.users++
+}
+
 func (c *client) release() {
 	clients.Lock()
 	defer clients.Unlock()

@@ -30,10 +30,11 @@ type Device struct {
 	counters   device.Counters
 	queue      queue
 
-	// background counts the calls whose callers were cancelled and have left.
+	// background counts the calls whose callers were cancelled and have left, and the waits of holdForeign.
 	background sync.WaitGroup
 
 	memory memory
+	shared sharing
 
 	cacheMu     sync.Mutex
 	executables map[*executable]struct{}
@@ -81,6 +82,7 @@ func Open(platform string, index int, cfg device.Config) (device.Device, error) 
 	if cfg.MemoryLimit > 0 && cfg.MemoryLimit < d.info.MaxAllocation {
 		d.info.Memory, d.info.MaxAllocation = cfg.MemoryLimit, cfg.MemoryLimit
 	}
+	d.shared = d.findSharing()
 	d.memory.live, d.memory.limit = map[*buffer]struct{}{}, d.info.MaxAllocation
 	d.cached = lru.New(cachedExecutables, func(_ digest, e *executable) { d.unrefLocked(e) })
 	d.building = map[digest]*build{}
@@ -153,9 +155,7 @@ func (d *Device) Stats(reset bool) device.Stats {
 func (d *Device) Close() error {
 	d.background.Wait()
 	d.drain()
-	for b := range d.memory.live {
-		d.client.destroy(bufferDestroy, b.handle)
-	}
+	d.dropAll()
 	for e := range d.executables {
 		d.client.destroy(loadedExecutableDestroy, e.handle)
 	}

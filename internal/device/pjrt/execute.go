@@ -53,7 +53,7 @@ func (d *Device) execute(r run) ([]*buffer, error) {
 	finished := false
 	if d.onHost() && !d.pending(call.done) {
 		finished = d.await(context.Background(), call.done) == nil
-	} else {
+	} else if !d.holdForeign(r.args, call.done) {
 		d.enqueue(call.done)
 	}
 	d.counters.Launches.Add(1)

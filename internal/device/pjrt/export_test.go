@@ -51,7 +51,7 @@ var makes = map[int][]string{
 	loadedExecutableGetExecutable.slot: {"executables"}, clientBufferFromHostBuffer.slot: {"buffers", "events"},
 	loadedExecutableExecute.slot: {"events"}, bufferCopyToDevice.slot: {"buffers"}, bufferReadyEvent.slot: {"events"},
 	bufferToHostBuffer.slot: {"events"}, bufferCopyRawToHost.slot: {"events"}, bufferIncreaseExternalReferenceCount.slot: {"references"},
-	clientCreateUninitializedBuffer.slot: {"buffers"},
+	clientCreateUninitializedBuffer.slot: {"buffers"}, clientCreateViewOfDeviceBuffer.slot: {"buffers"},
 }
 
 func (s *Saboteur) call(slot int, args uintptr) uintptr {
@@ -116,3 +116,33 @@ func Fallible() (names []string) {
 	}
 	return names
 }
+
+// Caller calls a plugin through the pointers that a device gives out.
+type Caller struct {
+	plugin         *plugin
+	client, device handle
+}
+
+// NewCaller finds the plugin's functions by itself.
+func NewCaller(api, client, device uintptr) Caller {
+	t := (*table)(native.Pointer(api))
+	functions := unsafe.Slice((*uintptr)(unsafe.Add(unsafe.Pointer(t), unsafe.Sizeof(*t))), bufferIsDeleted.slot)
+	return Caller{&plugin{minor: int(t.minor), functions: functions}, handle(client), handle(device)}
+}
+
+// Upload returns a new PJRT_Buffer.
+func (c Caller) Upload(element int32, values []float32, shape ...int) uintptr {
+	a := expect.Must(clientBufferFromHostBuffer.call(c.plugin, uploadArgs{
+		client: c.client, data: (*byte)(unsafe.Pointer(&values[0])), element: element, dims: spanOf(shape), device: c.device,
+	}))
+	c.plugin.destroy(eventDestroy, a.done)
+	return uintptr(a.buffer)
+}
+
+// Delete frees a buffer's memory, and leaves its handle.
+func (c Caller) Delete(buffer uintptr) {
+	c.plugin.destroy(function[handleArgs]{slot: bufferIsDeleted.slot - 1, frames: bufferDestroy.frames}, handle(buffer))
+}
+
+// Destroy frees a buffer.
+func (c Caller) Destroy(buffer uintptr) { c.plugin.destroy(bufferDestroy, handle(buffer)) }

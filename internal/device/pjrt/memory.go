@@ -1,6 +1,8 @@
 package pjrt
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -20,6 +22,11 @@ type buffer struct {
 	stablehlo.Type
 	ready atomic.Bool
 	users int // under memory: its owner, and the calls that are using it
+	loans int // under memory: other libraries that have its address
+
+	// release is set if the memory is another library's, and is called after its last use. See holdForeign.
+	release func()
+	wrapped bool // the handle too is another's to destroy
 
 	exposing sync.Mutex // XLA counts external references without a lock
 }
@@ -95,17 +102,36 @@ func (d *Device) hold(bufs ...*buffer) {
 // drop ends one use of each buffer. The plugin keeps the memory until queued work is done with it.
 func (d *Device) drop(bufs ...*buffer) {
 	for _, b := range bufs {
-		d.memory.Lock()
-		b.users--
-		last := b.users == 0
-		if last {
-			delete(d.memory.live, b)
-		}
-		d.memory.Unlock()
-		if last {
-			d.client.destroy(bufferDestroy, b.handle)
-		}
+		d.countDown(b, &b.users)
 	}
+}
+
+// countDown takes one from b's users or loans, and destroys it if it then has neither.
+func (d *Device) countDown(b *buffer, count *int) {
+	d.memory.Lock()
+	*count--
+	if b.users == 0 {
+		delete(d.memory.live, b)
+	}
+	last := b.users == 0 && b.loans == 0
+	d.memory.Unlock()
+	if last && !b.wrapped {
+		d.client.destroy(bufferDestroy, b.handle)
+	}
+	if last && b.release != nil {
+		b.release()
+	}
+}
+
+// dropAll ends every use. A buffer that is on loan lasts until it is returned.
+func (d *Device) dropAll() {
+	d.memory.Lock()
+	live := slices.Collect(maps.Keys(d.memory.live))
+	for _, b := range live {
+		b.users = 1
+	}
+	d.memory.Unlock()
+	d.drop(live...)
 }
 
 // expose returns the address of a buffer's memory, which the plugin may not move until conceal.

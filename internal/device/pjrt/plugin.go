@@ -18,7 +18,9 @@ type plugin struct {
 	path      string
 	build     string // tells this file from any other
 	minor     int
+	table     *table
 	functions []uintptr
+	streams   *streamExtension // nil if it has none
 	gpu       bool
 	stablehlo string // the newest version that it reads, if it says
 }
@@ -70,10 +72,13 @@ func (p *plugin) initialise(t *table) error {
 	case t.major != 0:
 		return fmt.Errorf("its API is version %d.%d, and axle speaks 0.x", t.major, t.minor)
 	}
-	p.minor = int(t.minor)
+	p.table, p.minor = t, int(t.minor)
 	p.functions = unsafe.Slice((*uintptr)(unsafe.Add(unsafe.Pointer(t), start)), (t.size-start)/word)
 	for e := t.extension; e != nil; e = e.next {
 		p.gpu = p.gpu || e.kind == gpuCustomCalls
+		if e.kind == streams {
+			p.streams = (*streamExtension)(unsafe.Pointer(e))
+		}
 	}
 	if _, err := pluginInitialize.call(p, struct{}{}); err != nil {
 		return err

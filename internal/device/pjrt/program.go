@@ -154,7 +154,7 @@ func (p *program) fits(b *buffer, i int) bool {
 	}
 	p.device.memory.Lock()
 	defer p.device.memory.Unlock()
-	return b.users == 2 // its tensor, and one place among these inputs
+	return b.users == 2 && b.loans == 0 && b.release == nil // the users are its tensor, and one place among these inputs
 }
 
 // Launch runs a compiled graph or a Module. A donated input stays the caller's to free, as an empty shell.

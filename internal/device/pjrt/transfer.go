@@ -159,7 +159,7 @@ func (d *Device) CopyFrom(from device.Device, b device.Buffer) (device.Buffer, b
 	}
 	src := other.borrow([]device.Buffer{b}, 0)[0]
 	defer other.drop(src)
-	if src.Bytes() == 0 {
+	if src.Bytes() == 0 || src.release != nil { // another library's memory would have to be held until the copy is done
 		return nil, false, nil
 	}
 	if err := d.reserve(1, int64(src.Bytes()), 0); err != nil {

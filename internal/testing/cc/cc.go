@@ -41,9 +41,9 @@ func Check(t testing.TB, source string, flags ...string) {
 }
 
 // Library builds a shared library at path, or ends the test.
-func Library(t testing.TB, path, source string) {
+func Library(t testing.TB, path, source string, flags ...string) {
 	t.Helper()
-	if said, err := run(t, source, "-shared", "-fPIC", "-o", path); err != nil {
+	if said, err := run(t, source, append(flags, "-shared", "-fPIC", "-o", path)...); err != nil {
 		t.Fatalf("%v\n%s", err, said)
 	}
 }

@@ -235,7 +235,7 @@ func (w *deviceWork) cancel(ctx context.Context, random *rand.Rand) error {
 
 // exchange sends a tensor of up to 2 MiB out by DLPack, takes a view of it back, and indexes that.
 func (w *deviceWork) exchange(ctx context.Context, random *rand.Rand) error {
-	r, rows, columns := newRequest(w.device, random), 2<<random.IntN(9), 1000+random.IntN(3)
+	r, rows, columns := newRequest(w.device, random), 2<<random.IntN(9), 1007+random.IntN(3) // rows of 1,008 are aligned for every device
 	defer r.end()
 	values := slices.Repeat(noise(random, 2*columns), rows/2)
 	sent, err := dlpack.FromTensor(ctx, r.floats(values, rows, columns).Neg())

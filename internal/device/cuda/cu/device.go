@@ -10,6 +10,7 @@ import (
 
 // Device is a GPU.
 type Device struct {
+	Ordinal      int
 	Name         string
 	UUID         [16]byte
 	Memory       int64
@@ -38,6 +39,7 @@ const (
 )
 
 func (d *Driver) describe(ordinal uintptr) (device Device, err error) {
+	device.Ordinal = int(ordinal)
 	if err := d.call(deviceGet, uintptr(unsafe.Pointer(&device.handle)), ordinal); err != nil {
 		return device, err
 	}
@@ -79,6 +81,17 @@ func (d *Driver) Retain(device *Device) (c *Context, err error) {
 
 // Release undoes Retain.
 func (c *Context) Release() error { return c.driver.call(primaryCtxRelease, c.device) }
+
+// AsGuest calls f, and then gives the thread its own current context back. It is for a thread of another library,
+// whose current device that context is.
+func (c *Context) AsGuest(f func()) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if c.driver.call(ctxPushCurrent, c.handle) == nil {
+		defer func() { _ = c.driver.call(ctxPopCurrent, uintptr(unsafe.Pointer(new(uintptr)))) }() // it fails only if there was no push
+	}
+	f()
+}
 
 // call calls a function with the context current. Each thread has its own current context, so the goroutine must stay on one.
 //

@@ -38,6 +38,8 @@ const (
 	primaryCtxRetain
 	primaryCtxRelease
 	ctxSetCurrent
+	ctxPushCurrent
+	ctxPopCurrent
 	memAllocAsync
 	memFreeAsync
 	memPoolTrimTo
@@ -45,9 +47,13 @@ const (
 	memFreeHost
 	memcpyHtoDAsync
 	memcpyDtoHAsync
+	memcpyDtoDAsync
+	memsetD8Async
 	streamCreate
 	streamDestroy
 	streamSynchronize
+	streamQuery
+	streamWaitEvent
 	eventCreate
 	eventDestroy
 	eventRecord
@@ -87,6 +93,8 @@ var symbols = [functionCount]string{
 	primaryCtxRetain:             "cuDevicePrimaryCtxRetain",
 	primaryCtxRelease:            "cuDevicePrimaryCtxRelease_v2",
 	ctxSetCurrent:                "cuCtxSetCurrent",
+	ctxPushCurrent:               "cuCtxPushCurrent_v2",
+	ctxPopCurrent:                "cuCtxPopCurrent_v2",
 	memAllocAsync:                "cuMemAllocAsync",
 	memFreeAsync:                 "cuMemFreeAsync",
 	memPoolTrimTo:                "cuMemPoolTrimTo",
@@ -94,9 +102,13 @@ var symbols = [functionCount]string{
 	memFreeHost:                  "cuMemFreeHost",
 	memcpyHtoDAsync:              "cuMemcpyHtoDAsync_v2",
 	memcpyDtoHAsync:              "cuMemcpyDtoHAsync_v2",
+	memcpyDtoDAsync:              "cuMemcpyDtoDAsync_v2",
+	memsetD8Async:                "cuMemsetD8Async",
 	streamCreate:                 "cuStreamCreate",
 	streamDestroy:                "cuStreamDestroy_v2",
 	streamSynchronize:            "cuStreamSynchronize",
+	streamQuery:                  "cuStreamQuery",
+	streamWaitEvent:              "cuStreamWaitEvent",
 	eventCreate:                  "cuEventCreate",
 	eventDestroy:                 "cuEventDestroy_v2",
 	eventRecord:                  "cuEventRecord",

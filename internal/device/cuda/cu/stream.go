@@ -28,11 +28,20 @@ func (c *Context) NewStream() (*Stream, error) {
 	return s, c.call(streamCreate, uintptr(unsafe.Pointer(&s.handle)), streamNonBlocking)
 }
 
+// Foreign returns the stream behind a CUstream that another library owns. Zero is the legacy default stream.
+func (c *Context) Foreign(handle uintptr) *Stream { return &Stream{Context: c, handle: handle} }
+
+// Handle returns the CUstream.
+func (s *Stream) Handle() uintptr { return s.handle }
+
 // Destroy frees the stream once its work is done.
 func (s *Stream) Destroy() error { return s.call(streamDestroy, s.handle) }
 
 // Synchronize blocks until the stream's work is done.
 func (s *Stream) Synchronize() error { return s.call(streamSynchronize, s.handle) }
+
+// Idle reports whether the stream's work is done.
+func (s *Stream) Idle() (bool, error) { return s.query(streamQuery, s.handle) }
 
 // Alloc returns memory, aligned to 256 bytes, that the stream's later work may use.
 func (s *Stream) Alloc(bytes int) (p Pointer, err error) {
@@ -74,9 +83,19 @@ func (s *Stream) Upload(dst Pointer, data []byte) error {
 	return s.call(memcpyHtoDAsync, uintptr(dst), uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)), s.handle)
 }
 
-// Download queues a copy to pinned memory.
+// Download queues a copy to the host. Unless dst is pinned, the copy is done when this returns.
 func (s *Stream) Download(dst []byte, src Pointer) error {
 	return s.call(memcpyDtoHAsync, uintptr(unsafe.Pointer(&dst[0])), uintptr(src), uintptr(len(dst)), s.handle)
+}
+
+// Copy queues a copy within the device, between places that do not overlap.
+func (s *Stream) Copy(dst, src Pointer, bytes int) error {
+	return s.call(memcpyDtoDAsync, uintptr(dst), uintptr(src), uintptr(bytes), s.handle)
+}
+
+// Zero queues the clearing of device memory.
+func (s *Stream) Zero(dst Pointer, bytes int) error {
+	return s.call(memsetD8Async, uintptr(dst), 0, uintptr(bytes), s.handle)
 }
 
 // Event marks a place in a stream.
@@ -98,9 +117,14 @@ func (c *Context) DestroyEvent(e Event) error { return c.call(eventDestroy, uint
 // Record moves an event to the end of the stream.
 func (s *Stream) Record(e Event) error { return s.call(eventRecord, uintptr(e), s.handle) }
 
+// Await makes the stream's later work wait for the place where an event is now. The host does not wait.
+func (s *Stream) Await(e Event) error { return s.call(streamWaitEvent, s.handle, uintptr(e), 0) }
+
 // Reached reports whether all work before an event is done.
-func (c *Context) Reached(e Event) (bool, error) {
-	err := c.call(eventQuery, uintptr(e))
+func (c *Context) Reached(e Event) (bool, error) { return c.query(eventQuery, uintptr(e)) }
+
+func (c *Context) query(f function, of uintptr) (bool, error) {
+	err := c.call(f, of)
 	if errors.Is(err, errNotReady) {
 		return false, nil
 	}

@@ -35,14 +35,19 @@ func Driver(t testing.TB, source string, symbols []string) string {
 	if !native.Enabled || runtime.GOOS != "linux" {
 		t.Skip("this needs a build for Linux that loads libraries")
 	}
+	path := filepath.Join(t.TempDir(), "driver.so")
+	cc.Library(t, path, Completed(source, symbols))
+	return path
+}
+
+// Completed adds to some C each of the given functions that it lacks, to succeed and do nothing.
+func Completed(source string, symbols []string) string {
 	for _, symbol := range symbols {
 		if !strings.Contains(source, symbol+"(") {
 			source += "int " + symbol + "() { return 0; }\n"
 		}
 	}
-	path := filepath.Join(t.TempDir(), "driver.so")
-	cc.Library(t, path, source)
-	return path
+	return source
 }
 
 // SumLanes is the number of bytes that each group of Sum takes.
