@@ -10,14 +10,16 @@ import (
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/file/tvmfile"
 	"github.com/axle/axle/internal/native"
 	"github.com/axle/axle/internal/ops/composite"
 	"github.com/axle/axle/tvm"
 )
 
-// tvmEngine runs a Relax function or a kernel on TVM's CPU.
+// tvmEngine runs a Relax function or a kernel on TVM's CPU, or on a CUDA GPU if it was compiled for one.
 type tvmEngine struct {
 	results *axle.Device
+	on      dlpack.Device
 	vm      *tvm.VM
 	entry   string
 	kernel  *tvm.Function
@@ -29,9 +31,8 @@ func loadTVM(d *axle.Device, f *file, o *options) (engine, Info, error) {
 	if err != nil {
 		return nil, Info{}, err
 	}
-	e := &tvmEngine{results: d, entry: c.entry(o)}
-	info, err := c.describe(e.entry, o)
-	if err != nil {
+	e := &tvmEngine{results: d}
+	if e.on, err = tvmDevice(d, f); err != nil {
 		return nil, Info{}, err
 	}
 	module, err := tvm.Load(f.path)
@@ -39,10 +40,17 @@ func loadTVM(d *axle.Device, f *file, o *options) (engine, Info, error) {
 		return nil, Info{}, errors.Unwrap(errors.Unwrap(err)) // without the path, which the caller adds
 	}
 	defer module.Close()
-	info.Engine = "tvm:cpu"
-	if e.vm, err = tvm.NewVM(module, dlpack.Host); err == nil {
+	if e.vm, err = tvm.NewVM(module, e.on); errors.Is(err, tvm.ErrNotRelax) {
+		c.Bundle = false // it bundles at most its kernels' code for a GPU
+	} else if err != nil {
+		return nil, Info{}, err
+	}
+	e.entry = c.entry(o)
+	info, err := c.describe(e.entry, o)
+	info.Engine = "tvm:" + strings.TrimSuffix(e.on.String(), ":0")
+	if err == nil && e.vm != nil {
 		err = e.prepareRelax(&info, o)
-	} else if errors.Is(err, tvm.ErrNotRelax) {
+	} else if err == nil {
 		err = e.prepareKernel(module, &info, c.signatures[e.entry] != nil)
 	}
 	if errors.Is(err, tvm.ErrNotFound) {
@@ -52,6 +60,15 @@ func loadTVM(d *axle.Device, f *file, o *options) (engine, Info, error) {
 		return nil, Info{}, errors.Join(err, e.close())
 	}
 	return e, info, nil
+}
+
+// tvmDevice returns where a library runs. CUDA kernels take d's GPU, or the first if d is on none.
+func tvmDevice(d *axle.Device, f *file) (dlpack.Device, error) {
+	cuda, err := tvmfile.HasCUDA(f)
+	if !cuda {
+		return dlpack.Host, err
+	}
+	return dlpack.Device{Type: dlpack.CUDA, ID: dlpack.DeviceOf(d).ID}, err
 }
 
 func (e *tvmEngine) prepareRelax(info *Info, o *options) error {
@@ -100,7 +117,7 @@ func (e *tvmEngine) run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor,
 	}
 	var args []any
 	for _, t := range in {
-		a, err := dlpack.FromTensor(ctx, t)
+		a, err := e.array(ctx, t)
 		if err != nil {
 			tvm.Close(args)
 			return nil, err
@@ -125,13 +142,23 @@ func (e *tvmEngine) run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor,
 	return out, nil
 }
 
+// array shares a tensor's memory if that is where the library runs, and otherwise copies it there.
+func (e *tvmEngine) array(ctx context.Context, t *axle.Tensor) (*dlpack.Array, error) {
+	a, err := dlpack.FromTensor(ctx, t)
+	if err != nil || a.Device() == e.on {
+		return a, err
+	}
+	defer a.Close()
+	return a.To(e.on, dlpack.DefaultStream)
+}
+
 func (e *tvmEngine) call(args []any) (any, error) {
 	if e.vm != nil {
 		return e.vm.Call(e.entry, args...)
 	}
 	var outputs []any
 	for _, s := range e.outputs {
-		a, err := dlpack.New(dlpack.TypeOf(s.DType), s.Shape...)
+		a, err := dlpack.NewOn(e.on, dlpack.DefaultStream, dlpack.TypeOf(s.DType), s.Shape...)
 		if err != nil {
 			tvm.Close(outputs)
 			return nil, err

@@ -12,7 +12,7 @@ import (
 	"github.com/axle/axle/internal/file/tvmfile"
 )
 
-// alignment is what TVM's kernels assume of host memory, without checking.
+// alignment is what TVM's kernels assume of memory, without checking.
 const alignment = 64
 
 // staged is an argument that TVM gets a copy of.
@@ -22,11 +22,19 @@ type staged struct {
 }
 
 func (f *frame) encodeTensor(t *axle.Tensor, output bool) (value, error) {
-	a, err := dlpack.FromTensor(context.Background(), t)
+	stream := f.streamOn(dlpack.DeviceOf(t.Device()))
+	a, err := dlpack.FromTensorOn(context.Background(), t, stream)
 	if err != nil {
 		return value{}, err
 	}
 	f.kept = append(f.kept, a)
+	if a.Device().Type == dlpack.CUDA && f.onlyOnHost() {
+		if a, err = a.To(dlpack.Host, stream); err != nil {
+			return value{}, err
+		}
+		bridge.Protect(a)
+		f.kept = append(f.kept, a)
+	}
 	return f.encodeArray(a, output)
 }
 
@@ -34,6 +42,11 @@ func (f *frame) encodeArray(a *dlpack.Array, output bool) (value, error) {
 	if (!a.IsContiguous() || a.Address()%alignment != 0 || output && a.ReadOnly()) && a.Device().IsHost() {
 		var err error
 		if a, err = f.stage(a); err != nil {
+			return value{}, err
+		}
+	}
+	if a.Device().Type == dlpack.CUDA {
+		if err := f.prepareOnGPU(a, output); err != nil {
 			return value{}, err
 		}
 	}
@@ -126,7 +139,7 @@ func lend(array any) (bridge.Loan, error) {
 	return bridge.Loan{Handle: handle, Free: func(handle uintptr) { h.free(handleValue(kindTensor, handle)) }}, nil
 }
 
-// export describes a contiguous array as TVM likes it: with no strides, and on the host with no offset.
+// export describes a contiguous array as TVM likes it: with no strides, and with no offset where the data is an address.
 // It shares even a read-only one.
 func (h *host) export(a *dlpack.Array) (*dlpack.ManagedTensor, error) {
 	owner, err := a.Share()
@@ -142,7 +155,7 @@ func (h *host) export(a *dlpack.Array) (*dlpack.ManagedTensor, error) {
 		return nil, err
 	}
 	data, layout := a.Address(), dlpack.Layout{Shape: a.Shape()}
-	if !a.Device().IsHost() {
+	if !a.Device().IsHost() && a.Device().Type != dlpack.CUDA {
 		data, layout.Offset = data-uintptr(a.Offset()), a.Offset()
 	}
 	writable, err := dlpack.WrapPointer(data, a.Device(), a.DType(), layout, func() { owner.Close() })

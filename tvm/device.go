@@ -20,7 +20,7 @@ func withRuntime(op string, f func(h *host) error) error {
 // Alloc has TVM allocate an array on one of its devices. The elements are not initialised.
 func Alloc(on dlpack.Device, dt dlpack.DataType, shape ...int) (a *dlpack.Array, err error) {
 	err = withRuntime("Alloc", func(h *host) error {
-		if err := checkDevice(on); err != nil {
+		if err := h.check(on); err != nil {
 			return err
 		}
 		// TVM's own arithmetic on a bad shape wraps round, so dlpack checks it first, at a made-up address.
@@ -45,18 +45,34 @@ type Stream struct {
 // NewStream makes a stream. On a device that has none, such as the CPU, it stands for the default one.
 func NewStream(on dlpack.Device) (s *Stream, err error) {
 	err = withRuntime("NewStream", func(h *host) error {
-		if err := checkDevice(on); err != nil {
+		if err := h.check(on); err != nil {
 			return err
 		}
-		handle, err := h.newStream(on)
+		handle, err := h.takeStream(on)
 		if err != nil {
 			return err
 		}
 		s = &Stream{device: on, handle: handle}
-		s.lease = multicore.NewLease(s, func() { _ = h.freeStream(on, handle) }) // nobody may be left to tell
+		s.lease = multicore.NewLease(s, func() { h.giveStream(on, handle) })
 		return nil
 	})
 	return s, err
+}
+
+// Handle returns the stream's own handle, which on a CUDA GPU is a stream for package dlpack and other libraries.
+func (s *Stream) Handle() dlpack.Stream {
+	if s == nil {
+		return dlpack.DefaultStream
+	}
+	return dlpack.Stream(s.handle)
+}
+
+// check is checkDevice, and says why if the device is CUDA's and the runtime cannot use that.
+func (h *host) check(d dlpack.Device) error {
+	if d.Type == dlpack.CUDA && h.noCUDA != nil {
+		return h.noCUDA
+	}
+	return checkDevice(d)
 }
 
 // checkDevice refuses a type that TVM would use as an index past the end of its table.
@@ -85,8 +101,9 @@ func (s *Stream) use(on dlpack.Device, f func(handle uintptr) error) error {
 	return f(s.handle)
 }
 
-// Call is [Function.Call] with the device's kernels queued on s. Until [Synchronize] or a copy on s
-// has returned, they may still be running, so keep their arrays open.
+// Call is [Function.Call] with the device's kernels queued on s. On a CUDA GPU, s waits for the arguments' work, and
+// the arrays are then ready on s and may be closed. On other devices, keep them open until [Synchronize] or a copy on s
+// has returned.
 func (s *Stream) Call(f *Function, args ...any) (result any, err error) {
 	if s == nil {
 		return f.Call(args...)
@@ -167,6 +184,16 @@ func (h *host) copyArray(dst, src *dlpack.Array, s *Stream) error {
 			}
 		}
 		return dst.CopyFrom(src)
+	case on.Type == dlpack.CUDA:
+		if dst.Device().Type == dlpack.CUDA {
+			on = dst.Device()
+		}
+		return s.use(on, func(stream uintptr) error {
+			if err := dst.CopyFromOn(src, dlpack.Stream(stream)); err != nil {
+				return err
+			}
+			return h.synchronize(on, stream)
+		})
 	case src.Device().IsHost() && !src.IsContiguous():
 		packed, err := src.Clone()
 		if err != nil {

@@ -21,36 +21,39 @@ func notHost(t *testing.T) dlpack.Device {
 }
 
 func TestCopiesOnDevices(t *testing.T) {
-	for _, on := range []dlpack.Device{dlpack.Host, notHost(t)} {
-		for _, stream := range []*tvm.Stream{nil, expect.Must(tvm.NewStream(on))} {
-			a, b := expect.Must(tvm.Alloc(on, f32, 2, 2)), expect.Must(tvm.Alloc(on, f32, 2, 2))
-			expect.Same(t, a.Device(), on)
-			data, back := expect.Must(binary.Append(nil, binary.LittleEndian, []float32{1, 2, 3, 4})), make([]byte, 16)
-			expect.OK(t, tvm.CopyFromBytes(a, data, stream))
-			expect.OK(t, tvm.Copy(b, a, stream))
-			expect.OK(t, tvm.Synchronize(on, stream))
-			expect.OK(t, tvm.CopyToBytes(back, b, stream))
-			expect.Same(t, back, data)
+	checkCopies(t, notHost(t))
+	checkCopies(t, dlpack.Host)
+}
 
-			host := expect.Must(dlpack.NewLike(a))
-			turned := expect.Must(host.Transpose())
-			expect.OK(t, tvm.Copy(turned, b, stream))
-			expect.Same(t, elements(host), []float32{1, 3, 2, 4})
-			expect.OK(t, dlpack.Set[float32](host, 9, 0, 1))
-			expect.OK(t, tvm.Copy(a, turned, stream))
-			expect.OK(t, tvm.Copy(host, a, stream))
-			expect.Same(t, elements(host), []float32{1, 2, 9, 4})
+func checkCopies(t *testing.T, on dlpack.Device) {
+	for _, stream := range []*tvm.Stream{nil, expect.Must(tvm.NewStream(on))} {
+		a, b := expect.Must(tvm.Alloc(on, f32, 2, 2)), expect.Must(tvm.Alloc(on, f32, 2, 2))
+		expect.Same(t, a.Device(), on)
+		data, back := expect.Must(binary.Append(nil, binary.LittleEndian, []float32{1, 2, 3, 4})), make([]byte, 16)
+		expect.OK(t, tvm.CopyFromBytes(a, data, stream))
+		expect.OK(t, tvm.Copy(b, a, stream))
+		expect.OK(t, tvm.Synchronize(on, stream))
+		expect.OK(t, tvm.CopyToBytes(back, b, stream))
+		expect.Same(t, back, data)
 
-			refused(t, tvm.CopyFromBytes(a, data[:15], stream), axle.ErrShape, "takes 16 bytes")
-			refused(t, tvm.CopyToBytes(nil, a, stream), axle.ErrShape, "slice has 0")
-			refused(t, tvm.Copy(a, vector(1, 2, 3, 4), stream), axle.ErrShape, "shapes differ")
-			refused(t, tvm.Copy(a, expect.Must(dlpack.New(dlpack.TypeOf(axle.Int32), 2, 2)), stream), axle.ErrDType, "types differ")
-			refused(t, tvm.Copy(a, nil, stream), nil, "array is nil")
-			if on != dlpack.Host {
-				refused(t, expect.Failure(dlpack.Get[float32](a, 0, 0)), axle.ErrUnsupported, "not in host memory")
-			}
-			tvm.Close([]any{a, b, stream})
+		host := expect.Must(dlpack.NewLike(a))
+		turned := expect.Must(host.Transpose())
+		expect.OK(t, tvm.Copy(turned, b, stream))
+		expect.Same(t, elements(host), []float32{1, 3, 2, 4})
+		expect.OK(t, dlpack.Set[float32](host, 9, 0, 1))
+		expect.OK(t, tvm.Copy(a, turned, stream))
+		expect.OK(t, tvm.Copy(host, a, stream))
+		expect.Same(t, elements(host), []float32{1, 2, 9, 4})
+
+		refused(t, tvm.CopyFromBytes(a, data[:15], stream), axle.ErrShape, "takes 16 bytes")
+		refused(t, tvm.CopyToBytes(nil, a, stream), axle.ErrShape, "slice has 0")
+		refused(t, tvm.Copy(a, vector(1, 2, 3, 4), stream), axle.ErrShape, "shapes differ")
+		refused(t, tvm.Copy(a, expect.Must(dlpack.New(dlpack.TypeOf(axle.Int32), 2, 2)), stream), axle.ErrDType, "types differ")
+		refused(t, tvm.Copy(a, nil, stream), nil, "array is nil")
+		if on != dlpack.Host {
+			refused(t, expect.Failure(dlpack.Get[float32](a, 0, 0)), axle.ErrUnsupported, "not in host memory")
 		}
+		tvm.Close([]any{a, b, stream})
 	}
 }
 

@@ -18,6 +18,8 @@ type callee struct {
 	threads *native.Threads  // nil: this one
 	stream  *Stream          // held; nil for the default
 	first   *native.FirstUse // nil for the runtime's own functions
+	device  dlpack.Device    // of its VM, if that is on a CUDA GPU
+	kernel  bool             // a bare one, which writes to its last argument and knows nothing of read-only memory
 }
 
 // frame is the memory of one call. Frames are reused, so that a call allocates next to nothing.
@@ -35,6 +37,7 @@ type frame struct {
 	kept     []any           // Go memory that args point to, and temporary handles
 	staged   []staged        // arrays that go as copies
 	readOnly []*dlpack.Array // arrays that go as they are, and must not be written
+	gpu      dlpack.Device   // of the arguments, if any is on a CUDA GPU
 	depth    int             // of the tuple that is being encoded
 	run      func()          // enter, bound once
 	decoded  any
@@ -63,7 +66,7 @@ func (f *frame) recycle() {
 	}
 	clear(f.readOnly)
 	f.args, f.held, f.kept, f.staged, f.readOnly = f.args[:0], f.held[:0], f.kept[:0], nil, f.readOnly[:0]
-	f.callee, f.depth, f.decoded, f.err = callee{}, 0, nil, nil
+	f.callee, f.gpu, f.depth, f.decoded, f.err = callee{}, dlpack.Device{}, 0, nil, nil
 	frames.Put(f)
 }
 
@@ -71,11 +74,9 @@ func (f *frame) recycle() {
 func (h *host) invoke(c callee, args []any) (any, error) {
 	f := h.newFrame()
 	defer f.recycle()
-	f.callee = c
-	// A bare kernel writes to its last argument, and knows nothing of read-only memory.
-	kernel := c.from != nil && !c.from.Bundle
+	f.callee, f.gpu = c, c.device
 	for i, arg := range args {
-		v, err := f.encodeArgument(arg, kernel && i == len(args)-1)
+		v, err := f.encodeArgument(arg, c.kernel && i == len(args)-1)
 		if arg == nil && h.generation == tvmfile.Classic && c.from != nil && c.from.Bundle {
 			err = errNil("value") // that generation's virtual machine would dereference it
 		}
@@ -84,7 +85,16 @@ func (h *host) invoke(c callee, args []any) (any, error) {
 		}
 		f.args = append(f.args, v)
 	}
-	h.workers.do(c.threads, f.run)
+	if f.usesPools() {
+		if err := h.inTurn(f.gpu, f.streamOn(f.gpu), func() { h.workers.do(c.threads, f.run) }); err != nil {
+			return nil, err
+		}
+	} else {
+		h.workers.do(c.threads, f.run)
+	}
+	if f.err == nil && f.stream != nil {
+		f.err = readyOn(f.decoded, f.streamOn)
+	}
 	if f.err == nil && f.staged != nil {
 		f.err = f.copyBack()
 	}
@@ -98,11 +108,13 @@ func (h *host) invoke(c callee, args []any) (any, error) {
 
 // enter makes the call, on a locked thread.
 func (f *frame) enter() {
-	s := f.stream
-	if s != nil {
-		if f.err = f.setStream(s.device, s.handle); f.err != nil {
+	on, stream := f.queue()
+	if on.Type != 0 {
+		outer := f.currentStream(on) // of the call that a callback is in
+		if f.err = f.setStream(on, stream); f.err != nil {
 			return
 		}
+		defer func() { f.err = errors.Join(f.err, f.setStream(on, outer)) }()
 	}
 	var result value
 	if call := func() { result, f.err = f.call(f.handle, f) }; f.first == nil {
@@ -113,7 +125,15 @@ func (f *frame) enter() {
 	if f.err == nil && result.kind != kindNone {
 		f.decoded, f.err = f.decode(result, f.from)
 	}
-	if s != nil {
-		f.err = errors.Join(f.err, f.setStream(s.device, 0))
+}
+
+// queue returns the device and stream that TVM must be told of, or zeros if the default stream is sure to be current.
+func (f *frame) queue() (dlpack.Device, uintptr) {
+	switch {
+	case f.stream != nil:
+		return f.stream.device, f.stream.handle
+	case f.gpu.Type != 0 && f.workers.callbacks.Load() > 0:
+		return f.gpu, 0
 	}
+	return dlpack.Device{}, 0
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/native"
 )
@@ -12,7 +13,9 @@ import (
 type Function struct {
 	reference
 	name   string
-	serial atomic.Bool // its last call started no parallel loop, though its library has some
+	bare   bool          // it is a kernel of its library, and no function of a VM
+	device dlpack.Device // of its VM, if that is on a CUDA GPU
+	serial atomic.Bool   // its last call started no parallel loop, though its library has some
 	first  native.FirstUse
 }
 
@@ -33,6 +36,8 @@ func (f *Function) ref() *reference {
 //
 // A kernel writes its results to arrays that the caller passes last. A host array that is strided, or not aligned
 // to 64 bytes, is passed as a copy, and what the function wrote there is copied back.
+//
+// Work on a CUDA GPU is only queued, on the default stream. Its arrays are ready there, and may be closed at once.
 func (f *Function) Call(args ...any) (any, error) { return f.call(nil, args) }
 
 func (f *Function) call(on *Stream, args []any) (any, error) {
@@ -42,7 +47,10 @@ func (f *Function) call(on *Stream, args []any) (any, error) {
 	}
 	defer f.lease.Release()
 	before := launches.Load()
-	result, err := h.invoke(callee{f.value.handle(), f.from, h.workers.threadsFor(f), on, &f.first}, args)
+	result, err := h.invoke(callee{
+		handle: f.value.handle(), from: f.from, threads: h.workers.threadsFor(f), stream: on, first: &f.first,
+		device: f.device, kernel: f.bare || f.from != nil && !f.from.Bundle,
+	}, args)
 	if err != nil {
 		if f.name != "" {
 			err = fmt.Errorf("%s: %w", f.name, err)

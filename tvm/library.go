@@ -2,6 +2,7 @@ package tvm
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -24,6 +25,7 @@ type library struct {
 	module *Module
 	users  int
 
+	cuda    bool // it has kernels for that
 	watched bool // by watchLaunches
 }
 
@@ -69,6 +71,9 @@ func loadLibrary(path string) (*library, error) {
 	if l.Backend && h.Symbol("TVMBackendParallelLaunch") == 0 {
 		return nil, h.lacks("the thread pool and workspace that the library uses")
 	}
+	if l.cuda && l.Bundle && h.noCUDA != nil {
+		return nil, fmt.Errorf("it was compiled for CUDA: %w", h.noCUDA)
+	}
 	libraries.Lock()
 	defer libraries.Unlock()
 	for _, other := range libraries.open {
@@ -111,6 +116,9 @@ func examine(path string) (*library, error) {
 	if l.Machine != runtime.GOARCH {
 		return nil, fault.New(fault.ErrUnsupported, "it was compiled for %s, and this machine is %s", l.Machine, runtime.GOARCH)
 	}
+	if l.cuda, err = tvmfile.HasCUDA(file); err != nil {
+		return nil, err
+	}
 	if l.file, err = file.Stat(); err != nil {
 		return nil, err
 	}
@@ -134,7 +142,7 @@ func (l *library) load(h *host) (err error) {
 		launcher = native.Call(h.Symbol("dlsym"), bound, uintptr(unsafe.Pointer(native.CString("__TVMBackendParallelLaunch"))))
 	}
 	if l.module, err = as[*Module](h.builtin(h.names().loadLibrary, l.name, "so")); err != nil {
-		return err
+		return explainCUDASource(err)
 	}
 	l.watched = !l.Bundle && watchLaunches(launcher)
 	return nil

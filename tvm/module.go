@@ -55,6 +55,9 @@ func (m *Module) function(name string) (f *Function, err error) {
 		}
 		return h.moduleFunction(m.value.handle(), name)
 	})
+	if err == nil {
+		f.bare = l != nil && l.cuda && l.module.value == m.value && slices.Contains(l.Functions, name)
+	}
 	if bare && errors.Is(err, ErrNotFound) {
 		err = fmt.Errorf("%w; it has %s", err, strings.Join(l.Functions, ", "))
 	}

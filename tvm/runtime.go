@@ -29,6 +29,10 @@ type host struct {
 	generation tvmfile.Generation
 	workers    workers
 	builtins   sync.Map // from a name to a handle that is never freed
+
+	noCUDA    error    // why the runtime cannot use CUDA, if it cannot
+	getStream uintptr  // a C function, or zero
+	gpus      sync.Map // from a dlpack.Device to its *gpu
 }
 
 var (
@@ -67,7 +71,7 @@ func open(path string) (*host, error) {
 	case lib.Symbol("TVMFFIFunctionCall") != 0:
 		h.generation = tvmfile.FFI
 		h.abi, err = newFFI(h)
-		loadBackends(lib.Path)
+		h.noCUDA = loadBackends(lib.Path)
 	case lib.Symbol("TVMFuncCall") != 0:
 		h.generation = tvmfile.Classic
 		h.abi, err = newClassic(h)
@@ -80,6 +84,7 @@ func open(path string) (*host, error) {
 	if err != nil {
 		return nil, err
 	}
+	h.findCUDA()
 	opened.Store(h)
 	return h, nil
 }
@@ -128,16 +133,19 @@ func search(path string) native.Search {
 	}
 }
 
-// loadBackends opens the optional parts beside a runtime, such as CUDA's. One that lacks its driver is left out.
-func loadBackends(path string) {
+// loadBackends opens the optional parts beside a runtime. One that lacks its driver is left out, and for CUDA's it says why.
+func loadBackends(path string) (noCUDA error) {
 	dir, name := filepath.Split(path)
 	extension := filepath.Ext(name)
 	entries, _ := os.ReadDir(dir)
 	for _, e := range entries {
-		if strings.HasPrefix(e.Name(), strings.TrimSuffix(fileName("tvm_runtime_"), extension)) && filepath.Ext(e.Name()) == extension {
+		if e.Name() == fileName("tvm_runtime_cuda") {
+			noCUDA = loadCUDABackend(filepath.Join(dir, e.Name()))
+		} else if strings.HasPrefix(e.Name(), strings.TrimSuffix(fileName("tvm_runtime_"), extension)) && filepath.Ext(e.Name()) == extension {
 			_, _ = native.Open(filepath.Join(dir, e.Name()), true)
 		}
 	}
+	return noCUDA
 }
 
 // builtin calls one of the runtime's own global functions, on this thread.

@@ -34,11 +34,12 @@ var ErrNotRelax = errors.New("the module is not a Relax executable")
 
 // NewVM prepares a module that holds a Relax executable to run on a device. The module may then be closed.
 func NewVM(m *Module, on dlpack.Device) (*VM, error) {
-	if err := checkDevice(on); err != nil {
-		return nil, describe("NewVM", err)
-	}
 	executable, err := as[*Module](Keep(m))
 	if err != nil {
+		return nil, describe("NewVM", err)
+	}
+	if err := opened.Load().check(on); err != nil {
+		executable.Close()
 		return nil, describe("NewVM", err)
 	}
 	most := 1 // each machine would copy the weights to the device
@@ -68,11 +69,25 @@ func (ms *machines) start() (*machine, error) {
 	if ms.device.Type != dlpack.CPU {
 		setup = append([]any{ms.device.Type, ms.device.ID, pooled}, setup...)
 	}
-	if _, err := module.call("vm_initialization", setup...); err != nil {
+	initialize, err := ms.function(module, "vm_initialization")
+	if err == nil {
+		defer initialize.Close()
+		_, err = initialize.Call(setup...)
+	}
+	if err != nil {
 		module.Close()
 		return nil, err
 	}
 	return &machine{module, map[string]*Function{}}, nil
+}
+
+// function finds one that works on the machines' device.
+func (ms *machines) function(module *Module, name string) (*Function, error) {
+	f, err := module.function(name)
+	if err == nil && ms.device.Type == dlpack.CUDA {
+		f.device = ms.device
+	}
+	return f, err
 }
 
 func (ms *machines) close() {
@@ -110,20 +125,33 @@ func (vm *VM) with(f func(*machine) error) (err error) {
 }
 
 // Call runs a function of the executable, such as "main". Arguments and results are as for [Function.Call].
-func (vm *VM) Call(name string, args ...any) (result any, err error) {
+func (vm *VM) Call(name string, args ...any) (any, error) {
+	result, err := vm.call(nil, name, args)
+	return result, describe("Call", err)
+}
+
+// CallOn is [VM.Call] on a stream of the VM's device, as for [Stream.Call].
+func (vm *VM) CallOn(s *Stream, name string, args ...any) (any, error) {
+	result, err := vm.call(s, name, args)
+	return result, describe("CallOn", err)
+}
+
+func (vm *VM) call(s *Stream, name string, args []any) (result any, err error) {
 	err = vm.with(func(m *machine) error {
 		if m.functions[name] == nil {
 			if _, err := m.arity(name); err != nil {
 				return err
 			}
-			if m.functions[name], err = m.module.function(name); err != nil {
+			if m.functions[name], err = vm.function(m.module, name); err != nil {
 				return err
 			}
 		}
-		result, err = m.functions[name].Call(args...)
-		return err
+		return s.use(vm.device, func(uintptr) error {
+			result, err = m.functions[name].call(s, args)
+			return err
+		})
 	})
-	return result, describe("Call", err)
+	return result, err
 }
 
 func (m *machine) arity(name string) (int, error) {

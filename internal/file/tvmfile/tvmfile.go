@@ -113,6 +113,18 @@ func readOther(r io.ReaderAt) (*Library, error) {
 	return l, err
 }
 
+// HasCUDA reports whether a library has CUDA kernels, from TVM or from nvcc. It reads the whole file.
+func HasCUDA(r io.ReaderAt) (found bool, err error) {
+	const (
+		module  = "\x04\x00\x00\x00\x00\x00\x00\x00cuda" // the kind of a bundled one, after its length
+		section = "\x00.nv_fatbin\x00"
+	)
+	err = scan(r, func(piece []byte) {
+		found = found || bytes.Contains(piece, []byte(module)) || bytes.Contains(piece, []byte(section))
+	})
+	return found, err
+}
+
 // longestText is how far the pieces of a scan overlap.
 const longestText = 64 << 10
 

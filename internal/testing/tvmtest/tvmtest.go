@@ -61,11 +61,16 @@ func Compile(t testing.TB, classic bool, folder string, parts ...string) string 
 // and must not be changed.
 func Shared(t testing.TB) string {
 	t.Helper()
+	return kept(t, "kernels", "parallel_add", "network")
+}
+
+func kept(t testing.TB, parts ...string) string {
+	t.Helper()
 	r := Runtime(t)
 	installed, err := os.Stat(r.Path)
 	expect.OK(t, err)
-	folder, err := need.Folder("tvm", fmt.Sprint(r.Path, installed.ModTime().Unix(), script), func(folder string) error {
-		Compile(t, r.Classic, folder, "kernels", "parallel_add", "network")
+	folder, err := need.Folder("tvm", fmt.Sprint(r.Path, installed.ModTime().Unix(), parts, script), func(folder string) error {
+		Compile(t, r.Classic, folder, parts...)
 		return nil
 	})
 	expect.OK(t, err)

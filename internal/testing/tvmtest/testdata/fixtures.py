@@ -57,9 +57,9 @@ def hook():
     return te.create_prim_func([a, b])
 
 
-def build(functions, schedule=lambda f: f):
+def build(functions, schedule=lambda f: f, target="llvm"):
     module = tvm.IRModule({f.__name__: schedule(f()).with_attr("global_symbol", f.__name__) for f in functions})
-    return tvm.build(module, target="llvm")
+    return tvm.build(module, target=target)
 
 
 def only_add():
@@ -84,7 +84,7 @@ def kernels():
         save(name, {"arg0": a, "arg1": b}, [out])
 
 
-def network():
+def network_module():
     builder, op = relax.BlockBuilder(), relax.op
     batch = te.var("batch", dtype="int64")
     image = relax.Var("image", TensorType((batch, 3, 12, 12), "float32"))
@@ -100,10 +100,38 @@ def network():
     x, y = relax.Var("x", TensorType((2, 3), "int32")), relax.Var("y", TensorType((), "int32"))
     with builder.function("scale", [x, y]):
         builder.emit_func_output(relax.Tuple([op.multiply(x, y), relax.Tuple([x])]))
-    relax.build(builder.get(), target="llvm").export_library("network.so")
+    return builder.get()
+
+
+def network(module=None):
+    relax.build(module or network_module(), target="llvm").export_library("network.so")
     machine = relax.VirtualMachine(tvm.runtime.load_module("./network.so"), tvm.cpu())
     images = floats(5, 3, 12, 12)
     save("network", {"image": images}, machine["main"](tensor(images)))
+
+
+def on_threads(function):
+    schedule = tvm.s_tir.Schedule(function)
+    blocks, threads = schedule.split(schedule.get_loops("c")[0], [None, 128])
+    schedule.bind(blocks, "blockIdx.x")
+    schedule.bind(threads, "threadIdx.x")
+    return schedule.mod["main"]
+
+
+def cuda():
+    """The same network for the CPU and for CUDA. A TVM that finds no GPU leaves the kernels as CUDA C++."""
+    from tvm.s_tir import dlight
+
+    gpu = tvm.cuda()
+    arch = "sm_" + (gpu.compute_version.replace(".", "") if gpu.exist else "75")
+    target = tvm.target.Target({"kind": "cuda", "arch": arch}, host="llvm")
+    build([add], on_threads, target).export_library("add_cuda.so")
+    only_add()
+    module = network_module()
+    network(module)
+    with target:
+        module = dlight.ApplyDefaultSchedule(dlight.gpu.Fallback())(relax.transform.LegalizeOps()(module))
+    relax.build(module, target=target, relax_pipeline="default_build").export_library("network_cuda.so")
 
 
 def imported():
@@ -114,7 +142,6 @@ def imported():
     relax.build(from_onnx(onnx.load("network.onnx")), target="llvm").export_library("imported.so")
 
 
+PARTS = {"add": only_add} | {f.__name__: f for f in (parallel_add, kernels, network, cuda, imported)}
 for part in sys.argv[1:]:
-    {"add": only_add, "parallel_add": parallel_add, "kernels": kernels, "network": network, "imported": imported}[
-        part
-    ]()
+    PARTS[part]()
