@@ -24,6 +24,7 @@ import (
 	"github.com/axle/axle/internal/compile/schedule"
 	"github.com/axle/axle/internal/compile/schedule/cpu"
 	"github.com/axle/axle/internal/compile/schedule/gpu"
+	"github.com/axle/axle/internal/compile/schedule/loop"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/fault"
 )
@@ -45,6 +46,7 @@ func Compile(ctx context.Context, g *graph.Graph, hw *hardware.Target, o Options
 	}
 	g = rewrite.DecomposeWideAttention(g, hw)
 	if g.HasControl() {
+		g = loop.InvertScatters(g, hw).Verified("inverting scatters")
 		return nil, buildHostProgram(ctx, g, func(i int) bool { return g.IsConstParam(g.Params[i]) }, hw, o), nil
 	}
 	return build(ctx, g, hw, o), nil, nil

@@ -89,7 +89,7 @@ func chooseLayout(g *graph.Graph, rows Rows, hw *hardware.Target) (l layout, ok 
 		limit = maxStepWithoutLoops
 	case !hw.GPU && s.nestedUnknown && count > 1 && s.largestMatMul <= maxMatMulOfWanderingRows:
 		limit = maxStepOfWanderingRows
-	case !hw.GPU && s.nestedUnknown: // the host would take a dozen launches to steer each step
+	case s.nestedUnknown && !hw.Software: // the host would take a dozen launches to steer each step
 	case count == 1 || count < hw.Units/4:
 		limit = maxStepOfFewRows
 	}
