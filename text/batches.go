@@ -12,6 +12,7 @@ type batching struct {
 	rows, width int // if the model fixes them
 	tokens      int // in a full batch
 	overhead    int // the cost of a run besides its tokens
+	newShape    int // the cost of tracing one, or zero if padding costs less at any size
 }
 
 // batch is one run of the model. It has the indices of its texts, which may be fewer than its rows.
@@ -26,6 +27,26 @@ func (b batching) paddedWidth(length int) int {
 	return cmp.Or(b.width, min((length+step-1)/step*step, b.limit))
 }
 
+// largeJob is the fewest tokens for which a length may get a shape of its own. Small calls must find theirs already traced.
+const largeJob = 1 << 15
+
+// widths returns the padded width for each length. In a large job, a common length is not padded.
+func (b batching) widths(lengths []int, total int) func(length int) int {
+	if b.newShape == 0 || b.width > 0 || total < largeJob {
+		return b.paddedWidth
+	}
+	padding := make(map[int]int)
+	for _, length := range lengths {
+		padding[length] += b.paddedWidth(length) - length
+	}
+	return func(length int) int {
+		if padding[length] > b.newShape {
+			return length
+		}
+		return b.paddedWidth(length)
+	}
+}
+
 // plan sorts texts by length, and cuts the list into the batches of the least total cost, by dynamic programming.
 // A batch's rows are a power of two.
 func (b batching) plan(lengths []int) (batches []batch) {
@@ -35,11 +56,11 @@ func (b batching) plan(lengths []int) (batches []batch) {
 	}
 	slices.SortStableFunc(order, func(i, j int) int { return lengths[j] - lengths[i] })
 	// A large job would use a smaller batch's shape only once, and tracing it costs more than some padding.
-	oddShape := min(total/256, b.tokens)
+	oddShape, widthOf := min(total/256, b.tokens), b.widths(lengths, total)
 
 	cost, rows := make([]int, len(order)+1), make([]int, len(order))
 	for i := len(order) - 1; i >= 0; i-- {
-		width := b.paddedWidth(lengths[order[i]])
+		width := widthOf(lengths[order[i]])
 		full := 1 << bits.Len(uint(b.tokens/width/2))
 		for n := cmp.Or(b.rows, full); n >= max(b.rows, 1); n /= 2 {
 			c := b.overhead + n*width + cost[min(i+n, len(order))]
@@ -52,7 +73,7 @@ func (b batching) plan(lengths []int) (batches []batch) {
 		}
 	}
 	for i := 0; i < len(order); i += rows[i] {
-		batches = append(batches, batch{order[i:min(i+rows[i], len(order))], rows[i], b.paddedWidth(lengths[order[i]])})
+		batches = append(batches, batch{order[i:min(i+rows[i], len(order))], rows[i], widthOf(lengths[order[i]])})
 	}
 	return batches
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -12,7 +14,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/fault"
+	"github.com/axle/axle/internal/ints"
+	"github.com/axle/axle/internal/multicore"
 	"github.com/axle/axle/model"
 	"github.com/axle/axle/tokenizer"
 )
@@ -61,7 +67,7 @@ func loadEncoder(ctx context.Context, d *axle.Device, name string, opts []Option
 
 // A CPU wants a batch whose activations stay in its caches. A GPU wants enough to fill it, and a run costs it more.
 var (
-	cpuBatching = batching{tokens: 2048, overhead: 32}
+	cpuBatching = batching{tokens: 512, overhead: 32, newShape: 96}
 	gpuBatching = batching{tokens: 32768, overhead: 2048}
 )
 
@@ -130,7 +136,7 @@ type Tokens struct {
 // Len counts the tokens, with any prompt and the special ones.
 func (t Tokens) Len() int { return len(t.ids) }
 
-// Padded returns the length that the tokens are padded to. Texts that have the same one waste nothing in a batch together.
+// Padded returns the length that the tokens are padded to, at most. Texts that have the same one waste nothing in a batch together.
 func (t Tokens) Padded() int {
 	if t.maker == nil {
 		return 0
@@ -148,21 +154,44 @@ func (e *encoder) run(ctx context.Context, count int, input func(i int) []string
 }
 
 func (e *encoder) tokenize(ctx context.Context, count int, input func(i int) []string) ([]Tokens, error) {
-	all := make([]Tokens, count)
-	for i := range all {
-		if err := ctx.Err(); err != nil {
-			return nil, err
+	const share = 128 // of the texts, that repays waking a core
+	all, failures := make([]Tokens, count), make([]error, ints.CeilDiv(count, share))
+	multicore.Each(len(failures), func(part int) {
+		for i := part * share; i < min((part+1)*share, count) && failures[part] == nil; i++ {
+			if failures[part] = ctx.Err(); failures[part] == nil {
+				all[i], failures[part] = e.tokensOf(i, input(i))
+			}
 		}
-		encoding := e.encode(input(i))
-		if encoding.Dropped > 0 && !e.truncate {
-			return nil, &TooLongError{Index: i, Tokens: len(encoding.IDs) + encoding.Dropped, Limit: e.batching.limit}
-		}
-		if len(encoding.IDs) == 0 {
-			return nil, fmt.Errorf("axle: text %d has no tokens, and this model adds none", i)
-		}
-		all[i] = Tokens{encoding.IDs, encoding.Types, e}
+	})
+	if err := cmp.Or(failures...); err != nil {
+		return nil, err
 	}
 	return all, nil
+}
+
+// tokensOf tokenizes input i of a call.
+func (e *encoder) tokensOf(i int, texts []string) (Tokens, error) {
+	encoding := e.encode(texts)
+	if encoding.Dropped > 0 && !e.truncate {
+		return Tokens{}, &TooLongError{Index: i, Tokens: len(encoding.IDs) + encoding.Dropped, Limit: e.batching.limit}
+	}
+	if len(encoding.IDs) == 0 {
+		return Tokens{}, fmt.Errorf("axle: text %d has no tokens, and this model adds none", i)
+	}
+	return Tokens{encoding.IDs, encoding.Types, e}, nil
+}
+
+// sideBySide is how many batches run at once. A CPU gives each a core, since cores that share a batch wait for one another
+// after every kernel. For any other device, the host traces and prepares some while it runs another.
+func (e *encoder) sideBySide() (count int) {
+	count = 4
+	_ = bridge.Device(e.device).Use(func(d device.Device) error { // a closed device fails the run anyway
+		if info := d.Info(); strings.HasPrefix(info.Spec, "cpu") {
+			count = min(cmp.Or(info.Threads, math.MaxInt), runtime.GOMAXPROCS(0))
+		}
+		return nil
+	})
+	return count
 }
 
 func (e *encoder) runTokens(ctx context.Context, all []Tokens) ([][]float32, error) {
@@ -179,7 +208,7 @@ func (e *encoder) runTokens(ctx context.Context, all []Tokens) ([][]float32, err
 	}
 	rows := make([][]float32, len(all))
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(2) // the host prepares one batch while the device runs another
+	group.SetLimit(e.sideBySide())
 	for _, b := range e.batching.plan(lengths) {
 		group.Go(func() error { return e.runBatch(groupCtx, b, all, rows) })
 	}

@@ -138,6 +138,7 @@ type Info struct {
 	Features         []string
 	GPU              bool // real graphics hardware, not a software driver
 	Discrete         bool
+	Threads          int  // a CPU's Config.Threads
 	FlushesTiny      bool // float32 subnormals may become zero
 
 	// Problem, in a listing, says why the device cannot be opened and how to get it.

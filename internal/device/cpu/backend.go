@@ -40,6 +40,7 @@ func Simulate(target *hardware.Target, cfg device.Config) device.Device {
 }
 
 func newDevice(e engine, info device.Info, cfg device.Config) device.Planned {
+	info.Threads = cfg.Threads
 	b := &backend{memory: memory{guard: cfg.Guard}, engine: e, info: info, workers: workers{threads: cfg.Threads}}
 	b.tasks.New = func() any {
 		// Each slice starts at a cache line or more, to avoid false sharing between cores.
