@@ -3,7 +3,9 @@ package mcmc
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 
@@ -145,6 +147,24 @@ func readFloats(dst []float64, x tensor) ([]float64, error) {
 		dst[i] = float64(v)
 	}
 	return dst, err
+}
+
+// fetchFloats reads tensors with one wait for the device.
+func fetchFloats(ctx context.Context, xs ...tensor) ([][]float64, error) {
+	raw, err := axle.Fetch(ctx, xs...)
+	all := make([][]float64, len(raw))
+	for i, bytes := range raw {
+		all[i] = make([]float64, xs[i].Size())
+		wide := xs[i].DType() == axle.Float64
+		for j := range all[i] {
+			if wide {
+				all[i][j] = math.Float64frombits(binary.LittleEndian.Uint64(bytes[8*j:]))
+			} else {
+				all[i][j] = float64(math.Float32frombits(binary.LittleEndian.Uint32(bytes[4*j:])))
+			}
+		}
+	}
+	return all, err
 }
 
 // fromFloats undoes readFloats.

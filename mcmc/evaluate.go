@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ops/composite"
 	"github.com/axle/axle/mcmc/internal/lbfgs"
 )
 
@@ -21,7 +22,18 @@ import (
 const searches = 16
 
 // lanes is how many positions are evaluated at once. With few chains, the program that checks their starts serves again.
-func (s *sampler) lanes() int { return min(s.Chains, searches) }
+// But on a GPU an evaluation costs its wait, however many positions it has, so all searches share one unless they are large.
+func (s *sampler) lanes() int {
+	if s.onGPU() && s.Dim() <= 1<<12 {
+		return searches
+	}
+	return min(s.Chains, searches)
+}
+
+func (s *sampler) onGPU() bool {
+	target := composite.Target(s.device)
+	return target != nil && target.GPU
+}
 
 // points evaluates positions, in batches of the given size.
 func (s *sampler) points(ctx context.Context, positions [][]float64, batch int) (all []lbfgs.Point, err error) {
@@ -45,13 +57,7 @@ func padded[T any](rows []T, count int) []T {
 
 // readPoints reads a point that has a row for each chain or lane.
 func readPoints(ctx context.Context, rows point) ([]lbfgs.Point, error) {
-	var host [3][]float64
-	err := axle.Eval(ctx, rows.q, rows.grad, rows.logp)
-	for i, x := range (tensors{rows.q, rows.grad, rows.logp}) {
-		if err == nil {
-			host[i], err = readFloats(nil, x)
-		}
-	}
+	host, err := fetchFloats(ctx, rows.q, rows.grad, rows.logp)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +86,7 @@ func (s *sampler) search(ctx context.Context, climb func(i int, f lbfgs.Density,
 	}
 	count := searches
 	if len(s.Init) > 0 {
-		count = s.lanes()
+		count = min(s.Chains, searches)
 	}
 	type lane struct {
 		next   func() ([]float64, bool)
