@@ -86,9 +86,9 @@ def build(path: Path) -> Any:
     return module
 
 
-def export(path: Path) -> None:
+def export(path: Path, names: list[str] | None = None) -> Any:
     module = build(path)
-    free = {f"input{i}": axes for i, axes in enumerate(module.free_axes)}
+    free = {names[i] if names else f"input{i}": axes for i, axes in enumerate(module.free_axes)}
     inputs = tuple(module.example)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(f".{os.getpid()}.onnx")
@@ -96,6 +96,7 @@ def export(path: Path) -> None:
         module, inputs, partial, input_names=list(free), dynamic_axes=free, opset_version=17, dynamo=False
     )
     partial.replace(path)
+    return module
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/bench/internal/cputime"
 	"github.com/axle/axle/internal/testing/posteriordb"
 	"github.com/axle/axle/mcmc"
 )
@@ -142,12 +143,12 @@ func runAxle(ctx context.Context, d *axle.Device, m mcmc.Model, o mcmc.Options) 
 	var runs []run
 	for seed := range max(*seeds, 1) {
 		o.Seed = uint64(seed + 1)
-		began := cpuSeconds()
+		began := cputime.Seconds()
 		r, err := mcmc.Sample(ctx, d, m, o)
 		if err != nil {
 			return run{}, nil, err
 		}
-		runs = append(runs, run{Seconds: cpuSeconds() - began, Stats: r.Summary(), metric: r.Metric})
+		runs = append(runs, run{Seconds: cputime.Seconds() - began, Stats: r.Summary(), metric: r.Metric})
 	}
 	ofParams := func(r run) run {
 		r.Stats = slices.DeleteFunc(slices.Clone(r.Stats), func(s mcmc.Stat) bool {

@@ -3,6 +3,11 @@
 //
 //	go run -C bench ./sampler -device cpu -posteriors FOLDER -cmdstan "$CMDSTAN"
 //	go run -C bench ./sampler -device vulkan
+//
+// Given a copy of posteriordb, it runs a GPU's real models instead or, with -startup, times whole processes.
+//
+//	go run -C bench ./sampler -device cuda -database FOLDER
+//	go run -C bench ./sampler -device cuda -database FOLDER -startup
 package main
 
 import (
@@ -26,12 +31,15 @@ var (
 	device = flag.String("device", "auto", "axle's device; the peer is NumPyro unless it is a CPU")
 	filter = flag.String("run", "", "only the posteriors whose names match this `pattern`")
 	config = nuts.Flags()
+
+	database = flag.String("database", "", "the `folder` of a copy of posteriordb's repository")
+	pause    = flag.Bool("pause", false, "with -database, wait for a line of input between compiling and timing")
 )
 
 func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := compareAll(ctx)
+	err := run(ctx)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "sampler:", err)
@@ -39,11 +47,22 @@ func main() {
 	}
 }
 
-func compareAll(ctx context.Context) (err error) {
+func run(ctx context.Context) error {
 	pattern, err := regexp.Compile(*filter)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case *once != "":
+		return sampleOnce(ctx, *once)
+	case *startup:
+		return compareStartups(ctx, pattern)
+	case *database != "":
+		return compareRealModels(ctx, pattern)
 	}
+	return compareAll(ctx, pattern)
+}
+
+func compareAll(ctx context.Context, pattern *regexp.Regexp) (err error) {
 	d, err := axle.Open(*device, axle.WithCacheDir(""))
 	if err != nil {
 		return err

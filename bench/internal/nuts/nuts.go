@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/testing/posteriordb"
 	"github.com/axle/axle/internal/testing/posteriors"
 	"github.com/axle/axle/mcmc"
 )
@@ -56,12 +57,15 @@ type Run struct {
 }
 
 // Rate is the measure.
-func (r Run) Rate() float64 {
+func (r Run) Rate() float64 { return r.ESS() / r.Elapsed.Seconds() }
+
+// ESS is the smallest bulk effective sample size.
+func (r Run) ESS() float64 {
 	least := math.Inf(1)
 	for _, s := range r.stats {
 		least = min(least, s.ESSBulk)
 	}
-	return least / r.Elapsed.Seconds()
+	return least
 }
 
 // OnCPU reports whether the peer is CmdStan.
@@ -86,6 +90,44 @@ func (c Config) Jobs(d *axle.Device) (all []Job, err error) {
 	return all, nil
 }
 
+// RealJobs returns a GPU's jobs from posteriordb: an item-response model, and a hierarchical one on 919 rows and on 12,573.
+func RealJobs(db posteriordb.Database) (all []Job, err error) {
+	const radon = "-radon_variable_intercept_slope_noncentered"
+	for _, name := range []string{"irt_2pl-irt_2pl", "radon_mn" + radon, "radon_all" + radon} {
+		p, err := FromDatabase(db, name)
+		if err != nil {
+			return nil, err
+		}
+		short, _, _ := strings.Cut(name, "-")
+		all = append(all, Job{short + ", 1024 chains", p, mcmc.Options{Chains: 1024, Warmup: 500, Draws: 500}})
+	}
+	return all, nil
+}
+
+// FromDatabase returns one of package posteriordb's models, with any of the database's data that suit it.
+func FromDatabase(db posteriordb.Database, name string) (_ posteriors.Posterior, err error) {
+	_, model, _ := strings.Cut(name, "-")
+	at := slices.IndexFunc(posteriordb.All, func(p posteriordb.Posterior) bool { return strings.HasSuffix(p.Name, "-"+model) })
+	if at < 0 {
+		return nil, fmt.Errorf("there is no model for %s", name)
+	}
+	p := &stored{posterior: posteriordb.All[at], family: model}
+	p.posterior.Name = name
+	p.data, p.RawMessage, err = db.Data(p.posterior)
+	return p, err
+}
+
+// stored is a posterior whose JSON is the database's.
+type stored struct {
+	json.RawMessage
+	posterior posteriordb.Posterior
+	family    string
+	data      posteriordb.Arrays
+}
+
+func (p *stored) Family() string                  { return p.family }
+func (p *stored) Model(d *axle.Device) mcmc.Model { return p.posterior.Model(d, p.data) }
+
 // Axle runs a job with axle's defaults.
 func (c Config) Axle(ctx context.Context, d *axle.Device, j Job) (Run, error) {
 	return c.median(j, func(j Job) (Run, error) { return runAxle(ctx, d, j) })
@@ -93,24 +135,26 @@ func (c Config) Axle(ctx context.Context, d *axle.Device, j Job) (Run, error) {
 
 // Peer runs a job in the device's peer with the given metric, and fails unless its means agree with ours.
 func (c Config) Peer(ctx context.Context, d *axle.Device, j Job, metric mcmc.Metric, ours Run) (Run, error) {
-	text, err := json.Marshal(j.Posterior)
-	if err != nil {
-		return Run{}, err
-	}
-	dataFile := filepath.Join(c.Work, "data.json")
-	if err := errors.Join(os.MkdirAll(c.Work, 0o700), os.WriteFile(dataFile, text, 0o600)); err != nil {
-		return Run{}, err
-	}
 	peer := c.runNumPyro
 	if OnCPU(d) {
 		peer = c.runStan
 	}
 	j.Metric = metric
-	theirs, err := c.median(j, func(j Job) (Run, error) { return peer(ctx, j, dataFile) })
+	theirs, err := c.median(j, func(j Job) (Run, error) { return peer(ctx, j) })
 	if err != nil {
 		return theirs, err
 	}
-	return theirs, agree(ours.stats, theirs.stats)
+	return theirs, Agree(ours, theirs)
+}
+
+// writeData returns the path of a file with the job's data.
+func (c Config) writeData(j Job) (string, error) {
+	text, err := json.Marshal(j.Posterior)
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(c.Work, j.Name+".json")
+	return path, errors.Join(os.MkdirAll(c.Work, 0o700), os.WriteFile(path, text, 0o600))
 }
 
 // median runs a job with several seeds. The compile time is that of the first.
@@ -129,7 +173,9 @@ func (c Config) median(j Job, once func(Job) (Run, error)) (Run, error) {
 	return runs[len(runs)/2], nil
 }
 
-func agree(ours, theirs []mcmc.Stat) error {
+// Agree fails unless the means of axle's run and of a peer's agree.
+func Agree(own, peer Run) error {
+	ours, theirs := own.stats, peer.stats
 	if len(ours) != len(theirs) {
 		return fmt.Errorf("axle has %d parameters and the peer %d", len(ours), len(theirs))
 	}

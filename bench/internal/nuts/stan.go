@@ -42,7 +42,11 @@ func (c Config) buildStan(ctx context.Context, family string) (string, time.Dura
 var stanTotal = regexp.MustCompile(`([0-9.e+-]+) seconds \(Total\)`)
 
 // runStan runs as many chains at once as axle has threads. Its time is Stan's own, shared evenly among those.
-func (c Config) runStan(ctx context.Context, j Job, dataFile string) (Run, error) {
+func (c Config) runStan(ctx context.Context, j Job) (Run, error) {
+	dataFile, err := c.writeData(j)
+	if err != nil {
+		return Run{}, err
+	}
 	program, compile, err := c.buildStan(ctx, j.Family())
 	if err != nil {
 		return Run{}, err
