@@ -41,6 +41,28 @@ func TestAFailureLeavesNaNs(t *testing.T) {
 	})
 }
 
+// A tank that starts empty stays so, but its outflow k√y has no slope there.
+func TestSensitivitiesThatFailAloneSayWhy(t *testing.T) {
+	drain := func(_, y tensor, k ...tensor) tensor { return y.Sqrt().Mul(k[0]).Neg() }
+	d := devicetest.Open(t, "cpu")
+	times, k := vector(d, 0, 1), scalar(d, 1)
+	for level, want := range map[float64]ode.Failure{0: ode.ErrNotFinite, 4: 0} {
+		results, grads := axle.GradAux(func(in ...tensor) []tensor {
+			s := ode.Solve(drain, in[0], times, ode.Options{}, k)
+			return []tensor{s.Y.Sum(), s.Status, s.ForDerivatives().Status}
+		}, scalar(d, level))
+		expect.Same(t, []int32{expect.Must(axle.Item[int32](results[1])), expect.Must(axle.Item[int32](results[2]))}, []int32{0, int32(want)})
+		expect.Same(t, math.IsNaN(expect.Must(axle.Item[float64](grads[0]))), want != 0)
+	}
+	s := ode.Solve(drain, scalar(d, 0), times, ode.Options{}, k)
+	expect.OK(t, s.Err())
+	expect.Error(t, s.ForDerivatives().Err(), ode.ErrNotFinite, "stopped at t = 0")
+	near(t, ode.Solve(drain, scalar(d, 4), times, ode.Options{}, k).ForDerivatives().Y, []float64{4, 2.25}, 1e-5, 0)
+	expect.Error(t, ode.Solve(nil, k, times, ode.Options{}).ForDerivatives().Err(), nil, "the system is nil")
+	expect.Error(t, ode.Solve(func(_, _ tensor, _ ...tensor) tensor { return nil }, k, times, ode.Options{}).ForDerivatives().Err(), nil, "returns nil")
+	expect.Error(t, ode.Solution{}.ForDerivatives().Err(), nil, "nil")
+}
+
 func TestBadArguments(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	y0, times, k := vector(d, 1, 2), vector(d, 0, 1), scalar(d, 1)

@@ -19,9 +19,23 @@ type System func(t, y *axle.Tensor, params ...*axle.Tensor) *axle.Tensor
 // sensitivity equations, under the same tolerances, so their cost grows with the number of elements in y0 and params.
 //
 // If the solver fails, the states that it did not reach are NaN, and so are the derivatives. [Solution.Err] says why.
+// If only the derivatives are NaN, [Solution.ForDerivatives] does.
 func Solve(f System, y0, times *axle.Tensor, o Options, params ...*axle.Tensor) Solution {
+	return (&call{f, y0, times, o, slices.Clone(params)}).solve(false)
+}
+
+// call is the arguments of Solve.
+type call struct {
+	f         System
+	y0, times tensor
+	options   Options
+	params    []tensor
+}
+
+// solve integrates the system, with its sensitivities or alone.
+func (c *call) solve(sensitivities bool) Solution {
+	f, y0, times, o, params := c.f, c.y0, c.times, c.options, slices.Clone(c.params)
 	op := composite.Begin("ode.Solve", &y0, &times)
-	params = slices.Clone(params)
 	for i := range params {
 		params[i] = op.Use(params[i])
 	}
@@ -37,17 +51,23 @@ func Solve(f System, y0, times *axle.Tensor, o Options, params ...*axle.Tensor) 
 		in := slices.Concat(list(y0.Reshape(1, -1), times), params)
 		flat := flatten(f, y0.Shape())
 		p := problem{Options: o, field: flat, base: flat, varies: make([]bool, len(in))}
+		all := sensitivities && !slices.ContainsFunc(in, composite.Traced)
 		for i, t := range in {
-			p.varies[i] = t.DType().IsFloat() && t.Size() > 0 && composite.Traced(t)
+			p.varies[i] = t.DType().IsFloat() && t.Size() > 0 && (all || composite.Traced(t))
 		}
-		out = p.solver(2)(in...)
+		if sensitivities && slices.Contains(p.varies, true) {
+			out, _ = p.solveSensitivities(1, in)
+			out[0] = out[0].Slice(1, 0, 1).StopGrad()
+		} else {
+			out = p.solver(2)(in...)
+		}
 		if len(out) != 4 { // a transform that fails early does not know the number of its results
 			out = slices.Repeat(out[:1], 4)
 		}
 		out[0], out[3] = out[0].Reshape(append(times.Shape(), y0.Shape()...)...), out[3].StopGrad()
 	}
 	out = op.EndAll(out)
-	return Solution{Y: out[0], Status: out[1], Steps: out[2], Reached: out[3]}
+	return Solution{Y: out[0], Status: out[1], Steps: out[2], Reached: out[3], call: c}
 }
 
 // flatten returns f for a state of one row, and checks what it gives.

@@ -34,19 +34,26 @@ func (p problem) opaque(in ...tensor) []tensor {
 	return out
 }
 
-// pullBack returns the gradients of the arguments from that of the states.
-func (p problem) pullBack(orders int, in []tensor, states, grad tensor) []tensor {
-	y0, times, params := in[0], in[1], in[2:]
-	varied := p.variedArguments()
+// solveSensitivities integrates the state and its sensitivities, and returns the lengths of their directions too.
+func (p problem) solveSensitivities(orders int, in []tensor) (solved, scales []tensor) {
+	y0, varied := in[0], p.variedArguments()
 	directions, scales := basis(in, varied)
-	count := directions[0].Dim(0)
-
-	first := axle.Full(y0.Device(), y0.DType(), 0, count*y0.Dim(0), y0.Dim(1))
+	first := axle.Full(y0.Device(), y0.DType(), 0, directions[0].Dim(0)*y0.Dim(0), y0.Dim(1))
 	if varied[0] == 0 {
 		first = directions[0].Reshape(first.Shape()...)
 	}
 	wider := p.withSensitivities(y0.Dim(0), varied, len(in))
-	solved := wider.solver(orders - 1)(slices.Concat(list(axle.Concat(0, y0, first), times), params, directions)...)
+	return wider.solver(orders - 1)(slices.Concat(list(axle.Concat(0, y0, first)), in[1:], directions)...), scales
+}
+
+// pullBack returns the gradients of the arguments from that of the states.
+func (p problem) pullBack(orders int, in []tensor, states, grad tensor) []tensor {
+	y0, times, params, varied := in[0], in[1], in[2:], p.variedArguments()
+	count := 0
+	for _, i := range varied {
+		count += in[i].Size()
+	}
+	solved, scales := p.solveSensitivities(orders, in)
 	sensitivities := solved[0].Slice(1, y0.Dim(0), math.MaxInt).Reshape(times.Size(), count, -1)
 	total := sensitivities.Mul(grad.Reshape(times.Size(), 1, -1)).Sum(0, 2)
 

@@ -1,6 +1,7 @@
 package ode
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -15,8 +16,16 @@ type Solution struct {
 	Steps   *axle.Tensor // an Int32 scalar: the steps tried, rejected ones included
 	Reached *axle.Tensor // the time at which the solver stopped
 
-	_ struct{}
+	call *call
+	_    struct{}
 }
+
+// ForDerivatives returns the second solve, from which first derivatives come. It integrates the sensitivities beside
+// the state, so it can fail where s did not: the derivatives are then NaN, and its Status, Reached and Err say why.
+//
+// Inside a transform it has the sensitivities that a derivative would need, and elsewhere those to y0 and all params.
+// Its Y has no derivative. The arguments of [Solve] must still be open.
+func (s Solution) ForDerivatives() Solution { return cmp.Or(s.call, new(call)).solve(true) }
 
 // Err computes the solution, and returns its tensors' error or its [Failure], for errors.Is.
 // Nothing can be read inside a transform, so return Status from there.
