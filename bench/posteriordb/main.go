@@ -1,4 +1,4 @@
-// Posteriordb checks axle's NUTS on twelve of posteriordb's posteriors, and compares it with CmdStan, nutpie and stanli
+// Posteriordb checks axle's NUTS on twelve of posteriordb's posteriors and a survival model, and compares it with CmdStan, nutpie and stanli
 // on a CPU. The measure is the smallest bulk effective sample size per CPU second, with each sampler's defaults.
 // Warm-up counts. The peers' compilation does not, and nor does axle's once its kernels are cached.
 //

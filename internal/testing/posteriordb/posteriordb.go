@@ -17,6 +17,7 @@ type Posterior struct {
 	Name string // in the database: the data's name, a hyphen, and the model's
 	Long bool   // whether Stan takes minutes over its real data
 
+	program  []byte // in Stan, if the database lacks the posterior
 	model    func(in inputs) mcmc.Model
 	simulate func(r *rand.Rand) (data, truth Arrays)
 }
@@ -30,6 +31,7 @@ var All = []Posterior{
 	{Name: "wells_data-wells_dae_model", model: wells, simulate: simulateWells},
 	{Name: "irt_2pl-irt_2pl", model: itemResponse, simulate: simulateItemResponse},
 	{Name: "Mh_data-Mh_model", model: recapture, simulate: simulateRecapture},
+	{Name: "trial-weibull_frailty", program: survivalProgram, model: survival, simulate: simulateSurvival},
 	{Name: "hudson_lynx_hare-lotka_volterra", model: lotkaVolterra, simulate: simulateLotkaVolterra},
 	{Name: "one_comp_mm_elim_abs-one_comp_mm_elim_abs", model: oneCompartment, simulate: simulateOneCompartment},
 	{Name: "radon_all-radon_variable_intercept_slope_noncentered", Long: true, model: radon, simulate: simulateRadon},

@@ -31,12 +31,20 @@ func unzip(path string) ([]byte, error) {
 
 // Program returns a posterior's Stan code.
 func (db Database) Program(p Posterior) ([]byte, error) {
+	if p.program != nil {
+		return p.program, nil
+	}
 	_, model, _ := strings.Cut(p.Name, "-")
 	return os.ReadFile(db.path("models", "stan", model+".stan"))
 }
 
 // Data returns a posterior's data, and their JSON.
 func (db Database) Data(p Posterior) (Arrays, []byte, error) {
+	if p.program != nil {
+		data, _ := p.Simulate(1)
+		text, err := data.forStan()
+		return data, text, err
+	}
 	name, _, _ := strings.Cut(p.Name, "-")
 	text, err := unzip(db.path("data", "data", name+".json"))
 	var fields map[string]any
@@ -51,6 +59,17 @@ func (db Database) Data(p Posterior) (Arrays, []byte, error) {
 		data[name] = flatten(nil, value)
 	}
 	return data, text, nil
+}
+
+// forStan returns JSON in which an array of one number is a scalar.
+func (a Arrays) forStan() ([]byte, error) {
+	fields := make(map[string]any)
+	for name, values := range a {
+		if fields[name] = values; len(values) == 1 {
+			fields[name] = values[0]
+		}
+	}
+	return json.Marshal(fields)
 }
 
 func flatten(dst []float64, value any) []float64 {
