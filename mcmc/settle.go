@@ -48,8 +48,8 @@ func (s *sampler) trialLength() int {
 // But a hierarchical scale may be slow for want of energy, which no length mends. So the gain is measured.
 // The last block, of the given length, says which elements are slowest.
 func (s *sampler) runTrials(ctx context.Context, lastLength int) error {
-	const watched, slow, margin = 4, 0.3, 1.2
-	before, err := s.measure(lastLength)
+	const watched, slow, margin, cut = 4, 0.3, 1.2, 0.75
+	before, err := s.measure(ctx, lastLength)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (s *sampler) runTrials(ctx context.Context, lastLength int) error {
 	slices.SortStableFunc(elements, func(i, j int) int { return cmp.Compare(ess(before, i), ess(before, j)) })
 	trial := func() (m movement, slowest float64, err error) {
 		if err = s.runBlock(ctx, s.trialLength(), false, nil); err == nil {
-			m, err = s.measure(s.trialLength())
+			m, err = s.measure(ctx, s.trialLength())
 		}
 		if err != nil {
 			return m, 0, err
@@ -82,13 +82,13 @@ func (s *sampler) runTrials(ctx context.Context, lastLength int) error {
 	case err != nil:
 		return err
 	case usual.diverged:
-		s.shortenSteps()
+		s.shortenSteps(cut)
 	case usualESS < slow && usual.depth+1 < s.MaxDepth:
 		s.leastDepth = usual.depth + 1
 	}
 	longer, longerESS, err := trial()
 	if longer.diverged && s.leastDepth == 0 {
-		s.shortenSteps()
+		s.shortenSteps(cut)
 	}
 	cost := (1 + longer.steps/usual.steps) / 2 // of a run that is half warm-up
 	if longer.diverged || !(longerESS > margin*cost*usualESS) {
@@ -97,9 +97,31 @@ func (s *sampler) runTrials(ctx context.Context, lastLength int) error {
 	return err
 }
 
+// divergences counts those among some transitions.
+type divergences struct{ count, transitions int }
+
+// countDivergences adds those of the last block, of count iterations, in which the step size was tuned.
+// Steps that were much longer than the one that a chain settled on say nothing against it.
+func (s *sampler) countDivergences(ctx context.Context, count int, d *divergences) error {
+	records := s.records.Slice(0, 0, s.fitter.chains)
+	defer records.Close()
+	host, err := fetchFloats(ctx, records, s.logStep)
+	if err != nil {
+		return err
+	}
+	for chain := range s.fitter.chains {
+		for record := range slices.Chunk(host[0][chain*s.rows*recordSize:][:count*recordSize], recordSize) {
+			if record[atStepSize] <= 1.25*math.Exp(host[1][chain]) {
+				d.count, d.transitions = d.count+int(record[atDivergent]), d.transitions+1
+			}
+		}
+	}
+	return nil
+}
+
 // shortenSteps answers divergences. Dual averaging cannot, since it tries long steps on purpose, and sees only their mean acceptance.
-func (s *sampler) shortenSteps() {
-	s.replace(fields{&s.logStep}, tensors{s.logStep.Add(math.Log(0.75))})
+func (s *sampler) shortenSteps(factor float64) {
+	s.replace(fields{&s.logStep}, tensors{s.logStep.Add(math.Log(factor))})
 }
 
 // movement describes a block of the chains that are pooled.
@@ -111,15 +133,15 @@ type movement struct {
 }
 
 // measure describes the last block, of count iterations.
-func (s *sampler) measure(count int) (m movement, err error) {
+func (s *sampler) measure(ctx context.Context, count int) (m movement, err error) {
 	chains, dim := s.fitter.chains, s.Dim()
 	some := tensors{s.draws.Slice(0, 0, chains), s.records.Slice(0, 0, chains)}
 	defer axle.Close(some...)
-	draws, err := readFloats(nil, some[0])
-	records, unread := readFloats(nil, some[1])
-	if err = cmp.Or(err, unread); err != nil {
+	host, err := fetchFloats(ctx, some...)
+	if err != nil {
 		return m, err
 	}
+	draws, records := host[0], host[1]
 	m.jumps, m.variances = make([]float64, dim), make([]float64, dim)
 	means, n := make([]float64, dim), float64(chains*count)
 	var depths []float64

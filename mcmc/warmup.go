@@ -40,8 +40,14 @@ func windows(warmup, longest int) (lengths []int) {
 // warmUp tunes the step sizes in every block, and fits the metric after each but the last.
 func (s *sampler) warmUp(ctx context.Context) error {
 	lengths := windows(s.Warmup-2*s.trialLength(), s.rows)
+	var late divergences
 	for i, count := range lengths {
 		err := s.runBlock(ctx, count, true, func(scope *axle.Scope) error {
+			if s.trialLength() > 0 && s.done >= s.Warmup/4 {
+				if err := s.countDivergences(ctx, count, &late); err != nil {
+					return err
+				}
+			}
 			if i == len(lengths)-1 {
 				return s.poolStepSizes()
 			} else if count < firstWindow/2 {
@@ -60,6 +66,10 @@ func (s *sampler) warmUp(ctx context.Context) error {
 	}
 	if s.trialLength() == 0 {
 		return nil
+	}
+	// A trial is too short to meet a narrow region that chains seldom visit, and then stick in or shun.
+	if late.count*2000 > late.transitions {
+		s.shortenSteps(0.6)
 	}
 	return s.runTrials(ctx, lengths[len(lengths)-1])
 }
