@@ -22,12 +22,15 @@ import (
 const searches = 16
 
 // lanes is how many positions are evaluated at once. With few chains, the program that checks their starts serves again.
-// But on a GPU an evaluation costs its wait, however many positions it has, so all searches share one unless they are large.
+// But on a GPU an evaluation costs its wait, however many positions it has, so all searches share one.
+// A search holds some forty vectors, so large ones take turns.
 func (s *sampler) lanes() int {
-	if s.onGPU() && s.Dim() <= 1<<12 {
-		return searches
+	const elements = 1 << 17
+	most := min(max(elements/s.Dim(), 1), searches)
+	if s.onGPU() {
+		return most
 	}
-	return min(s.Chains, searches)
+	return min(s.Chains, most)
 }
 
 func (s *sampler) onGPU() bool {
@@ -64,7 +67,8 @@ func readPoints(ctx context.Context, rows point) ([]lbfgs.Point, error) {
 	all, dim := make([]lbfgs.Point, len(host[2])), rows.q.Dim(1)
 	for i := range all {
 		p := &all[i]
-		p.Q, p.Grad, p.LogP = host[0][i*dim:][:dim], host[1][i*dim:][:dim], host[2][i]
+		// Copies, so that a point which is kept does not keep its whole batch.
+		p.Q, p.Grad, p.LogP = slices.Clone(host[0][i*dim:][:dim]), slices.Clone(host[1][i*dim:][:dim]), host[2][i]
 		if !isFinite(p.LogP + floats.Sum(p.Grad) + floats.Sum(p.Q)) {
 			p.LogP = math.Inf(-1)
 		}

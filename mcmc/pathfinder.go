@@ -19,7 +19,7 @@ import (
 // Check the result's ParetoK. Of the options it uses Chains, Draws, Seed, DType, Init and PriorOnly.
 func Pathfinder(ctx context.Context, d *axle.Device, m Model, o Options) (*Result, error) {
 	return approximate(ctx, "Pathfinder", d, m, o, func(s *sampler) ([]lbfgs.Point, []float64, error) {
-		paths, err := s.findPaths(ctx, thorough)
+		paths, err := s.findPaths(ctx, thorough, nil)
 		if err == nil && len(paths) == 0 {
 			err = errors.New("every normal approximation reaches where the log density is not finite; declare such limits as constraints")
 		}
@@ -54,10 +54,13 @@ type path struct {
 	*lbfgs.Normal
 	at   lbfgs.Point
 	elbo float64 // up to a constant that all paths share
+
+	starts [][]float64 // draws that stand in for Normal, where they take less room
 }
 
 // findPaths returns the paths, best first, but for those that ended in a mode of negligible mass.
-func (s *sampler) findPaths(ctx context.Context, e effort) ([]path, error) {
+// finish, if not nil, is given each as soon as its search ends.
+func (s *sampler) findPaths(ctx context.Context, e effort, finish func(i int, p *path)) ([]path, error) {
 	const history, arrived = 6, 1e-3
 	// With the same draws for every estimate, their differences are less noisy.
 	noise, r := make([][]float64, e.draws), s.generator(searches)
@@ -86,7 +89,9 @@ func (s *sampler) findPaths(ctx context.Context, e effort) ([]path, error) {
 			}
 			iteration++
 		}
-		judge()
+		if judge(); best.Normal != nil && finish != nil {
+			finish(i, best)
+		}
 	})
 	paths = slices.DeleteFunc(paths, func(p path) bool { return p.Normal == nil })
 	slices.SortStableFunc(paths, func(p, q path) int { return cmp.Compare(q.elbo, p.elbo) })
@@ -97,7 +102,13 @@ func (s *sampler) findPaths(ctx context.Context, e effort) ([]path, error) {
 
 // drawFrom takes a draw from each path in turn.
 func (s *sampler) drawFrom(ctx context.Context, paths []path, count int) ([]lbfgs.Point, error) {
-	return s.draw(ctx, count, func(i int, z []float64) []float64 { return paths[i%len(paths)].Draw(z) })
+	return s.draw(ctx, count, func(i int, z []float64) []float64 {
+		p := paths[i%len(paths)]
+		if p.starts != nil {
+			return p.starts[i/len(paths)]
+		}
+		return p.Draw(z)
+	})
 }
 
 // resample draws with replacement, by smoothed log weights.
@@ -142,10 +153,25 @@ func (s *sampler) modesFirst(ctx context.Context, paths []path) ([]path, error) 
 	return slices.Concat(firsts, paths, others), nil
 }
 
+const fewChains = 8
+
+// drawEarly replaces a path's approximation, which is fifteen vectors, by all the starts that it may be asked for.
+func (s *sampler) drawEarly(i int, p *path) {
+	r := s.generator(searches + 3 + i)
+	for range s.Chains {
+		p.starts = append(p.starts, p.Draw(s.standardNormal(r)))
+	}
+	p.Normal = &lbfgs.Normal{LogDet: p.LogDet}
+}
+
 // startOnPaths moves the chains to draws from Pathfinder's approximations, if there are any. They take the paths
 // in turn, so that R-hat can still tell of several modes.
 func (s *sampler) startOnPaths(ctx context.Context) error {
-	paths, err := s.findPaths(ctx, quick)
+	var finish func(int, *path)
+	if s.Chains <= fewChains {
+		finish = s.drawEarly
+	}
+	paths, err := s.findPaths(ctx, quick, finish)
 	if err != nil || len(paths) == 0 {
 		return err
 	}
