@@ -190,11 +190,21 @@ func TestBatchesSpendLittleOnPadding(t *testing.T) {
 					seen[i] = true
 				}
 			}
-			if most := map[int]float64{30: 1.3, 1000: 1.15, 10000: 1.1}[count]; len(seen) != count || float64(padded) > most*float64(total) {
+			if most := map[int]float64{30: 1.3, 1000: 1.15, 10000: 1.03}[count]; len(seen) != count || float64(padded) > most*float64(total) {
 				t.Errorf("%s: %d of %d texts, with %d tokens padded to %d", name, len(seen), count, total, padded)
 			}
 		}
 	}
+}
+
+func TestTheFirstOfSeveralLongTextsIsNamed(t *testing.T) {
+	e := expect.Must(LoadEmbedder(t.Context(), devicetest.Open(t, "cpu"), "testdata/tiny", MaxTokens(6)))
+	defer e.Close()
+	texts := slices.Repeat([]string{"rain"}, 1000)
+	for i := 255; i < len(texts); i++ {
+		texts[i] = strings.Repeat("rain ", 9)
+	}
+	expect.Error(t, expect.Failure(e.Embed(t.Context(), texts...)), nil, "text 255 has 11 tokens")
 }
 
 func TestTokensOfSeveralCallsRunTogether(t *testing.T) {
