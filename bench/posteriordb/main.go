@@ -4,7 +4,7 @@
 //
 //	CMDSTAN=FOLDER BRIDGESTAN=FOLDER go run -C bench ./posteriordb -database FOLDER -python PYTHON
 //
-// It fails if axle's means or standard deviations differ from those of the reference draws or, without any, a peer's.
+// It fails if, at any seed, axle's means or standard deviations differ from those of the reference draws or, without any, a peer's.
 package main
 
 import (
@@ -113,7 +113,7 @@ func compare(ctx context.Context, d *axle.Device, p posteriordb.Posterior, names
 		return nil, math.NaN(), err
 	}
 	m := p.Model(d, data)
-	ours, all, err := runAxle(ctx, d, m, mcmc.Options{Chains: chains(p)})
+	ours, all, err := runAxle(ctx, d, p, m, mcmc.Options{Chains: chains(p)})
 	if err != nil {
 		return nil, math.NaN(), err
 	}
@@ -129,17 +129,22 @@ func compare(ctx context.Context, d *axle.Device, p posteriordb.Posterior, names
 		}
 	}
 	ratio = ours.rate() / fastest
-	z, disagreement := agree(all, reference)
+	var z float64
+	var disagreement error
+	for _, stats := range all {
+		largest, err := agree(stats, reference)
+		z, disagreement = max(z, largest), cmp.Or(disagreement, err)
+	}
 	row = append(row, fmt.Sprintf("%.1f", ratio), fmt.Sprintf("%.1f", z))
 	if *metrics {
-		share, err := shareOfBestMetric(ctx, d, m, chains(p), ours)
+		share, err := shareOfBestMetric(ctx, d, p, m, ours)
 		return append(row, share), ratio, errors.Join(disagreement, err)
 	}
 	return row, ratio, disagreement
 }
 
-// runAxle returns the median run, with only the parameters that vary, and its summary of everything.
-func runAxle(ctx context.Context, d *axle.Device, m mcmc.Model, o mcmc.Options) (median run, all []mcmc.Stat, err error) {
+// runAxle returns the median run, with only the parameters that vary, and each run's summary of everything.
+func runAxle(ctx context.Context, d *axle.Device, p posteriordb.Posterior, m mcmc.Model, o mcmc.Options) (median run, all [][]mcmc.Stat, err error) {
 	var runs []run
 	for seed := range max(*seeds, 1) {
 		o.Seed = uint64(seed + 1)
@@ -149,6 +154,13 @@ func runAxle(ctx context.Context, d *axle.Device, m mcmc.Model, o mcmc.Options) 
 			return run{}, nil, err
 		}
 		runs = append(runs, run{Seconds: cputime.Seconds() - began, Stats: r.Summary(), metric: r.Metric})
+		stats := r.Summary()
+		if p.Heavy {
+			for i, s := range stats {
+				stats[i] = p.Summarize(s.Name, r.Series(s.Name))
+			}
+		}
+		all = append(all, stats)
 	}
 	ofParams := func(r run) run {
 		r.Stats = slices.DeleteFunc(slices.Clone(r.Stats), func(s mcmc.Stat) bool {
@@ -158,18 +170,18 @@ func runAxle(ctx context.Context, d *axle.Device, m mcmc.Model, o mcmc.Options) 
 		return r
 	}
 	slices.SortFunc(runs, func(x, y run) int { return cmp.Compare(ofParams(x).rate(), ofParams(y).rate()) })
-	return ofParams(runs[len(runs)/2]), runs[len(runs)/2].Stats, nil
+	return ofParams(runs[len(runs)/2]), all, nil
 }
 
 // shareOfBestMetric leaves out Dense for large models, where it takes hours.
-func shareOfBestMetric(ctx context.Context, d *axle.Device, m mcmc.Model, chains int, auto run) (string, error) {
+func shareOfBestMetric(ctx context.Context, d *axle.Device, p posteriordb.Posterior, m mcmc.Model, auto run) (string, error) {
 	kinds := []mcmc.Metric{mcmc.Diagonal, mcmc.LowRank, mcmc.Dense}
 	if len(auto.Stats) > 300 {
 		kinds = kinds[:2]
 	}
 	var fixed []run
 	for _, kind := range kinds {
-		r, _, err := runAxle(ctx, d, m, mcmc.Options{Chains: chains, Metric: kind})
+		r, _, err := runAxle(ctx, d, p, m, mcmc.Options{Chains: chains(p), Metric: kind})
 		if err != nil {
 			return "", err
 		}

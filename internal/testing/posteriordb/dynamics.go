@@ -64,7 +64,7 @@ func simulateLotkaVolterra(r *rand.Rand) (data, truth Arrays) {
 }
 
 // oneCompartment is the concentration of a drug with first-order absorption and Michaelis-Menten elimination.
-// It is stiff where K_m is small.
+// It is stiff where K_m is small. Where it is large, only V_m/K_m matters, so the density of each falls as its inverse cube.
 func oneCompartment(in inputs) mcmc.Model {
 	times, seen, empty := in.of(slices.Concat(in.data["t0"], in.data["times"])...), in.vector("C_hat"), in.scalar(0)
 	dose, volume := in.number("D"), in.number("V")

@@ -3,6 +3,7 @@
 package posteriordb
 
 import (
+	"math"
 	"math/rand/v2"
 
 	"github.com/axle/axle"
@@ -16,6 +17,9 @@ type Arrays map[string][]float64
 type Posterior struct {
 	Name string // in the database: the data's name, a hyphen, and the model's
 	Long bool   // whether Stan takes minutes over its real data
+
+	// Heavy says that a parameter has no finite variance, so that only the moments of logarithms can be compared. All are positive.
+	Heavy bool
 
 	program  []byte // in Stan, if the database lacks the posterior
 	model    func(in inputs) mcmc.Model
@@ -33,7 +37,7 @@ var All = []Posterior{
 	{Name: "Mh_data-Mh_model", model: recapture, simulate: simulateRecapture},
 	{Name: "trial-weibull_frailty", program: survivalProgram, model: survival, simulate: simulateSurvival},
 	{Name: "hudson_lynx_hare-lotka_volterra", model: lotkaVolterra, simulate: simulateLotkaVolterra},
-	{Name: "one_comp_mm_elim_abs-one_comp_mm_elim_abs", model: oneCompartment, simulate: simulateOneCompartment},
+	{Name: "one_comp_mm_elim_abs-one_comp_mm_elim_abs", Heavy: true, model: oneCompartment, simulate: simulateOneCompartment},
 	{Name: "radon_all-radon_variable_intercept_slope_noncentered", Long: true, model: radon, simulate: simulateRadon},
 	{Name: "sat-hier_2pl", Long: true, model: correlatedItems, simulate: simulateCorrelatedItems},
 	{Name: "traffic_accident_nyc-bym2_offset_only", Long: true, model: bym2, simulate: simulateBYM2},
@@ -41,6 +45,18 @@ var All = []Posterior{
 
 // Model puts the data on d.
 func (p Posterior) Model(d *axle.Device, data Arrays) mcmc.Model { return p.model(inputs{d, data}) }
+
+// Summarize summarises one element's chains, which it may change, on the scale on which they can be compared.
+func (p Posterior) Summarize(name string, chains [][]float64) mcmc.Stat {
+	if p.Heavy {
+		for _, chain := range chains {
+			for i, x := range chain {
+				chain[i] = math.Log(x)
+			}
+		}
+	}
+	return mcmc.Summarize(name, chains)
+}
 
 // Simulate returns a small data set, and the values behind it of some of the parameters.
 func (p Posterior) Simulate(seed uint64) (data, truth Arrays) {

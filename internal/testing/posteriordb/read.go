@@ -101,7 +101,7 @@ func (db Database) Reference(p Posterior) (stats []mcmc.Stat, err error) {
 		}
 	}
 	for name, draws := range byName {
-		stats = append(stats, mcmc.Summarize(name, draws))
+		stats = append(stats, p.Summarize(name, draws))
 	}
 	return stats, nil
 }
