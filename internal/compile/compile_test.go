@@ -8,6 +8,7 @@ import (
 	"github.com/axle/axle/internal/compile"
 	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/compile/hardware"
+	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/plan"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/testing/expect"
@@ -148,5 +149,16 @@ func TestASliceNarrowsOnlyWhatNothingElseNeeds(t *testing.T) {
 				t.Errorf("stored whole: %v, want %v", stored, alsoWhole)
 			}
 		})
+	}
+}
+
+func TestACPUsMatMulLooksForHiddenRows(t *testing.T) {
+	x, w := graph.NewParam(0, dtype.Float32, []int{32, 64}), graph.NewParam(1, dtype.Float32, []int{64, 64})
+	rows := graph.NewParam(2, dtype.Bool, []int{32, 1})
+	y := x.MatMul(w)
+	g, _ := graph.New(nodes(x, w, rows), nodes(rows.BroadcastTo(32, 64).Select(y, y.Number(0)))).Lower()
+	steps := onePlan(t, g, cpuTarget).Steps
+	if !slices.ContainsFunc(steps[len(steps)-1].Kernel.Body, func(in kernel.Instr) bool { return in.Op == kernel.Break }) {
+		t.Error("no loop ends where the mask changes")
 	}
 }

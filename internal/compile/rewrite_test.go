@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/compile/kernel/kerneltest"
 	"github.com/axle/axle/internal/testing/devicetest"
 	"github.com/axle/axle/internal/testing/expect"
@@ -150,4 +152,41 @@ func TestACastBackKeepsWhatSixteenBitsWouldChange(t *testing.T) {
 			step(wide.Sum(0)).Cast(axle.Float16),
 		}
 	})
+}
+
+// Only the first two epilogues need no sum of a hidden row.
+func TestAMatMulSkipsOnlyRowsThatNothingUses(t *testing.T) {
+	type tensor = axle.Tensor
+	for name, epilogue := range map[string]func(y, rows, other *tensor) []*tensor{
+		"masked":        func(y, rows, other *tensor) []*tensor { return []*tensor{axle.Where(rows, y.Add(other), other)} },
+		"masked first":  func(y, rows, other *tensor) []*tensor { return []*tensor{axle.Where(rows, y, 0).Add(other)} },
+		"in both arms":  func(y, rows, _ *tensor) []*tensor { return []*tensor{axle.Where(rows, y, y.Neg())} },
+		"in the other":  func(y, rows, other *tensor) []*tensor { return []*tensor{axle.Where(rows, other, y)} },
+		"used again":    func(y, rows, _ *tensor) []*tensor { return []*tensor{axle.Where(rows, y, 0), y.Add(1)} },
+		"by elements":   func(y, _, other *tensor) []*tensor { return []*tensor{axle.Where(other.Greater(0), y, 0)} },
+		"by the result": func(y, _, _ *tensor) []*tensor { return []*tensor{axle.Where(y.Greater(0), y, 0)} },
+		"two masks": func(y, rows, _ *tensor) []*tensor {
+			return []*tensor{axle.Where(rows, y, 0).Add(axle.Where(rows.Not(), y, 1))}
+		},
+	} {
+		for target, inner := range map[string]int{"AVX-512": 24, "NEON": 1100} {
+			t.Run(name+" on "+target, func(t *testing.T) {
+				rewritten(t, target, func(step func(*tensor) *tensor, in func(axle.DType, ...int) *tensor) []*tensor {
+					x, w, rows := in(axle.Float32, 2, 13, inner), in(axle.Float32, inner, 20), in(axle.Float32, 2, 13, 1).Greater(-2)
+					return epilogue(step(x.MatMul(w)), rows, in(axle.Float32, 2, 13, 20))
+				})
+			})
+		}
+	}
+}
+
+func TestOneRowAtARunTimePlaceNarrowsTheMatMulBeforeIt(t *testing.T) {
+	kernels := rewritten(t, "AVX2", func(step func(*axle.Tensor) *axle.Tensor, in func(axle.DType, ...int) *axle.Tensor) []*axle.Tensor {
+		y, at := step(in(axle.Float32, 40, 8).MatMul(in(axle.Float32, 8, 2000)).Add(1)), in(axle.Int64).Abs()
+		return []*axle.Tensor{bridge.Apply("test", []*axle.Tensor{y, at}, func(in []*graph.Node) (*graph.Node, error) {
+			return in[0].Fold(0).Gather(in[1].Reshape(1, 1, 1)).KnownInRange(), nil
+		})}
+	})
+	_, flops := matMulsIn(kernels)
+	expect.Same(t, flops, 2*8*2000)
 }

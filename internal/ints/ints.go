@@ -1,7 +1,10 @@
 // Package ints has the integer arithmetic of sizes that the standard library lacks.
 package ints
 
-import "math/bits"
+import (
+	"encoding/binary"
+	"math/bits"
+)
 
 // CeilDiv is n/d rounded up, for an n that is not negative.
 func CeilDiv(n, d int) int { return (n + d - 1) / d }
@@ -26,4 +29,13 @@ func Bit(set bool) int {
 		return 1
 	}
 	return 0
+}
+
+// AppendKey adds a list to the key of a map, after its length.
+func AppendKey(key []byte, list ...int) []byte {
+	key = binary.AppendUvarint(key, uint64(len(list)))
+	for _, n := range list {
+		key = binary.AppendUvarint(key, uint64(n))
+	}
+	return key
 }

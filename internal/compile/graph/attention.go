@@ -28,7 +28,7 @@ func (s Scoring) String() string {
 }
 
 func (s Scoring) appendKey(key []byte) []byte {
-	return appendInts(key, int(math.Float64bits(s.Scale)), int(math.Float64bits(s.Cap)), ints.Bit(s.Causal), s.Past)
+	return ints.AppendKey(key, int(math.Float64bits(s.Scale)), int(math.Float64bits(s.Cap)), ints.Bit(s.Causal), s.Past)
 }
 
 // NewAttention makes softmax(scores)·v, for q of [... heads queries features], k of [... shared keys features] and

@@ -17,7 +17,7 @@ type Attrs interface {
 type Position int
 
 func (p Position) String() string              { return fmt.Sprint(int(p)) }
-func (p Position) appendKey(key []byte) []byte { return appendInts(key, int(p)) }
+func (p Position) appendKey(key []byte) []byte { return ints.AppendKey(key, int(p)) }
 
 // Position is that of a Param or a Result.
 func (n *Node) Position() int { return int(n.Attrs.(Position)) }
@@ -26,7 +26,7 @@ func (n *Node) Position() int { return int(n.Attrs.(Position)) }
 type start int
 
 func (s start) String() string              { return fmt.Sprint("from ", int(s)) }
-func (s start) appendKey(key []byte) []byte { return appendInts(key, int(s)) }
+func (s start) appendKey(key []byte) []byte { return ints.AppendKey(key, int(s)) }
 
 // Start is the place along Axis of the first element of a Slice or a Windows.
 func (n *Node) Start() int {
@@ -42,7 +42,9 @@ type Sliding struct{ Start, Step, Dilation int }
 func (s Sliding) String() string {
 	return fmt.Sprintf("from %d, step %d, dilation %d", s.Start, s.Step, s.Dilation)
 }
-func (s Sliding) appendKey(key []byte) []byte { return appendInts(key, s.Start, s.Step, s.Dilation) }
+func (s Sliding) appendKey(key []byte) []byte {
+	return ints.AppendKey(key, s.Start, s.Step, s.Dilation)
+}
 
 // Sliding is that of a Windows.
 func (n *Node) Sliding() Sliding { return n.Attrs.(Sliding) }
@@ -125,13 +127,13 @@ func (l loopAttrs) String() string {
 	}
 	return fmt.Sprintf("%d invariants, %d trips", l.invariants, l.trips)
 }
-func (l loopAttrs) appendKey(key []byte) []byte { return appendInts(key, l.invariants, l.trips) }
+func (l loopAttrs) appendKey(key []byte) []byte { return ints.AppendKey(key, l.invariants, l.trips) }
 
 func (s Steps) String() string {
 	return fmt.Sprintf("%d steps, %d carries, %d by rows, reverse %v", s.Count, s.Carries, s.Rows, s.Reverse)
 }
 func (s Steps) appendKey(key []byte) []byte {
-	return appendInts(key, s.Count, s.Carries, s.Rows, ints.Bit(s.Reverse))
+	return ints.AppendKey(key, s.Count, s.Carries, s.Rows, ints.Bit(s.Reverse))
 }
 
 // checkAttrs describes a Checked. Its site is not part of its key.
@@ -141,7 +143,7 @@ type checkAttrs struct {
 }
 
 func (c checkAttrs) String() string              { return fmt.Sprint("below ", c.limit) }
-func (c checkAttrs) appendKey(key []byte) []byte { return appendInts(key, c.limit) }
+func (c checkAttrs) appendKey(key []byte) []byte { return ints.AppendKey(key, c.limit) }
 
 // Site is where the program asked for a Checked node.
 func (n *Node) Site() *Site { return n.Attrs.(checkAttrs).site }

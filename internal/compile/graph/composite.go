@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/ints"
 )
 
 // Recipe is a function of many primitives, which are not made until a graph is. A call whose program is cached
@@ -27,7 +28,7 @@ type part struct {
 func (p part) String() string { return fmt.Sprint(p.Name, p.Args, p.result) }
 
 func (p part) appendKey(key []byte) []byte {
-	return appendInts(append(appendInts(key, len(p.Name), p.result), p.Name...), p.Args...)
+	return ints.AppendKey(append(ints.AppendKey(key, len(p.Name), p.result), p.Name...), p.Args...)
 }
 
 // Result makes the Composite for one of r's results, which has the given type. All calls on r must give the same inputs.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/axle/axle/internal/compile/external"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/ints"
 )
 
 // ExternalAttrs describes an External.
@@ -19,8 +20,8 @@ func (a ExternalAttrs) String() string {
 }
 
 func (a ExternalAttrs) appendKey(key []byte) []byte {
-	key = appendInts(appendInts(append(key, a.Module.Hash[:]...), a.Groups[:]...), a.Threads[:]...)
-	key = append(appendInts(key, len(a.Constants), len(a.Outputs)), a.Constants...)
+	key = ints.AppendKey(ints.AppendKey(append(key, a.Module.Hash[:]...), a.Groups[:]...), a.Threads[:]...)
+	key = append(ints.AppendKey(key, len(a.Constants), len(a.Outputs)), a.Constants...)
 	for _, out := range a.Outputs {
 		key = out.AppendType(key)
 	}

@@ -30,6 +30,10 @@ type FlashAttrs struct {
 	// Pipelined is set if the target has a pipelined kernel for it. Then Q, K and V are views of stored tensors of one 16-bit dtype.
 	Pipelined bool
 
+	// HasLengths says that the node's last input has the number of keys that count, for each of some equal parts of the batch.
+	// The keys and values past that are never read.
+	HasLengths bool
+
 	EmptyIsZero bool // a row whose scores are all -Inf has weights of zero, not NaN
 	NaNIsZero   bool // and so has any other whose weights would be NaN
 
@@ -57,7 +61,7 @@ type FlashGradAttrs struct {
 func (a FlashGradAttrs) String() string { return fmt.Sprintf("operand %d, %v", a.Of, a.FlashAttrs) }
 
 func (a FlashGradAttrs) appendKey(key []byte) []byte {
-	return appendLayout(appendInts(a.FlashAttrs.appendKey(key), a.Of), a.ResultLayout)
+	return appendLayout(ints.AppendKey(a.FlashAttrs.appendKey(key), a.Of), a.ResultLayout)
 }
 
 // Flash is that of a FlashAttention or a FlashGrad.
@@ -92,18 +96,18 @@ func (a *FlashAttrs) String() string {
 }
 
 func (a *FlashAttrs) appendKey(key []byte) []byte {
-	key = appendInts(key, a.Batch, a.Rows, a.Keys, a.Features, a.Columns,
-		int(a.WeightType), ints.Bit(a.EmptyIsZero), ints.Bit(a.NaNIsZero), ints.Bit(a.Pipelined), ints.Bit(a.Plain != nil))
+	key = ints.AppendKey(key, a.Batch, a.Rows, a.Keys, a.Features, a.Columns,
+		int(a.WeightType), ints.Bit(a.EmptyIsZero), ints.Bit(a.NaNIsZero), ints.Bit(a.Pipelined), ints.Bit(a.HasLengths), ints.Bit(a.Plain != nil))
 	if a.Plain != nil {
-		key = a.Plain.Masks.appendKey(appendInts(a.Plain.appendKey(key), a.Plain.Queries))
+		key = a.Plain.Masks.appendKey(ints.AppendKey(a.Plain.appendKey(key), a.Plain.Queries))
 	}
 	return a.Scores.appendKey(appendLayout(key, a.Layout))
 }
 
 func appendLayout(key []byte, layout []*Node) []byte {
-	key = appendInts(key, len(layout))
+	key = ints.AppendKey(key, len(layout))
 	for _, view := range layout {
-		key = appendInts(appendInts(key, view.Shape...), view.Axes...)
+		key = ints.AppendKey(ints.AppendKey(key, view.Shape...), view.Axes...)
 	}
 	return key
 }

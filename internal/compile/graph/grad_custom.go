@@ -27,7 +27,7 @@ func (r *Rule) String() string {
 }
 
 func (r *Rule) appendKey(key []byte) []byte {
-	key = r.Forward.appendKey(appendInts(key, r.Arguments, ints.Bit(r.Back != nil)))
+	key = r.Forward.appendKey(ints.AppendKey(key, r.Arguments, ints.Bit(r.Back != nil)))
 	if r.Back == nil {
 		return key
 	}

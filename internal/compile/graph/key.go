@@ -22,7 +22,7 @@ func (g *Graph) appendKey(key []byte) []byte {
 }
 
 func (g *Graph) appendWhole(key []byte) []byte {
-	key = appendInts(key, len(g.Params), g.ConstParams, len(g.Nodes))
+	key = ints.AppendKey(key, len(g.Params), g.ConstParams, len(g.Nodes))
 	for _, p := range g.Params {
 		key = p.AppendType(key)
 	}
@@ -36,7 +36,7 @@ func (g *Graph) appendWhole(key []byte) []byte {
 
 // AppendType appends an encoding of n's dtype and shape.
 func (n *Node) AppendType(key []byte) []byte {
-	return appendInts(append(key, byte(n.DType)), n.Shape...)
+	return ints.AppendKey(append(key, byte(n.DType)), n.Shape...)
 }
 
 // AppendKey appends an encoding of n, in which its inputs are the given numbers.
@@ -47,7 +47,7 @@ func (n *Node) AppendKey(key []byte, ids map[*Node]int) []byte {
 // AppendOp appends an encoding of all of n but its inputs.
 func (n *Node) AppendOp(key []byte) []byte {
 	key = n.AppendType(append(key, byte(n.Op)))
-	key = appendInts(appendInts(key, n.Axis, int(n.Bits), len(n.Bodies), ints.Bit(n.Attrs != nil)), n.Axes...)
+	key = ints.AppendKey(ints.AppendKey(key, n.Axis, int(n.Bits), len(n.Bodies), ints.Bit(n.Attrs != nil)), n.Axes...)
 	if n.Attrs != nil {
 		key = n.Attrs.appendKey(key)
 	}
@@ -61,14 +61,6 @@ func appendIDs(key []byte, nodes []*Node, ids map[*Node]int) []byte {
 	key = binary.AppendUvarint(key, uint64(len(nodes)))
 	for _, n := range nodes {
 		key = binary.AppendUvarint(key, uint64(ids[n]))
-	}
-	return key
-}
-
-func appendInts(key []byte, vs ...int) []byte {
-	key = binary.AppendUvarint(key, uint64(len(vs)))
-	for _, v := range vs {
-		key = binary.AppendUvarint(key, uint64(v))
 	}
 	return key
 }

@@ -49,7 +49,7 @@ func (q Quantisation) String() string {
 }
 
 func (q Quantisation) appendKey(key []byte) []byte {
-	return appendInts(key, q.Bits, ints.Bit(q.MayRound), ints.Bit(q.Rounded))
+	return ints.AppendKey(key, q.Bits, ints.Bit(q.MayRound), ints.Bit(q.Rounded))
 }
 
 // Fields is the number of codes in a byte.

@@ -141,6 +141,9 @@ func findAttention(g *graph.Graph, hw *hardware.Target) (found map[*graph.Node]*
 	for _, m := range matches {
 		if m.storing = storingOf(m.last, m.Columns, users); m.private(users, matched) && m.fitsFlash(hw) {
 			m.Layout, m.Pipelined = m.layout, m.pipelined(hw)
+			if !m.Pipelined {
+				m.findLength()
+			}
 			found[m.replaced] = m
 		}
 	}

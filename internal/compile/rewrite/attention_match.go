@@ -14,11 +14,12 @@ import (
 // match is an attention as it stands in a graph.
 type match struct {
 	*graph.FlashAttrs
-	first  *graph.Node   // the matmul of queries and keys
-	score  *graph.Node   // what the softmax takes
-	masks  []*graph.Node // those of plain scores
-	values *graph.Node
-	last   *graph.Node // the result
+	first   *graph.Node   // the matmul of queries and keys
+	score   *graph.Node   // what the softmax takes
+	masks   []*graph.Node // those of plain scores
+	values  *graph.Node
+	lengths *graph.Node // of the keys, if it HasLengths
+	last    *graph.Node // the result
 	storing
 
 	inner   map[*graph.Node]bool // the nodes that depend on the first matmul, and will be computed nowhere else
@@ -250,6 +251,9 @@ func (m *match) inputs() []*graph.Node {
 	m.Scores = graph.New(all.Params, all.Outputs[:len(outputs)])
 	if m.Plain != nil {
 		m.Plain.Masks = graph.New(all.Params, all.Outputs[len(outputs):])
+	}
+	if m.HasLengths {
+		extras = append(extras, m.lengths)
 	}
 	return slices.Concat(m.first.In, []*graph.Node{m.values}, extras)
 }

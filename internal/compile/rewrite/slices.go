@@ -10,7 +10,33 @@ import (
 
 // window is count places from start on, along the middle of a tensor seen as [outer along inner].
 // It means the same elements under any shape. The zero window is all of them.
-type window struct{ outer, along, inner, start, count int }
+type window struct {
+	outer, along, inner, start, count int
+
+	at *graph.Node // if it is not nil, the index of the one place, which is in range
+}
+
+// windowOf returns what n keeps of its first input, if it is a narrow Slice or a Gather of one place.
+func windowOf(n *graph.Node) (w window, ok bool) {
+	picks := n.Op == graph.Gather && n.In[1].Size() == 1 && n.InRange()
+	if n.Op != graph.Slice && !picks || n.In[0].Size() <= max(minNarrowed, narrowShare*n.Size()) {
+		return w, false
+	}
+	if picks {
+		return window{outer: n.Shape[0], along: n.In[0].Shape[1], inner: n.Shape[2], count: 1, at: n.In[1]}, true
+	}
+	w.outer, w.along, w.inner = graph.Around(n.In[0].Shape, n.Axis)
+	w.start, w.count = n.Start(), n.Shape[n.Axis]
+	return w, true
+}
+
+func (w window) of(n *graph.Node) *graph.Node {
+	n = n.Reshape(w.outer, w.along, w.inner)
+	if w.at != nil {
+		return n.Gather(w.at).KnownInRange()
+	}
+	return n.Slice(1, w.start, w.start+w.count)
+}
 
 const (
 	narrowShare = 4       // a Slice is narrow if it keeps at most one part in so many
@@ -30,12 +56,11 @@ func NarrowSlices(g *graph.Graph) *graph.Graph {
 	for _, n := range slices.Backward(g.Nodes) {
 		w := windows[n].through(n)
 		worth = worth || narrowed(n) && !n.Op.View()
-		if n.Op == graph.Slice && n.In[0].Size() > max(minNarrowed, narrowShare*n.Size()) {
-			w.outer, w.along, w.inner = graph.Around(n.In[0].Shape, n.Axis)
-			w.start, w.count = n.Start(), n.Shape[n.Axis]
+		if kept, ok := windowOf(n); ok {
+			w = kept
 		}
 		for i, in := range n.In {
-			if other, seen := windows[in]; seen && other != w || n.Op == graph.MatMul && i == 1 {
+			if other, seen := windows[in]; seen && other != w || (n.Op == graph.MatMul || n.Op == graph.Gather) && i == 1 {
 				windows[in] = window{}
 			} else {
 				windows[in] = w
@@ -46,7 +71,7 @@ func NarrowSlices(g *graph.Graph) *graph.Graph {
 		return g
 	}
 	return g.Rewrite(func(old, n *graph.Node) *graph.Node {
-		if old.Op == graph.Slice && narrowed(old.In[0]) {
+		if (old.Op == graph.Slice || old.Op == graph.Gather) && narrowed(old.In[0]) {
 			return n.In[0].Reshape(n.Shape...)
 		}
 		if !narrowed(old) {
@@ -55,7 +80,7 @@ func NarrowSlices(g *graph.Graph) *graph.Graph {
 		w := windows[old].through(old)
 		for i, in := range old.In {
 			if !narrowed(in) && (old.Op != graph.MatMul || i == 0) {
-				n.In[i] = n.In[i].Reshape(w.outer, w.along, w.inner).Slice(1, w.start, w.start+w.count)
+				n.In[i] = w.of(n.In[i])
 			}
 		}
 		shape := []int{w.outer, w.count, windows[old].inner}

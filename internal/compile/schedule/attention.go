@@ -18,6 +18,7 @@ import (
 //	store O / row sum
 //
 // A tile's mask is tested as the kernel runs, so any Bool mask can save work and none has to be proved causal.
+// If the node has lengths, the loop ends at its batch's.
 // Where rows are too few to fill the device, or keys too many, the keys are split, as in flash decoding,
 // and a second launch joins the parts. This file has what the CPU's and the GPU's kernels share.
 
@@ -83,7 +84,20 @@ func (a *Attention) Block(e *emit.Emitter, rows int) AttentionBlock {
 	block := AttentionBlock{Batch: e.Variable(batch, a.Batch), Part: e.Variable(part, a.Split.Parts), Groups: a.Batch * a.Split.Parts * blocks}
 	block.Top = e.Mul(e.Sub(e.Size(blocks-1), number), e.Size(rows))
 	block.From, block.To = a.Split.Bounds(e, part)
+	if a.HasLengths {
+		block.To = e.Min(block.To, a.length(e, block.Batch))
+	}
 	return block
+}
+
+// length is the number of keys that count in a batch, as an index.
+func (a *Attention) length(e *emit.Emitter, batch *index.Index) kernel.Value {
+	b, in := e.B, a.Stage.Node.In
+	lengths := in[len(in)-1]
+	n := e.Value(lengths, e.Div(batch, a.Batch/lengths.Size()), kernel.None)
+	keys := e.Size(a.Keys)
+	n = b.Op(kernel.Max, b.Op(kernel.Min, n, b.Convert(lengths.DType, keys)), b.Int(lengths.DType, 0))
+	return b.Convert(b.Type(keys), n)
 }
 
 // NotFinite reports whether a value is infinite or NaN. Even a weight of zero passes that on, so its tile cannot be skipped.

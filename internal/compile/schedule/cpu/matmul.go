@@ -194,12 +194,18 @@ func (m *matmul) launch() {
 	sums := e.B.Declare(kernel.Mem{Space: kernel.Shared, Type: m.SumType, Len: m.room((m.block.rows + m.tile.rows) * m.pitch())})
 	finish := func(top, bottom, corner kernel.Value) {
 		e.B.For(top, bottom, e.Fixed(1), func(r kernel.Value) {
-			start := e.Add(corner, e.Mul(e.Sub(r, top), e.Size(m.pitch())))
+			start := corner
+			if corner != kernel.None {
+				start = e.Add(corner, e.Mul(e.Sub(r, top), e.Size(m.pitch())))
+			}
 			vectorLoop(e, b.left, b.right, m.columns.Extent, m.epilogueUnroll(), func(runs []emit.Run) {
 				totals := make([][]kernel.Value, len(runs))
 				for n, run := range runs {
 					i, j := e.Variable(r, m.rows.Extent), run.At[0]
-					totals[n] = []kernel.Value{e.B.Load(sums, e.Add(start, e.Compute(j)), kernel.None)}
+					totals[n] = []kernel.Value{e.Literal(m.SumType, 0)}
+					if corner != kernel.None {
+						totals[n][0] = e.B.Load(sums, e.Add(start, e.Compute(j)), kernel.None)
+					}
 					if m.swapped {
 						i, j = j, i
 					}
@@ -215,9 +221,16 @@ func (m *matmul) launch() {
 			})
 		})
 	}
-	if m.padded != nil {
+	switch mask := m.t.RowMaskOf(m.MatMul); {
+	case m.padded != nil:
 		m.sumPadded(e, b, sums, finish)
-	} else {
+	case mask != nil && m.t.native && !m.swapped && m.M > 1:
+		eachRun(e, mask, b.batch, m.M, b.top, b.bottom, func(top, bottom kernel.Value) {
+			run := b
+			run.top, run.bottom = top, bottom
+			m.sumBlock(e, run, sums, finish)
+		}, func(top, bottom kernel.Value) { finish(top, bottom, kernel.None) })
+	default:
 		m.sumBlock(e, b, sums, finish)
 	}
 	m.t.Launch(e, m.blocks()*parts, m.Flops())
@@ -238,6 +251,7 @@ func (m *matmul) epilogueUnroll() int {
 }
 
 // finisher runs the epilogue on some rows of a block. The first one's sums begin at corner, plus the first column.
+// Without a corner they are zeros.
 type finisher func(top, bottom, corner kernel.Value)
 
 // sumBlock sums a block over its part of k, and finishes each row panel as soon as it can.

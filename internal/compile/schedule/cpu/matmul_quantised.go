@@ -85,28 +85,42 @@ func (t *target) quantisedMatMul(mm *schedule.MatMul) {
 	total := func(first kernel.Value, i int) kernel.Value {
 		return e.Add(e.Add(first, e.Lane()), e.Fixed(i*e.B.Lanes()))
 	}
-	e.B.For(top, bottom, e.Fixed(q.height), func(first kernel.Value) {
-		rows := tileSide(e, schedule.Operand{Extent: mm.M}, first, q.height)
-		for i := range q.height * q.vectors {
-			e.B.Store(totals, total(e.Fixed(0), i), kernel.None, e.Literal(dtype.Float32, 0))
-		}
-		e.B.For(e.Fixed(0), e.Size(q.blocks), e.Fixed(1), func(i kernel.Value) {
-			block := e.Variable(i, q.blocks)
-			for i, sum := range q.sumBlock(rows, block) {
-				at := total(e.Fixed(0), i)
-				sum = q.withoutZeroPoint(sum, rows[i/q.vectors], block, i%q.vectors)
-				e.B.Store(totals, at, kernel.None, e.MultiplyAdd(sum, q.ofColumns(scalesInput, block, i%q.vectors), e.B.Load(totals, at, kernel.None)))
-			}
-		})
-		e.B.For(first, e.Min(e.Add(first, e.Fixed(q.height)), bottom), e.Fixed(1), func(r kernel.Value) {
+	finish := func(top, bottom kernel.Value, sum func(row kernel.Value, v int) kernel.Value) {
+		e.B.For(top, bottom, e.Fixed(1), func(r kernel.Value) {
 			runs, sums := make([]emit.Run, q.vectors), make([][]kernel.Value, q.vectors)
 			for v := range runs {
 				runs[v] = emit.One(e.Combine(e.Variable(r, mm.M), mm.N, q.column(v)), kernel.None)
-				sums[v] = []kernel.Value{e.B.Load(totals, total(e.Mul(e.Sub(r, first), e.Fixed(width)), v), kernel.None)}
+				sums[v] = []kernel.Value{sum(e.Sub(r, top), v)}
 			}
 			mm.Epilogue(e, runs, sums)
 		})
-	})
+	}
+	multiply := func(top, bottom kernel.Value) {
+		e.B.For(top, bottom, e.Fixed(q.height), func(first kernel.Value) {
+			rows := tileSide(e, schedule.Operand{Extent: mm.M}, first, q.height)
+			for i := range q.height * q.vectors {
+				e.B.Store(totals, total(e.Fixed(0), i), kernel.None, e.Literal(dtype.Float32, 0))
+			}
+			e.B.For(e.Fixed(0), e.Size(q.blocks), e.Fixed(1), func(i kernel.Value) {
+				block := e.Variable(i, q.blocks)
+				for i, sum := range q.sumBlock(rows, block) {
+					at := total(e.Fixed(0), i)
+					sum = q.withoutZeroPoint(sum, rows[i/q.vectors], block, i%q.vectors)
+					e.B.Store(totals, at, kernel.None, e.MultiplyAdd(sum, q.ofColumns(scalesInput, block, i%q.vectors), e.B.Load(totals, at, kernel.None)))
+				}
+			})
+			finish(first, e.Min(e.Add(first, e.Fixed(q.height)), bottom), func(row kernel.Value, v int) kernel.Value {
+				return e.B.Load(totals, total(e.Mul(row, e.Fixed(width)), v), kernel.None)
+			})
+		})
+	}
+	if mask := t.RowMaskOf(mm); mask != nil && mm.M > 1 {
+		eachRun(e, mask, e.Constant(0), mm.M, top, bottom, multiply, func(top, bottom kernel.Value) {
+			finish(top, bottom, func(kernel.Value, int) kernel.Value { return e.Literal(dtype.Float32, 0) })
+		})
+	} else {
+		multiply(top, bottom)
+	}
 	t.Launch(e, ints.CeilDiv(mm.M, band)*panels, 2*mm.M*mm.N*q.blocks*n.Block())
 }
 
