@@ -46,8 +46,7 @@ func (b *batch) arrange(ctx context.Context) error {
 	for _, q := range members {
 		longest = max(longest, q.cached())
 	}
-	rows := rowsFor(len(members))
-	_, capacity := onnx.Bucket(longest)
+	rows, capacity := rowsFor(len(members)), onnx.Capacity(longest)
 	if b.names == nil {
 		b.names = slices.Sorted(maps.Keys(members[0].state))
 		for _, name := range b.names {
@@ -112,19 +111,18 @@ func (b *batch) step(ctx context.Context) (*axle.Tensor, error) {
 	if err := b.arrange(ctx); err != nil {
 		return nil, err
 	}
-	numbers := make([]int64, 0, 2*len(b.rows))
-	for _, q := range b.rows {
-		if q == nil {
-			numbers = append(numbers, 0, 1)
-		} else {
-			numbers = append(numbers, int64(q.tokens[q.cached()]), int64(q.cached()))
+	numbers, lengths := make([]int64, 0, 2*len(b.rows)), make([]int, len(b.rows))
+	for i, q := range b.rows {
+		token := int32(0)
+		if lengths[i] = 1; q != nil {
+			token, lengths[i] = q.tokens[q.cached()], q.cached()
 		}
+		numbers = append(numbers, int64(token), int64(lengths[i]))
 	}
 	given := axle.FromSlice(b.model.device, numbers, len(b.rows), 2)
 	defer given.Close()
-	results, err := b.replay(ctx, append([]*axle.Tensor{given}, b.state...), func(scope *axle.Scope, in []*axle.Tensor) ([]*axle.Tensor, error) {
-		return b.trace(ctx, scope, in)
-	})
+	results, err := b.callPadded(ctx, onnx.Pass{Past: lengths, Fresh: 1}, append([]*axle.Tensor{given}, b.state...), b.trace)
+	b.unpadded[b.capacity] = onnx.CannotPad(err) && !errors.Is(err, axle.ErrOutOfMemory)
 	if err != nil {
 		return nil, err
 	}
@@ -136,23 +134,18 @@ func (b *batch) step(ctx context.Context) (*axle.Tensor, error) {
 	return results[0], nil
 }
 
-func (b *batch) trace(ctx context.Context, scope *axle.Scope, in []*axle.Tensor) (out []*axle.Tensor, err error) {
-	with := onnx.Padding{Least: 1, Capacity: b.capacity, Scores: b.scores, Mapped: len(b.rows) > 1}
-	if !with.Mapped {
-		with.Least, _ = onnx.Bucket(b.capacity - 1)
-	}
+// trace takes each row's token and length, its state, and its sizes.
+func (b *batch) trace(scope *axle.Scope, in []*axle.Tensor, walk onnx.Walk) (out []*axle.Tensor, err error) {
 	row := func(in ...*axle.Tensor) []*axle.Tensor {
 		numbers := scope.Track(in[0].To(b.model.device))
-		with.Length = numbers.Index(0, 1)
-		p := pass{tokens: numbers.Slice(0, 0, 1), cached: with.Length, room: b.capacity, state: named(b.names, in[1:])}
+		p := pass{tokens: numbers.Slice(0, 0, 1), cached: numbers.Index(0, 1), room: b.capacity, state: named(b.names, in[1:])}
 		var out []*axle.Tensor
-		if out, err = b.program.InlinePadded(ctx, b.inputs(scope, p), with); err != nil {
-			b.unpadded[b.capacity] = ctx.Err() == nil && !errors.Is(err, axle.ErrOutOfMemory)
+		if out, err = walk(b.inputs(scope, p), in[len(in)-1]); err != nil {
 			return in[:1]
 		}
 		return b.results(scope, out)
 	}
-	if with.Mapped {
+	if len(b.rows) > 1 {
 		out = axle.Map(row)(in...)
 		return out, err
 	}

@@ -107,12 +107,18 @@ func (s *scheduler) begin(q *sequence) {
 	for _, name := range slices.Sorted(maps.Keys(q.state)) {
 		shape := q.state[name].Shape()
 		if axis, grows := s.step.axes[name]; grows {
-			q.alone = q.alone || shape[axis] != q.cached() // the cache has a sliding window
+			q.alone = q.alone || shape[axis] != q.cached() && !q.padded // the cache has a sliding window
 			shape[axis] = 0
 		}
 		key += fmt.Sprint(shape)
 	}
-	if _, capacity := onnx.Bucket(q.cached()); q.alone || s.step.unpadded[capacity] {
+	if q.alone || s.step.unpadded[onnx.Capacity(q.cached())] {
+		for name, axis := range s.step.axes {
+			if cache := q.state[name]; q.padded {
+				q.state[name] = cache.Slice(axis, 0, q.cached())
+				cache.Close()
+			}
+		}
 		s.alone = append(s.alone, q)
 		return
 	}
@@ -157,27 +163,14 @@ func (s *scheduler) readPrompt(ctx context.Context, scope *axle.Scope, q *sequen
 	q.state = make(map[string]*axle.Tensor)
 	w, d := s.first, s.first.model.device
 	names := slices.Sorted(maps.Keys(q.encoded))
-	in := []*axle.Tensor{scope.Track(axle.FromSlice(d, q.tokens))}
 	for _, name := range names {
-		in = append(in, q.encoded[name])
 		if s.step.takes(name) {
 			q.state[name] = q.encoded[name].To(d)
 		}
 	}
-	inputs := func(scope *axle.Scope, in []*axle.Tensor) []*axle.Tensor {
-		p := pass{tokens: in[0], cached: scope.Track(axle.Full(d, axle.Int64, 0)), room: len(q.tokens), prompt: true}
-		p.state = named(names, in[1:])
-		return w.inputs(scope, p)
-	}
-	results, err := w.replay(ctx, in, func(scope *axle.Scope, in []*axle.Tensor) ([]*axle.Tensor, error) {
-		out, err := w.program.Inline(ctx, inputs(scope, in))
-		if err != nil {
-			return nil, err
-		}
-		return w.results(scope, out), nil
-	})
-	if err != nil && !errors.Is(err, axle.ErrClosed) {
-		results, err = w.run(ctx, scope, inputs(scope, in))
+	results, err := w.readPadded(ctx, scope, q, names)
+	if q.padded = err == nil; onnx.CannotPad(err) {
+		results, err = w.readExactly(ctx, scope, q, names)
 	}
 	if err != nil {
 		return nil, err
@@ -189,6 +182,52 @@ func (s *scheduler) readPrompt(ctx context.Context, scope *axle.Scope, q *sequen
 		}
 	}
 	return scores, nil
+}
+
+// promptArguments returns the number of tokens, those with zeros after them, and the named results of the encoder.
+func (w *wiring) promptArguments(scope *axle.Scope, q *sequence, names []string, room int) []*axle.Tensor {
+	d, tokens := w.model.device, make([]int32, room)
+	in := []*axle.Tensor{scope.Track(axle.FromSlice(d, []int64{int64(copy(tokens, q.tokens))})), scope.Track(axle.FromSlice(d, tokens))}
+	for _, name := range names {
+		in = append(in, q.encoded[name])
+	}
+	return in
+}
+
+// promptPass takes what promptArguments returns.
+func (w *wiring) promptPass(scope *axle.Scope, names []string, in []*axle.Tensor) pass {
+	none := scope.Track(axle.Full(w.model.device, axle.Int64, 0))
+	return pass{tokens: in[1], cached: none, room: in[1].Size(), prompt: true, state: named(names, in[2:])}
+}
+
+// readPadded leaves zeros at the end of each cache.
+func (w *wiring) readPadded(ctx context.Context, scope *axle.Scope, q *sequence, names []string) ([]*axle.Tensor, error) {
+	in := w.promptArguments(scope, q, names, w.program.PromptRoom(len(q.tokens)))
+	return w.callPadded(ctx, onnx.Pass{Fresh: len(q.tokens)}, in, func(scope *axle.Scope, in []*axle.Tensor, walk onnx.Walk) ([]*axle.Tensor, error) {
+		p := w.promptPass(scope, names, in)
+		p.total = in[0]
+		out, err := walk(w.inputs(scope, p), in[len(in)-1])
+		if err != nil {
+			return nil, err
+		}
+		return w.results(scope, out), nil
+	})
+}
+
+// readExactly traces the model for the prompt's own length, or else interprets it.
+func (w *wiring) readExactly(ctx context.Context, scope *axle.Scope, q *sequence, names []string) ([]*axle.Tensor, error) {
+	in := w.promptArguments(scope, q, names, len(q.tokens))
+	results, err := w.replay(ctx, in, func(scope *axle.Scope, in []*axle.Tensor) ([]*axle.Tensor, error) {
+		out, err := w.program.Inline(ctx, w.inputs(scope, w.promptPass(scope, names, in)))
+		if err != nil {
+			return nil, err
+		}
+		return w.results(scope, out), nil
+	})
+	if err != nil && !errors.Is(err, axle.ErrClosed) {
+		return w.run(ctx, scope, w.inputs(scope, w.promptPass(scope, names, in)))
+	}
+	return results, err
 }
 
 func (s *scheduler) stepAlone(ctx context.Context, scope *axle.Scope, q *sequence) (*axle.Tensor, error) {

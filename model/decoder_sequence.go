@@ -22,6 +22,7 @@ type sequence struct {
 	tokens  []int32                 // the prompt, and all that have been picked
 	state   map[string]*axle.Tensor // what its next step takes, by input, unless a batch has that
 	encoded map[string]*axle.Tensor // the encoder's results
+	padded  bool                    // the caches in state have zeros after their tokens
 	alone   bool                    // it may not join a batch
 
 	mu     sync.Mutex

@@ -25,7 +25,10 @@ type wiring struct {
 	feeds   map[int]string // for an output, the input of the next step that it becomes
 	fed     []string       // those inputs, in the order of the outputs
 	scores  int            // the output that has the logits
-	jit     bridge.Jit
+
+	layout onnx.Pass    // without the lengths
+	padded *onnx.Traces // for buckets of lengths
+	exact  bridge.Jit   // for prompts that cannot be padded
 
 	unpadded map[int]bool // the capacities at which the model cannot be padded
 }
@@ -96,7 +99,7 @@ func newWiring(m *Model, later *wiring) (*wiring, error) {
 	}
 	w := &wiring{
 		model: m, program: engine.program, axes: make(map[string]int), feeds: make(map[int]string),
-		scores: max(output("logits"), 0), jit: bridge.NewJit(), unpadded: make(map[int]bool),
+		scores: max(output("logits"), 0), padded: engine.program.NewTraces(), exact: bridge.NewJit(), unpadded: make(map[int]bool),
 	}
 	for _, c := range w.program.Caches() {
 		name := m.info.Inputs[c.Input].Name
@@ -134,7 +137,25 @@ func newWiring(m *Model, later *wiring) (*wiring, error) {
 	if _, isCache := w.feeds[w.scores]; isCache || len(m.info.Outputs) == 0 || !slices.Contains(w.roles, tokenIDs) {
 		return nil, fault.New(axle.ErrUnsupported, "%s does not take input_ids and give logits", m.name)
 	}
+	w.describe(cmp.Or(later, w).axes)
 	return w, nil
+}
+
+// describe fills in the layout, given the axis along which each of the next step's caches grows.
+func (w *wiring) describe(axes map[string]int) {
+	w.layout = onnx.Pass{Caches: make(map[int]int), Scores: w.scores}
+	for i, r := range w.roles {
+		if r == tokenIDs || r == tokenTypes || r == positions {
+			w.layout.Tokens = append(w.layout.Tokens, i)
+		}
+	}
+	for output, name := range w.feeds {
+		if axis, grows := axes[name]; grows {
+			w.layout.Caches[output] = axis
+		} else {
+			w.layout.Others = append(w.layout.Others, output)
+		}
+	}
 }
 
 func (w *wiring) takes(input string) bool {
@@ -147,12 +168,16 @@ func (w *wiring) computes(name string) bool {
 	return w.takes(hiddenStates) && slices.Contains(w.fed, name) && (!w.takes(name) || slices.Contains(w.roles, hasCache))
 }
 
-func (w *wiring) forget() { w.jit.Forget() }
+func (w *wiring) forget() {
+	w.padded.Forget()
+	w.exact.Forget()
+}
 
 // pass is what one run of a decoder is given, for one sequence.
 type pass struct {
 	tokens *axle.Tensor            // a vector
 	cached *axle.Tensor            // the number before them, an Int64 scalar
+	total  *axle.Tensor            // the number with them, if they are padded
 	room   int                     // the length of the mask
 	state  map[string]*axle.Tensor // the caches unless this is the prompt, and the encoder's results
 	prompt bool
@@ -172,7 +197,7 @@ func (w *wiring) inputs(scope *axle.Scope, p pass) []*axle.Tensor {
 		case positions:
 			t = scope.Track(axle.Arange(d, axle.Int64, count)).Add(p.cached)
 		case mask:
-			t = scope.Track(axle.Arange(d, axle.Int64, p.room)).Less(scope.Track(p.cached.Add(count)))
+			t = scope.Track(axle.Arange(d, axle.Int64, p.room)).Less(cmp.Or(p.total, scope.Track(p.cached.Add(count))))
 		case hasCache:
 			t = axle.Full(d, axle.Bool, !p.prompt, 1)
 		case cache, encoded:
@@ -250,7 +275,7 @@ func (w *wiring) replay(ctx context.Context, in []*axle.Tensor, f func(*axle.Sco
 	scope := axle.NewScope()
 	defer scope.Close()
 	closed := w.using(func() error {
-		out = w.jit.Call(ctx, func(in ...*axle.Tensor) (out []*axle.Tensor) {
+		out = w.exact.Call(ctx, func(in ...*axle.Tensor) (out []*axle.Tensor) {
 			if out, err = f(scope, in); err != nil {
 				return []*axle.Tensor{nil}
 			}
@@ -261,5 +286,19 @@ func (w *wiring) replay(ctx context.Context, in []*axle.Tensor, f func(*axle.Sco
 	if err = cmp.Or(closed, err); err == nil {
 		err = composite.Unusable(out[0])
 	}
+	return out, err
+}
+
+// callPadded is replay for a bucket of lengths.
+func (w *wiring) callPadded(ctx context.Context, lengths onnx.Pass, in []*axle.Tensor,
+	f func(*axle.Scope, []*axle.Tensor, onnx.Walk) ([]*axle.Tensor, error),
+) (out []*axle.Tensor, err error) {
+	scope, pass := axle.NewScope(), w.layout
+	defer scope.Close()
+	pass.Past, pass.Fresh = lengths.Past, lengths.Fresh
+	err = w.using(func() (err error) {
+		out, err = w.padded.Call(ctx, pass, in, func(in []*axle.Tensor, walk onnx.Walk) ([]*axle.Tensor, error) { return f(scope, in, walk) })
+		return err
+	})
 	return out, err
 }

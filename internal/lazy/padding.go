@@ -22,8 +22,11 @@ func (d *Device) WithoutZeros(in, out *Handle, axis, length int) error {
 func (d *Device) WithZeros(in, out *Handle, axis, length int) error {
 	return d.Build([]*Handle{in}, []*Handle{out}, func(in []*graph.Node) ([]*graph.Node, error) {
 		x := in[0]
-		if stateOf(x).beforeZeros && len(x.In) == 1 && x.Axis == axis && x.In[0].Shape[axis] == length {
-			return []*graph.Node{x.In[0]}, nil
+		if stateOf(x).beforeZeros && len(x.In) == 1 && x.Axis == axis { // then the program does not depend on the true length
+			x = x.In[0]
+		}
+		if x.Shape[axis] >= length {
+			return []*graph.Node{x.Slice(axis, 0, length)}, nil
 		}
 		return []*graph.Node{x.Pad(axis, 0, length-x.Shape[axis], 0)}, nil
 	})

@@ -10,13 +10,14 @@ import (
 
 // growth says which of a model's inputs get longer from step to step.
 type growth struct {
-	caches []Cache
-	mask   int // the input that has a flag for each old and new token, or -1
-	tokens int // the input whose second axis counts the new tokens, or -1
+	caches  []Cache
+	isCache map[int]bool // by input
+	mask    int          // the input that has a flag for each old and new token, or -1
+	tokens  int          // the input whose second axis counts the new tokens, or -1
 }
 
 func findGrowth(g *graph) growth {
-	found, appended := growth{mask: -1, tokens: -1}, findAppends(g)
+	found, appended := growth{isCache: make(map[int]bool), mask: -1, tokens: -1}, findAppends(g)
 	outputs := make(map[string]int)
 	for i, p := range g.outputs {
 		outputs[p.Name] = i
@@ -32,7 +33,7 @@ func findGrowth(g *graph) growth {
 		switch {
 		case p.DType().Bits() < 8:
 		case isCache && 0 <= c.Axis && c.Axis < len(p.Shape) && p.Shape[c.Axis] < 0:
-			found.caches = append(found.caches, c)
+			found.caches, found.isCache[i] = append(found.caches, c), true
 		case len(p.Shape) < 2:
 		case IsMask(p.Name) && p.Shape[len(p.Shape)-1] < 0:
 			found.mask = i
@@ -106,14 +107,9 @@ func findAppends(g *graph) map[string]Cache {
 	return found
 }
 
-// growingAxis is an axis of an input that is always so much longer than the cache.
-type growingAxis struct {
-	input, axis, longer int
-}
-
-// measure returns the axes of the given inputs that will be longer in the next step, the length of the cache, and the
-// number of new tokens. There are no axes if the cache is empty.
-func (g *growth) measure(in []*tensor) (axes []growingAxis, past, fresh int) {
+// measure returns the given caches that will be longer in the next step, their length, and the number of new tokens.
+// The length is zero for a prompt, and for a model that has no cache.
+func (g *growth) measure(in []*tensor) (growing []Cache, past, fresh int) {
 	if len(g.caches) == 0 {
 		return nil, 0, 0
 	}
@@ -122,21 +118,19 @@ func (g *growth) measure(in []*tensor) (axes []growingAxis, past, fresh int) {
 		fresh = max(in[g.tokens].Dim(1), 1)
 	}
 	if g.mask >= 0 {
-		mask := in[g.mask]
-		if mask.Dim(-1) <= past { // the caller has made the cache at its full length
-			past = mask.Dim(-1) - fresh
+		if total := in[g.mask].Dim(-1); total <= past { // the caller has made the cache at its full length
+			past = total - fresh
 		} else {
-			fresh = mask.Dim(-1) - past
+			fresh = total - past
 		}
-		axes = append(axes, growingAxis{input: g.mask, axis: mask.Rank() - 1, longer: fresh})
 	}
 	if past <= 0 {
 		return nil, 0, 0
 	}
 	for _, c := range g.caches {
 		if in[c.Input].Dim(c.Axis) == past { // one with a sliding window stops growing
-			axes = append(axes, growingAxis{input: c.Input, axis: c.Axis})
+			growing = append(growing, c)
 		}
 	}
-	return axes, past, fresh
+	return growing, past, fresh
 }

@@ -96,6 +96,7 @@ func elements[T int | float64](c *call, i int) []T {
 	if v.data != nil && v.dtype.Bits() >= 8 {
 		return decode[T](v.dtype, v.data)
 	}
+	provided(!isPadded(v))
 	c.reserve(sizeOf(v.shape), 64) // an operator may make several lists of the same length
 	return decode[T](v.dtype, c.frame.read(v))
 }

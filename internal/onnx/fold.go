@@ -62,10 +62,11 @@ var folders = map[string]func(c *call) *value{
 
 // foldable reports whether every input is a few integers on the host.
 func (c *call) foldable() bool {
-	return !slices.ContainsFunc(c.args, func(v *value) bool {
-		return v != nil && (v.data == nil || v.dtype != axle.Int64 && v.dtype != axle.Int32 && v.dtype != axle.Bool)
-	})
+	return !slices.ContainsFunc(c.args, func(v *value) bool { return v != nil && (v.data == nil || !isSize(v.dtype)) })
 }
+
+// isSize reports whether shapes are computed in a dtype.
+func isSize(dt axle.DType) bool { return dt == axle.Int64 || dt == axle.Int32 || dt == axle.Bool }
 
 // foldPairs gives results of the operands' dtype if dt is zero.
 func foldPairs(dt axle.DType, f func(a, b int) int) func(c *call) *value {

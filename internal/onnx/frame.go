@@ -34,7 +34,7 @@ type pass struct {
 	unflushed *unflushed // nil under Jit
 
 	placeholders []*tensor // of the graph's inputs, under Jit
-	bucket       *bucket   // of a padded walk
+	symbols      *symbols  // of a padded walk
 
 	steps  int // nodes so far
 	budget *budget
@@ -132,7 +132,7 @@ func (f *frame) step(n *node) {
 		inner := *f
 		inner.outer = nil
 		out = inner.walk(n.body, args)
-	case f.bucket != nil && f.needsPaddingRule(n, args):
+	case f.symbols != nil && f.needsPaddingRule(n, args):
 		out = f.applyPadded(n, args)
 	case fixed && !n.operator.varies:
 		out = f.share(&n.folded, func() []*value { return f.apply(n, args) })
@@ -207,7 +207,7 @@ func (f *frame) tensor(v *value) *axle.Tensor {
 		fail("a sequence is given for a tensor")
 	}
 	if isTable(v) {
-		return f.lookUpTable(v)
+		return f.tableOnDevice(v)
 	}
 	if v.data == nil {
 		return v.tensor

@@ -153,13 +153,18 @@ func runFolder(t *testing.T, d *axle.Device, dir string, o *outcome) error {
 	if err != nil {
 		return err
 	}
+	return compareOutputs(t, f, dir, out)
+}
+
+// compareOutputs closes them.
+func compareOutputs(t *testing.T, f *File, dir string, out []*axle.Tensor) error {
+	defer axle.Close(out...)
 	data, err := axle.Fetch(t.Context(), out...)
 	if err != nil {
 		return err
 	}
 	within := tolerances(t, dir)
 	for i, got := range out {
-		scope.Track(got)
 		want := readTensor(t, filepath.Join(dir, "test_data_set_0", fmt.Sprintf("output_%d.pb", i)), f.Outputs[i].Strings)
 		if f.Ops["Bernoulli"]+f.Ops["RandomUniformLike"] > 0 && len(want.data) == len(data[i]) {
 			want.data = data[i] // those are NumPy's own draws, so only the type can agree

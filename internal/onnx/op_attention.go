@@ -115,9 +115,10 @@ func (a *attentionCall) result() *tensor {
 func (a *attentionCall) scores() *tensor { return attention.Scores(a.q, a.k, a.Scoring) }
 
 func attentionOp(c *call) []*tensor {
-	q, k, v, past := c.byHeads(0, "q_num_heads"), c.byHeads(1, "kv_num_heads"), c.byHeads(2, "kv_num_heads"), 0
+	q, k, v := c.byHeads(0, "q_num_heads"), c.byHeads(1, "kv_num_heads"), c.byHeads(2, "kv_num_heads")
+	past, fresh, keys := c.cachedAndFresh(4, k)
 	if c.has(4) {
-		k, v, past = axle.Concat(2, c.in(4), k), axle.Concat(2, c.in(5), v), c.in(4).Dim(2)
+		k, v = c.withCache(4, k, fresh), c.withCache(5, v, fresh)
 	}
 	a := c.newAttention(c.atPrecision(q, "softmax_precision"), k, v)
 	if c.has(3) {
@@ -125,12 +126,15 @@ func attentionOp(c *call) []*tensor {
 		a.maskUpTo(c.in(3))
 	}
 	// Each query has a position among the keys. In a cache of fixed size, the last is at the last key that is filled.
-	key, query := c.positions(k.Dim(2), 3, 4), c.positions(q.Dim(2), 2, 4).Add(past)
-	a.Causal, a.Past = c.flag("is_causal"), past
+	key, query := c.positions(k.Dim(2), 3, 4), c.positions(q.Dim(2), 2, 4).Add(c.size(past))
+	if c.flag("is_causal") {
+		a.causalAfter(c, past)
+	}
+	a.upTo(c, keys)
 	if c.has(6) {
 		filled := c.in(6).Reshape(q.Dim(0), 1, 1, 1)
 		query = query.Add(filled.Sub(q.Dim(2)))
-		a.mask(key.Less(filled))
+		a.upToEach(c, filled)
 		if a.Causal {
 			a.mask(key.LessEqual(query))
 			a.Causal = false

@@ -24,8 +24,9 @@ func (c *call) unpackBytes(packed *tensor, bits int) *tensor {
 
 // matMulNBitsOp multiplies by weights that are stored by column, in blocks that each have a scale and a zero point.
 func matMulNBitsOp(c *call) *tensor {
-	k, n, bits, block := c.intAttr("K", 0), c.intAttr("N", 0), c.intAttr("bits", 4), c.intAttr("block_size", 0)
-	x, blocks := c.in(0), (k-1)/block+1
+	b := c.blockwise()
+	k, n, bits, block := b.k, b.n, b.bits, b.block
+	x, blocks := c.in(0), b.blocks()
 	if sizeOf(c.arg(1).shape) == 0 { // a projection that is left out
 		c.require(x.Dim(-1) == k, "the input is %v, and K is %d", x.Shape(), k)
 		return c.plus(x.Slice(-1, 0, 0).Pad(-1, 0, n, 0), 5)

@@ -65,10 +65,14 @@ func breadth(s nn.Sliding, window []int, i int) int { return (window[i]-1)*s.Dil
 // sliding reads a window's path over x.
 func (c *call) sliding(x *tensor, window []int) nn.Sliding {
 	checkUsable(x)
-	c.require(x.Rank() == len(window)+2, "a window of %v does not suit an input of %v", window, x.Shape())
+	return c.slidingOver(x.Shape(), window)
+}
+
+func (c *call) slidingOver(shape, window []int) nn.Sliding {
+	c.require(len(shape) == len(window)+2, "a window of %v does not suit an input of %v", window, shape)
 	s := c.givenSliding(len(window))
 	for i := 0; i < len(window) && c.padsSame(); i++ {
-		size := x.Dim(2 + i)
+		size := shape[2+i]
 		s.Pad[i], s.PadEnd[i] = c.sharePadding(max(0, (size-1)/s.Stride[i]*s.Stride[i]+breadth(s, window, i)-size))
 	}
 	return s

@@ -37,14 +37,17 @@ func init() {
 
 // maskKeys adds a large negative number to the scores of the keys that a mask hides, which may be nil. If the node is
 // unidirectional it also hides from each query the keys past its own place, which counts on from the cached ones.
-func (c *call) maskKeys(a *attentionCall, mask *tensor, past int) {
+func (c *call) maskKeys(a *attentionCall, mask *tensor, cached series) {
+	past := cached[0]
 	batch, queries, keys := a.q.Dim(0), a.q.Dim(2), a.k.Dim(2)
 	key, query := c.positions(keys, 3, 4), c.positions(queries, 2, 4)
 	// In ONNX Runtime the last query sees every key, also if there are more new keys than queries.
-	a.Causal, a.Past = c.flag("unidirectional"), past
-	if a.Causal && keys > past+queries {
-		a.Causal = false
+	switch {
+	case !c.flag("unidirectional"):
+	case !cached.varies() && keys > past+queries:
 		a.mask(key.LessEqual(query.Add(past)).Or(query.Equal(queries - 1)))
+	default:
+		a.causalAfter(c, cached)
 	}
 	if mask == nil {
 		return
@@ -88,7 +91,8 @@ func (c *call) attendProjected(all *tensor, dt axle.DType, mask, cache int, bias
 	}
 	a := c.newAttention(q, k, v)
 	a.mask(bias)
-	c.maskKeys(a, c.optional(mask), past)
+	c.maskKeys(a, c.optional(mask), constant(past))
+	a.upTo(c, c.extent(0, 1))
 	out := []*tensor{joined(a.result()).Cast(dt)}
 	if c.wants(1) {
 		out = append(out, axle.Stack(0, k, v).Cast(dt))
@@ -124,13 +128,14 @@ func (c *call) separateHeads(q, k, v *tensor) (_, _, _ *tensor) {
 
 func multiHeadAttentionOp(c *call) []*tensor {
 	q, k, v := c.separateHeads(c.in(0), c.optional(1), c.optional(2))
-	past := 0
+	past, fresh, keys := c.cachedAndFresh(6, k)
 	if c.has(6) {
-		k, v, past = axle.Concat(2, c.in(6), k), axle.Concat(2, c.in(7), v), c.in(6).Dim(2)
+		k, v = c.withCache(6, k, fresh), c.withCache(7, v, fresh)
 	}
 	a := c.newAttention(q, k, v)
 	a.mask(c.optional(5))
 	c.maskKeys(a, c.optional(4), past)
+	a.upTo(c, keys)
 	out := []*tensor{joined(a.result()).Cast(q.DType()), k, v}
 	if c.wants(3) {
 		out = append(out, a.scores().Cast(q.DType()))

@@ -39,26 +39,37 @@ func init() {
 	}, microsoft+"GroupQueryAttention")
 }
 
+// presentLength is the true length of the caches that the node returns.
+func (c *call) presentLength() series {
+	total := c.sizeIn(gqaTotalLength)
+	if c.has(gqaPastKey) && c.frame.less(total, c.extent(gqaPastKey, 2)) {
+		return c.extent(gqaPastKey, 2)
+	}
+	return total
+}
+
 func groupQueryAttentionOp(c *call) []*tensor {
 	q, k, v := c.groupedHeads()
-	batch, queries, total := q.Dim(0), q.Dim(2), c.scalar(gqaTotalLength, 0)
+	batch, queries, total := q.Dim(0), c.extent(0, 1), c.sizeIn(gqaTotalLength)
+	isPrompt := !c.frame.less(queries, total) && !c.frame.less(total, queries)
 
 	// Each row's new keys end at its own length, but a prompt starts at zero and is padded at its end.
 	byRow := func(i int) *tensor { return c.in(i).Cast(axle.Int64).Reshape(batch, 1, 1, 1) }
-	length, fresh := byRow(gqaLastKey).Add(1), c.full(axle.Int64, queries)
-	first := length.Sub(fresh).Mul(ints.Bit(queries != total))
+	length, fresh := byRow(gqaLastKey).Add(1), c.size(queries)
+	first := length.Sub(fresh).Mul(ints.Bit(!isPrompt))
 	if c.has(gqaQueryLengths) {
 		fresh = byRow(gqaQueryLengths)
 		first = length.Sub(fresh)
 	}
-	query := c.positions(queries, 2, 4).Add(first)
+	query := c.positions(q.Dim(2), 2, 4).Add(first)
 	if c.flag("do_rotary") {
-		positions := query.Reshape(batch, queries)
-		if c.has(gqaPositions) && queries == total && !c.has(gqaQueryLengths) { // a prompt counts on from the very first
+		positions := query.Reshape(batch, q.Dim(2))
+		if c.has(gqaPositions) && isPrompt && !c.has(gqaQueryLengths) { // a prompt counts on from the very first
 			positions = positions.Add(c.in(gqaPositions).Reshape(-1).Slice(0, 0, 1))
 		} else if c.has(gqaPositions) {
 			positions = c.in(gqaPositions)
 		}
+		positions = axle.Where(c.inside([]series{queries}), positions, 0)
 		given := attributes{"interleaved": c.given("rotary_interleaved"), "rotary_embedding_dim": whole(2 * c.in(gqaCos).Dim(1))}
 		turned := func(x *tensor) *tensor {
 			return c.as("RotaryEmbedding", given, x, c.in(gqaCos), c.in(gqaSin), positions)[0]
@@ -69,18 +80,22 @@ func groupQueryAttentionOp(c *call) []*tensor {
 		}
 	}
 
-	if c.has(gqaPastKey) {
-		total = max(total, c.in(gqaPastKey).Dim(2))
-	}
-	from := c.positions(total, 2, 4).Sub(first)
+	present := c.presentLength()
+	room := c.frame.room(present)
+	from := c.positions(room, 2, 4).Sub(first)
 	cached := func(x *tensor, pastInput int) *tensor {
-		if x.Dim(2) == 0 && c.has(pastInput) { // the layer shares another's cache
-			return c.in(pastInput)
+		past := c.optional(pastInput)
+		switch {
+		case x.Dim(2) == 0 && past != nil: // the layer shares another's cache
+			return past
+		case past != nil && isPadded(c.arg(pastInput)) && batch == 1 && !isPrompt && !queries.varies() && past.Dim(2) == room:
+			// As where ONNX Runtime shares the buffer, whatever the cache had past the row's length stays there.
+			return c.writtenAt(past, 2, first.Reshape().Minimum(c.size(present).Sub(fresh)).Maximum(0), x)
 		}
 		isNew := from.GreaterEqual(0).And(from.Less(fresh))
 		x = axle.Where(isNew, x.TakeAlong(axle.Where(isNew, from, 0), 2), 0)
-		if past := c.optional(pastInput); past.Size() > 0 { // a caller may not know the width of an empty one
-			x = axle.Where(from.Less(0), past.Pad(2, 0, total-past.Dim(2), 0), x)
+		if past.Size() > 0 { // a caller may not know the width of an empty one
+			x = axle.Where(from.Less(0), padConstant(past, 2, 0, room-past.Dim(2), 0), x)
 		}
 		return x
 	}
@@ -88,15 +103,14 @@ func groupQueryAttentionOp(c *call) []*tensor {
 
 	a := c.newAttention(q, k, v)
 	key := c.positions(k.Dim(2), 3, 4)
-	seen := key.Less(length)
 	if c.intAttr("causal", 1) != 0 {
-		seen = seen.And(key.LessEqual(query))
+		a.mask(key.LessEqual(query))
 	}
 	if window := c.intAttr("local_window_size", -1); window >= 0 {
-		seen = seen.And(key.Greater(query.Sub(window)))
+		a.mask(key.Greater(query.Sub(window)))
 	}
-	a.mask(seen)
 	a.maskUpTo(c.optional(gqaBias))
+	a.upToEach(c, length)
 	if c.has(gqaSink) {
 		a.addSink(c, widened(c.in(gqaSink)).Reshape(q.Dim(1), 1, 1))
 	} else if c.intAttr("smooth_softmax", 0) == 1 {

@@ -24,13 +24,23 @@ func init() {
 	register("MaxUnpool", maxUnpoolOp)
 }
 
-// pool gives f a pool's window and path, and that path with the padding that makes its last window fit. That one
-// overhangs under ceil_mode, and also, as ONNX Runtime has it, if it is the first and overhangs by less than a stride.
+// pool gives f a pool's window, and the two paths of poolPath.
 func (c *call) pool(x *tensor, f func(window []int, given, whole nn.Sliding) *tensor) *tensor {
-	window, shape := c.intsAttr("kernel_shape"), x.Shape()
-	given, whole := c.sliding(x, window), c.sliding(x, window)
+	checkUsable(x)
+	given, whole, shape := c.poolPath(x.Shape())
+	if slices.Contains(shape[2:], 0) {
+		return c.full(x.DType(), 0, shape...)
+	}
+	return f(c.intsAttr("kernel_shape"), given, whole)
+}
+
+// poolPath returns a pool's path, that path with the padding that makes its last window fit, and the result's shape. That window
+// overhangs under ceil_mode, and also, as ONNX Runtime has it, if it is the first and overhangs by less than a stride.
+func (c *call) poolPath(from []int) (given, whole nn.Sliding, shape []int) {
+	window, shape := c.intsAttr("kernel_shape"), slices.Clone(from)
+	given, whole = c.slidingOver(from, window), c.slidingOver(from, window)
 	for i, stride := range given.Stride {
-		end := given.Pad[i] + x.Dim(2+i)
+		end := given.Pad[i] + from[2+i]
 		room := end + given.PadEnd[i] - breadth(given, window, i)
 		steps := room / stride
 		if c.flag("ceil_mode") && c.textAttr("auto_pad", "") != "VALID" {
@@ -38,17 +48,14 @@ func (c *call) pool(x *tensor, f func(window []int, given, whole nn.Sliding) *te
 				steps--
 			}
 		}
-		c.require(steps >= -1, "a window of %v does not fit an input of %v", window, x.Shape())
+		c.require(steps >= -1, "a window of %v does not fit an input of %v", window, from)
 		whole.PadEnd[i] += steps*stride - room
 		if whole.PadEnd[i] < given.PadEnd[i] && steps == room/stride {
 			whole.PadEnd[i] = given.PadEnd[i]
 		}
 		shape[2+i] = steps + 1
 	}
-	if slices.Contains(shape[2:], 0) {
-		return c.full(x.DType(), 0, shape...)
-	}
-	return f(window, given, whole)
+	return given, whole, shape
 }
 
 func (c *call) averagePool(x *tensor) *tensor {

@@ -25,7 +25,7 @@ type resizedAxis struct {
 	start, end     float32 // of the region of interest
 }
 
-func (c *call) resizedAxes(x *tensor) (all []resizedAxis) {
+func (c *call) resizedAxes(shape []int) (all []resizedAxis) {
 	var scales, region []float64
 	var sizes []int
 	switch {
@@ -39,16 +39,16 @@ func (c *call) resizedAxes(x *tensor) (all []resizedAxis) {
 			region = c.floats(1)
 		}
 	}
-	axes := c.axes(c.intsAttr("axes", upTo(x.Rank())...), x.Rank())
+	axes := c.axes(c.intsAttr("axes", upTo(len(shape))...), len(shape))
 	n := len(axes)
 	c.require(max(len(scales), len(sizes)) == n && min(len(scales), len(sizes)) == 0, "either scales or sizes must have %d values", n)
 	c.require(!c.crops() || len(region) == 2*n, "the region of interest must have %d values", 2*n)
 	for i, size := range sizes {
-		scales = append(scales, float64(float32(size)/float32(x.Dim(axes[i]))))
+		scales = append(scales, float64(float32(size)/float32(shape[axes[i]])))
 	}
 	policy := c.textAttr("keep_aspect_ratio_policy", "stretch")
 	for i, axis := range axes {
-		r := resizedAxis{axis: axis, from: x.Dim(axis), scale: float32(scales[i]), end: 1}
+		r := resizedAxis{axis: axis, from: shape[axis], scale: float32(scales[i]), end: 1}
 		to := math.Floor(float64(r.scale * float32(r.from)))
 		if len(sizes) > 0 && policy == "stretch" {
 			to = float64(sizes[i])
@@ -115,7 +115,7 @@ func (r resizedAxis) positions(c *call, otherwise string) []float64 {
 func resizeOp(c *call) *tensor {
 	x, dt := c.in(0), c.arg(0).dtype
 	transformation, rounding := "half_pixel", "round_prefer_floor"
-	for _, r := range c.resizedAxes(x) {
+	for _, r := range c.resizedAxes(x.Shape()) {
 		if c.opset < 11 {
 			transformation, rounding = "asymmetric", "floor"
 			if r.scale < 1 {

@@ -127,33 +127,47 @@ func padConstant(x *tensor, axis, before, after int, fill axle.Operand) *tensor 
 }
 
 func padOp(c *call) *tensor {
-	x, pads, mode := c.in(0), c.intsFrom("pads", 1), c.textAttr("mode", "constant")
-	fill := c.full(axle.Float32, c.floatAttr("value", 0)).Cast(x.DType())
-	if c.has(2) && sizeOf(c.arg(2).shape) > 0 {
-		fill = c.in(2).Reshape()
-	}
-	c.require(c.has(3) && len(pads)%2 == 0 || len(pads) == 2*x.Rank(), "there are %d widths for rank %d", len(pads), x.Rank())
-	for i, axis := range c.axesOrFirst(c.ints(3), len(pads)/2, x.Rank()) {
-		before, after := pads[i], pads[i+len(pads)/2]
-		if mode == "constant" {
-			x = padConstant(x, axis, before, after, fill)
-			continue
-		}
-		x = padConstant(x, axis, min(before, 0), min(after, 0), fill)
-		if before, after = max(before, 0), max(after, 0); before+after == 0 {
-			continue
-		}
-		n := x.Dim(axis)
-		at := c.positions(before+n+after, 0, 1).Sub(before)
-		switch mode {
-		case "edge":
-			at = at.Maximum(0).Minimum(n - 1)
-		case "wrap":
-			at = at.Mod(n)
-		case "reflect":
-			at = at.Add(n - 1).Mod(max(2*(n-1), 1)).Sub(n - 1).Abs()
-		}
-		x = x.Take(at, axis)
+	x, pads := c.in(0), c.intsFrom("pads", 1)
+	for i, axis := range c.paddedAxes(pads, x.Rank()) {
+		x = c.padAxis(x, axis, pads[i], pads[i+len(pads)/2])
 	}
 	return x
+}
+
+// paddedAxes returns those that a Pad's widths are for.
+func (c *call) paddedAxes(pads []int, rank int) []int {
+	c.require(c.has(3) && len(pads)%2 == 0 || len(pads) == 2*rank, "there are %d widths for rank %d", len(pads), rank)
+	return c.axesOrFirst(c.ints(3), len(pads)/2, rank)
+}
+
+func (c *call) padValue() *tensor {
+	if c.has(2) && sizeOf(c.arg(2).shape) > 0 {
+		return c.in(2).Reshape()
+	}
+	return c.full(axle.Float32, c.floatAttr("value", 0)).Cast(c.arg(0).dtype)
+}
+
+func (c *call) padAxis(x *tensor, axis, before, after int) *tensor {
+	mode := c.textAttr("mode", "constant")
+	if mode == "constant" {
+		return padConstant(x, axis, before, after, c.padValue())
+	}
+	x = padConstant(x, axis, min(before, 0), min(after, 0), c.padValue())
+	if before, after = max(before, 0), max(after, 0); before+after == 0 {
+		return x
+	}
+	n := x.Dim(axis)
+	return x.Take(padSource(mode, c.positions(before+n+after, 0, 1).Sub(before), c.full(axle.Int64, n)), axis)
+}
+
+// padSource says which element a Pad repeats at each position in or around an axis, whose size is a scalar.
+func padSource(mode string, at, size *tensor) *tensor {
+	last := size.Sub(1)
+	switch mode {
+	case "edge":
+		return at.Maximum(0).Minimum(last)
+	case "wrap":
+		return at.Mod(size)
+	}
+	return at.Add(last).Mod(last.Mul(2).Maximum(1)).Sub(last).Abs()
 }

@@ -1,112 +1,22 @@
 package onnx
 
 import (
-	"encoding/binary"
-	"errors"
-	"maps"
 	"slices"
 
 	"github.com/axle/axle"
-	"github.com/axle/axle/internal/dtype"
-	"github.com/axle/axle/internal/ints"
-	"github.com/axle/axle/internal/ops/composite"
 )
 
-// A padded walk traces a decoder once for a bucket of cache lengths. An axis that grows with the cache has the bucket's
-// capacity, and the length is an argument of the trace. This is dynamic padding, as XLA does for bounded shapes:
+// A padded walk traces a model once for a bucket of sizes. A free axis has room for the bucket's greatest size, and the
+// true sizes are an argument of the trace. This is dynamic padding, as XLA does for bounded shapes:
 //
-//	a size that is computed on the host     is a table, with a row for each length in the bucket
-//	an axis whose size is in such a table   is padded, and the op's rule keeps the padding out of the result
+//	a value on the host that depends on a free size   is a table of symbols (sizes.go)
+//	an axis whose size is a symbol                    is padded, and the op's rule keeps the padding out of the result
 //
-// The tables are filled by the operators' own code, one length at a time, so there is no algebra of sizes to get wrong.
-// Wherever a rule is missing or does not hold at every length, the walk gives up, and each length gets its own trace.
+// Wherever a rule is missing or does not hold, the walk gives up, and each size gets its own trace.
 
-// bucket is the lengths of cache that one trace serves.
-type bucket struct {
-	first, last int
-	capacity    int  // of the last length and the new tokens
-	mapped      bool // each row of a Map will have its own length
-
-	length *tensor           // the placeholder, an Int64 scalar
-	tables map[string]*value // by what they are computed from, since layers repeat their arithmetic
-}
-
-// Capacities double from the least to a step, and then grow by that. A longer step wastes more time on padding, and a
-// shorter one traces more often.
-const (
-	leastCapacity = 32
-	shortestStep  = 16
-	usualStep     = 128
-
-	mostPaddingOnCPU = 16 << 20 // bytes; reading more at each token would cost a CPU more than the traces that it saves
-)
-
-// stepFor returns the step of the capacities for the given inputs, whose cache is not empty.
-func (p *Program) stepFor(in []*tensor, growing []growingAxis) int {
-	if target := composite.Target(p.device); target == nil || target.GPU {
-		return usualStep
-	}
-	step, tokenBytes := usualStep, 0
-	for _, g := range growing {
-		t := in[g.input]
-		tokenBytes += dtype.T(t.DType()).Bytes(t.Size() / t.Dim(g.axis))
-	}
-	for step > shortestStep && step*tokenBytes > mostPaddingOnCPU {
-		step /= 2
-	}
-	return step
-}
-
-// bucketFor returns the bucket of a cache that is about to get so many more tokens.
-func bucketFor(past, fresh, step int) bucket {
-	total := past + fresh
-	capacity := ints.RoundUp(total, step)
-	previous := capacity - step
-	if capacity == step && step > leastCapacity {
-		capacity = max(ints.CeilPow2(total), leastCapacity)
-		previous = capacity / 2 * ints.Bit(capacity > leastCapacity)
-	}
-	return bucket{first: max(previous+1-fresh, 1), last: capacity - fresh, capacity: capacity}
-}
-
-func (b *bucket) count() int { return b.last - b.first + 1 }
-
-// series is an integer for each length of a bucket, or just one if it is the same for all.
-type series []int
-
-func (b *bucket) series(at func(row int) int) series {
-	s := make(series, b.count())
-	for row := range s {
-		s[row] = at(row)
-	}
-	if slices.Min(s) == slices.Max(s) {
-		return s[:1]
-	}
-	return s
-}
-
-func (s series) varies() bool   { return len(s) > 1 }
-func (s series) at(row int) int { return s[min(row, len(s)-1)] }
-
-// room is the size of an axis with its padding.
-func (b *bucket) room(extent series) int {
-	if !extent.varies() {
-		return extent[0]
-	}
-	return ints.RoundUp(slices.Max(extent), b.capacity)
-}
-
-func (b *bucket) shapeFor(extents []series) []int {
-	shape := make([]int, len(extents))
-	for axis, extent := range extents {
-		shape[axis] = b.room(extent)
-	}
-	return shape
-}
-
-// padded is what differs between the lengths of a bucket in a value. It has either a table or extents.
+// padded is what differs between the sizes of a bucket in a value. It has either a table or extents.
 type padded struct {
-	table   []byte   // the elements on the host, for one length after another
+	table   []series // the elements
 	extents []series // the true size of each axis
 	filling filling
 	nanOf   *value // what it is the IsNaN of
@@ -117,7 +27,7 @@ type filling int8
 
 const (
 	garbage    filling = iota
-	zeroOrVoid         // each is zero, unless all its line along the one padded axis is NaN, as after a softmax
+	weightless         // each true line along the last axis ends in zeros, unless it is all NaN, as after a softmax
 	zeros
 )
 
@@ -129,11 +39,13 @@ func extentsOf(v *value) []series {
 	if isPadded(v) && !isTable(v) {
 		return slices.Clone(v.padded.extents)
 	}
-	extents := make([]series, len(v.shape))
-	for axis, size := range v.shape {
-		extents[axis] = series{size}
-	}
-	return extents
+	return constantsOf(v.shape)
+}
+
+// extent is the true size of an axis of input i.
+func (c *call) extent(i, axis int) series {
+	extents := extentsOf(c.arg(i))
+	return extents[c.axis(axis, len(extents))]
 }
 
 // fillingOf is zeros for a value that has no padding.
@@ -144,12 +56,24 @@ func fillingOf(v *value) filling {
 	return v.padded.filling
 }
 
-var errCannotPad = errors.New("it cannot be traced for several lengths at once")
+// movedFilling is that of v with its axes rearranged.
+func movedFilling(v *value) filling {
+	if fillingOf(v) == zeros {
+		return zeros
+	}
+	return garbage
+}
 
-// provided gives up the padded walk unless ok.
-func provided(ok bool) {
-	if !ok {
-		check(errCannotPad)
+// paddingRules run the ops that read a padded value, by qualified name.
+var paddingRules = make(map[string]func(c *call) []*value)
+
+func registerPadded(rule func(c *call) *value, names ...string) {
+	registerPaddedAll(func(c *call) []*value { return []*value{rule(c)} }, names...)
+}
+
+func registerPaddedAll(rule func(c *call) []*value, names ...string) {
+	for _, name := range names {
+		paddingRules[name] = rule
 	}
 }
 
@@ -173,161 +97,50 @@ func (f *frame) applyPadded(n *node, args []*value) []*value {
 	return rule(c)
 }
 
-// foldTables does arithmetic on sizes at each length. It returns nil if the node is anything else.
-func (c *call) foldTables() *value {
-	if slices.ContainsFunc(c.args, func(v *value) bool { return v != nil && v.data == nil && !isTable(v) }) {
-		return nil
-	}
-	if _, reshapes := reshapers[c.operator.name]; reshapes && !slices.ContainsFunc(c.args[1:], isTable) {
-		return c.tabulate("result", runOnHost)
-	}
-	fold := folders[c.operator.name]
-	if fold == nil {
-		return nil
-	}
-	return c.tabulate("result", func(c *call) *value {
-		if !c.foldable() {
-			return nil
-		}
-		return fold(c)
-	})
+// asUsual runs the operator on its inputs with their padding, and returns its first result.
+func (c *call) asUsual() *value { return c.allAsUsual()[0] }
+
+func (c *call) allAsUsual() []*value { return slices.Clone(c.frame.apply(c.node, c.args)) }
+
+// withArg returns the call with another input i.
+func (c *call) withArg(i int, v *value) *call {
+	other := *c
+	other.args = append(slices.Clone(c.args), make([]*value, max(i+1-len(c.args), 0))...)
+	other.args[i] = v
+	return &other
 }
 
-func runOnHost(c *call) *value { return c.operator.run(c)[0] }
-
-// tabulate calls f for each length, with the true shapes of the inputs and the elements of those on the host. f returns a
-// value on the host, and is the same for every node of an op with that purpose. The result is nil if f's is, or differs in shape.
-func (c *call) tabulate(purpose string, f func(c *call) *value) *value {
-	b, key := c.frame.bucket, purpose+c.tableKey()
-	if known := b.tables[key]; known != nil {
-		return known
-	}
-	var first *value
-	var table []byte
-	varies, one := false, *c
-	one.args = make([]*value, len(c.args))
-	for row := range b.count() {
-		for i, v := range c.args {
-			one.args[i] = b.atLength(v, row)
+// withZeroed returns the call with zeros in the padding of those of the given inputs that it has.
+func (c *call) withZeroed(inputs ...int) *call {
+	for _, i := range inputs {
+		if c.has(i) {
+			c = c.withArg(i, c.zeroed(c.arg(i)))
 		}
-		v := f(&one)
-		if v == nil || first != nil && !slices.Equal(v.shape, first.shape) {
-			return nil
-		}
-		if first == nil {
-			first = v
-			c.frame.budget.spend(len(key)+b.count()*len(v.data), "'s sizes")
-		}
-		table, varies = append(table, v.data...), varies || string(v.data) != string(first.data)
 	}
-	result := &value{dtype: first.dtype, shape: first.shape, data: first.data}
-	if varies {
-		result.data, result.padded = nil, &padded{table: table}
-	}
-	b.tables[key] = result
-	return result
+	return c
 }
 
-// appendInts adds a list to a key, after its length.
-func appendInts(key []byte, list ...int) []byte {
-	key = binary.AppendUvarint(key, uint64(len(list)))
-	for _, n := range list {
-		key = binary.AppendVarint(key, int64(n))
+// onlyPadded gives up if any input but the given ones is a padded tensor.
+func (c *call) onlyPadded(inputs ...int) {
+	for i, v := range c.args {
+		provided(!isPadded(v) || isTable(v) || slices.Contains(inputs, i))
 	}
-	return key
-}
-
-// tableKey encodes all that the function of tabulate can see.
-func (c *call) tableKey() string {
-	key := appendInts([]byte(c.operator.name), c.opset, len(c.attributes))
-	for _, name := range slices.Sorted(maps.Keys(c.attributes)) {
-		key = appendInts(append(append(key, name...), 0), c.attributes[name].ints...)
-	}
-	for _, v := range c.args {
-		if v == nil {
-			key = appendInts(key)
-			continue
-		}
-		elements := v.data
-		if isTable(v) {
-			elements = v.padded.table
-		}
-		key = append(appendInts(key, int(v.dtype), len(v.shape), len(elements)), elements...)
-		for _, extent := range extentsOf(v) {
-			key = appendInts(key, extent...)
-		}
-	}
-	return string(key)
-}
-
-// atLength returns v as it is at one length. A tensor has only its dtype and shape there.
-func (b *bucket) atLength(v *value, row int) *value {
-	switch {
-	case v == nil || v.data != nil:
-		return v
-	case isTable(v):
-		size := len(v.padded.table) / b.count()
-		return &value{dtype: v.dtype, shape: v.shape, data: v.padded.table[row*size:][:size]}
-	}
-	one := &value{dtype: v.dtype, shape: slices.Clone(v.shape), padded: new(padded)}
-	if isPadded(v) {
-		for axis, extent := range v.padded.extents {
-			one.shape[axis] = extent.at(row)
-		}
-	}
-	return one
-}
-
-// atEachLength is tabulate for a list of integers, and returns the series of each.
-func (c *call) atEachLength(f func(c *call) []int) []series {
-	v := c.tabulate("sizes", func(c *call) *value {
-		list := f(c)
-		return hostValue(axle.Int64, list, len(list))
-	})
-	provided(v != nil)
-	if !isTable(v) {
-		return extentsOf(&value{shape: decode[int](v.dtype, v.data)})
-	}
-	columns, all := make([]series, v.shape[0]), decode[int](v.dtype, v.padded.table)
-	for i := range columns {
-		columns[i] = c.frame.bucket.series(func(row int) int { return all[row*len(columns)+i] })
-	}
-	return columns
-}
-
-// lookUpTable returns the row of a table for the length that the trace is given.
-func (f *frame) lookUpTable(v *value) *tensor {
-	b := f.bucket
-	rows := f.scope.Track(onDevice(f.program.device, v.dtype, v.padded.table, append([]int{b.count()}, v.shape...)))
-	row := f.scope.Track(b.length.Sub(b.first))
-	return takeUnchecked(rows, row.Reshape(1), 0).Reshape(v.shape...)
-}
-
-// onDeviceSeries returns a series as an Int64 scalar.
-func (c *call) onDeviceSeries(s series) *tensor {
-	b := c.frame.bucket
-	if !s.varies() {
-		return c.full(axle.Int64, s[0])
-	}
-	if slices.Equal(s, b.series(func(row int) int { return s[0] + row })) {
-		return c.own(b.length.Add(s[0] - b.first))
-	}
-	return c.tensor(&value{dtype: axle.Int64, padded: &padded{table: hostValue(axle.Int64, s).data}})
 }
 
 // withExtents makes the result of an op padded.
 func (c *call) withExtents(v *value, extents []series, filled filling) *value {
-	provided(slices.Equal(v.shape, c.frame.bucket.shapeFor(extents)))
-	if !slices.ContainsFunc(extents, series.varies) {
+	provided(slices.Equal(v.shape, c.frame.shapeFor(extents)))
+	if countVarying(extents) == 0 {
 		return v
 	}
-	// Rules take it that a line has some element that is not padding.
-	provided(!slices.ContainsFunc(extents, func(extent series) bool { return slices.Min(extent) < 1 }))
 	return &value{
 		dtype: v.dtype, shape: v.shape, tensor: c.frame.tensor(v), unrounded: v.unrounded, magnitude: v.magnitude, half: v.half,
 		padded: &padded{extents: extents, filling: filled},
 	}
 }
+
+// size returns a size as an Int64 scalar.
+func (c *call) size(s series) *tensor { return c.own(c.frame.onDeviceSize(s).To(c.device)) }
 
 // inside returns a Bool that is false in the padding of the given axes, or of all, and broadcasts to the padded shape.
 func (c *call) inside(extents []series, axes ...int) *tensor {
@@ -336,7 +149,7 @@ func (c *call) inside(extents []series, axes ...int) *tensor {
 		if !extent.varies() || axes != nil && !slices.Contains(axes, axis) {
 			continue
 		}
-		own := c.positions(c.frame.bucket.room(extent), axis, len(extents)).Less(c.onDeviceSeries(extent))
+		own := c.positions(c.frame.room(extent), axis, len(extents)).Less(c.size(extent))
 		if mask != nil {
 			own = own.And(mask)
 		}
@@ -355,12 +168,27 @@ func (c *call) masked(v *value, fill axle.Operand, axes ...int) *value {
 	}
 	extents := extentsOf(v)
 	inside := c.inside(extents, axes...)
-	out := c.result(axle.Where(inside, c.tensor(v), fill))
+	var out *value
+	if _, isTensor := fill.(*tensor); v.half != nil && !isTensor {
+		out = c.widenedFrom(c.result(axle.Where(inside, c.tensor(v.half), fill)))
+	} else {
+		out = c.result(axle.Where(inside, c.tensor(v), fill))
+	}
 	out.magnitude = v.magnitude
 	if v.unrounded != nil {
+		if t, isTensor := fill.(*tensor); isTensor {
+			fill = t.Cast(axle.Float32)
+		}
 		out.unrounded = c.frame.scope.Track(axle.Where(inside, v.unrounded, fill))
 	}
 	return c.withExtents(out, extents, garbage)
+}
+
+func zeroOf(dt axle.DType) axle.Operand {
+	if dt == axle.Bool {
+		return false
+	}
+	return 0
 }
 
 // zeroed returns v with zeros in its padding.
@@ -368,7 +196,7 @@ func (c *call) zeroed(v *value) *value {
 	if fillingOf(v) == zeros {
 		return v
 	}
-	v = c.masked(v, c.zero(v.dtype))
+	v = c.masked(v, zeroOf(v.dtype))
 	v.padded.filling = zeros
 	return v
 }

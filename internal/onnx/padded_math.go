@@ -8,65 +8,74 @@ import (
 	"github.com/axle/axle/internal/ints"
 )
 
-// paddingRules run the ops that read a padded value, by qualified name. This file has those that compute.
-var paddingRules = make(map[string]func(c *call) []*value)
-
-func registerPadded(name string, rule func(c *call) *value) {
-	paddingRules[name] = func(c *call) []*value { return []*value{rule(c)} }
-}
+// The padding rules of elementwise ops, reductions and norms.
 
 func init() {
-	for _, name := range []string{
-		"Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Reciprocal", "Sqrt", "Exp", "Log", "Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Relu",
+	registerPaddedAll(func(c *call) []*value { return c.allElementwise(garbage, c.args...) },
+		"Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Reciprocal", "Sqrt", "Exp", "Expm1", "Log", "Log1p", "Erf",
+		"Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh",
 		"Add", "Sub", "Mul", "Div", "Mod", "Pow", "Min", "Max", "Sum", "Mean", "Clip",
-		"Not", "And", "Or", "Xor", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsInf",
-	} {
-		registerPadded(name, func(c *call) *value { return c.elementwise(garbage, c.args...) })
-	}
-	for _, name := range []string{"Cast", "CastLike"} {
-		registerPadded(name, func(c *call) *value {
-			v := c.elementwise(fillingOf(c.arg(0)), c.arg(0))
-			if fillingOf(v) == zeroOrVoid && !v.dtype.IsFloat() || c.float8 != nil && isPadded(v) {
-				v.padded.filling = garbage
-			}
-			return v
-		})
-	}
-	registerPadded("IsNaN", func(c *call) *value {
+		"Not", "And", "Or", "Xor", "BitwiseNot", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitShift",
+		"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsInf", "Dropout",
+		"Relu", "LeakyRelu", "Elu", "Celu", "Selu", "ThresholdedRelu", "Sigmoid", "HardSigmoid", "HardSwish", "Swish", "Mish",
+		"Softplus", "Softsign", "Shrink", "Gelu", microsoft+"Gelu", microsoft+"BiasGelu", microsoft+"FastGelu", microsoft+"QuickGelu",
+		microsoft+"BiasAdd", microsoft+"QLinearAdd", microsoft+"QLinearMul", microsoft+"QLinearSigmoid", microsoft+"QLinearLeakyRelu")
+	registerPadded(func(c *call) *value {
+		provided(c.opset >= 7)
+		return c.elementwise(garbage, c.args...)
+	}, "PRelu")
+	registerPadded(func(c *call) *value {
+		v := c.elementwise(fillingOf(c.arg(0)), c.arg(0))
+		if fillingOf(v) == weightless && !v.dtype.IsFloat() || c.float8 != nil && isPadded(v) {
+			v.padded.filling = garbage
+		}
+		return v
+	}, "Cast", "CastLike")
+	registerPadded(func(c *call) *value {
 		v := c.elementwise(garbage, c.arg(0))
 		if isPadded(v) {
 			v.padded.nanOf = c.arg(0)
 		}
 		return v
-	})
-	registerPadded("Where", func(c *call) *value {
-		if c.guardsNaN() && fillingOf(c.arg(2)) == zeroOrVoid {
-			return c.elementwise(zeros, c.args...)
+	}, "IsNaN")
+	registerPadded(func(c *call) *value {
+		if c.guardsNaN() {
+			return c.elementwise(fillingOf(c.arg(2)), c.args...)
 		}
 		return c.elementwise(garbage, c.args...)
-	})
-	registerPadded("Trilu", func(c *call) *value { return c.elementwise(garbage, c.arg(0)) })
-	registerPadded("CumSum", func(c *call) *value { return c.withArg(0, c.zeroed(c.arg(0))).elementwise(garbage, c.arg(0)) })
-	for _, name := range []string{"ReduceSum", "ReduceMax", "ReduceMin", "ReduceMean"} {
-		registerPadded(name, paddedReduce)
-	}
-	registerPadded("Softmax", paddedSoftmax)
-	registerPadded("LogSoftmax", paddedSoftmax)
-	registerPadded("MatMul", paddedMatMul)
-	registerPadded(microsoft+"FusedMatMul", paddedMatMul)
-	registerPadded("Attention", paddedAttention)
-	paddingRules[microsoft+"GroupQueryAttention"] = paddedGroupQueryAttention
-}
+	}, "Where")
+	registerPadded(func(c *call) *value {
+		c.onlyPadded(0)
+		provided(c.intAttr("block_size", 0) == 0 && c.arg(0).dtype.Bits() >= 8)
+		for i := 1; i < len(c.args); i++ {
+			provided(!c.has(i) || sizeOf(c.arg(i).shape) == 1 || len(c.arg(i).shape) == 1 && !c.extent(0, c.intAttr("axis", 1)).varies())
+		}
+		return c.elementwise(garbage, c.arg(0))
+	}, "QuantizeLinear", "DequantizeLinear", microsoft+"QuantizeLinear", microsoft+"DequantizeLinear")
+	registerPaddedAll(func(c *call) []*value { // its range holds zero in any case
+		out := c.withZeroed(0).allAsUsual()
+		out[0] = c.withExtents(out[0], extentsOf(c.arg(0)), garbage)
+		return out
+	}, "DynamicQuantizeLinear")
+	registerPadded(func(c *call) *value { return c.elementwise(garbage, c.arg(0)) }, "Trilu")
+	registerPadded(func(c *call) *value { return c.withZeroed(0).elementwise(garbage, c.arg(0)) }, "CumSum")
 
-// asUsual runs the operator on its inputs with their padding, and returns its first result.
-func (c *call) asUsual() *value { return c.frame.apply(c.node, c.args)[0] }
+	registerPadded(paddedReduce, "ReduceSum", "ReduceMax", "ReduceMin", "ReduceMean", "ReduceProd", "ReduceL1", "ReduceL2",
+		"ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
+	registerPadded(paddedArgExtreme, "ArgMax", "ArgMin")
+	registerPaddedAll(func(c *call) []*value { return c.acrossAxis(c.intAttr("axis", -1), garbage) }, "TopK", "LpNormalization")
+	registerPadded(paddedSoftmax, "Softmax", "LogSoftmax")
 
-// withArg returns the call with another input i.
-func (c *call) withArg(i int, v *value) *call {
-	other := *c
-	other.args = append(slices.Clone(c.args), make([]*value, max(i+1-len(c.args), 0))...)
-	other.args[i] = v
-	return &other
+	registerPaddedAll(func(c *call) []*value { return c.byRows(c.intAttr("axis", -1)) },
+		"LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
+	registerPaddedAll(func(c *call) []*value { return c.byRows(-1) }, microsoft+"SkipLayerNormalization", microsoft+"SkipSimplifiedLayerNormalization")
+	registerPadded(func(c *call) *value {
+		c.onlyPadded(0)
+		provided(!c.flag("training_mode") && c.intAttr("spatial", 1) == 1 && !c.extent(0, 1).varies())
+		return c.elementwise(garbage, c.arg(0))
+	}, "BatchNormalization")
+	registerPadded(paddedInstanceNorm, "InstanceNormalization")
+	registerPaddedAll(paddedEmbedding, microsoft+"EmbedLayerNormalization")
 }
 
 // broadcastExtents is broadcasting for true sizes. A padded axis meets only its like, or an axis of size 1.
@@ -77,23 +86,36 @@ func broadcastExtents(a, b []series) []series {
 	extents := slices.Clone(a)
 	for i, extent := range b {
 		own := &extents[len(a)-len(b)+i]
-		if slices.Equal(*own, series{1}) {
+		if *own == constant(1) {
 			*own = extent
 		}
-		provided(slices.Equal(*own, extent) || slices.Equal(extent, series{1}))
+		provided(*own == extent || extent == constant(1))
 	}
 	return extents
 }
 
+// fitsIn gives up unless v, which may be nil, broadcasts to the given true shape.
+func fitsIn(extents []series, v *value) {
+	provided(v == nil || slices.Equal(broadcastExtents(extents, extentsOf(v)), extents))
+}
+
 // elementwise is the rule for an op whose result has the shape that the operands broadcast to.
 func (c *call) elementwise(filled filling, operands ...*value) *value {
+	return c.allElementwise(filled, operands...)[0]
+}
+
+func (c *call) allElementwise(filled filling, operands ...*value) []*value {
 	var extents []series
 	for _, v := range operands {
 		if v != nil {
 			extents = broadcastExtents(extents, extentsOf(v))
 		}
 	}
-	return c.withExtents(c.asUsual(), extents, filled)
+	out := c.allAsUsual()
+	for i, v := range out {
+		out[i] = c.withExtents(v, extents, filled)
+	}
+	return out
 }
 
 // guardsNaN reports whether the call is Where(IsNaN(x), 0, x), which PyTorch's exports put after a softmax.
@@ -103,107 +125,148 @@ func (c *call) guardsNaN() bool {
 		decode[float64](instead.dtype, instead.data)[0] == 0
 }
 
+// byRows is the rule for a norm of the axes from first on, which are not padded. Its other inputs broadcast to input 0.
+func (c *call) byRows(first int) []*value {
+	from := extentsOf(c.arg(0))
+	first = c.axis(first, len(from))
+	provided(countVarying(from[first:]) == 0)
+	for _, v := range c.args[1:] {
+		fitsIn(from, v)
+	}
+	out := c.allAsUsual()
+	for i, v := range out {
+		out[i] = c.withExtents(v, slices.Concat(from[:first], constantsOf(v.shape[first:])), garbage)
+	}
+	return out
+}
+
 func paddedReduce(c *call) *value {
-	x, from := c.arg(0), extentsOf(c.arg(0))
+	from := extentsOf(c.arg(0))
 	axes := c.axes(c.intsFrom("axes", 1), len(from))
 	if len(axes) == 0 && !c.flag("noop_with_empty_axes") {
 		axes = upTo(len(from))
 	}
-	var extents []series
-	for axis, extent := range from {
-		switch {
-		case !slices.Contains(axes, axis):
+	return c.reduced(c.operator.name, axes, c.intAttr("keepdims", 1) != 0)
+}
+
+// reduced is the rule for an op that does to some axes what the named reduction does.
+func (c *call) reduced(name string, axes []int, keep bool) *value {
+	x := c.arg(0)
+	var extents, gone []series
+	for axis, extent := range extentsOf(x) {
+		if !slices.Contains(axes, axis) {
 			extents = append(extents, extent)
 			continue
-		case extent.varies() && c.is("ReduceSum"):
-			x = c.zeroed(x)
-		case extent.varies():
-			provided(!c.is("ReduceMean"))
-			x = c.masked(x, extreme(x.dtype, c.is("ReduceMin")), axis)
 		}
-		if c.intAttr("keepdims", 1) != 0 {
-			extents = append(extents, series{1})
+		if gone = append(gone, extent); keep {
+			extents = append(extents, constant(1))
 		}
 	}
-	return c.withExtents(c.withArg(0, x).asUsual(), extents, garbage)
+	if countVarying(gone) == 0 {
+		return c.withExtents(c.asUsual(), extents, garbage)
+	}
+	switch name {
+	case "ReduceMax", "ReduceMin":
+		x = c.masked(x, extreme(x.dtype, name == "ReduceMin"), axes...)
+	case "ReduceLogSumExp":
+		provided(x.dtype.IsFloat())
+		x = c.masked(x, math.Inf(-1), axes...)
+	case "ReduceProd":
+		x = c.masked(x, 1, axes...)
+	default:
+		x = c.zeroed(x)
+	}
+	out := c.withArg(0, x).asUsual()
+	if name == "ReduceMean" {
+		provided(x.dtype.IsFloat())
+		out = c.dividedBy(out, c.trueShare(gone))
+	}
+	return c.withExtents(out, extents, garbage)
+}
+
+// trueShare is the part of some axes' elements that are not padding.
+func (c *call) trueShare(extents []series) *tensor {
+	count := c.frame.symbols.record("product", extents, func(in []int) []int { return []int{sizeOf(in)} })[0]
+	return c.size(count).Cast(widened(c.in(0)).DType()).Div(sizeOf(c.frame.shapeFor(extents)))
+}
+
+// dividedBy corrects a mean that has counted zeros of the padding.
+func (c *call) dividedBy(mean *value, share *tensor) *value {
+	wide := c.tensor(mean)
+	if isHalf(mean) {
+		wide = c.tensor(c.widenedValue(mean))
+	}
+	wide = wide.Div(share)
+	out := c.result(wide.Cast(mean.dtype))
+	if isUnrounded(mean) {
+		out.unrounded = c.frame.scope.Track(wide)
+	}
+	return out
+}
+
+// paddedArgExtreme fills the padding with what can at best tie, and so lose to an earlier place.
+func paddedArgExtreme(c *call) *value {
+	x := c.arg(0)
+	axis := c.axis(c.intAttr("axis", 0), len(x.shape))
+	provided(!c.flag("select_last_index") || !c.extent(0, axis).varies())
+	return c.reduced(map[string]string{"ArgMax": "ReduceMax", "ArgMin": "ReduceMin"}[c.operator.name], []int{axis}, c.intAttr("keepdims", 1) != 0)
 }
 
 func paddedSoftmax(c *call) *value {
 	x, extents := c.arg(0), extentsOf(c.arg(0))
-	axis := c.axis(c.intAttr("axis", []int{1, -1}[ints.Bit(c.opset >= 13)]), len(extents))
-	provided(c.opset >= 13 || axis == len(extents)-1)
+	axis, last := c.axis(c.intAttr("axis", []int{1, -1}[ints.Bit(c.opset >= 13)]), len(extents)), len(extents)-1
+	provided(c.opset >= 13 || countVarying(extents[axis+1:]) == 0)
 	filled := garbage
 	if extents[axis].varies() {
 		x = c.masked(x, math.Inf(-1), axis)
-		if c.is("Softmax") && countVarying(extents) == 1 {
-			filled = zeroOrVoid
+		if c.is("Softmax") && axis == last {
+			filled = weightless
 		}
 	}
 	return c.withExtents(c.withArg(0, x).asUsual(), extents, filled)
 }
 
-// paddedMatMul needs zeros on both sides of a padded sum, since garbage may be infinite. Attention has them already,
-// so nothing comes between its softmax and its values.
-func paddedMatMul(c *call) *value {
-	a, b := extentsOf(c.arg(0)), extentsOf(c.arg(1))
-	i, j := len(a)-2, len(b)-2
-	provided(i >= 0 && j >= 0)
-	if !c.is("MatMul") { // ONNX Runtime's optimiser has put a Transpose or a scale into it
-		provided(!c.flag("transBatchA") && !c.flag("transBatchB"))
-		if c.flag("transA") {
-			slices.Reverse(a[i:])
-		}
-		if c.flag("transB") {
-			slices.Reverse(b[j:])
-		}
+// paddedInstanceNorm takes the statistics of the true elements.
+func paddedInstanceNorm(c *call) *value {
+	c.onlyPadded(0)
+	extents := extentsOf(c.arg(0))
+	provided(len(extents) > 2 && !extents[1].varies())
+	if countVarying(extents[2:]) == 0 {
+		return c.elementwise(garbage, c.arg(0))
 	}
-	provided(slices.Equal(a[i+1], b[j]))
-	if b[j].varies() {
-		for side, v := range c.args {
-			if fillingOf(v) == garbage {
-				c = c.withArg(side, c.zeroed(v))
-			}
-		}
+	x, axes := widened(c.in(0)), upTo(len(extents))[2:]
+	if isUnrounded(c.arg(0)) {
+		x = c.tensor(c.widenedValue(c.arg(0)))
 	}
-	return c.withExtents(c.asUsual(), append(broadcastExtents(a[:i], b[:j]), a[i], b[j+1]), garbage)
+	mean := func(x *tensor) *tensor {
+		return keeping(axle.Where(c.inside(extents, axes...), x, 0), (*tensor).Mean, axes).Div(c.trueShare(extents[2:]))
+	}
+	parameter := func(i int) *tensor {
+		provided(slices.Equal(c.arg(i).shape, c.arg(0).shape[1:2]))
+		return c.along(c.in(i).Cast(x.DType()), x, 1)
+	}
+	x = x.Sub(mean(x))
+	y := x.Mul(mean(x.Square()).Add(c.epsilon()).Rsqrt().Mul(parameter(1))).Add(parameter(2))
+	return c.moved(y.Cast(c.arg(0).dtype), extents, garbage)
 }
 
-// paddedAttention is for keys and values to which the cache has been joined beforehand.
-func paddedAttention(c *call) *value {
-	k, v := extentsOf(c.arg(1)), extentsOf(c.arg(2))
-	keys := k[len(k)-2]
-	provided(!isPadded(c.arg(0)) && keys.varies() && slices.Equal(keys, v[len(v)-2]) && countVarying(k) == 1 && countVarying(v) == 1)
-	provided(!c.has(4) && !c.has(6) && !c.wants(1) && !c.wants(2) && !c.wants(3))
-	var mask *value
-	if c.has(3) {
-		given := extentsOf(c.arg(3))
-		provided(countVarying(given) == 1 && slices.Equal(given[len(given)-1], keys))
-		mask = c.masked(c.arg(3), extreme(c.arg(3).dtype, false))
-	} else {
-		mask = c.result(c.inside([]series{{1}, keys}))
+// paddedEmbedding needs a position for all the room, unless the positions are given.
+func paddedEmbedding(c *call) []*value {
+	const segments, positionTable, mask, positions = 1, 3, 7, 8
+	c.onlyPadded(0, segments, mask, positions)
+	ids := extentsOf(c.arg(0))
+	provided(len(ids) == 2 && (c.has(positions) || c.arg(0).shape[1] <= c.arg(positionTable).shape[0]))
+	for _, i := range []int{segments, mask, positions} {
+		if c.has(i) {
+			fitsIn(ids, c.arg(i))
+		}
 	}
-	return c.withArg(1, c.zeroed(c.arg(1))).withArg(2, c.zeroed(c.arg(2))).withArg(3, mask).asUsual()
-}
-
-// paddedGroupQueryAttention has little to do, since the op takes each row's length, and a cache that is longer.
-func paddedGroupQueryAttention(c *call) []*value {
-	for i, v := range c.args {
-		provided(!isPadded(v) || isTable(v) || i == gqaPastKey || i == gqaPastValue)
-	}
-	past := extentsOf(c.arg(gqaPastKey))
-	provided(len(past) == 4 && countVarying(past) == ints.Bit(past[2].varies()) && !c.has(gqaBias) && !c.wants(3))
-	provided(slices.Equal(extentsOf(c.arg(gqaPastValue))[2], past[2]) && (!c.has(1) || sizeOf(c.arg(1).shape) > 0))
-	length := c.atEachLength(func(c *call) []int {
-		total := c.scalar(gqaTotalLength, 0)
-		provided(total > c.arg(0).shape[1]) // a prompt's rows are padded in another way
-		return []int{max(total, c.arg(gqaPastKey).shape[2])}
-	})[0]
-	total := hostValue(axle.Int32, []int{c.frame.bucket.room(length)})
-	out := c.frame.apply(c.node, c.withArg(gqaTotalLength, total).args)
-	for i := 1; i <= 2; i++ {
-		extents := extentsOf(out[i])
-		extents[2] = length
-		out[i] = c.withExtents(out[i], extents, zeros)
+	provided(!c.has(mask) || slices.Equal(extentsOf(c.arg(mask)), ids))
+	out := c.withZeroed(0, segments, mask, positions).allAsUsual()
+	for i, v := range out {
+		extents := constantsOf(v.shape)
+		copy(extents, ids)
+		out[i] = c.withExtents(v, extents, garbage)
 	}
 	return out
 }

@@ -29,12 +29,12 @@ func whyNotPadded(t *testing.T, d *axle.Device, dir string) error {
 	return err
 }
 
-func decoders(t *testing.T, prefix string) []string {
-	return slices.DeleteFunc(generated(t, "decoders.py"), func(dir string) bool { return !strings.HasPrefix(filepath.Base(dir), prefix) })
+func paddedCases(t *testing.T, prefix string) []string {
+	return slices.DeleteFunc(generated(t, "padded.py"), func(dir string) bool { return !strings.HasPrefix(filepath.Base(dir), prefix) })
 }
 
 func TestPaddedLayersMatchONNXRuntime(t *testing.T) {
-	cases := decoders(t, "layer_")
+	cases := paddedCases(t, "layer_")
 	devicetest.Each(t, func(t *testing.T, d *axle.Device) {
 		for _, dir := range cases {
 			if d.Info().Spec != "cpu" && !strings.HasSuffix(dir, "_3_31_1") {
@@ -51,7 +51,7 @@ func TestPaddedLayersMatchONNXRuntime(t *testing.T) {
 
 func TestPaddedLayersOnTheSchedulesOfAnH100(t *testing.T) {
 	d := devicetest.Simulate(t, kerneltest.Target("Hopper"))
-	for _, dir := range slices.Concat(decoders(t, "layer_gather_1_"), decoders(t, "layer_grouped_2_")) {
+	for _, dir := range slices.Concat(paddedCases(t, "layer_gather_1_"), paddedCases(t, "layer_grouped_2_")) {
 		expect.OK(t, runFolder(t, d, dir, new(outcome)))
 	}
 }
@@ -59,7 +59,7 @@ func TestPaddedLayersOnTheSchedulesOfAnH100(t *testing.T) {
 // A program may be refused, as when an axis is empty at some length, and is then traced at its true one.
 func TestPaddedRandomProgramsMatchONNXRuntime(t *testing.T) {
 	d, long, refused := devicetest.Open(t, "cpu"), 0, 0
-	for _, dir := range decoders(t, "random_") {
+	for _, dir := range paddedCases(t, "random_") {
 		if err := runFolder(t, d, dir, new(outcome)); err != nil {
 			t.Errorf("%s: %v", dir, err)
 		}
@@ -77,7 +77,7 @@ func TestPaddedRandomProgramsMatchONNXRuntime(t *testing.T) {
 	}
 }
 
-// generation steps a layer of decoders.py on its own cache.
+// generation steps a layer of padded.py on its own cache.
 type generation struct {
 	p     *Program
 	cache []*axle.Tensor
@@ -109,7 +109,7 @@ func TestATextIsTracedOnceForEachBucket(t *testing.T) {
 		"evaluated":         func(t *testing.T, x *generation) { expect.OK(t, axle.Eval(t.Context(), x.cache...)) },
 		"with NaN cut off its end": func(_ *testing.T, x *generation) {
 			for i, c := range x.cache {
-				longer := c.Pad(2, 0, bucketFor(c.Dim(2), 1, usualStep).capacity-c.Dim(2), math.NaN())
+				longer := c.Pad(2, 0, Capacity(c.Dim(2))-c.Dim(2), math.NaN())
 				x.cache[i] = longer.Slice(2, 0, c.Dim(2))
 				axle.Close(c, longer)
 			}
@@ -117,7 +117,7 @@ func TestATextIsTracedOnceForEachBucket(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			d, traces := devicetest.Open(t, "cpu"), make(map[*pass]bool)
-			p := loadFolder(t, d, decoders(t, "layer_gather_1")[0], Options{})
+			p := loadFolder(t, d, paddedCases(t, "layer_gather_1")[0], Options{})
 			p.options.watch = func(c *call, _ string) { traces[c.frame.pass] = true }
 			whole := newGeneration(p)
 			want := devicetest.Read[float32](t, whole.step(t, ids...))
@@ -140,7 +140,7 @@ func TestATextIsTracedOnceForEachBucket(t *testing.T) {
 
 func TestACacheThatIsClosedGrowsInPlace(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
-	x := newGeneration(loadFolder(t, d, decoders(t, "layer_gather_1")[0], Options{}))
+	x := newGeneration(loadFolder(t, d, paddedCases(t, "layer_gather_1")[0], Options{}))
 	step := func() error { return axle.Eval(t.Context(), x.step(t, 3)) }
 	expect.OK(t, axle.Eval(t.Context(), x.step(t, make([]int64, 300)...)))
 	expect.OK(t, step())
@@ -161,8 +161,8 @@ func TestBucketsHoldTheirLengths(t *testing.T) {
 	for fresh := 1; fresh < 300; fresh += 7 {
 		for past := 1; past < 700; past++ {
 			step := shortestStep << (fresh % 4)
-			b := bucketFor(past, fresh, step)
-			if past < b.first || past > b.last || b.last+fresh != b.capacity || bucketFor(b.first, fresh, step).capacity != b.capacity {
+			b, capacity := spanOfCache(past, fresh, step)
+			if _, again := spanOfCache(b.least, fresh, step); past < b.least || past > b.most || b.most+fresh != capacity || again != capacity {
 				t.Fatalf("%d tokens after %d are in %+v", fresh, past, b)
 			}
 		}
@@ -173,6 +173,6 @@ func TestALargeBatchIsPaddedLessOnACPU(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	for batch, want := range map[int]int{1: 128, 256: 64, 4096: 16} {
 		cache := axle.Full(d, axle.Float32, 0, batch, 70, 256) // 1 KiB for each token of a row
-		expect.Same(t, (&Program{device: d}).stepFor([]*tensor{cache}, []growingAxis{{axis: 1}}), want)
+		expect.Same(t, (&Program{device: d}).stepFor([]*tensor{cache}, []Cache{{Axis: 1}}), want)
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/fault"
-	"github.com/axle/axle/internal/lru"
 	"github.com/axle/axle/internal/ops/composite"
 )
 
@@ -35,9 +34,13 @@ type Program struct {
 	memory       int64       // of the device
 	scope        *axle.Scope // the weights, and what is folded from them
 
-	jit       bridge.Jit                    // the traces that take nothing for granted but dtypes and shapes
-	variants  *lru.Shared[string, *variant] // the others, by their binding
-	growth    growth
+	nodes       int
+	convolves   bool
+	lengthNames map[string]bool
+	growth      growth
+
+	jit       bridge.Jit            // the traces that take nothing for granted but dtypes and shapes
+	variants  *Traces               // the others
 	selectors atomic.Pointer[[]int] // the inputs that a trace has had to read
 	dynamic   atomic.Bool           // a trace has needed values that are not of selectors
 
@@ -54,7 +57,11 @@ func (f *File) Load(ctx context.Context, d *axle.Device, o Options) (*Program, e
 	}
 	p := &Program{device: d, graph: f.graph, options: o, memory: d.Info().Memory, scope: axle.NewScope()}
 	p.channelBlock = cmp.Or(f.channelBlock, ownChannelBlock())
-	p.jit, p.variants, p.growth = bridge.NewJit(), newVariants(f), findGrowth(p.graph)
+	for op, count := range f.Ops {
+		p.nodes, p.convolves = p.nodes+count, p.convolves || strings.Contains(op, "Conv")
+	}
+	p.lengthNames, p.growth = lengthNames(p.graph), findGrowth(p.graph)
+	p.jit, p.variants = bridge.NewJit(), p.NewTraces()
 	p.selectors.Store(new([]int))
 	p.lastUses = sync.OnceValue(func() map[string]int { return lastUses(p.graph) })
 	p.dynamic.Store(len(f.Inputs) == 0)
@@ -91,8 +98,7 @@ func (p *Program) Run(ctx context.Context, in []*axle.Tensor) ([]*axle.Tensor, e
 	args, labels := p.arguments(in)
 	defer axle.Close(labels...)
 	return resultsOrError(composite.Call("ONNX", args, func(args ...*axle.Tensor) []*axle.Tensor {
-		out, _ := p.walk(p.newFrame(ctx, false), new(binding), args)
-		return out
+		return p.walk(p.newFrame(ctx, false), new(binding), args)
 	}))
 }
 
@@ -110,21 +116,21 @@ func (p *Program) arguments(in []*axle.Tensor) (args, labels []*axle.Tensor) {
 	return args, labels
 }
 
-// call replays or makes a trace. A padded one takes the cache's length too, and stores how its outputs are padded.
-func (p *Program) call(ctx context.Context, jit bridge.Jit, b *binding, length *axle.Tensor, outputs *atomic.Pointer[[]*padded]) ([]*axle.Tensor, error) {
-	args, own := p.arguments(b.in)
-	defer func() { axle.Close(own...) }()
-	if length != nil {
-		args = append(args, length)
-	}
-	return resultsOrError(jit.Call(ctx, func(args ...*axle.Tensor) []*axle.Tensor {
-		out, padding := p.walk(p.newFrame(ctx, true), b, args)
-		if outputs != nil {
-			outputs.Store(&padding)
-		}
-		own = append(own, out...) // Jit does not close them, and a constant holds memory
+// traced returns the function that walks the model for a binding. It adds its results to own, since Jit does not close them
+// and a constant holds memory.
+func (p *Program) traced(ctx context.Context, b *binding, own *[]*axle.Tensor) axle.Func {
+	return func(args ...*axle.Tensor) []*axle.Tensor {
+		out := p.walk(p.newFrame(ctx, true), b, args)
+		*own = append(*own, out...)
 		return out
-	}, args))
+	}
+}
+
+// call replays or makes a trace at the inputs' true sizes.
+func (p *Program) call(ctx context.Context, jit bridge.Jit, b *binding, in []*axle.Tensor) ([]*axle.Tensor, error) {
+	args, own := p.arguments(in)
+	defer func() { axle.Close(own...) }()
+	return resultsOrError(jit.Call(ctx, p.traced(ctx, b, &own), args))
 }
 
 func resultsOrError(out []*axle.Tensor) ([]*axle.Tensor, error) {
@@ -139,8 +145,8 @@ func resultsOrError(out []*axle.Tensor) ([]*axle.Tensor, error) {
 	return out, nil
 }
 
-// walk returns new handles and how each is padded, or one tensor that carries its failure.
-func (p *Program) walk(f *frame, b *binding, args []*axle.Tensor) (out []*axle.Tensor, padding []*padded) {
+// walk returns new handles, or one tensor that carries its failure.
+func (p *Program) walk(f *frame, b *binding, args []*axle.Tensor) (out []*axle.Tensor) {
 	defer f.scope.Close()
 	if err := catch(func() {
 		nameChecks("", args) // those are the caller's
@@ -154,22 +160,25 @@ func (p *Program) walk(f *frame, b *binding, args []*axle.Tensor) (out []*axle.T
 			b.bind(f, in, args[len(args)-1])
 		}
 		results := f.walk(p.graph, in)
-		if b.finish != nil {
-			b.finish(results)
+		if f.symbols != nil {
+			b.finish(&call{node: new(node), device: p.device, frame: f, scope: f.scope}, results)
 		}
 		for _, v := range results {
-			out, padding = append(out, f.scope.Keep(f.scope.Track(f.tensor(v).To(p.device)))), append(padding, v.padded)
+			out = append(out, f.scope.Keep(f.scope.Track(f.tensor(v).To(p.device))))
+		}
+		if f.symbols != nil {
+			b.variant.publish(f.symbols.sizeProgram, results)
 		}
 	}); err != nil {
 		axle.Close(out...)
-		return []*axle.Tensor{composite.Fail("ONNX", failure{err})}, nil
+		return []*axle.Tensor{composite.Fail("ONNX", failure{err})}
 	}
-	return out, padding
+	return out
 }
 
 // Close frees the weights, once no result needs them.
 func (p *Program) Close() {
 	p.jit.Forget()
-	p.variants.Clear()
+	p.variants.Forget()
 	p.scope.Close()
 }

@@ -63,7 +63,10 @@ func (c *call) bytesOperands(axis int) (x, w bytesOperand, ok bool) {
 			}
 		}
 		codes := from.arg(0)
-		return bytesOperand{&from, axis}, ok && codes.dtype.Bits() == 8 && !isPadded(codes) && isFloat32(from.arg(1))
+		if ok = ok && codes.dtype.Bits() == 8 && isFloat32(from.arg(1)); ok && fillingOf(c.arg(i)) == zeros && isPadded(codes) {
+			from = *from.withoutTerms(factor{input: 0, zero: 2})
+		}
+		return bytesOperand{&from, axis}, ok
 	}
 	x, okX := operand(0)
 	w, okW := operand(1)

@@ -14,7 +14,7 @@ import (
 
 const (
 	mostInSelector = 16  // elements
-	selectorSearch = 256 // primitives between the selectors and what is read
+	selectorSearch = 512 // primitives between the selectors and what is read
 )
 
 // needsInputs is errNeedsValues where the values of some selectors would do.
@@ -30,37 +30,40 @@ func (p Port) maySelect() bool {
 
 // whyUnknown returns the error of a trace that has tried to read t.
 func (f *frame) whyUnknown(t *tensor) error {
-	var places []int
-	asked := []*tensor{t}
-	for i, placeholder := range f.placeholders {
-		if f.program.graph.inputs[i].maySelect() {
-			places, asked = append(places, i), append(asked, placeholder)
-		}
-	}
-	device, handles := handlesOf(asked)
-	if places == nil || len(handles) < len(asked) {
+	needed, ok := f.inputsBehind(t)
+	if !ok || needed == nil || slices.ContainsFunc(needed, func(i int) bool { return !f.program.graph.inputs[i].maySelect() }) {
 		return errNeedsValues
 	}
-	var needed needsInputs
+	return needsInputs(needed)
+}
+
+// inputsBehind lists the graph's inputs that t is computed from. It gives up after a short search, or at a placeholder that is
+// neither an input nor the sizes.
+func (f *frame) inputsBehind(t *tensor) (inputs []int, ok bool) {
+	asked := append([]*tensor{t}, f.placeholders...)
+	if f.symbols != nil {
+		asked = append(asked, f.symbols.vector)
+	}
+	device, handles := handlesOf(asked)
+	if len(handles) < len(asked) {
+		return nil, false
+	}
 	left := selectorSearch
 	check(device.Build(handles, nil, func(nodes []*ir.Node) ([]*ir.Node, error) {
-		spent := func(*ir.Node) bool {
+		ends := func(n *ir.Node) bool {
 			left--
-			return left < 0
+			return left < 0 || f.symbols != nil && n == nodes[len(nodes)-1]
 		}
-		ir.Walk(nodes[:1], spent, func(n *ir.Node, _ bool) {
-			if at := slices.Index(nodes[1:], n); at >= 0 {
-				needed = append(needed, places[at])
-			} else if n.Op == ir.Param {
+		ir.Walk(nodes[:1], ends, func(n *ir.Node, _ bool) {
+			if at := slices.Index(nodes[1:1+len(f.placeholders)], n); at >= 0 {
+				inputs = append(inputs, at)
+			} else if n.Op == ir.Param && (f.symbols == nil || n != nodes[len(nodes)-1]) {
 				left = -1
 			}
 		})
 		return nil, nil
 	}))
-	if left < 0 || needed == nil {
-		return errNeedsValues
-	}
-	return needed
+	return inputs, left >= 0
 }
 
 // readSelectors returns the elements of the given inputs, by input. It returns nil if there are none, or if the model is

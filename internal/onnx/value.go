@@ -29,7 +29,7 @@ type value struct {
 
 	words *axle.Tensor // if the value is only a view of these: the codes of a MatMulNBits, as [blockwise.inWords] orders them
 
-	padded *padded // in a padded walk, if it differs between lengths
+	padded *padded // in a padded walk, if it differs between sizes
 
 	upload sync.Once
 	tensor *axle.Tensor

@@ -9,35 +9,43 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/bridge"
+	"github.com/axle/axle/internal/ints"
 	"github.com/axle/axle/internal/lazy"
 	"github.com/axle/axle/internal/lru"
 )
 
 // binding is what one trace takes for granted about a run's inputs, beyond their dtypes and shapes.
 type binding struct {
-	in      []*tensor     // those of Program.Run
-	known   [][]byte      // the elements of each selector, by input
-	growing []growingAxis // the axes that are padded
-	bucket  bucket
+	known [][]byte // the elements of each selector, by input
 
-	finish func(out []*value) // unless it is nil, it may check and replace the outputs of the walk
+	// These are set for a padded walk.
+	bucket  *bucket
+	variant *variant
+	finish  func(c *call, out []*value) // may check and replace the outputs
 }
 
 // variant is the trace for a binding.
 type variant struct {
 	jit     bridge.Jit
 	refs    atomic.Int32
-	outputs atomic.Pointer[[]*padded] // set by the trace
-	refused atomic.Bool               // the model cannot be padded so
+	padding atomic.Pointer[padding] // set by a padded walk
+	refused atomic.Bool             // the model cannot be padded so
 }
 
-// newVariants bounds them as Jit does its traces. One is cached before it is traced, so the model's size stands for its own.
-func newVariants(f *File) *lru.Shared[string, *variant] {
-	nodes := 0
-	for _, count := range f.Ops {
-		nodes += count
+// padding is what a run needs to know of a padded trace.
+type padding struct {
+	*sizeProgram
+	outputs []*padded
+}
+
+func (v *variant) publish(program *sizeProgram, results []*value) {
+	found := &padding{sizeProgram: program, outputs: make([]*padded, len(results))}
+	for i, result := range results {
+		if isPadded(result) {
+			found.outputs[i] = &padded{extents: result.padded.extents, filling: result.padded.filling}
+		}
 	}
-	return lru.NewShared[string, *variant](lazy.MostTraces).Within(lazy.MostTraceBytes, func(*variant) int { return nodes * lazy.HeapForNode })
+	v.padding.Store(found)
 }
 
 // Retain implements lru.Counted.
@@ -50,53 +58,129 @@ func (v *variant) Release() {
 	}
 }
 
-func (b *binding) key() string {
-	shapes := make([][]int, len(b.in))
-	for i, t := range b.in {
-		shapes[i] = t.Shape()
-	}
-	key := appendInts(make([]byte, 0, 16*len(b.in)), b.bucket.first, b.bucket.last, len(b.growing))
-	for _, g := range b.growing {
-		key = appendInts(key, g.input, g.axis, g.longer)
-		shapes[g.input][g.axis] = 0
-	}
-	for i, t := range b.in {
-		key = appendInts(appendInts(key, int(t.DType())), shapes[i]...)
-	}
-	for _, elements := range b.known {
-		key = append(appendInts(key, len(elements)), elements...)
-	}
-	return string(key)
+// Traces keeps the variants of one function of the model. It is safe for concurrent use.
+type Traces struct {
+	program  *Program
+	variants *lru.Shared[string, *variant]
 }
 
+// NewTraces bounds them as Jit does its own. One is cached before it is traced, so the model's size stands for its own.
+func (p *Program) NewTraces() *Traces {
+	bytes := p.nodes * lazy.HeapForNode
+	return &Traces{p, lru.NewShared[string, *variant](lazy.MostTraces).Within(lazy.MostTraceBytes, func(*variant) int { return bytes })}
+}
+
+// Forget frees the traces and what they captured.
+func (t *Traces) Forget() { t.variants.Clear() }
+
 // variantFor returns a reference, which the caller releases.
-func (p *Program) variantFor(ctx context.Context, b *binding) (*variant, error) {
-	return p.variants.GetOrBuild(ctx, b.key(), func() (*variant, error) {
+func (t *Traces) variantFor(ctx context.Context, b *binding, types []tensorType) (*variant, error) {
+	key := ints.AppendKey(make([]byte, 0, 256+16*len(types)), len(types), len(b.known))
+	for _, arg := range types {
+		key = ints.AppendKey(append(key, byte(arg.dtype)), arg.shape...)
+	}
+	for _, elements := range b.known {
+		key = append(ints.AppendKey(key, len(elements)), elements...)
+	}
+	if b.bucket != nil {
+		key = b.bucket.appendKey(key)
+	}
+	return t.variants.GetOrBuild(ctx, string(key), func() (*variant, error) {
 		v := &variant{jit: bridge.NewJit()}
 		v.Retain()
 		return v, nil
 	})
 }
 
+type tensorType struct {
+	dtype axle.DType
+	shape []int
+}
+
+func typesOf(ts []*tensor) []tensorType {
+	types := make([]tensorType, len(ts))
+	for i, t := range ts {
+		types[i] = tensorType{t.DType(), t.Shape()}
+	}
+	return types
+}
+
+// paddedCall is one call of a function that walks the model for a bucket.
+type paddedCall struct {
+	*binding
+	f     axle.Func
+	types []tensorType     // of its arguments. One more has a vector of sizes for each row
+	args  func() []*tensor // is called once the sizes are known to fit
+	rows  [][]int          // the free sizes of each row of a Map, or of the only one
+}
+
+// callPadded replays or makes a padded trace, and returns its results with the last row's sizes. It fails with errCannotPad if
+// the trace does, for whatever reason: that at the true sizes then says if the model is at fault.
+func (t *Traces) callPadded(ctx context.Context, c paddedCall) (out []*tensor, found *padding, values sizes, err error) {
+	v, err := t.variantFor(ctx, c.binding, c.types)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	defer v.Release()
+	c.variant = v
+	d := t.program.device
+	if err := v.trace(ctx, d, c); err != nil {
+		return nil, nil, nil, err
+	}
+	found = v.padding.Load()
+	vectors := make([]int64, 0, len(c.rows)*mostOnDevice)
+	for _, row := range c.rows {
+		if values, err = found.bind(row); err != nil {
+			return nil, nil, nil, err
+		}
+		vectors = found.appendVector(vectors, values)
+	}
+	all := axle.FromSlice(d, vectors, len(c.rows), mostOnDevice)
+	defer all.Close()
+	out, err = resultsOrError(v.jit.Call(ctx, c.f, append(slices.Clip(c.args()), all)))
+	return out, found, values, err
+}
+
+// trace makes sure of the trace, which says what its last argument must hold. The results of this call are never computed.
+func (v *variant) trace(ctx context.Context, d *axle.Device, c paddedCall) error {
+	switch {
+	case v.refused.Load():
+		return errCannotPad
+	case v.padding.Load() != nil:
+		return nil
+	}
+	var blanks []*tensor
+	for _, arg := range append(slices.Clip(c.types), tensorType{axle.Int64, []int{len(c.rows), mostOnDevice}}) {
+		blanks = append(blanks, axle.Full(d, arg.dtype, zeroOf(arg.dtype), arg.shape...))
+	}
+	out, err := resultsOrError(v.jit.Call(ctx, c.f, blanks))
+	axle.Close(slices.Concat(out, blanks)...)
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	v.refused.Store(!errors.Is(err, axle.ErrOutOfMemory))
+	return fmt.Errorf("%w: %w", errCannotPad, err)
+}
+
 // replay runs the trace that serves the inputs, and makes it if there is none.
 func (p *Program) replay(ctx context.Context, in []*tensor, selectors []int) ([]*tensor, error) {
-	b := binding{in: in}
-	var err error
-	if b.known, err = p.readSelectors(ctx, in, selectors); err != nil {
+	known, err := p.readSelectors(ctx, in, selectors)
+	if err != nil {
 		return nil, err
 	}
-	if out, err := p.replayPadded(ctx, in, b.known); !errors.Is(err, errCannotPad) {
+	if out, err := p.replayPadded(ctx, in, known); !errors.Is(err, errCannotPad) {
 		return out, err
 	}
-	if b.known == nil {
-		return p.call(ctx, p.jit, &b, nil, nil)
+	b := &binding{known: known}
+	if known == nil {
+		return p.call(ctx, p.jit, b, in)
 	}
-	v, err := p.variantFor(ctx, &b)
+	v, err := p.variants.variantFor(ctx, b, typesOf(in))
 	if err != nil {
 		return nil, err
 	}
 	defer v.Release()
-	return p.call(ctx, v.jit, &b, nil, nil)
+	return p.call(ctx, v.jit, b, in)
 }
 
 func isPlaceholder(t *tensor) bool {
@@ -108,55 +192,70 @@ func isPlaceholder(t *tensor) bool {
 	return traced
 }
 
-// replayPadded pads the inputs that grow, and cuts the outputs to their true sizes. It fails with errCannotPad if the
-// trace does, for whatever reason: that at the true length then says if the model is at fault.
-func (p *Program) replayPadded(ctx context.Context, given []*tensor, known [][]byte) ([]*tensor, error) {
-	growing, past, fresh := p.growth.measure(given)
-	if growing == nil || slices.ContainsFunc(given, isPlaceholder) {
+// replayPadded tries each bucket that the inputs are in. Under a transform, the caller's own trace has the true sizes.
+func (p *Program) replayPadded(ctx context.Context, in []*tensor, known [][]byte) (out []*tensor, err error) {
+	places := p.place(in)
+	if len(places) == 0 || slices.ContainsFunc(in, isPlaceholder) {
 		return nil, errCannotPad
 	}
-	b := &binding{in: slices.Clone(given), known: known, growing: growing, bucket: bucketFor(past, fresh, p.stepFor(given, growing))}
-	v, err := p.variantFor(ctx, b)
+	for _, at := range places {
+		if out, err = p.replayIn(ctx, at, in, known); !errors.Is(err, errCannotPad) {
+			break
+		}
+	}
+	return out, err
+}
+
+// replayIn pads the inputs, and cuts the outputs to their true sizes.
+func (p *Program) replayIn(ctx context.Context, at placement, in []*tensor, known [][]byte) ([]*tensor, error) {
+	args, own := p.arguments(in)
+	scope := axle.NewScope()
+	defer func() {
+		axle.Close(own...)
+		scope.Close()
+	}()
+	c := paddedCall{binding: &binding{known: known, bucket: at.bucket, finish: p.zeroCaches}, types: typesOf(args), rows: [][]int{at.sizes}}
+	c.f = p.traced(ctx, c.binding, &own)
+	for _, a := range at.axes {
+		c.types[a.input].shape[a.axis] = at.rooms[a.size]
+	}
+	c.args = func() []*tensor {
+		padded := slices.Clone(args)
+		for _, a := range at.axes {
+			padded[a.input] = scope.Track(p.resized((*lazy.Device).WithZeros, padded[a.input], a.axis, at.rooms[a.size]))
+		}
+		return padded
+	}
+	out, found, values, err := p.variants.callPadded(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	defer v.Release()
-	if v.refused.Load() {
-		return nil, errCannotPad
+	for i, how := range found.outputs {
+		out[i] = scope.Keep(p.withoutPadding(scope, out[i], how, values))
 	}
-	scope := axle.NewScope()
-	defer scope.Close()
-	for _, g := range b.growing {
-		b.in[g.input] = scope.Track(p.resized((*lazy.Device).WithZeros, given[g.input], g.axis, b.bucket.capacity))
-	}
-	length := scope.Track(axle.FromSlice(p.device, []int64{int64(past)}, 1))
-	out, err := p.call(ctx, v.jit, b, length, &v.outputs)
-	if err != nil {
-		if ctx.Err() != nil {
-			return nil, err
-		}
-		v.refused.Store(!errors.Is(err, axle.ErrOutOfMemory))
-		return nil, fmt.Errorf("%w: %w", errCannotPad, err)
-	}
-	for i, own := range *v.outputs.Load() {
-		out[i] = scope.Keep(p.withoutPadding(scope, out[i], own, past-b.bucket.first))
-	}
-	bridge.JoinScope(out, slices.DeleteFunc(slices.Clone(given), func(t *tensor) bool { return t == nil }))
+	bridge.JoinScope(out, slices.DeleteFunc(slices.Clone(in), func(t *tensor) bool { return t == nil }))
 	return out, nil
 }
 
-// withoutPadding returns an output as it is at a row of the bucket.
-func (p *Program) withoutPadding(scope *axle.Scope, t *tensor, own *padded, row int) *tensor {
-	if t = scope.Track(t); own == nil {
+// zeroCaches pads the caches that the model returns as the next step will want them.
+func (p *Program) zeroCaches(c *call, out []*value) {
+	for _, cache := range p.growth.caches {
+		out[cache.Output] = c.zeroed(out[cache.Output])
+	}
+}
+
+// withoutPadding returns an output at its true sizes.
+func (p *Program) withoutPadding(scope *axle.Scope, t *tensor, how *padded, values sizes) *tensor {
+	if t = scope.Track(t); how == nil {
 		return t
 	}
-	for axis, extent := range own.extents {
+	for axis, extent := range how.extents {
 		switch {
 		case !extent.varies():
-		case own.filling == zeros && countVarying(own.extents) == 1:
-			t = scope.Track(p.resized((*lazy.Device).WithoutZeros, t, axis, extent[row]))
+		case how.filling == zeros && countVarying(how.extents) == 1:
+			t = scope.Track(p.resized((*lazy.Device).WithoutZeros, t, axis, values.of(extent)))
 		default:
-			t = t.Slice(axis, 0, extent[row])
+			t = t.Slice(axis, 0, values.of(extent))
 		}
 	}
 	return t
@@ -172,23 +271,26 @@ func (p *Program) resized(resize func(d *lazy.Device, in, out *lazy.Handle, axis
 	})
 }
 
-// bind adds what is known to the values of a trace's inputs. The length is its last placeholder, if it is padded.
-func (b *binding) bind(f *frame, in []*value, length *tensor) {
+// bind adds what is known to the values of a trace's inputs. Its last placeholder is the vector of sizes, if it is padded.
+func (b *binding) bind(f *frame, in []*value, vector *tensor) {
 	for i, elements := range b.known {
 		if elements != nil {
 			in[i] = &value{dtype: in[i].dtype, shape: in[i].shape, data: elements}
 		}
 	}
-	if b.growing == nil {
+	if b.bucket == nil {
 		return
 	}
-	own := b.bucket
-	own.length, own.tables = f.scope.Track(length.Reshape()), make(map[string]*value)
-	f.bucket = &own
-	for _, g := range b.growing {
-		extents := extentsOf(in[g.input])
-		extents[g.axis] = own.series(func(row int) int { return own.first + row + g.longer })
-		provided(extents[g.axis].varies() && sizeOf(in[g.input].shape) > 0)
-		in[g.input].padded = &padded{extents: extents, filling: zeros}
+	f.symbols = &symbols{
+		sizeProgram: &sizeProgram{free: b.bucket.free, rooms: make(map[series]int)},
+		bucket:      b.bucket, known: make(map[string][]series), budget: f.budget,
+		vector: f.scope.Track(vector.Reshape(mostOnDevice)),
+	}
+	for _, a := range b.bucket.axes {
+		v, size, room := in[a.input], b.bucket.free[a.size], b.bucket.rooms[a.size]
+		provided(sizeOf(v.shape) > 0 && v.shape[a.axis] == room && (f.symbols.rooms[size] == 0 || f.symbols.rooms[size] == room))
+		extents := extentsOf(v)
+		extents[a.axis], f.symbols.rooms[size] = size, room
+		v.padded = &padded{extents: extents, filling: a.filling}
 	}
 }

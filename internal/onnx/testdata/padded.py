@@ -1,4 +1,4 @@
-"""decoders.py FOLDER: writes models with a growing cache, at several lengths, with ONNX Runtime's results."""
+"""padded.py FOLDER: writes models with free sizes or a growing cache, at several sizes, with ONNX Runtime's results."""
 
 import random
 
@@ -129,13 +129,29 @@ def layer(mask, fused=False, optimised=False):
     return g.model(INPUTS, {"y": y, "present_key": k, "present_value": v}, 23 if fused else 18)
 
 
+def with_own_cache(op):
+    g = Graph()
+    x = g("Gather", normal(WORDS, WIDTH), "input_ids")
+    q, k, v = (project(g, x, SHARED) for _ in range(3))
+    if op == "Attention":
+        op += f" <is_causal = 1, q_num_heads = {SHARED}, kv_num_heads = {SHARED}>"
+        rest = "past_key, past_value"
+    else:
+        op += f" <unidirectional = 1, num_heads = {SHARED}>"
+        rest = f'{g("Cast <to = 6>", "attention_mask")}, "", past_key, past_value'
+    g.lines.append(f'o, k, v = {op} ({q}, {k}, {v}, "", {rest})')
+    return g.model(INPUTS, {"y": "o", "present_key": "k", "present_value": "v"}, 23)
+
+
 def grouped():
     g = Graph()
     x = g("Gather", normal(WORDS, WIDTH), "input_ids")
     last = g("Cast <to = 6>", g("Sub", g("ReduceSum <keepdims = 0>", "attention_mask", [1]), i64(1)))
     total = g("Cast <to = 6>", g.size("attention_mask", 1))
     inputs = [project(g, x, heads) for heads in (HEADS, SHARED, SHARED)] + ["past_key", "past_value", last, total]
-    op = f"com.microsoft.GroupQueryAttention <num_heads = {HEADS}, kv_num_heads = {SHARED}>"
+    angles = normal(300, WIDTH // 2)
+    inputs += [g("Identity", np.cos(angles)), g("Identity", np.sin(angles))]
+    op = f"com.microsoft.GroupQueryAttention <num_heads = {HEADS}, kv_num_heads = {SHARED}, do_rotary = 1>"
     g.lines.append(f"o, k, v = {op} ({', '.join(inputs)})")
     return g.model(INPUTS, {"y": "o", "present_key": "k", "present_value": "v"})
 
@@ -148,10 +164,12 @@ for name, model in {
     "attention": layer(mask_by_gather, fused=True),
     "optimised": layer(mask_by_gather, optimised=True),
     "grouped": grouped(),
+    "cached": with_own_cache("Attention"),
+    "heads": with_own_cache("com.microsoft.MultiHeadAttention"),
 }.items():
-    for batch, past, fresh in (1, 1, 1), (3, 31, 1), (1, 32, 1), (1, 250, 9), (2, 131, 1):
+    for batch, past, fresh in (1, 1, 1), (3, 31, 1), (1, 32, 1), (1, 250, 9), (2, 131, 1), (1, 0, 7), (2, 0, 19):
         mask = np.ones((batch, past + fresh), i64)
-        mask[1:, :5] = name == "grouped"
+        mask[1:, : min(past, 5)] = name == "grouped"
         inputs = [rng.integers(WORDS, size=(batch, fresh)), mask, *normal(2, batch, SHARED, past, WIDTH)]
         within = [{"relative": 1e-4, "absolute": 1e-5}]
         write(f"layer_{name}_{batch}_{past}_{fresh}", model, inputs, by_runtime(model, inputs), within)
@@ -213,3 +231,78 @@ for seed in range(250):
         continue
     if outputs[0].size and np.isfinite(outputs[0]).all():
         write(f"random_{seed}_{past}", model, inputs, outputs, [{"relative": 1e-8, "absolute": 1e-8}])
+
+
+def write_sizes(name, model, shapes, dtype, within):
+    """Writes a case for each shape at which ONNX Runtime has a finite answer."""
+    for shape in shapes:
+        inputs = [rng.standard_normal(shape).astype(dtype)]
+        try:
+            outputs = by_runtime(model, inputs)
+        except (Fail, InvalidArgument, RuntimeException):
+            continue
+        if outputs[0].size and np.isfinite(outputs[0]).all():
+            write(f"{name}_{'x'.join(map(str, shape))}", model, inputs, outputs, [within])
+
+
+# The same programs with two free sizes, and sometimes a free batch. Each model meets several sizes of one bucket.
+
+for seed in range(60):
+    pick, g = random.Random(1000 + seed), Graph()
+    y = g("Reciprocal", g("Sqrt", g("Abs", "x"))) if seed % 2 else "x"
+    for _ in range(3):
+        y = random_step(g, y, pick)
+    batch = pick.choice([1, 2, 2, 67])
+    shapes = [(batch, pick.randint(17, 32), pick.randint(2, 16)) for _ in range(3)]
+    shapes += [(batch, pick.randint(0, 1), 5), (1, 1, pick.randint(0, 1))]
+    model = g.model("double[B, S, T] x", {"y": y})
+    write_sizes(f"free_{seed}", model, set(shapes), np.float64, {"relative": 1e-7, "absolute": 1e-7})
+
+
+# Random networks on images of any size. Every value has three channels.
+
+
+def random_layer(g, x, pick):
+    side, stride = pick.randint(1, 4), pick.randint(1, 2)
+    pads = [pick.randrange(side) for _ in range(4)]
+    path = f"strides = [{stride}, {stride}], pads = {pads}"
+    window = f"kernel_shape = [{side}, {side}], {path}"
+    mode = pick.choice(['"nearest"', '"linear"', '"cubic"'])
+    return pick.choice(
+        [
+            lambda: g(f"Conv <{path}>", x, normal(3, 3, side, side) / side, normal(3)),
+            lambda: g('Conv <auto_pad = "SAME_UPPER", group = 3, dilations = [1, 1]>', x, normal(3, 1, side, side)),
+            lambda: g(f"ConvTranspose <{path}>", x, normal(3, 3, side, side) / side, normal(3)),
+            lambda: g(f"MaxPool <{window}, ceil_mode = {pick.randrange(2)}>", x),
+            lambda: g(f"AveragePool <{window}, count_include_pad = {pick.randrange(2)}>", x),
+            lambda: g(f"AveragePool <{window}, ceil_mode = 1>", x),
+            lambda: g("Mul", x, g("Sigmoid", g(pick.choice(["GlobalAveragePool", "GlobalMaxPool"]), x))),
+            lambda: g("InstanceNormalization", x, normal(3), normal(3)),
+            lambda: g("BatchNormalization", x, normal(3), normal(3), normal(3), normal(3) ** 2 + 1),
+            lambda: g(f"Resize <mode = {mode}>", x, "", np.float32([1, 1, 2, 2])),
+            lambda: g(f"Resize <mode = {mode}>", x, "", "", g("Mul", g("Shape", x), [1, 1, 1, 2])),
+            lambda: g(f'Pad <mode = "{pick.choice(["reflect", "edge", "constant"])}">', x, [0, 0, 1, 2, 0, 0, 2, 1]),
+            lambda: g("DepthToSpace <blocksize = 2>", g("Conv", x, normal(12, 3, 1, 1))),
+            lambda: g("Reshape", g("Softmax <axis = 2>", g("Reshape", x, [0, 3, -1])), g("Shape", x)),
+        ]
+    )()
+
+
+for seed in range(50):
+    pick, g = random.Random(2000 + seed), Graph()
+    y = "x"
+    for _ in range(3):
+        y = random_layer(g, y, pick)
+    shapes = {(1, 3, pick.randint(33, 40), pick.randint(25, 31)) for _ in range(3)} | {(2, 3, 1, 9)}
+    model = g.model("float[B, 3, H, W] x", {"y": y})
+    write_sizes(f"image_{seed}", model, shapes, np.float32, {"relative": 1e-4, "absolute": 1e-4})
+
+
+# Sizes that no sample of their bucket has, at which the model does something else.
+
+g = Graph()
+size = g.size("x", 1)
+count = g("Where", g("Equal", size, i64(21)), i64(2), i64(3))
+y = g("Slice", g("Add", "x", g("Cast <to = 11>", g("Mod", size, i64(11)))), [0], g.sizes(count), [2])
+model = g.model("double[1, S, 4] x", {"y": y})
+write_sizes("guarded_0", model, [(1, n, 4) for n in range(17, 33)], np.float64, {"relative": 1e-12, "absolute": 0})
