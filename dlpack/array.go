@@ -46,6 +46,7 @@ func (s *share) end() {
 
 func init() {
 	bridge.Protect = func(array any) { array.(*Array).share.readOnly = true }
+	bridge.ReadyOn = func(array any, stream uintptr) { array.(*Array).share.streams.note(stream) }
 	bridge.Lend = func(array any, lend func(any) (bridge.Loan, error)) (uintptr, *multicore.Lease, error) {
 		a := array.(*Array)
 		if err := a.hold(); err != nil {

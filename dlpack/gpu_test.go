@@ -148,6 +148,23 @@ func TestAnImportWaitsForTheDevicesWorkOnAGPU(t *testing.T) {
 	expect.Same(t, releases.Load(), 1)
 }
 
+func TestImportsOnAGPU(t *testing.T) {
+	d, s := devicetest.Open(t, "cuda"), gputest.NewStream(t)
+	source, late := onGPU(counting(8), s), expect.Must(dlpack.NewOn(gpu, s, f32, 8))
+	open := gputest.Gate(t, s)
+	expect.OK(t, late.CopyFrom(source))
+	a := expect.Must(dlpack.ImportOn(expect.Must(late.Export()), s))
+	x := dlpack.ToTensor(d, a)
+	copied := expect.Must(start(t, x, 0).Clone())
+	refused := expect.Must(late.Export())
+	exports := dlpack.Live().Exports
+	expect.Error(t, expect.Failure(dlpack.ImportOn(refused, ^dlpack.Stream(0))), axle.ErrUnsupported, "stream -1")
+	expect.Same(t, dlpack.Live().Exports < exports, true)
+	open()
+	expect.Same(t, fetched(copied), counting(8))
+	_ = errors.Join(source.Close(), late.Close(), a.Close(), x.Close(), copied.Close())
+}
+
 func TestAFullDeviceWaitsForItsLoansOnAGPU(t *testing.T) {
 	const n = 1 << 12
 	d, s := devicetest.Open(t, "cuda", axle.WithMemoryLimit(6*n)), gputest.NewStream(t)
@@ -323,40 +340,53 @@ func TestEachCallOfAnExchangeFailsOnAGPU(t *testing.T) {
 	}
 }
 
-// An exchange is an export and an import, and the release of both. With a busy stream it has to record events.
+// Each exchange includes the release. A stream that has work queued makes it record events.
 func BenchmarkExchangeOnAGPU(b *testing.B) {
+	s := gputest.NewStream(b)
+	scratch, other := expect.Must(dlpack.NewOn(gpu, s, f32, 1<<28)), expect.Must(dlpack.NewOn(gpu, s, f32, 1<<28))
+	defer func() { _ = errors.Join(scratch.Close(), other.Close()) }()
 	for _, spec := range []string{"cuda", "xla:cuda"} {
-		gputest.Context(b)
-		d, s := devicetest.Open(b, spec), gputest.NewStream(b)
+		d := devicetest.Open(b, spec)
 		for _, bytes := range []int{4 << 10, 1 << 30} {
-			for _, busy := range []bool{false, true} {
-				b.Run(fmt.Sprintf("%s/%dKiB/busy=%v", spec, bytes>>10, busy), func(b *testing.B) {
-					zeros, scratch := expect.Must(dlpack.NewOn(gpu, s, f32, bytes/4)), expect.Must(dlpack.NewOn(gpu, s, f32, 1<<28))
-					x := dlpack.ToTensor(d, zeros)
-					other := expect.Must(dlpack.NewLikeOn(scratch, s))
-					expect.OK(b, other.Wait(b.Context()))
-					d.ResetStats()
-					for i := 0; b.Loop(); i++ {
-						if busy && i%16 == 0 {
-							expect.OK(b, scratch.CopyFrom(other)) // it takes longer than 16 exchanges
-						}
-						if busy && i%128 == 127 { // a full queue would make the host wait
-							b.StopTimer()
-							expect.OK(b, scratch.Wait(b.Context()))
-							expect.OK(b, scratch.CopyFrom(other))
-							b.StartTimer()
-						}
-						out := expect.Must(dlpack.FromTensorOn(b.Context(), x, s))
-						in := expect.Must(dlpack.Import(expect.Must(out.Export())))
-						expect.OK(b, in.UseOn(s))
-						y := dlpack.ToTensor(d, in)
-						expect.OK(b, errors.Join(y.Err(), out.Close(), in.Close(), y.Close()))
+			theirs := expect.Must(dlpack.NewOn(gpu, s, f32, bytes/4))
+			x := dlpack.ToTensor(d, theirs)
+			exchanges := map[string]func(){
+				"export": func() {
+					a := expect.Must(dlpack.FromTensorOn(b.Context(), x, s))
+					expect.Must(a.Export()).Delete()
+					a.Close()
+				},
+				"import": func() {
+					a := expect.Must(dlpack.ImportOn(expect.Must(theirs.Export()), s))
+					y := dlpack.ToTensor(d, a)
+					if err := errors.Join(y.Err(), a.Close(), y.Close()); err != nil {
+						b.Fatal(err)
 					}
-					noTransfers(b, d)
-					_ = errors.Join(zeros.Close(), scratch.Close(), other.Close(), x.Close())
-					gputest.Settle(b)
-				})
+				},
 			}
+			for _, way := range []string{"export", "import"} {
+				for _, state := range []string{"idle", "busy"} {
+					b.Run(fmt.Sprintf("%s/%dKiB/%s/%s", spec, bytes>>10, way, state), func(b *testing.B) {
+						exchanges[way]()
+						d.ResetStats()
+						for i := 0; b.Loop(); i++ {
+							if i%100 == 0 { // a full queue would make the host wait
+								b.StopTimer()
+								expect.OK(b, scratch.Wait(b.Context()))
+								gputest.Settle(b)
+								for j := 0; state == "busy" && j < 10; j++ { // these outlast a hundred exchanges
+									expect.OK(b, scratch.CopyFrom(other))
+								}
+								dlpack.ToTensor(d, theirs).Close() // the device's stream is then as busy
+								b.StartTimer()
+							}
+							exchanges[way]()
+						}
+						noTransfers(b, d)
+					})
+				}
+			}
+			_ = errors.Join(theirs.Close(), x.Close())
 		}
 	}
 }

@@ -13,22 +13,32 @@ var errNilManaged = errors.New("the managed tensor is nil")
 // Import takes over another library's managed tensor, without copying. Its deleter is called once:
 // after the last user of the memory, or at once if Import fails.
 func Import(m *ManagedTensorVersioned) (*Array, error) {
+	return importVersioned("Import", m, DefaultStream)
+}
+
+// ImportOn is [Import] for a tensor on a GPU that its producer has made ready on another stream than the default one.
+func ImportOn(m *ManagedTensorVersioned, s Stream) (*Array, error) {
+	return importVersioned("ImportOn", m, s)
+}
+
+func importVersioned(op string, m *ManagedTensorVersioned, s Stream) (*Array, error) {
 	if m == nil {
-		return nil, describe("Import", errNilManaged)
+		return nil, describe(op, errNilManaged)
 	}
 	b := &buffer{free: m.Delete}
-	var err error
+	stream, err := s.handle()
 	switch {
+	case err != nil:
 	case m.Version.Major != version.Major:
 		// Nothing after the deleter can be relied on to be where it is in this version.
 		err = fault.New(fault.ErrUnsupported, "the tensor is of DLPack %d.%d, not %d.x", m.Version.Major, m.Version.Minor, version.Major)
 	case m.Flags&FlagSubBytePadded != 0 && m.Tensor.DType.packed():
 		err = fault.New(fault.ErrUnsupported, "the tensor has %v padded to whole bytes", m.Tensor.DType)
 	default:
-		b.readOnly = m.Flags&FlagReadOnly != 0
-		return importTensor("Import", &m.Tensor, m.Deleter, b)
+		b.readOnly, b.streams.current = m.Flags&FlagReadOnly != 0, stream
+		return importTensor(op, &m.Tensor, m.Deleter, b)
 	}
-	return nil, describe("Import", b.refuse(err))
+	return nil, describe(op, b.refuse(err))
 }
 
 // ImportUnversioned is [Import] for the older form.

@@ -48,6 +48,7 @@ type buffer struct {
 func (b *buffer) open(how string) *buffer {
 	live.buffers.Add(1)
 	live.bytes.Add(int64(b.size))
+	inUse.Add(int64(b.size))
 	b.log(how)
 	return b
 }
@@ -56,6 +57,7 @@ func (b *buffer) retain() { b.users.Add(1) }
 
 func (b *buffer) release() {
 	if b.users.Add(-1) == 0 {
+		inUse.Add(-int64(b.size))
 		b.afterQueuedWork(b.destroy)
 	}
 }
@@ -82,12 +84,13 @@ func (b *buffer) log(event string) {
 // slack is how many bytes dropped arrays may hold, beyond as much again as the live ones.
 const slack = 256 << 20
 
-var collectAbove atomic.Int64
+// inUse is the bytes of the buffers that have users. A collection cannot free those that only wait for queued work.
+var inUse, collectAbove atomic.Int64
 
 // pace runs the collector as foreign memory piles up, since it cannot see that memory and has no other reason to.
 func pace() {
-	if mark := collectAbove.Load(); live.bytes.Load() > mark+slack && collectAbove.CompareAndSwap(mark, 2*live.bytes.Load()) {
+	if mark := collectAbove.Load(); inUse.Load() > mark+slack && collectAbove.CompareAndSwap(mark, 2*inUse.Load()) {
 		lazy.Collect()
-		collectAbove.Store(2 * live.bytes.Load())
+		collectAbove.Store(2 * inUse.Load())
 	}
 }

@@ -53,7 +53,8 @@ func (a *Array) onGPU() bool { return a.Device().Type == CUDA }
 
 func (b *buffer) gpu() (*interop.GPU, error) { return interop.Open(int(b.device.ID)) }
 
-// Stream returns the one on which the array is ready. For an imported or wrapped array that is at first the default stream.
+// Stream returns the one on which the array is ready.
+// For a wrapped array, or an imported one but for [ImportOn], that is at first the default stream.
 func (a *Array) Stream() Stream {
 	s := &a.orNothing().share.streams
 	s.mu.Lock()
@@ -64,7 +65,7 @@ func (a *Array) Stream() Stream {
 // UseOn makes a stream the array's own. The stream waits for the work that the previous one has now, and the host does not.
 //
 // Call it before you queue work on the array, or export it to a consumer on that stream.
-// After an import, call it with the stream on which the producer has made the array ready.
+// After wrapping memory that is being filled on some stream, call it with that one.
 func (a *Array) UseOn(s Stream) error { return describe("UseOn", a.useOn(s)) }
 
 func (a *Array) useOn(s Stream) error {

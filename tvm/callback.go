@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/axle/axle/dlpack"
 	"github.com/axle/axle/internal/native"
 )
 
@@ -69,10 +68,7 @@ func (h *host) callBack(id uintptr, borrowed []value, give func(value) error) (e
 		}
 		f.kept = append(f.kept, args[i])
 	}
-	current := func(d dlpack.Device) dlpack.Stream { return dlpack.Stream(h.currentStream(d)) }
-	if err := readyOn(args, current); err != nil {
-		return err
-	}
+	receive(args, h.currentStream)
 	callback, _ := callbacks.Load(id)
 	result, err := callback.(Func)(args...)
 	if err != nil {
@@ -80,7 +76,7 @@ func (h *host) callBack(id uintptr, borrowed []value, give func(value) error) (e
 	}
 	v, err := f.encode(result)
 	if err == nil {
-		err = readyOn([]any{result, f.kept}, current) // f.kept has the arrays of any tensors
+		err = h.handOver([]any{result, f.kept}) // f.kept has the arrays of any tensors
 	}
 	if err != nil {
 		return fmt.Errorf("the result of a Go callback: %w", err)

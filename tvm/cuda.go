@@ -1,6 +1,7 @@
 package tvm
 
 import (
+	"cmp"
 	"debug/elf"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/axle/axle/dlpack"
+	"github.com/axle/axle/internal/bridge"
 	"github.com/axle/axle/internal/device/cuda/interop"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/native"
@@ -139,29 +141,45 @@ func (f *frame) prepareOnGPU(a *dlpack.Array, output bool) error {
 	return a.UseOn(f.streamOn(a.Device()))
 }
 
-// readyOn moves a value's arrays to the streams on which TVM works with them.
-func readyOn(v any, streamOn func(dlpack.Device) dlpack.Stream) error {
+// eachOnGPU calls f with each of a value's arrays that is on a CUDA GPU.
+func eachOnGPU(v any, f func(*dlpack.Array)) {
 	switch v := v.(type) {
 	case []any:
 		for _, item := range v {
-			if err := readyOn(item, streamOn); err != nil {
-				return err
-			}
+			eachOnGPU(item, f)
 		}
 	case *dlpack.Array:
-		if v.Device().Type == dlpack.CUDA && streamOn(v.Device()) != v.Stream() {
-			return v.UseOn(streamOn(v.Device()))
+		if v.Device().Type == dlpack.CUDA {
+			f(v)
 		}
 	}
-	return nil
+}
+
+// receive records that the arrays of a value that was just decoded are ready on their devices' streams.
+func receive(v any, streamOn func(dlpack.Device) dlpack.Stream) {
+	eachOnGPU(v, func(a *dlpack.Array) {
+		if stream := streamOn(a.Device()); stream != dlpack.DefaultStream {
+			bridge.ReadyOn(a, uintptr(stream))
+		}
+	})
+}
+
+// handOver makes this thread's stream wait for the arrays of a callback's result.
+func (h *host) handOver(v any) (err error) {
+	eachOnGPU(v, func(a *dlpack.Array) {
+		if stream := h.currentStream(a.Device()); stream != a.Stream() {
+			err = cmp.Or(err, a.UseOn(stream))
+		}
+	})
+	return err
 }
 
 // currentStream returns the one on which TVM queues this thread's work for a CUDA GPU. The classic runtime cannot say.
-func (h *host) currentStream(d dlpack.Device) uintptr {
+func (h *host) currentStream(d dlpack.Device) dlpack.Stream {
 	if h.getStream == 0 || d.Type != dlpack.CUDA {
 		return 0
 	}
-	return native.Call(h.getStream, uintptr(d.Type), uintptr(d.ID))
+	return dlpack.Stream(native.Call(h.getStream, uintptr(d.Type), uintptr(d.ID)))
 }
 
 // usesPools reports whether the call may take memory on a GPU from a VM's allocator or a thread's workspace.

@@ -93,7 +93,7 @@ func (h *host) invoke(c callee, args []any) (any, error) {
 		h.workers.do(c.threads, f.run)
 	}
 	if f.err == nil && f.stream != nil {
-		f.err = readyOn(f.decoded, f.streamOn)
+		receive(f.decoded, f.streamOn)
 	}
 	if f.err == nil && f.staged != nil {
 		f.err = f.copyBack()
@@ -114,7 +114,7 @@ func (f *frame) enter() {
 		if f.err = f.setStream(on, stream); f.err != nil {
 			return
 		}
-		defer func() { f.err = errors.Join(f.err, f.setStream(on, outer)) }()
+		defer func() { f.err = errors.Join(f.err, f.setStream(on, uintptr(outer))) }()
 	}
 	var result value
 	if call := func() { result, f.err = f.call(f.handle, f) }; f.first == nil {

@@ -14,3 +14,6 @@ var Lend func(array any, lend func(array any) (Loan, error)) (handle uintptr, he
 
 // Protect makes a *dlpack.Array read-only, before anyone else has it. Package dlpack sets this function.
 var Protect func(array any)
+
+// ReadyOn sets the stream of a *dlpack.Array on a GPU, before anyone else has it. Package dlpack sets this function.
+var ReadyOn func(array any, stream uintptr)
