@@ -1,6 +1,6 @@
 """Gives a folder that has MiniLM's tokenizer the rest of a sentence-transformers model, with seeded weights.
 
-    python bench/peers/seeded_embedder.py FOLDER
+python bench/peers/seeded_embedder.py FOLDER
 """
 
 import json
