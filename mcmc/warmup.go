@@ -103,10 +103,10 @@ func (s *sampler) newFitter() fitter {
 func (s *sampler) rank() int { return min(largestRank, (s.Dim()+1)/2) }
 
 // leastCondition is where the steps that a richer metric saves begin to pay for its products. With few parameters
-// those cost next to nothing, but on other devices than a CPU, compiling one more kernel takes longer than the run.
+// those cost next to nothing, but in XLA or a software driver, compiling one more kernel takes longer than the run.
 func (s *sampler) leastCondition() float64 {
 	const few, cached = 16, 600
-	if target := composite.Target(s.device); s.Dim() <= few && target != nil && !target.GPU {
+	if target := composite.Target(s.device); s.Dim() <= few && target != nil && !target.Software {
 		return 2
 	}
 	// Once the directions outgrow a core's cache, they can cost several times the rest of a step.

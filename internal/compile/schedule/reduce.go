@@ -53,6 +53,10 @@ type RowLayout struct {
 
 	// Join gives every lane the reduction of the values that all lanes hold for its rows. It is nil if each has its own rows.
 	Join func(op graph.Op, values []kernel.Value) []kernel.Value
+
+	// JoinAll, if not nil, is Join for all of a pass's reductions at once, so that their latencies overlap.
+	// The lane has one row, and no Online softmax.
+	JoinAll func(reductions []*fuse.Stage, values []kernel.Value) []kernel.Value
 }
 
 // Segment is a run of elements. They are all of one row, or else of adjacent rows, one each.
@@ -205,8 +209,20 @@ func (k *rowKernel) pass(pass Pass) {
 			a.Flush()
 		}
 	})
+	var joined []kernel.Value
+	if k.layout.JoinAll != nil && len(accumulators) > 0 {
+		for _, a := range accumulators {
+			joined = append(joined, a.Values()...)
+		}
+		joined = k.layout.JoinAll(pass.Reductions, joined)
+	}
 	for i, s := range pass.Reductions {
-		values := accumulators[i].Values()
+		var values []kernel.Value
+		if joined != nil {
+			values = joined[i : i+1]
+		} else {
+			values = accumulators[i].Values()
+		}
 		if online[i] != nil {
 			k.enterRow(0)
 			values[0] = online[i].finish(k.layout.Rows[0].At[0])

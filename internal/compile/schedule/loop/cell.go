@@ -87,7 +87,9 @@ const (
 	maxSharedCell    = 16 << 10 // bytes of one that a GPU's group does
 	maxCellsInLanes  = 24       // more would leave too few registers
 	cpuSharedBytes   = 1 << 20
-	reducerBytes     = 8 << 10 // of shared memory, left for reductions
+	reducerBytes     = 4 << 10 // of shared memory, left for reductions
+	smallCell        = 256     // bytes
+	smallCellsBytes  = 3 << 10 // of shared memory, left for such cells, which are the ones that every lane waits for
 )
 
 func (k *builder) arena(key arenaKey) *arena {
@@ -133,7 +135,7 @@ func (k *builder) spaceFor(dt dtype.T, size int) (space kernel.Space, room int) 
 		return kernel.Local, size
 	case k.lanes == 1:
 		return kernel.Global, size
-	case k.hw.GPU && bytes <= maxSharedCell && k.sharedBytes+bytes <= k.hw.SharedBytes-reducerBytes:
+	case k.hw.GPU && bytes <= maxSharedCell && k.sharedBytes+bytes <= k.hw.SharedBytes-reducerBytes-smallCellsBytes*ints.Bit(bytes > smallCell):
 		return kernel.Shared, size
 	case k.hw.GPU || bytes > cpuSharedBytes/16 || k.sharedBytes+bytes > cpuSharedBytes:
 		return kernel.Global, size

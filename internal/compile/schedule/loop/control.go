@@ -9,6 +9,7 @@ import (
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/memory"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/ints"
 )
 
 // Values of the program counter.
@@ -63,10 +64,13 @@ func (f *frame) controlFlow(s *fuse.Stage) {
 			f.assign(operands[i], m)
 		}
 	}
-	if n.Op == graph.While {
-		f.while(n, operands, results)
-	} else {
+	switch {
+	case n.Op == graph.Cond:
 		f.cond(n, operands, results)
+	case f.isBrief(n):
+		f.repeat(n, operands, results)
+	default:
+		f.while(n, operands, results)
 	}
 }
 
@@ -113,6 +117,32 @@ func (k *builder) cond(n *graph.Node, operands, results []*memory.Buffer) {
 		k.closeBlock(k.word(after))
 	}
 	k.openBlock(after)
+}
+
+// isBrief reports whether the loop n takes so small a part of a time slice that a GPU's row need not be able to stop in it.
+// The tests of the program counter and the budget would take longer than a recurrence's step.
+func (k *builder) isBrief(n *graph.Node) bool {
+	trips, known := n.Trips()
+	if body := n.Bodies[0]; known && k.hw.GPU && k.hw.MaxIterations == 0 && k.groupLanes == k.lanes && !body.HasControl() {
+		var s survey
+		s.add(body, false)
+		return float64(trips)*float64(len(body.Nodes)*ints.CeilDiv(s.largestStep, k.lanes)) <= float64(k.allowance()/256)
+	}
+	return false
+}
+
+// repeat emits a brief loop as a plain one, within the open block.
+func (k *builder) repeat(n *graph.Node, operands, state []*memory.Buffer) {
+	trips, _ := n.Trips()
+	k.barrier()
+	charge, work := k.charge, k.work
+	k.loop(trips, 1, func(kernel.Value) {
+		k.spend(1, 1)
+		k.run(n.Bodies[0], operands, state)
+		k.barrier()
+	}, nil)
+	each := k.charge - charge
+	k.charge, k.work = charge+each*float64(trips), work+each*float64(trips)
 }
 
 func (k *builder) while(n *graph.Node, operands, state []*memory.Buffer) {

@@ -26,6 +26,7 @@ func (l *layout) oneSubgroup() bool { return l.threaded() && l.lanes <= l.hw.Sub
 const (
 	maxStep             = 1 << 18
 	maxStepOfLane       = 32      // for a row to have a single lane
+	maxStepOfBusyLane   = 48      // for each lane, to take lanes from a row
 	maxStepWithoutLoops = 1 << 12 // then working on all rows at once costs only a few launches
 	maxStepOfFewRows    = 1 << 14 // too few to fill the device
 	maxMatMul           = 1 << 15 // multiply-adds; beyond that the tiled kernels are far better
@@ -102,6 +103,10 @@ func chooseLayout(g *graph.Graph, rows Rows, hw *hardware.Target) (l layout, ok 
 	switch {
 	case hw.GPU && !hw.Software && s.largestStep > 8*hw.Subgroup && count < 16*hw.Units: // a software driver's barriers cost too much
 		l.lanes = min(ints.CeilPow2(s.largestStep/8), hw.GroupLanes())
+		// Each subgroup repeats the row's scalar work, which is a waste once the rows fill the device.
+		for count*l.lanes > hw.LanesToFill() && l.lanes > 2*hw.Subgroup && s.largestStep <= maxStepOfBusyLane*l.lanes/2 {
+			l.lanes /= 2
+		}
 	case hw.GPU:
 		l.lanes, enoughRowsForLanes = hw.Subgroup, count >= hw.Costs.GroupLanes*hw.Units
 	case hw.Interpreted():

@@ -97,9 +97,9 @@ type builder struct {
 	row        *index.Index
 	chunkStart *index.Index
 
-	steps   map[step]*index.Index
-	padded  map[*index.Index]int // for each of those, the elements that the lanes cover up to its end
-	reducer *schedule.GroupReducer
+	steps  map[step]*index.Index
+	padded map[*index.Index]int     // for each of those, the elements that the lanes cover up to its end
+	handed map[dtype.T]kernel.MemID // the arrays through which subgroups join their reductions
 
 	barrierOwed bool // before the next store
 	touched     bool // some cell in memory, since the last barrier
@@ -112,7 +112,7 @@ func newBuilder(ctx context.Context, l layout, base func(*schedule.Scheduler) sc
 	k := &builder{
 		layout: l, ctx: ctx, slicing: slicing{maxPace: 1}, outer: schedule.New(ctx, l.hw, schedule.Options{}, base),
 		cells: cells{cellOf: make(map[*memory.Buffer]*cell), arenas: make(map[arenaKey]*arena)},
-		steps: make(map[step]*index.Index), padded: make(map[*index.Index]int),
+		steps: make(map[step]*index.Index), padded: make(map[*index.Index]int), handed: make(map[dtype.T]kernel.MemID),
 	}
 	k.Scheduler = schedule.New(ctx, l.hw, schedule.Options{}, func(*schedule.Scheduler) schedule.Target { return k })
 	return k

@@ -118,6 +118,7 @@ type table struct {
 	places, real *graph.Node // for each of depth×tiles slots: an update, and whether it counts or is only padding
 	left         *graph.Node // for each tile: its destination's tiles from that one on
 	first, owned *graph.Node // for each destination: its first tile, and their number
+	most         *graph.Node // a scalar: the greatest such number
 
 	gathered map[*graph.Node]*graph.Node // the body's nodes, at places
 }
@@ -141,6 +142,7 @@ func newTable(indices *graph.Node, length int) *table {
 	indices = inRange.Select(indices, indices.Integer(length)).Cast(dtype.Int32)
 	counts := tally(indices, length)
 	t.owned = counts.Add(counts.Integer(t.depth-1)).Apply(graph.Shr, counts.Integer(bits.Len(uint(t.depth))-1))
+	t.most = t.owned.Reduce(graph.Max, 1).Reshape()
 	ends := t.owned.CumSum(1, false)
 	t.first = ends.Sub(t.owned)
 
@@ -164,7 +166,7 @@ func (v *inverter) invert(n *graph.Node) *graph.Node {
 		v.tables[key] = newTable(v.known[indices], length)
 	}
 	t := v.tables[key]
-	v.pass(t.places, t.real, t.left, t.first, t.owned)
+	v.pass(t.places, t.real, t.left, t.first, t.owned, t.most)
 	sumRows := func(x *graph.Node, rows int) *graph.Node {
 		return x.Reshape(outer, rows, x.Shape[1]/rows, inner).Reduce(graph.Sum, 1).Reshape(outer, x.Shape[1]/rows, inner)
 	}
@@ -175,18 +177,20 @@ func (v *inverter) invert(n *graph.Node) *graph.Node {
 	sums := sumRows(t.real.BroadcastTo(slots.Shape...).Select(slots, slots.Number(0)), t.depth)
 
 	// After each step, a tile has the sum of so many from itself on, as far as they are its destination's.
-	summed, most := 1, ints.CeilDiv(indices.Size(), t.depth)
-	step := func(from, left *graph.Node, terms int) *graph.Node {
-		from, term := spread(from, terms)
-		left, _ = spread(left, terms)
-		skip := term.Mul(term.Integer(summed))
-		return sumRows(sums.Gather(skip.Apply(graph.Less, left).Select(from.Add(skip), from.Integer(t.tiles))), terms)
-	}
-	for ; most > 2*scanRadix*summed; summed *= scanRadix {
-		sums = step(column(graph.Range(dtype.Int32, t.tiles)), t.left, scanRadix)
+	// Few indices need all the steps.
+	for summed := 1; summed < ints.CeilDiv(indices.Size(), t.depth); summed *= scanRadix {
+		operands := []*graph.Node{sums, t.left}
+		step := graph.Function(operands, func(p []*graph.Node) []*graph.Node {
+			from, term := spread(graph.Range(dtype.Int32, t.tiles), scanRadix)
+			left, _ := spread(p[1], scanRadix)
+			skip := term.Mul(term.Integer(summed))
+			return []*graph.Node{sumRows(p[0].Gather(skip.Apply(graph.Less, left).Select(from.Add(skip), from.Integer(t.tiles))), scanRadix)}
+		})
+		keep := graph.Function(operands, func(p []*graph.Node) []*graph.Node { return p[:1] })
+		sums = graph.NewCond(t.most.Integer(summed).Apply(graph.Less, t.most), step, keep, operands)[0]
 	}
 	touched := t.owned.Number(0).Apply(graph.Less, t.owned).BroadcastTo(n.Shape...)
-	return touched.Select(base.Add(step(t.first, t.owned, ints.CeilDiv(most, summed))), base)
+	return touched.Select(base.Add(sums.Gather(t.first)), base)
 }
 
 // gather returns the elements of n at the table's places. It computes them there, as far as it can, from operands that are gathered.
