@@ -111,7 +111,8 @@ func (l *checkList) behind(nodes []*graph.Node, others bool) (list []*pendingChe
 func (tx *txn) propagateChecks(
 	l *lineage, sites []*graph.Site, in []*graph.Node, flags []*storage,
 ) (byClass []*pendingCheck, tooOld bool) {
-	if len(flags) == 0 && !slices.ContainsFunc(in, unverified) {
+	inherits := slices.ContainsFunc(in, unverified)
+	if len(flags) == 0 && !inherits {
 		return nil, false
 	}
 	byClass = make([]*pendingCheck, len(l.classes))
@@ -125,7 +126,10 @@ func (tx *txn) propagateChecks(
 	for i, deps := range l.classes {
 		parents := make([]*pendingCheck, 0, 4)
 		for _, p := range deps.params {
-			if p < len(in) && unverified(in[p]) && !slices.Contains(parents, stateOf(in[p]).check) {
+			if !inherits || p >= len(in) {
+				break
+			}
+			if unverified(in[p]) && !slices.Contains(parents, stateOf(in[p]).check) {
 				parents = append(parents, stateOf(in[p]).check)
 			}
 		}

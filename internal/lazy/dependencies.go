@@ -68,13 +68,14 @@ func lineageOf(g *graph.Graph, flags []int) lineage {
 		key := string(sets[n].Bytes())
 		if _, ok := known[key]; !ok {
 			var deps dependencies
+			flagged := make(map[int]bool) // a model's layers repeat a check, and only the first could be reported
 			for bit := range sets[n].BitLen() {
-				switch {
+				switch check := bit - len(g.Params); {
 				case sets[n].Bit(bit) == 0:
-				case bit < len(g.Params):
+				case check < 0:
 					deps.params = append(deps.params, bit)
-				default:
-					deps.checks = append(deps.checks, bit-len(g.Params))
+				case !flagged[flags[check]]:
+					deps.checks, flagged[flags[check]] = append(deps.checks, check), true
 				}
 			}
 			known[key] = len(l.classes)

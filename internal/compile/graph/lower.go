@@ -55,6 +55,9 @@ func (g *Graph) LowerUntil(ctx context.Context) (lowered *Graph, flags []int, er
 
 // dropGradientMarks drops every StopGrad, StraightThrough and CustomGrad.
 func (g *Graph) dropGradientMarks() *Graph {
+	if !g.has(func(n *Node) bool { return n.Op == StopGrad || n.Op == StraightThrough || n.Op == CustomGrad }) {
+		return g
+	}
 	return g.Rewrite(func(_, n *Node) *Node {
 		if n.Op == StopGrad || n.Op == StraightThrough {
 			return n.In[0]
