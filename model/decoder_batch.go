@@ -18,9 +18,10 @@ type batch struct {
 	rows    []*sequence // nil where a row is idle
 	joining []*sequence
 
-	names    []string       // of the inputs that last from step to step
-	state    []*axle.Tensor // each with an axis of rows before its own
-	capacity int            // of the caches, in tokens
+	names      []string       // of the inputs that last from step to step
+	state      []*axle.Tensor // each with an axis of rows before its own
+	capacity   int            // of the caches, in tokens
+	tokenBytes int            // in one row of them
 }
 
 func (b *batch) members() []*sequence {
@@ -46,14 +47,18 @@ func (b *batch) arrange(ctx context.Context) error {
 	for _, q := range members {
 		longest = max(longest, q.cached())
 	}
-	rows, capacity := rowsFor(len(members)), onnx.Capacity(longest)
 	if b.names == nil {
 		b.names = slices.Sorted(maps.Keys(members[0].state))
 		for _, name := range b.names {
 			like := members[0].state[name]
 			b.state = append(b.state, axle.Full(b.model.device, like.DType(), 0, append([]int{0}, like.Shape()...)...))
+			if axis, grows := b.axes[name]; grows {
+				b.tokenBytes += like.Size() / like.Dim(axis) * like.DType().Bits() / 8
+			}
 		}
 	}
+	rows := rowsFor(len(members))
+	capacity := min(b.program.Capacity(longest, rows*b.tokenBytes), members[0].context) // the model's tables may end there
 	if rows != len(b.rows) || capacity != b.capacity {
 		var kept []int32
 		for i, q := range b.rows {
@@ -121,8 +126,10 @@ func (b *batch) step(ctx context.Context) (*axle.Tensor, error) {
 	}
 	given := axle.FromSlice(b.model.device, numbers, len(b.rows), 2)
 	defer given.Close()
-	results, err := b.callPadded(ctx, onnx.Pass{Past: lengths, Fresh: 1}, append([]*axle.Tensor{given}, b.state...), b.trace)
-	b.unpadded[b.capacity] = onnx.CannotPad(err) && !errors.Is(err, axle.ErrOutOfMemory)
+	results, err := b.callPadded(ctx, onnx.Pass{Past: lengths, Capacity: b.capacity, Fresh: 1}, append([]*axle.Tensor{given}, b.state...), b.trace)
+	if onnx.CannotPad(err) && !errors.Is(err, axle.ErrOutOfMemory) {
+		b.unpaddedFrom = min(b.unpaddedFrom, slices.Max(lengths))
+	}
 	if err != nil {
 		return nil, err
 	}

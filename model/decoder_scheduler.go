@@ -112,7 +112,7 @@ func (s *scheduler) begin(q *sequence) {
 		}
 		key += fmt.Sprint(shape)
 	}
-	if q.alone || s.step.unpadded[onnx.Capacity(q.cached())] {
+	if q.alone || q.cached() >= s.step.unpaddedFrom {
 		for name, axis := range s.step.axes {
 			if cache := q.state[name]; q.padded {
 				q.state[name] = cache.Slice(axis, 0, q.cached())

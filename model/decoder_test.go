@@ -34,7 +34,8 @@ type knownText struct{ Prompt, Source, Tokens []int32 }
 func writeLanguages(t *testing.T) (l languages) {
 	python := need.Python(t, "onnx", "onnxruntime")
 	const script = "testdata/language.py"
-	l.folder = expect.Must(need.Folder("language", string(expect.Must(os.ReadFile(script))), func(folder string) error {
+	recipe := append(expect.Must(os.ReadFile(script)), expect.Must(os.ReadFile("testdata/dynamo.onnx"))...)
+	l.folder = expect.Must(need.Folder("language", string(recipe), func(folder string) error {
 		if out, err := exec.CommandContext(t.Context(), python, "-B", script, folder).CombinedOutput(); err != nil {
 			return fmt.Errorf("%w\n%s", err, out)
 		}
@@ -116,6 +117,28 @@ func TestConcurrentTextsMatchONNXRuntime(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestADynamoExportMatchesONNXRuntime(t *testing.T) {
+	l, d := writeLanguages(t), devicetest.Open(t, "cpu")
+	decoder := l.decoder(t, d, "dynamo", model.DecoderOptions{})
+	profile := expect.Must(d.Profile(t.Context(), func() error {
+		var all sync.WaitGroup
+		for _, text := range l.texts["dynamo"] {
+			all.Go(func() { text.check(t, decoder, text.request()) })
+		}
+		all.Wait()
+		return nil
+	}))
+	shapes := 0
+	for _, k := range profile.Kernels {
+		if strings.HasPrefix(k.Name, "attention") {
+			shapes++
+		}
+	}
+	if most := 2 + 4*3; shapes == 0 || shapes > most { // two rooms of prompts, and each number of rows at each capacity
+		t.Errorf("attention has %d shapes; want 1 to %d", shapes, most)
+	}
 }
 
 func TestTextsShareTheirSteps(t *testing.T) {

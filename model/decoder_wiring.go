@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -30,7 +31,7 @@ type wiring struct {
 	padded *onnx.Traces // for buckets of lengths
 	exact  bridge.Jit   // for prompts that cannot be padded
 
-	unpadded map[int]bool // the capacities at which the model cannot be padded
+	unpaddedFrom int // the least length of a cache that could not be padded
 }
 
 // role is what an input takes.
@@ -99,7 +100,7 @@ func newWiring(m *Model, later *wiring) (*wiring, error) {
 	}
 	w := &wiring{
 		model: m, program: engine.program, axes: make(map[string]int), feeds: make(map[int]string),
-		scores: max(output("logits"), 0), padded: engine.program.NewTraces(), exact: bridge.NewJit(), unpadded: make(map[int]bool),
+		scores: max(output("logits"), 0), padded: engine.program.NewTraces(), exact: bridge.NewJit(), unpaddedFrom: math.MaxInt,
 	}
 	for _, c := range w.program.Caches() {
 		name := m.info.Inputs[c.Input].Name
@@ -295,7 +296,7 @@ func (w *wiring) callPadded(ctx context.Context, lengths onnx.Pass, in []*axle.T
 ) (out []*axle.Tensor, err error) {
 	scope, pass := axle.NewScope(), w.layout
 	defer scope.Close()
-	pass.Past, pass.Fresh = lengths.Past, lengths.Fresh
+	pass.Past, pass.Capacity, pass.Fresh = lengths.Past, lengths.Capacity, lengths.Fresh
 	err = w.using(func() (err error) {
 		out, err = w.padded.Call(ctx, pass, in, func(in []*axle.Tensor, walk onnx.Walk) ([]*axle.Tensor, error) { return f(scope, in, walk) })
 		return err

@@ -112,29 +112,34 @@ func (p *Program) spanOfLength(size, batch int) span {
 	return spanInSteps(size, step)
 }
 
-// The capacities of a cache double from the least to a step, and then grow by that.
+// The capacities of a cache grow in steps. Attention reads only the true tokens, so a wide step costs little but memory,
+// and saves traces. Narrow ones double from the least capacity to a step, and then grow by that.
 const (
 	leastCapacity = 32
 	shortestStep  = 16
 	usualStep     = 128
+	widestStep    = 1024
 
-	mostPaddingOnCPU = 16 << 20 // bytes; reading more at each token would cost a CPU more than the traces that it saves
+	mostPaddingOnCPU = 32 << 20 // bytes
+	paddingOfMemory  = 128      // on a GPU, the padding may take one part in so many of the memory
+	paddingOfWeights = 4        // and anywhere of the weights, in case some op does read it at each step
 )
 
-// stepFor returns the step of the capacities for the given caches, which are not empty.
-func (p *Program) stepFor(in []*tensor, caches []Cache) int {
-	if target := composite.Target(p.device); target == nil || target.GPU {
-		return usualStep
+// steps returns the wide and the narrow step for caches that take so many bytes for each token. They may be the same.
+func (p *Program) steps(tokenBytes int) (wide, narrow int) {
+	most, narrow := p.memory/paddingOfMemory, usualStep
+	if target := composite.Target(p.device); target != nil && !target.GPU {
+		for most = mostPaddingOnCPU; narrow > shortestStep && int64(2*narrow*tokenBytes) > most; {
+			narrow /= 2
+		}
 	}
-	step, tokenBytes := usualStep, 0
-	for _, c := range caches {
-		t := in[c.Input]
-		tokenBytes += dtype.T(t.DType()).Bytes(t.Size() / t.Dim(c.Axis))
+	for wide = narrow; wide < widestStep && int64(2*wide*tokenBytes) <= min(most, p.weightBytes/paddingOfWeights); {
+		wide *= 2
 	}
-	for step > shortestStep && step*tokenBytes > mostPaddingOnCPU {
-		step /= 2
+	if wide <= usualStep {
+		return narrow, narrow
 	}
-	return step
+	return wide, narrow
 }
 
 // spanOfCache returns the span and the capacity of a cache that is about to get at most so many more tokens.
@@ -142,7 +147,7 @@ func spanOfCache(past, fresh, step int) (s span, capacity int) {
 	total := past + fresh
 	capacity = ints.RoundUp(total, step)
 	previous := capacity - step
-	if capacity == step && step > leastCapacity {
+	if capacity == step && leastCapacity < step && step <= usualStep {
 		capacity = max(ints.CeilPow2(total), leastCapacity)
 		previous = capacity / 2 * ints.Bit(capacity > leastCapacity)
 	}
@@ -192,15 +197,29 @@ func (p *Program) place(in []*tensor) (found []placement) {
 }
 
 // placeStep pads only what changes from step to step. Whatever an encoder gave would be copied at each.
+// A model whose tables end before a wide capacity gets a narrow one. So does a batch, whose cache an op may have to rewrite.
 func (p *Program) placeStep(in []*tensor, caches []Cache, past, fresh int) (found []placement) {
-	spans := []span{{fresh, fresh}}
-	if p.growth.tokens >= 0 {
-		spans = slices.Compact([]span{p.spanOfLength(fresh, in[p.growth.tokens].Dim(0)), spans[0]})
+	tokenBytes, batch, exact := 0, 1, span{fresh, fresh}
+	for _, c := range caches {
+		tokenBytes += dtype.T(in[c.Input].DType()).Bytes(in[c.Input].Size() / past)
 	}
-	for _, tokens := range spans {
-		cached, _ := spanOfCache(past, tokens.most, p.stepFor(in, caches))
-		b := p.decoderBucket(cached, tokens, caches)
-		if tokens.varies() {
+	padded := exact
+	if p.growth.tokens >= 0 {
+		batch = in[p.growth.tokens].Dim(0)
+		padded = p.spanOfLength(fresh, batch)
+	}
+	type choice struct {
+		step   int
+		tokens span
+	}
+	wide, narrow := p.steps(tokenBytes)
+	if batch > 1 {
+		wide = narrow
+	}
+	for _, c := range slices.Compact([]choice{{wide, padded}, {narrow, padded}, {narrow, exact}}) {
+		cached, _ := spanOfCache(past, c.tokens.most, c.step)
+		b := p.decoderBucket(cached, c.tokens, caches)
+		if c.tokens.varies() {
 			p.eachFreeAxis(in, func(input, axis int, isBatch bool) {
 				isMask := input == p.growth.mask && axis == in[input].Rank()-1
 				if !isBatch && !isMask && in[input].Dim(axis) == fresh {

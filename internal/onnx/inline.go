@@ -26,9 +26,10 @@ func (p *Program) Inline(ctx context.Context, in []*tensor) ([]*tensor, error) {
 	return resultsOrError(p.walk(p.newFrame(ctx, true), new(binding), in))
 }
 
-// Capacity returns the room in a cache of the given length that is about to get one more token.
-func Capacity(length int) int {
-	_, capacity := spanOfCache(length, 1, usualStep)
+// Capacity returns the room in caches of the given length that are about to get one more token, which takes so many bytes.
+func (p *Program) Capacity(length, tokenBytes int) int {
+	step, _ := p.steps(tokenBytes)
+	_, capacity := spanOfCache(length, 1, max(step, usualStep))
 	return capacity
 }
 
@@ -40,8 +41,9 @@ func (p *Program) PromptRoom(length int) int { return p.spanOfLength(length, 1).
 // Its caches and its mask have zeros after their true lengths. It returns the caches longer, and padded alike.
 // Of the scores it returns only the last token's. It fails unless the model does just that, at every length.
 type Pass struct {
-	Past  []int // the tokens in each row's caches, whose room is the Capacity of the most; or nil for a prompt
-	Fresh int   // the new tokens: one, or a prompt that is padded to its PromptRoom
+	Past     []int // the tokens in each row's caches, or nil for a prompt
+	Capacity int   // of those caches
+	Fresh    int   // the new tokens: one, or a prompt that is padded to its PromptRoom
 
 	Tokens []int       // the inputs whose last axis is the new tokens'
 	Caches map[int]int // the axis of each output that is a cache
@@ -62,11 +64,7 @@ func (t *Traces) Call(ctx context.Context, pass Pass, args []*tensor, f func(arg
 	if pass.Past == nil {
 		c.bucket, c.rows = p.decoderBucket(span{}, p.spanOfLength(pass.Fresh, 1), nil), [][]int{{0, pass.Fresh, pass.Fresh}}
 	} else {
-		past, _ := spanOfCache(slices.Max(pass.Past), 1, usualStep)
-		if len(pass.Past) > 1 {
-			past.least = 1
-		}
-		c.bucket = p.decoderBucket(past, span{1, 1}, p.growth.caches)
+		c.bucket = p.decoderBucket(span{1, pass.Capacity - 1}, span{1, 1}, p.growth.caches)
 		c.bucket.mapped = len(pass.Past) > 1
 		for _, length := range pass.Past {
 			c.rows = append(c.rows, []int{length, 1, length + 1})

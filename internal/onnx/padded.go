@@ -149,7 +149,7 @@ func (c *call) inside(extents []series, axes ...int) *tensor {
 		if !extent.varies() || axes != nil && !slices.Contains(axes, axis) {
 			continue
 		}
-		own := c.positions(c.frame.room(extent), axis, len(extents)).Less(c.size(extent))
+		own := c.insideAxis(axisMask{extent, axis, len(extents)})
 		if mask != nil {
 			own = own.And(mask)
 		}
@@ -159,6 +159,21 @@ func (c *call) inside(extents []series, axes ...int) *tensor {
 		return c.full(axle.Bool, true)
 	}
 	return mask
+}
+
+// axisMask names the mask of one padded axis in a tensor of some rank.
+type axisMask struct {
+	extent     series
+	axis, rank int
+}
+
+// insideAxis makes each mask once, since every layer wants the same few.
+func (c *call) insideAxis(m axisMask) *tensor {
+	masks := c.frame.symbols.masks
+	if masks[m] == nil {
+		masks[m] = c.frame.scope.Track(c.positions(c.frame.room(m.extent), m.axis, m.rank).Less(c.size(m.extent)).To(c.device))
+	}
+	return c.own(masks[m].To(c.device))
 }
 
 // masked returns v with fill in the padding of the given axes, or of all.

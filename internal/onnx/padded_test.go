@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"errors"
 	"math"
 	"path/filepath"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/compile/kernel/kerneltest"
+	"github.com/axle/axle/internal/lazy"
 	"github.com/axle/axle/internal/testing/devicetest"
 	"github.com/axle/axle/internal/testing/expect"
 )
@@ -109,7 +111,7 @@ func TestATextIsTracedOnceForEachBucket(t *testing.T) {
 		"evaluated":         func(t *testing.T, x *generation) { expect.OK(t, axle.Eval(t.Context(), x.cache...)) },
 		"with NaN cut off its end": func(_ *testing.T, x *generation) {
 			for i, c := range x.cache {
-				longer := c.Pad(2, 0, Capacity(c.Dim(2))-c.Dim(2), math.NaN())
+				longer := c.Pad(2, 0, x.p.Capacity(c.Dim(2), 256)-c.Dim(2), math.NaN())
 				x.cache[i] = longer.Slice(2, 0, c.Dim(2))
 				axle.Close(c, longer)
 			}
@@ -160,7 +162,7 @@ func TestACacheThatIsClosedGrowsInPlace(t *testing.T) {
 func TestBucketsHoldTheirLengths(t *testing.T) {
 	for fresh := 1; fresh < 300; fresh += 7 {
 		for past := 1; past < 700; past++ {
-			step := shortestStep << (fresh % 4)
+			step := shortestStep << (fresh % 6)
 			b, capacity := spanOfCache(past, fresh, step)
 			if _, again := spanOfCache(b.least, fresh, step); past < b.least || past > b.most || b.most+fresh != capacity || again != capacity {
 				t.Fatalf("%d tokens after %d are in %+v", fresh, past, b)
@@ -169,10 +171,44 @@ func TestBucketsHoldTheirLengths(t *testing.T) {
 	}
 }
 
-func TestALargeBatchIsPaddedLessOnACPU(t *testing.T) {
+func TestACachesPaddingIsBoundedInBytes(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
-	for batch, want := range map[int]int{1: 128, 256: 64, 4096: 16} {
-		cache := axle.Full(d, axle.Float32, 0, batch, 70, 256) // 1 KiB for each token of a row
-		expect.Same(t, (&Program{device: d}).stepFor([]*tensor{cache}, []Cache{{Axis: 1}}), want)
+	for _, c := range []struct{ weights, token, wide, narrow int }{
+		{weights: 1 << 20, token: 1 << 10, wide: 256, narrow: 128},
+		{weights: 1 << 10, token: 1 << 10, wide: 128, narrow: 128},
+		{weights: 1 << 30, token: 1 << 10, wide: 1024, narrow: 128},
+		{weights: 1 << 30, token: 45 << 10, wide: 512, narrow: 128},
+		{weights: 1 << 30, token: 256 << 10, wide: 64, narrow: 64},
+		{weights: 1 << 30, token: 4 << 20, wide: 16, narrow: 16},
+	} {
+		if wide, narrow := (&Program{device: d, weightBytes: int64(c.weights)}).steps(c.token); wide != c.wide || narrow != c.narrow {
+			t.Errorf("%+v: the steps are %d and %d", c, wide, narrow)
+		}
+	}
+}
+
+// The layer's causal mask is a table of 384 tokens, so it cannot be traced for a capacity of 1,024.
+func TestACacheGetsANarrowCapacityIfAWideOneFails(t *testing.T) {
+	d, dir := devicetest.Open(t, "cpu"), paddedCases(t, "layer_table_1_32_1")[0]
+	p, scope := loadFolder(t, d, dir, Options{}), axle.NewScope()
+	defer scope.Close()
+	p.weightBytes = 1 << 30
+	in := readInputs(t, d, scope, dir, p.graph.inputs)
+	places := p.place(in)
+	expect.Same(t, places[0].rooms[pastSize], widestStep)
+	if _, err := p.replayIn(t.Context(), places[0], in, nil); !errors.Is(err, errCannotPad) {
+		t.Errorf("the wide capacity gives %v", err)
+	}
+	expect.Must(p.replayPadded(t.Context(), in, nil))
+}
+
+// GroupQueryAttention is one node, and about a hundred primitives.
+func TestAVariantIsChargedForItsPrimitives(t *testing.T) {
+	p := loadFolder(t, devicetest.Open(t, "cpu"), paddedCases(t, "layer_grouped_1_")[0], Options{})
+	newGeneration(p).step(t, 1, 2, 3)
+	v := expect.Must(p.variants.variantFor(t.Context(), new(binding), nil))
+	defer v.Release()
+	if nodes := len(p.graph.nodes); v.bytes < 5*nodes*lazy.HeapForNode {
+		t.Errorf("a trace of %d nodes is charged %d bytes", nodes, v.bytes)
 	}
 }

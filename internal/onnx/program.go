@@ -34,15 +34,16 @@ type Program struct {
 	memory       int64       // of the device
 	scope        *axle.Scope // the weights, and what is folded from them
 
-	nodes       int
+	weightBytes int64
 	convolves   bool
 	lengthNames map[string]bool
 	growth      growth
 
-	jit       bridge.Jit            // the traces that take nothing for granted but dtypes and shapes
-	variants  *Traces               // the others
-	selectors atomic.Pointer[[]int] // the inputs that a trace has had to read
-	dynamic   atomic.Bool           // a trace has needed values that are not of selectors
+	jit        bridge.Jit            // the traces that take nothing for granted but dtypes and shapes
+	variants   *Traces               // the others
+	primitives atomic.Int64          // in the largest walk so far
+	selectors  atomic.Pointer[[]int] // the inputs that a trace has had to read
+	dynamic    atomic.Bool           // a trace has needed values that are not of selectors
 
 	lastUses func() map[string]int
 }
@@ -57,10 +58,10 @@ func (f *File) Load(ctx context.Context, d *axle.Device, o Options) (*Program, e
 	}
 	p := &Program{device: d, graph: f.graph, options: o, memory: d.Info().Memory, scope: axle.NewScope()}
 	p.channelBlock = cmp.Or(f.channelBlock, ownChannelBlock())
-	for op, count := range f.Ops {
-		p.nodes, p.convolves = p.nodes+count, p.convolves || strings.Contains(op, "Conv")
+	for op := range f.Ops {
+		p.convolves = p.convolves || strings.Contains(op, "Conv")
 	}
-	p.lengthNames, p.growth = lengthNames(p.graph), findGrowth(p.graph)
+	p.weightBytes, p.lengthNames, p.growth = int64(f.WeightBytes), lengthNames(p.graph), findGrowth(p.graph)
 	p.jit, p.variants = bridge.NewJit(), p.NewTraces()
 	p.selectors.Store(new([]int))
 	p.lastUses = sync.OnceValue(func() map[string]int { return lastUses(p.graph) })
@@ -166,6 +167,7 @@ func (p *Program) walk(f *frame, b *binding, args []*axle.Tensor) (out []*axle.T
 		for _, v := range results {
 			out = append(out, f.scope.Keep(f.scope.Track(f.tensor(v).To(p.device))))
 		}
+		p.primitives.Store(max(p.primitives.Load(), int64(len(f.paid))))
 		if f.symbols != nil {
 			b.variant.publish(f.symbols.sizeProgram, results)
 		}

@@ -129,6 +129,7 @@ type symbols struct {
 	bucket *bucket
 	vector *tensor             // the placeholder
 	known  map[string][]series // the formulas' results, since layers repeat their arithmetic
+	masks  map[axisMask]*tensor
 	budget *budget
 }
 

@@ -27,6 +27,7 @@ type binding struct {
 // variant is the trace for a binding.
 type variant struct {
 	jit     bridge.Jit
+	bytes   int // of Go's heap, with its plan
 	refs    atomic.Int32
 	padding atomic.Pointer[padding] // set by a padded walk
 	refused atomic.Bool             // the model cannot be padded so
@@ -64,10 +65,9 @@ type Traces struct {
 	variants *lru.Shared[string, *variant]
 }
 
-// NewTraces bounds them as Jit does its own. One is cached before it is traced, so the model's size stands for its own.
+// NewTraces bounds them as Jit does its own. One is cached before it is traced, so the largest walk so far stands for its size.
 func (p *Program) NewTraces() *Traces {
-	bytes := p.nodes * lazy.HeapForNode
-	return &Traces{p, lru.NewShared[string, *variant](lazy.MostTraces).Within(lazy.MostTraceBytes, func(*variant) int { return bytes })}
+	return &Traces{p, lru.NewShared[string, *variant](lazy.MostTraces).Within(lazy.MostTraceBytes, func(v *variant) int { return v.bytes })}
 }
 
 // Forget frees the traces and what they captured.
@@ -86,7 +86,7 @@ func (t *Traces) variantFor(ctx context.Context, b *binding, types []tensorType)
 		key = b.bucket.appendKey(key)
 	}
 	return t.variants.GetOrBuild(ctx, string(key), func() (*variant, error) {
-		v := &variant{jit: bridge.NewJit()}
+		v := &variant{jit: bridge.NewJit(), bytes: int(t.program.primitives.Load()) * lazy.HeapForNode}
 		v.Retain()
 		return v, nil
 	})
@@ -283,7 +283,7 @@ func (b *binding) bind(f *frame, in []*value, vector *tensor) {
 	}
 	f.symbols = &symbols{
 		sizeProgram: &sizeProgram{free: b.bucket.free, rooms: make(map[series]int)},
-		bucket:      b.bucket, known: make(map[string][]series), budget: f.budget,
+		bucket:      b.bucket, known: make(map[string][]series), masks: make(map[axisMask]*tensor), budget: f.budget,
 		vector: f.scope.Track(vector.Reshape(mostOnDevice)),
 	}
 	for _, a := range b.bucket.axes {

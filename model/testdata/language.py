@@ -1,6 +1,7 @@
 """language.py FOLDER: writes small language models, and the tokens that ONNX Runtime's scores make likeliest."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -149,4 +150,19 @@ for name, session in models.items():
             prompt, source = (rng.integers(WORDS, size=n).tolist() for n in (length, count))
             tokens = likeliest(session, prompt, source, count)
         texts[name].append({"Prompt": prompt, "Source": source, "Tokens": tokens})
+
+# A real export, which takes a mask and positions too.
+dynamo = onnxruntime.InferenceSession(shutil.copy(Path(__file__).with_name("dynamo.onnx"), folder))
+texts["dynamo"] = []
+for length, count in (1, 40), (3, 5), (19, 30), (30, 12):
+    text = prompt = rng.integers(40, size=length).tolist()
+    empty = {port.name: np.zeros((1, 2, 0, 4), np.float32) for port in dynamo.get_inputs()[3:]}
+    for _ in range(count):
+        places = np.arange(len(text))[None]
+        given = {"input_ids": np.int64([text]), "attention_mask": np.ones_like(places), "position_ids": places}
+        scores = dynamo.run(None, empty | given)[0][0, -1]
+        if np.diff(np.sort(scores)[-2:]) < 1e-3:
+            break
+        text = [*text, int(scores.argmax())]
+    texts["dynamo"].append({"Prompt": prompt, "Tokens": text[length:]})
 (folder / "texts.json").write_text(json.dumps(texts))
