@@ -41,7 +41,7 @@ var (
 	filter         = flag.String("run", "", "only the workloads whose names or tables' titles match this `pattern`")
 	skip           = flag.String("skip", "", "leave out those that match this `pattern`")
 	models         = flag.String("models", "", "the `folder` of ONNX models from peers/seeded_models.py or, for a CPU, scripts/check_models.py (default: export the former once)")
-	shrink         = flag.Int("shrink", 1, "divide the sides of the single ops, and the generated tokens, by this, for a small device")
+	shrink         = flag.Int("shrink", 1, "divide the sides of the single ops by this, for a small device")
 	round          = flag.Float64("round", 0, "`seconds` in each of the five timed rounds, and in the warm-up (default: 0.02, but 0.001 in the ops suite)")
 	turns          = flag.Int("turns", 0, "how often the libraries take turns at those rounds (default: 3 on a CPU, else 1)")
 	kernels        = flag.Bool("kernels", false, "also give each kernel's share of the machine's peaks")

@@ -47,7 +47,7 @@ func suiteFor(dev *axle.Device, kind string, chosen func(...string) bool) (suite
 	}
 	switch kind {
 	case "cpu":
-		suite = append(suites.WithText(suites.CPUSuite(*shrink, folder), *shrink, folder), suites.Latencies()...)
+		suite = append(suites.CPUSuite(*shrink, folder), suites.Latencies()...)
 		usual = "onnxruntime,jax,numpy,gomlx,gonum"
 	case "ops":
 		suite, usual = ops.Suite(dev, ops.Sizes(dev, *shrink)...), "torch,numpy,jax"
@@ -62,10 +62,10 @@ func suiteFor(dev *axle.Device, kind string, chosen func(...string) bool) (suite
 			note("scripts/zoo.py fills the folder of -models: %v", err)
 		}
 		return selected(suite, chosen), "onnxruntime"
-	case "xla": // JAX, the only peer there, does not generate
+	case "xla":
 		suite, usual = suites.XLASuite(*shrink, folder), "jax"
 	default:
-		suite, usual = suites.WithText(suites.GPUSuite(*shrink, folder), *shrink, folder), "torch,jax"
+		suite, usual = suites.GPUSuite(*shrink, folder), "torch,jax"
 	}
 	if sampled := dev.Info().GPU || nuts.OnCPU(dev); sampled && kind != "ops" && (*names == "" || *names == "none") {
 		posteriors, err := suites.SamplerSuite(dev, *config, *names == "")

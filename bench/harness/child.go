@@ -84,7 +84,7 @@ func (c *Child) Close() error {
 func (c *Comparison) Precompile(ctx context.Context, suite []*Workload, workers int) {
 	pending := make(chan *Workload, len(suite))
 	for _, w := range suite {
-		if w.Rows == nil && !w.FirstText {
+		if w.Rows == nil {
 			pending <- w
 		}
 	}

@@ -108,19 +108,23 @@ func (c *Comparison) Run(ctx context.Context, suite []*Workload, progress func(r
 }
 
 func (c *Comparison) setup() results.Setup {
-	info := c.Device.Info()
-	s := results.Setup{
-		Target: info.Spec, Device: info.Name, Driver: info.Driver, Threads: runtime.GOMAXPROCS(0), Note: c.Note,
-		Method: results.Method{Turns: max(c.Turns, 1), Warmup: c.Method.Warmup, Rounds: c.Method.Rounds, Round: c.Method.Round},
+	s := SetupOf(c.Device, c.Note)
+	s.Method = results.Method{Turns: max(c.Turns, 1), Warmup: c.Method.Warmup, Rounds: c.Method.Rounds, Round: c.Method.Round}
+	for _, p := range c.Peers {
+		s.Peers = append(s.Peers, p.Name())
 	}
+	return s
+}
+
+// SetupOf describes a device, and leaves out the peers and the method.
+func SetupOf(d *axle.Device, note string) results.Setup {
+	info := d.Info()
+	s := results.Setup{Target: info.Spec, Device: info.Name, Driver: info.Driver, Threads: runtime.GOMAXPROCS(0), Note: note}
 	switch {
 	case strings.HasPrefix(info.Spec, "xla:"):
 		s.Driver = "" // it is the path of the plugin
 	case strings.HasPrefix(info.Spec, "cuda"), strings.HasPrefix(info.Spec, "vulkan"):
 		s.Target, _, _ = strings.Cut(info.Spec, ":")
-	}
-	for _, p := range c.Peers {
-		s.Peers = append(s.Peers, p.Name())
 	}
 	return s
 }
@@ -151,9 +155,6 @@ func (c *Comparison) rows(ctx context.Context, w *Workload) ([]results.Row, erro
 	}
 	c.measured[w] = r
 	c.share(&r, w, ours.Kernels)
-	if w.Tokens > 0 {
-		perToken(&r, w.Tokens)
-	}
 	if w.Eager {
 		r.Section = w.Section + ", eager"
 	}
@@ -187,16 +188,6 @@ func (c *Comparison) measureAxle(ctx context.Context, w *Workload) (Result, erro
 		return c.Child.measure(ctx, w, c.Method, c.Kernels)
 	}
 	return Measure(ctx, c.Device, w, c.Method, c.Kernels)
-}
-
-// perToken turns a row's times for a text into those for a token.
-func perToken(r *results.Row, tokens int) {
-	r.Unit = "tokens/s"
-	for _, f := range append([]results.Figure{r.Axle}, r.Peers...) {
-		for i := range f.Rounds {
-			f.Rounds[i] /= float64(tokens)
-		}
-	}
 }
 
 // measurePeer adds a peer's results to a row, and reports whether it is near enough to the fastest to have another turn.

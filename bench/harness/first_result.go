@@ -227,7 +227,7 @@ func serveFirstResult(ctx context.Context, spec string) (err error) {
 	if err := run.Batch(ctx, 1); err != nil {
 		return err
 	}
-	if err := replies.Encode(peakResident()); err != nil {
+	if err := replies.Encode(PeakResident()); err != nil {
 		return err
 	}
 	outputs, err := digests(run.last)
@@ -237,8 +237,8 @@ func serveFirstResult(ctx context.Context, spec string) (err error) {
 	return replies.Encode(outputs)
 }
 
-// peakResident returns this process's peak in bytes, with the pages of mapped files. It is zero except on Linux.
-func peakResident() int64 {
+// PeakResident returns this process's peak in bytes, with the pages of mapped files. It is zero except on Linux.
+func PeakResident() int64 {
 	status, _ := os.ReadFile("/proc/self/status")
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	number, _, _ := strings.Cut(rest, "kB")

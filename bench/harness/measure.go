@@ -13,9 +13,6 @@ import (
 
 // Measure runs a workload in axle. With profile set, it then times the kernels of one more call, if the device can.
 func Measure(ctx context.Context, dev *axle.Device, w *Workload, m Method, profile bool) (r Result, err error) {
-	if w.FirstText {
-		return measureFirstText(ctx, dev.Info().Spec, w, m)
-	}
 	defer dev.Trim()
 	run, err := Start(ctx, dev, w)
 	if err != nil {
@@ -180,15 +177,10 @@ func (w *Workload) RunOnce(ctx context.Context, dev *axle.Device) error {
 	return errors.Join(r.Batch(ctx, 1), r.Close())
 }
 
-// modelFunc returns the function that runs the model once, or generates a text with it.
+// modelFunc returns the function that runs the model once.
 func (r *Runner) modelFunc(ctx context.Context) axle.Func {
-	return func(in ...*axle.Tensor) (out []*axle.Tensor) {
-		var err error
-		if r.w.Tokens > 0 {
-			out, err = generate(ctx, r.model, in[0], r.w.Tokens)
-		} else {
-			out, err = r.model.run(ctx, in)
-		}
+	return func(in ...*axle.Tensor) []*axle.Tensor {
+		out, err := r.model.run(ctx, in)
 		r.failure = cmp.Or(r.failure, err)
 		return out
 	}

@@ -14,7 +14,7 @@ import (
 type Workload struct {
 	Name   string  `json:"name"`
 	Kind   string  `json:"kind"`  // the function: a key of Kinds, and of the like table in each peer
-	Model  string  `json:"model"` // the file, if the kind is "model" or "generate"
+	Model  string  `json:"model"` // the file, if the kind is "model"
 	Inputs []Input `json:"inputs"`
 
 	Float16 bool `json:"float16"` // whether the model, a float32 one, runs in float16
@@ -32,11 +32,6 @@ type Workload struct {
 	AlsoEager bool `json:"-"`
 
 	Host bool `json:"host"` // each call takes its inputs from the host's ordinary memory, and leaves its outputs there
-
-	// Tokens is how many a call of the kind "generate" adds to its prompt. With FirstText, each round is one call
-	// on a newly loaded model, which has seen none of the text's lengths.
-	Tokens    int  `json:"tokens"`
-	FirstText bool `json:"first_text"`
 
 	// Group names the workloads that one process of a peer compiles, while others compile the other groups.
 	Group string `json:"-"`

@@ -2,9 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import onnxruntime
 import peer_numpy
 from serve import Function, Workload
@@ -41,36 +39,12 @@ def graph(workload: Workload) -> bytes:
     return onnx.parser.parse_model(text).SerializeToString()
 
 
-def open_session(model: str | bytes) -> Any:
+def session(model: str | bytes) -> Function:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = int(os.environ["GOMAXPROCS"])
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
-
-def in_order(loaded: Any) -> Function:
+    loaded = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     names = [x.name for x in loaded.get_inputs()]
     return lambda *inputs: loaded.run(None, dict(zip(names, inputs, strict=True)))
-
-
-def session(model: str | bytes) -> Function:
-    return in_order(open_session(model))
-
-
-def generator(workload: Workload) -> Function:
-    """Loads a decoder, and returns a function that continues a prompt by greedy decoding."""
-    loaded = open_session(workload["model"])
-    step = in_order(loaded)
-    empty = [np.zeros((1, x.shape[1], 0, x.shape[3]), np.float32) for x in loaded.get_inputs()[1:]]
-
-    def generate(ids: Any, count: int = workload["tokens"]) -> list[Any]:
-        cache, tokens = empty, []
-        for _ in range(count):
-            logits, *cache = step(ids, *cache)
-            ids = logits[:, -1:].argmax(-1)
-            tokens.append(ids.item())
-        return [np.array(tokens), logits[:, -1]]
-
-    return generate
 
 
 class Peer(peer_numpy.Peer):
@@ -82,8 +56,6 @@ class Peer(peer_numpy.Peer):
     def variants(self, workload: Workload) -> dict[str, Function]:
         if workload["kind"] == "model":
             return {"": session(workload["model"])}
-        if workload["kind"] == "generate":
-            return {"": generator(workload)}
         return {"": session(graph(workload))} if workload["kind"] in KINDS else {}
 
     def load(self, workload: Workload, cache: Path) -> Function:

@@ -1,7 +1,7 @@
 """PyTorch, with float32 products in float32 and 16-bit products summed in float32.
 
-Each workload but generation runs in eager mode and under torch.compile, and each of those in a CUDA graph. A graph is
-captured on the inputs themselves, so unlike mode="reduce-overhead" it checks no guards and copies nothing.
+Each workload runs in eager mode and under torch.compile, and each of those in a CUDA graph. A graph is captured
+on the inputs themselves, so unlike mode="reduce-overhead" it checks no guards and copies nothing.
 """
 
 import copy
@@ -199,22 +199,6 @@ def built_layouts(path: str, float16: bool, device: str) -> dict[str, Any]:
     return channels_last if float16 else {"": module} | channels_last  # cuDNN's tensor-core kernels read that layout
 
 
-def generator(workload: Workload, device: str) -> Function:
-    """Continues a prompt by greedy decoding. It is eager, since a cache that grows suits no CUDA graph."""
-    model = layouts(workload, device)[""].model
-
-    @torch.inference_mode()
-    def generate(prompt: Any, count: int = workload["tokens"]) -> list[Any]:
-        ids, cache, tokens = torch.from_numpy(prompt).to(device), None, []
-        for _ in range(count):
-            out = model(ids, past_key_values=cache, use_cache=True)
-            ids, cache = out.logits[:, -1:].argmax(-1), out.past_key_values
-            tokens.append(ids.item())
-        return [torch.tensor(tokens).numpy(), out.logits[:, -1].cpu().numpy()]
-
-    return generate
-
-
 class Peer:
     compiles = True
 
@@ -233,8 +217,6 @@ class Peer:
         kind = workload["kind"]
         if kind.startswith("op "):
             return importlib.import_module("ops_torch").variants(kind)
-        if kind == "generate":
-            return {"eager": generator(workload, self.device)}
         # cuDNN keeps its choices for each thread, so it makes them afresh, on an idle GPU, when the timing begins.
         torch.backends.cudnn.benchmark = threading.current_thread() is threading.main_thread()
         torch.set_grad_enabled(kind == "digits_step")
@@ -266,9 +248,7 @@ class Peer:
         ways: dict[str, Function] = {}
         if kind == "model":
             for layout, module in layouts(workload, self.device).items():
-                eager = torch.inference_mode()(module.forward)
-                capturable = getattr(module, "capturable", True)
-                ways |= self.with_graph("eager", layout, eager) if capturable else {f"eager{layout}": eager}
+                ways |= self.with_graph("eager", layout, torch.inference_mode()(module.forward))
         elif kind == "digits_step":
             ways = {"eager": DigitsStep()}
         elif forward in KINDS:

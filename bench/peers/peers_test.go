@@ -114,42 +114,6 @@ func smallModel(t *testing.T) *harness.Workload {
 	return &harness.Workload{Name: "small", Kind: "model", Model: path, Inputs: oneInput(2, 3, 16, 16), Calls: 1, Host: true, Tolerance: 1e-4}
 }
 
-func TestGeneration(t *testing.T) {
-	t.Parallel()
-	dev, peer := devicetest.Open(t, "cpu"), startPython(t, "onnxruntime", "onnxruntime", "threadpoolctl")
-	repeated := &harness.Workload{
-		Name: "repeated", Kind: "generate", Model: export(t, "testdata/small_decoder.py"), Tokens: 6, Calls: 1, Host: true,
-		Inputs: []harness.Input{{DType: "int64", Shape: []int{1, 5}, Scale: 25, Centre: 25}}, Tolerance: 1e-4,
-	}
-	first := new(*repeated)
-	first.Name, first.FirstText = "first", true
-	c := &harness.Comparison{Device: dev, Peers: []harness.Peer{peer}, Method: harness.Method{Rounds: 2}}
-	run, err := c.Run(t.Context(), []*harness.Workload{first, repeated}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, r := range run.Rows {
-		if r.Unit != "tokens/s" || len(r.Axle.Rounds) != 2 || len(r.Peers) != 1 || len(r.Peers[0].Rounds) != 2 {
-			t.Errorf("%+v", r)
-		}
-	}
-	if live := devicetest.BuffersLive(t, dev); live != 0 {
-		t.Errorf("%d buffers are left", live)
-	}
-
-	// The check must notice a text that went another way.
-	shorter := new(*repeated)
-	shorter.Tokens--
-	ours, err := harness.Measure(t.Context(), dev, repeated, c.Method, false)
-	theirs, failure := peer.Measure(t.Context(), shorter, c.Method)
-	if err != nil || failure != nil {
-		t.Fatal(err, failure)
-	}
-	if ours.Agree(theirs[0], repeated.Tolerance) == nil {
-		t.Error("texts of different lengths agree")
-	}
-}
-
 func TestFirstResult(t *testing.T) {
 	t.Parallel()
 	peer := startPython(t, "onnxruntime", "onnxruntime", "threadpoolctl")

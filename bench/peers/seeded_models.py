@@ -41,29 +41,6 @@ class ImageClassifier(torch.nn.Module):
         return [self.model(image).logits]
 
 
-class DistilGPT2(torch.nn.Module):
-    """Reads some tokens after those in its cache."""
-
-    capturable = False  # in eager mode, its cache and its mask make tensors on the host
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6))
-        self.example = [torch.ones(2, 3, dtype=torch.int64), *torch.zeros(12, 2, 12, 64, 64)]
-        self.free_axes = [{0: "batch", 1: "length"}] + [{0: "batch", 2: "past"}] * 12
-
-    def forward(self, ids: Any, *past: Any) -> list[Any]:
-        cache = transformers.DynamicCache(zip(past[::2], past[1::2], strict=True))
-        given = {}
-        if torch.jit.is_tracing():  # the export must serve any lengths, and the model's own mask would fix them
-            keys = torch.arange(past[0].shape[2] + ids.shape[1])
-            positions = keys[past[0].shape[2] :]
-            mask = torch.where(keys <= positions[:, None], 0.0, torch.finfo(torch.float32).min)
-            given = {"attention_mask": mask[None, None], "position_ids": positions[None]}
-        logits = self.model(ids, past_key_values=cache, **given).logits
-        return [logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))]
-
-
 MODELS: dict[str, Callable[[], Any]] = {
     "minilm": lambda: Bert(transformers.BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536)),
     "bert_base": lambda: Bert(transformers.BertConfig()),
@@ -72,7 +49,6 @@ MODELS: dict[str, Callable[[], Any]] = {
     ),
     "resnet50": lambda: ImageClassifier(transformers.ResNetForImageClassification),
     "vit_base": lambda: ImageClassifier(transformers.ViTForImageClassification),
-    "distilgpt2": DistilGPT2,
 }
 
 

@@ -26,7 +26,6 @@ class Library(Protocol):
         """Returns each way to run the workload, by a name that follows the library's.
 
         If the workload is on the host, they take and return NumPy arrays. What they compile outlasts them.
-        Those of the kind "generate" also take a count, in place of the workload's number of tokens.
         """
 
     def tensor(self, dtype: str, shape: tuple[int, ...], scale: float, centre: float, seed: int) -> Any:
@@ -92,30 +91,10 @@ def measure(library: Library, function: Function, workload: Workload, method: di
     return result | {"bytes": library.peak(workload, function, inputs)}
 
 
-def measure_first_text(library: Library, variant: str, workload: Workload, method: dict[str, Any]) -> dict[str, Any]:
-    """Mirrors harness/generate.go."""
-    import arrays
-
-    x = workload["inputs"][0]
-    prompt = arrays.tensor(x["dtype"], tuple(x["shape"]), x["scale"], x["centre"], 0)
-    seconds, outputs = [], []
-    for _ in range(method["rounds"]):
-        generate = library.variants(workload)[variant]
-        generate(0 * prompt[:, :2], count=2)
-        start = time.perf_counter()
-        text = generate(prompt)
-        seconds.append(time.perf_counter() - start)
-        outputs = digests(arrays, text)
-    return {"seconds": seconds, "outputs": outputs}
-
-
 def measure_all(library: Library, workload: Workload, method: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for variant, function in library.variants(workload).items():
         try:
-            if workload["first_text"]:
-                result = measure_first_text(library, variant, workload, method)
-            else:
-                result = measure(library, function, workload, method)
+            result = measure(library, function, workload, method)
         except Exception as error:  # noqa: BLE001 - a compiler may fail in any way, and the other variants still count
             result = {"error": f"{type(error).__name__}: {error}"[:500]}
         yield result | {"variant": variant}

@@ -78,8 +78,8 @@ func TestHighlightsNameWorkloads(t *testing.T) {
 		}
 	}
 	for _, h := range highlights {
-		check(gpuTarget(file), h.gpu, suites.WithText(suites.GPUSuite(1, "models"), 1, "models"))
-		check("cpu", h.cpu, suites.WithText(suites.CPUSuite(1, "models"), 1, "models"))
+		check(gpuTarget(file), h.gpu, suites.GPUSuite(1, "models"))
+		check("cpu", h.cpu, suites.CPUSuite(1, "models"))
 	}
 }
 

@@ -51,13 +51,13 @@ func cpuModels(folder string) []*harness.Workload {
 	rows := []harness.StartRow{harness.AfterImports, harness.ResidentMemory}
 	var suite, cold []*harness.Workload
 	for _, batch := range []int{1, 32} {
-		suite = append(suite, fromHost(miniLM(folder, batch)), fromHost(resNet(folder, batch)), distilGPT(folder, batch))
+		suite = append(suite, fromHost(miniLM(folder, batch)), fromHost(resNet(folder, batch)))
 		first := harness.FirstResult(miniLM(folder, batch), peer, rows...)
 		if batch == 1 {
 			first = harness.FirstResult(miniLM(folder, batch), "", harness.WholeProcess, harness.AfterImports, harness.ResidentMemory)
 		}
-		cold = append(cold, first,
-			harness.FirstResult(resNet(folder, batch), peer, rows...), harness.FirstResult(distilGPT(folder, batch), peer, rows...))
+		cold = append(cold, first, harness.FirstResult(resNet(folder, batch), peer, rows...))
 	}
+	suite = append(suite, oddSizes(folder)...)
 	return slices.Concat(section("Models", suite...), section("New processes", cold...))
 }

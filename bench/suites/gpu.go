@@ -95,7 +95,7 @@ func gpuModels(folder string) []*harness.Workload {
 		suite = append(suite, fromHost(build(folder, 1)), build(folder, 1),
 			fromHost(build(folder, 32)), build(folder, 32))
 	}
-	suite = append(suite, distilGPT(folder, 1), distilGPT(folder, 32))
+	suite = append(suite, oddSizes(folder)...)
 	var halved []*harness.Workload
 	for _, build := range []func(string, int) *harness.Workload{bertBase, resNet50, visionTransformer} {
 		halved = append(halved, inFloat16(build(folder, 1)), inFloat16(build(folder, 32)))

@@ -61,13 +61,9 @@ func resNet(folder string, batch int) *harness.Workload {
 	return wholeModel("ResNet-18", filepath.Join(folder, "resnet18.onnx"), 2*1.814e9, floats(batch, 3, 224, 224))
 }
 
-// distilGPT reads one token after 64.
-func distilGPT(folder string, batch int) *harness.Workload {
-	inputs := []harness.Input{integers(0, vocabulary, batch, 1)}
-	for range 12 {
-		inputs = append(inputs, floats(batch, 12, 64, 64))
-	}
-	return wholeModel("DistilGPT-2", filepath.Join(folder, "distilgpt2.onnx"), 0, inputs...)
+// oddSizes are just past the other rows' 128 and 32×128 tokens, which are the last of their classes of matmul kernels.
+func oddSizes(folder string) []*harness.Workload {
+	return []*harness.Workload{fromHost(miniLMOfLength(folder, 1, 129)), fromHost(miniLM(folder, 33))}
 }
 
 // fromHost makes a model's workload run from input to output.

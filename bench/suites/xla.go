@@ -32,7 +32,7 @@ func XLASuite(shrink int, models string) []*harness.Workload {
 	)
 	if models != "" {
 		for _, batch := range []int{1, 32} {
-			suite = append(suite, section("Models", miniLM(models, batch), resNet(models, batch), distilGPT(models, batch))...)
+			suite = append(suite, section("Models", miniLM(models, batch), resNet(models, batch))...)
 		}
 	}
 	return suite
