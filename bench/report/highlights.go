@@ -27,7 +27,7 @@ var highlights = []highlight{
 	},
 	{
 		label: "Generate a first text", detail: "DistilGPT-2, 512 tokens", inReadme: true,
-		gpu: "DistilGPT-2 generating 512 tokens, first text", cpu: "DistilGPT-2 generating 512 tokens, first text",
+		cpu: "DistilGPT-2 generating 512 tokens, first text",
 	},
 	{
 		label: "Start and give a first result", detail: "MiniLM, in a new process", inReadme: true,
