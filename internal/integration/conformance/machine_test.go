@@ -2,12 +2,14 @@ package conformance
 
 import (
 	"github.com/axle/axle"
+	"github.com/axle/axle/internal/ops/composite"
 	"github.com/axle/axle/internal/testing/reference"
 )
 
 // machineOf describes a device's arithmetic to the reference.
 func machineOf(d *axle.Device) *reference.Machine {
-	m := &reference.Machine{Flushes: d.Info().FlushesSubnormals}
+	target := composite.Target(d)
+	m := &reference.Machine{Flushes: d.Info().FlushesSubnormals, ScattersInOrder: target != nil && !target.GPU}
 	if isXLA(d.Info().Spec) {
 		// The functions are XLA's own, with the bounds in docs/xla.md.
 		m.Loose = map[string]reference.Bound{

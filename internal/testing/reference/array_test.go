@@ -7,7 +7,7 @@ import (
 
 // The suite is only as strict as the reference, so each case has a right answer and the nearest wrong one.
 func TestCheckAcceptsOnlyRightAnswers(t *testing.T) {
-	m := new(Machine)
+	m, ordered := new(Machine), &Machine{ScattersInOrder: true}
 	of := func(t DType, values ...any) *Array {
 		return m.Generate(t, []int{len(values)}, func(i int) any { return values[i] })
 	}
@@ -27,6 +27,8 @@ func TestCheckAcceptsOnlyRightAnswers(t *testing.T) {
 		"not NaN":           {of(f32, inf, 1).Sum(), inf, math.NaN()},
 		"an exact sum":      {m.Full(f32, 3, 1<<16).Sum(), 3 << 16, 3<<16 + 0x1p-6},
 		"either order":      {of(f32, 1, 0x1p-24, 0x1p-24).Sum(), 1, 1 + 0x1p-20},
+		"a scatter":         {of(f32, 1).ScatterAdd(of(i64, 0, 0, 0), of(f32, 0x1p24, 1, -0x1p24), 0), 2, 20},
+		"one in order":      {ordered.Full(f32, 1, 1).ScatterAdd(of(i64, 0, 0), of(f32, -1, 0x1p-30), 0), 0x1p-30, 0},
 		"an exact product":  {of(f32, 1, 2).MatMul(of(f32, 3, 4)), 11, 11 + 0x1p-20},
 		"a subnormal":       {of(f32, 0x1p-126).Mul(0.5), 0x1p-127, 0},
 		"floored division":  {of(i8, -7).Div(2), -4, -3},

@@ -93,6 +93,8 @@ func (e element) grown(margin func(end float64) float64) element {
 type Machine struct {
 	Flushes bool // subnormals of float32 and wider exponents may become zero
 
+	ScattersInOrder bool // ScatterAdd adds in the order of its indices, and not in any
+
 	// Loose holds the error bounds, by method name, that are wider than 4 ulp.
 	Loose map[string]Bound
 }

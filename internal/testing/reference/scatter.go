@@ -19,8 +19,11 @@ func (a *Array) scatter(indices, updates *Array, axis int, combine func(line *Ar
 	})
 }
 
-// ScatterAdd adds each update to the place that Take would get it from.
+// ScatterAdd adds each update to the place that Take would get it from: in order, if the machine promises that.
 func (a *Array) ScatterAdd(indices, updates *Array, axis int) *Array {
+	if !a.machine.ScattersInOrder {
+		return a.scatter(indices, updates, axis, func(line *Array) *Array { return line.Sum() })
+	}
 	return a.scatter(indices, updates, axis, func(line *Array) *Array {
 		sum := line.Slice(0, 0, 1)
 		for i := 1; i < line.Size(); i++ {
