@@ -36,6 +36,14 @@ var patterns = []pattern{
 	func(l *launch, i kernel.Value, n int) (index, guard kernel.Value) { // reversed
 		return l.Op(kernel.Sub, l.Int(l.Type(i), n-1), i), l.below(i, n)
 	},
+	func(l *launch, i kernel.Value, n int) (index, guard kernel.Value) { // strided and reversed, with holes
+		at := l.Op(kernel.Sub, l.Int(l.Type(i), n+4), l.mul(i, 2))
+		return at, l.Op(kernel.And, l.Op(kernel.And, l.Op(kernel.Le, l.Int(l.Type(i), 0), at), l.below(at, n)), l.below(l.rem(i, 5), 4))
+	},
+	func(l *launch, i kernel.Value, n int) (index, guard kernel.Value) { // nearby, with uneven steps and holes
+		at := l.Op(kernel.Sub, l.mul(i, 2), l.rem(i, 2))
+		return at, l.Op(kernel.And, l.below(at, n), l.Op(kernel.Ne, l.rem(i, 7), l.Int(l.Type(i), 3)))
+	},
 	func(l *launch, i kernel.Value, n int) (index, guard kernel.Value) { // a wild index, switched off
 		on := l.Op(kernel.And, l.below(l.rem(i, 2), 1), l.below(i, n))
 		return l.Select(on, i, l.Int(l.Type(i), -1<<30)), on
@@ -74,6 +82,17 @@ func (l *launch) accesses(typ dtype.T, thread kernel.Value) {
 	}
 	l.Store(l.output(typ, l.threads()), thread, kernel.None, x)
 	l.record(l.Load(src, l.rem(l.mul(thread, 7), n), kernel.None))
+	for stride := -4; stride <= 4; stride++ { // each ends at its array's last element
+		reach := max(stride, -stride) * (l.threads() - 1)
+		at := l.add(l.mul(thread, stride), max(0, -stride*(l.threads()-1)))
+		long := l.global(typ, cycle(stored(typ), 1, reach+1))
+		l.record(l.Load(long, at, kernel.None))
+		l.record(l.Load(long, l.Op(kernel.Shr, at, l.Int(l.Type(at), 1)), kernel.None))
+		l.record(l.Load(long, l.Op(kernel.Min, at, l.Int(l.Type(at), reach)), kernel.None))
+		if stride != 0 {
+			l.Store(l.output(typ, reach+1), at, kernel.None, x)
+		}
+	}
 	l.If(l.below(thread, n), func() {
 		l.record(l.Load(src, thread, kernel.None))
 		l.Store(l.output(typ, n), thread, kernel.None, x)

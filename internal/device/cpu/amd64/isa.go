@@ -40,6 +40,8 @@ func (isa ISA) Has(in m.Instr) bool {
 		return isa.VNNI && in.From == dtype.Uint8
 	case m.Div:
 		return t.IsFloat()
+	case m.Permute:
+		return in.Bytes >= 32
 	case m.Scale:
 		return isa.AVX512
 	case m.Convert:

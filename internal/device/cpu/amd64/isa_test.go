@@ -291,6 +291,9 @@ func (v vectors) movement() {
 		v.is(v.op(m.Upper, 0, d, x), v.either("vextracti128", "vextracti64x4")+" D2,X,0x1")
 		v.is(v.op(m.Join, 0, d, x, y), v.either("vinserti128", "vinserti64x4")+" D,X,Y2,0x1")
 	}
+	if v.bytes >= 32 {
+		v.is(v.op(m.Permute, f32, d, x, y), "vpermd D,Y,X")
+	}
 	if v.bytes == 64 {
 		v.is(at(v.op(m.Shuffle, f32, d, x), 0, 32), "vshufi32x4 D,X,X,0x4e")
 	}

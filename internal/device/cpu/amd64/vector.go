@@ -99,6 +99,8 @@ func (a *assembler) vectorOperation(in *m.Instr) {
 		a.put(1)
 	case m.Shuffle:
 		a.shuffle(in)
+	case m.Permute:
+		a.vector(p66|x0F38|0x36, bytes, dst, y.reg, x) // vpermd
 	case m.First:
 		a.vector(broadcasts[t.Size()], bytes, dst, 0, x)
 	case m.Splat:

@@ -38,7 +38,7 @@ func (isa ISA) Has(in m.Instr) bool {
 	switch in.Op {
 	case m.Gather, m.Scatter, m.Stream: // these cores notice a stream of stores by themselves
 		return false
-	case m.Scale, m.MulPairs:
+	case m.Scale, m.MulPairs, m.Permute:
 		return false
 	case m.Dot:
 		return isa.DotProduct && in.From == dtype.Int8

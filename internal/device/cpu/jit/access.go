@@ -84,6 +84,10 @@ func (l *lowering) loadElements(a access) value {
 		in := l.locate(a.mem, a.index).instr(m.LoadSplat, m.Vector, a.t)
 		in.Bytes = l.width(a.t)
 		return l.everywhere(value{t: a.t}, l.define(m.Vector, in))
+	case a.shape != linear(1) && l.hasShortStride(a):
+		return l.loadStrided(a)
+	case l.mayBeNearby(a):
+		return l.gatherNearby(a)
 	case a.shape == linear(2) && a.t.Size() == 4 && !a.mask.present() && l.used(a.t) == l.traits.VectorBytes:
 		return l.loadEveryOther(a)
 	case a.shape != linear(1):
@@ -141,6 +145,10 @@ func (l *lowering) fromActiveLane(x, mask value, guard kernel.Value) value {
 func (l *lowering) storeElements(a access, t dtype.T, x value) {
 	if a.shape == uniform {
 		l.storeScalar(l.locate(a.mem, a.index), a.t, l.pack(t, x))
+		return
+	}
+	if a.shape != linear(1) && l.hasShortStride(a) && l.maskClass == m.Mask { // AVX2's masked stores can be slower than scalar ones
+		l.storeStrided(a, l.pack(t, l.vector(x)))
 		return
 	}
 	if a.shape != linear(1) {

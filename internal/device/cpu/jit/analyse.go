@@ -32,6 +32,7 @@ type fact struct {
 	end       kernel.Value // of a block: its End
 
 	data      bool // it depends on a load or a variable
+	chased    bool // it depends on a gather, or on a variable that differs between lanes, as the node of a tree does
 	dotted    bool // it is an argument of a Dot, which takes only vectors
 	divergent bool // a block that lanes may enter or leave separately
 	effects   bool // a block that holds a Store or a Break
@@ -56,7 +57,18 @@ func analyse(k *kernel.Kernel) *analysis {
 			a.visit(kernel.Value(v), first)
 		}
 	}
+	a.findChased()
 	return a
+}
+
+func (a *analysis) findChased() {
+	for v := range a.k.Body {
+		in, f := &a.k.Body[v], &a.facts[v]
+		f.chased = in.Op == kernel.Var && f.varying || in.Op == kernel.Load && a.facts[in.Args[0]].varying
+		for _, x := range in.Args {
+			f.chased = f.chased || a.facts[x].chased
+		}
+	}
 }
 
 func (a *analysis) findBlocks() {

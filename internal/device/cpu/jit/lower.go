@@ -34,6 +34,7 @@ type lowering struct {
 	frameBytes int
 	group      value
 	lane       m.Reg
+	laneTables map[string]m.Reg
 	regions    []region
 	terms      []term // spare room for locate
 	err        error
@@ -43,7 +44,7 @@ func lower(isa m.ISA, k *kernel.Kernel) (*lowering, error) {
 	l := &lowering{
 		function: newFunction(len(k.Body)), analysis: analyse(k),
 		isa: isa, traits: isa.Traits(), maskClass: m.Vector, maskLane: dtype.Int32,
-		values: make([]value, len(k.Body)),
+		values: make([]value, len(k.Body)), laneTables: make(map[string]m.Reg),
 	}
 	if l.traits.Registers[m.Mask] != 0 {
 		l.maskClass = m.Mask

@@ -97,6 +97,7 @@ const (
 	Join    // the lower halves of Src[0] and Src[1], in that order
 	Shuffle // swaps neighbouring runs of Imm bytes, a power of two
 	First   // lane 0 in every lane
+	Permute // for each 32-bit lane, that of Src[0] whose number is in the low bits of Src[1]
 
 	// Between classes. Class is that of the side that is not General.
 	Splat   // a General register in every lane, or its low bits as a Mask
