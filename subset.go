@@ -5,6 +5,7 @@ import (
 
 	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/lazy"
 	"github.com/axle/axle/internal/subset"
 )
 
@@ -16,8 +17,7 @@ func (t *Tensor) NonZero() *Tensor {
 	if err != nil {
 		return &Tensor{device: t.Device(), err: err}
 	}
-	places := subset.NonZero(flags)
-	return t.indicesFromHost(subset.Coordinates(places, t.shape), t.Rank(), len(places))
+	return t.coordinatesOf(op, flags, t.shape...)
 }
 
 // Unique returns t's distinct elements in ascending order, and how often each occurs. inverse has t's shape, and values.Take(inverse, 0)
@@ -39,17 +39,17 @@ func (t *Tensor) Unique() (values, inverse, counts *Tensor) {
 		failed := &Tensor{device: t.Device(), err: err}
 		return failed, failed, failed
 	}
-	starts := subset.NonZero(flags)
-	groups := len(starts)
-	bounds := t.indicesFromHost(append(starts, n), 1, groups+1, 1)
+	groups := subset.Count(flags)
+	bounds := t.coordinatesOf(op, append(flags, 1), n+1)
 	defer func() { _ = bounds.Close() }()
 	out := applyAll(op, t.device, []*Tensor{t, places, begins, bounds}, 3, func(in []*node) ([]*node, error) {
-		x, places, first := in[0].Reshape(1, n, 1), in[1], in[3].Slice(1, 0, groups)
+		x, places, bounds := in[0].Reshape(1, n, 1), in[1], in[3].Reshape(1, groups+1, 1)
+		first := bounds.Slice(1, 0, groups)
 		numbers := plus(in[2].Cast(graph.IndexType(n+1)).CumSum(1, false), -1).Cast(dtype.Int64)
 		return []*node{
 			x.Gather(places.Gather(first)).Reshape(groups),
 			numbers.Number(0).Scatter(graph.Update, places, numbers).Reshape(t.shape...),
-			in[3].Slice(1, 1, groups+1).Sub(first).Reshape(groups),
+			bounds.Slice(1, 1, groups+1).Sub(first).Reshape(groups),
 		}, nil
 	})
 	return out[0], out[1], out[2]
@@ -62,13 +62,15 @@ func readDerived[T Element](op string, t *Tensor, f func(x *node) *node) ([]T, e
 	return readAll[T](op, derived)
 }
 
-// indicesFromHost uploads an Int64 result of an op on t.
-func (t *Tensor) indicesFromHost(indices []int, shape ...int) *Tensor {
-	wide := make([]int64, len(indices))
-	for i, at := range indices {
-		wide[i] = int64(at)
+// coordinatesOf is NonZero for flags of the given shape, as a result of an op on t.
+func (t *Tensor) coordinatesOf(op string, flags []byte, shape ...int) *Tensor {
+	found := subset.Count(flags)
+	matrix, err := lazy.MakeOnHost[int64](t.device.lazy, len(shape)*found)
+	if err != nil {
+		return &Tensor{device: t.device, err: describe(op, t.like().Type(), err)}
 	}
-	out := FromSlice(t.device, wide, shape...)
+	subset.Coordinates(matrix, flags, shape)
+	out := FromSlice(t.device, matrix, len(shape), found)
 	if out.err == nil {
 		out.draws = t.draws
 		out.moveTo(t.scope.Load())

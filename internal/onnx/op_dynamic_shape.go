@@ -11,9 +11,12 @@ import (
 // The size of these ops' results depends on their inputs' values, so they choose on the host.
 func init() {
 	register("NonZero", func(c *call) *tensor {
-		shape, found := c.arg(0).shape, c.nonZero(0)
-		c.reserve(len(shape)*len(found), 16)
-		return c.fromInts(axle.Int64, subset.Coordinates(found, shape), len(shape), len(found))
+		shape, flags := c.arg(0).shape, c.flags(0)
+		found := subset.Count(flags)
+		c.reserve(len(shape)*found, 16)
+		coordinates := make([]int, len(shape)*found)
+		subset.Coordinates(coordinates, flags, shape)
+		return c.fromInts(axle.Int64, coordinates, len(shape), found)
 	})
 	register("Compress", func(c *call) *tensor {
 		x, axis := c.alongOrFlat()
@@ -28,9 +31,12 @@ func init() {
 	register("NonMaxSuppression", nonMaxSuppressionOp)
 }
 
+// flags says which elements of input i are not zero.
+func (c *call) flags(i int) []byte { return c.frame.read(tensorValue(c.in(i).Cast(axle.Bool))) }
+
 // nonZero returns the places of such elements in input i.
 func (c *call) nonZero(i int) []int {
-	flags := c.frame.read(tensorValue(c.in(i).Cast(axle.Bool)))
+	flags := c.flags(i)
 	c.reserve(subset.Count(flags), 16)
 	return subset.NonZero(flags)
 }

@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
+
+	"github.com/axle/axle/internal/multicore"
 )
 
 // Count returns the number of flags that are not zero.
@@ -12,34 +14,76 @@ func Count(flags []byte) int { return len(flags) - bytes.Count(flags, []byte{0})
 
 // NonZero returns the places of the flags that are not zero.
 func NonZero(flags []byte) []int {
-	places, found := make([]int, Count(flags)+1), 0
-	for place, b := range flags { // without a branch, which the flags would mispredict
-		places[found] = place
-		found += (int(b) + 255) >> 8
-	}
-	return places[:found]
+	places := make([]int, Count(flags))
+	compact(places, flags, 0)
+	return places
 }
 
-// Coordinates turns ascending row-major places in an array of the given shape into a matrix, with a row for each axis.
-func Coordinates(places, shape []int) []int {
-	at, stride := make([]int, len(shape)*len(places)), 1
-	for axis, n := range slices.Backward(shape) {
-		row, start, end, first := at[axis*len(places):][:len(places)], 0, 0, 0
-		for i, place := range places {
-			if place >= end { // dividing is slow, and is needed only once for each run
-				start = place - place%stride
-				first, end = place/stride%n, start+stride
-				if stride == 1 {
-					end = start + n - first
-				}
-			}
-			if row[i] = first; stride == 1 {
-				row[i] += place - start
-			}
+// compact fills places, which has room for just them, with those of the flags that are not zero. They count from first.
+func compact[T int | int64](places []T, flags []byte, first int) {
+	const word = 8
+	found, at := 0, 0
+	// There is no branch on a single flag, which would be mispredicted. Each place is written, and kept or overwritten.
+	for ; found+word <= len(places); at += word {
+		some, room := (*[word]byte)(flags[at:]), (*[word]T)(places[found:])
+		if *some == [word]byte{} {
+			continue
 		}
-		stride *= n
+		kept, place := 0, T(first+at)
+		for i := 0; i < word; i += 2 {
+			room[kept&(word-1)] = place + T(i)
+			kept += (int(some[i]) + 255) >> 8
+			room[kept&(word-1)] = place + T(i+1)
+			kept += (int(some[i+1]) + 255) >> 8
+		}
+		found += kept
 	}
-	return at
+	for ; found < len(places); at++ {
+		places[found] = T(first + at)
+		found += (int(flags[at]) + 255) >> 8
+	}
+}
+
+// flagsOfJob take long enough to repay a goroutine.
+const flagsOfJob = 1 << 17
+
+// Coordinates fills a matrix, with a row for each axis of an array of flags, and a column for each flag that is not zero.
+func Coordinates[T int | int64](matrix []T, flags []byte, shape []int) {
+	if len(matrix) == 0 {
+		return
+	}
+	parts := slices.Collect(slices.Chunk(flags, flagsOfJob))
+	starts := make([]int, len(parts)+1)
+	for i, part := range parts {
+		starts[i+1] = starts[i] + Count(part)
+	}
+	multicore.Each(len(parts), func(i int) {
+		rows := make([][]T, len(shape))
+		for axis := range rows {
+			rows[axis] = matrix[axis*starts[len(parts)]:][starts[i]:starts[i+1]]
+		}
+		compact(rows[len(rows)-1], parts[i], i*flagsOfJob)
+		unravel(rows, shape)
+	})
+}
+
+// unravel turns the ascending row-major places in the last of the rows into coordinates. It divides once for each line of the array.
+func unravel[T int | int64](rows [][]T, shape []int) {
+	last := len(shape) - 1
+	places, length := rows[last], T(shape[last])
+	for from, to := 0, 0; from < len(places) && last > 0; from = to {
+		line := places[from] / length
+		for start := line * length; to < len(places) && places[to]-start < length; to++ {
+			places[to] -= start
+		}
+		for axis, size := range slices.Backward(shape[:last]) {
+			run, at := rows[axis][from:to], line%T(size)
+			for i := range run {
+				run[i] = at
+			}
+			line /= T(size)
+		}
+	}
 }
 
 // Groups describes the groups of equal items in a list.
