@@ -33,8 +33,9 @@ func Resize(x *axle.Tensor, how Interpolation, sizes ...int) *axle.Tensor {
 		axle.ErrShape, "x is %v and the sizes %v; want no more sizes than axes, and each from 1 to 2^24", x.Shape(), sizes) {
 		return op.End(nil)
 	}
-	for i, size := range sizes {
-		axis, positions := first+i, make([]float64, size)
+	for _, axis := range resample.Order(span(first, x.Rank()), func(axis int) bool { return sizes[axis-first] > x.Dim(axis) }) {
+		size := sizes[axis-first]
+		positions := make([]float64, size)
 		for j := range positions {
 			centre := (float64(j) + 0.5) * float64(x.Dim(axis)) / float64(size)
 			if positions[j] = centre - 0.5; how == ResizeNearest {

@@ -115,7 +115,7 @@ func (r resizedAxis) positions(c *call, otherwise string) []float64 {
 func resizeOp(c *call) *tensor {
 	x, dt := c.in(0), c.arg(0).dtype
 	transformation, rounding := "half_pixel", "round_prefer_floor"
-	for _, r := range c.resizedAxes(x.Shape()) {
+	for _, r := range resample.Order(c.resizedAxes(x.Shape()), func(r resizedAxis) bool { return r.to > r.from }) {
 		if c.opset < 11 {
 			transformation, rounding = "asymmetric", "floor"
 			if r.scale < 1 {
