@@ -30,7 +30,7 @@ func productBeyond(x *Node, axis int, after bool) *Node {
 }
 
 // cumulateDerivative gives a running maximum's cotangent to the latest element that equals it.
-// A running product is differentiated as a tree of multiplications.
+// A factor of a running product gets the product before it, times the later cotangents weighed by the factors between. Nothing is divided, so a zero is no special case.
 func cumulateDerivative(n, g *Node) *Node {
 	x := n.In[0].Fold(n.Axis)
 	if x.Size() == 0 {
@@ -46,9 +46,9 @@ func cumulateDerivative(n, g *Node) *Node {
 	if n.IsReversed() {
 		step = -1
 	}
-	tree := x.Stride(1, step).ScanByTree((*Node).Mul).Stride(1, step)
-	grads, _ := pullBack([]*Node{tree}, []*Node{g}, []*Node{x}) // every op in the tree has a rule
-	return grads[0].Reshape(n.Shape...)
+	length := x.Shape[1]
+	before := n.Reshape(x.Shape...).Stride(1, step).Slice(1, 0, length-1).Pad(1, 1, 0, x.DType.FromInt(1))
+	return before.Mul(backwardRecurrence(x.Stride(1, step).Slice(1, 1, length), g.Stride(1, step))).Stride(1, step).Reshape(n.Shape...)
 }
 
 // scatterDerivative gives each place's cotangent to its last writer, or shares it equally among the elements that tie for it.

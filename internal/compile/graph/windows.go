@@ -56,10 +56,20 @@ func windowsDerivative(n, g *Node) *Node {
 	return sum.Reshape(outer, covered, inner).Slice(1, 0, kept).Pad(1, start, length-start-kept, 0).Reshape(n.In[0].Shape...)
 }
 
+// A reduction's lanes need runs of adjacent elements. Without those, a few terms are better added elementwise.
+const mostShiftedTerms, shortestSummedRun = 8, 8
+
 // overlapAdd sums the elements [o i j k] of g that have the same o, i + j*dilation and k.
 func overlapAdd(g *Node, dilation int) *Node {
 	outer, count, size, inner := g.Shape[0], g.Shape[1], g.Shape[2], g.Shape[3]
 	reach := (size - 1) * dilation
+	if size <= mostShiftedTerms && inner < shortestSummedRun {
+		var sum *Node
+		for j := range size {
+			sum = plus(sum, g.Slice(2, j, j+1).Pad(1, j*dilation, reach-j*dilation, 0))
+		}
+		return sum
+	}
 	// Laid end to end with gaps between them, the rows for each j can be read at a slant.
 	pitch := count + 2*reach
 	rows := g.Transpose(0, 2, 1, 3).Pad(2, reach, reach, 0).Reshape(outer, size*pitch, inner)
