@@ -1,18 +1,30 @@
 package axle
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/axle/axle/internal/compile/graph"
+	"github.com/axle/axle/internal/lazy"
 	"github.com/axle/axle/internal/lru"
 )
 
-// Differentiating loops, such as those of a factorisation, takes longer than running small ones. So the latest few such
-// derivatives are kept, for a program that calls Grad again and again without Jit.
+// Differentiating a function takes longer than running it on small tensors, and so does recording the result node by node.
+// So the latest few derivatives are kept, for a program that calls Grad again and again without Jit.
 const (
-	keptDerivatives   = 16
-	largestKeptSource = 4 << 20 // bytes of the function's graph
+	keptDerivatives = 32
+	largestKept     = 4 << 20 // bytes of the function's graph, and half those of its derivative's
+
+	// largestInOneOp is the elements of a derivative's largest tensor. One op stores all its open results once any is read,
+	// which is worth the host's time only while they are small.
+	largestInOneOp = 1 << 19
 )
+
+// derivative is a function's graph, with its gradients as further outputs.
+type derivative struct {
+	*graph.Graph
+	isOneOp bool // outside a transform
+}
 
 type derivativeKey struct {
 	structure string
@@ -21,32 +33,32 @@ type derivativeKey struct {
 
 var (
 	derivativesMu sync.Mutex
-	derivatives   = lru.New[derivativeKey, *graph.Graph](keptDerivatives, nil)
+	derivatives   = lru.New[derivativeKey, derivative](keptDerivatives, nil)
 )
 
-// withGradients returns r's graph, with the derivatives for so many arguments as further outputs.
-func (r traced) withGradients(arguments int) (*graph.Graph, error) {
-	// A key does not tell where an index check was asked for, and a custom kernel must be free to go.
-	keeps := r.Graph.HasControl() && !r.Graph.HasChecks() && !r.Graph.HasExternal() && r.HeapBytes() <= largestKeptSource
+// derivative differentiates the outline r with respect to so many arguments.
+func (r traced) derivative(arguments int) (derivative, error) {
+	keeps := r.Graph.Composable() && r.HeapBytes() <= largestKept
 	var key derivativeKey
 	if keeps {
 		key = derivativeKey{r.Graph.Key(), arguments}
 		derivativesMu.Lock()
-		g, ok := derivatives.Get(key)
+		d, ok := derivatives.Get(key)
 		derivativesMu.Unlock()
 		if ok {
-			return g, nil
+			return d, nil
 		}
 	}
-	outputs, err := r.Graph.Gradients(arguments)
+	outputs, err := r.Graph.ExpandComposites().Gradients(arguments)
 	if err != nil {
-		return nil, err
+		return derivative{}, err
 	}
-	g := graph.New(r.Graph.Params, outputs)
-	if keeps && !g.HasChecks() && !g.HasExternal() {
+	d := derivative{Graph: graph.New(r.Graph.Params, outputs)}
+	if keeps && d.Composable() && len(d.Nodes)*lazy.HeapForNode <= 2*largestKept {
+		d.isOneOp = !slices.ContainsFunc(d.Nodes, func(n *node) bool { return n.Size() > largestInOneOp })
 		derivativesMu.Lock()
 		defer derivativesMu.Unlock()
-		derivatives.Put(key, g)
+		derivatives.Put(key, d)
 	}
-	return g, nil
+	return d, nil
 }

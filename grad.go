@@ -30,7 +30,8 @@ func differentiate(op string, f Func, at []*Tensor) (results, grads []*Tensor) {
 	if f == nil {
 		return fail(errNilFunc)
 	}
-	r, err := traceOn(op, f, at)
+	like, err := rowTypes(at, len(at))
+	r, err = outlineBody(op, at, like, err, always, f)
 	if err != nil {
 		return fail(err)
 	}
@@ -46,12 +47,16 @@ func differentiate(op string, f Func, at []*Tensor) (results, grads []*Tensor) {
 	case !y.DType.IsFloat():
 		return fail(dtypeError("the function returns %v, not a float", y.DType))
 	}
-	g, err := r.withGradients(len(at))
+	d, err := r.derivative(len(at))
 	if err != nil {
 		return fail(err)
 	}
-	r.results = len(g.Outputs)
-	out := r.derive(op, at, func(in []*node) []*node { return g.Inline(slices.Concat(in, r.Captured())) })
+	r.results = len(d.Outputs)
+	apply := d.Inline
+	if d.isOneOp && !r.Dependent && !slices.ContainsFunc(at, isPlaceholder) {
+		apply = d.AsComposite
+	}
+	out := r.derive(op, at, func(in []*node) []*node { return apply(slices.Concat(in, r.Captured())) })
 	results, grads = slices.Clip(out[:count]), out[count:]
 	for i, t := range at {
 		if !t.dtype.IsFloat() {

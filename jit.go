@@ -142,6 +142,7 @@ func (j *jitted) trace(f Func, in []*Tensor) (*jitTrace, error) {
 		return r, errDependentTrace
 	}
 	r.HoistConstants()
+	r.Composite = j.keepsNoBuffers && len(r.Captured()) == 0 && r.Graph.Composable()
 	r.bytes = r.HeapBytes()
 	j.results.Store(int64(r.results))
 	return r, nil

@@ -61,6 +61,19 @@ const (
 
 // trace calls f on placeholders on d with the given types. With none, d may be nil.
 func trace(op string, f Func, d *Device, like []*node, runs certainty) (traced, error) {
+	return expanded(outline(op, f, d, like, runs))
+}
+
+// expanded replaces an outline's Composites with their primitives.
+func expanded(r traced, err error) (traced, error) {
+	if err == nil {
+		r.Graph = r.Graph.ExpandComposites()
+	}
+	return r, err
+}
+
+// outline is trace, but leaves each Composite as one node.
+func outline(op string, f Func, d *Device, like []*node, runs certainty) (traced, error) {
 	args := newResults(d, like)
 	var t *lazy.Trace
 	if d != nil {
@@ -94,6 +107,10 @@ func trace(op string, f Func, d *Device, like []*node, runs certainty) (traced, 
 // traceBody is trace for a loop or a branch over in. If its caller has found an error, it calls f
 // only to learn the number of results.
 func traceBody(op string, in []*Tensor, like []*node, err error, runs certainty, f Func) (traced, error) {
+	return expanded(outlineBody(op, in, like, err, runs, f))
+}
+
+func outlineBody(op string, in []*Tensor, like []*node, err error, runs certainty, f Func) (traced, error) {
 	var d *Device
 	if len(in) > 0 {
 		d = in[0].Device()
@@ -102,7 +119,7 @@ func traceBody(op string, in []*Tensor, like []*node, err error, runs certainty,
 		err = describe(op, "", err)
 		return traced{device: d, results: countResults(f, failAll(len(in), d, err))}, err
 	}
-	return trace(op, f, d, like, runs)
+	return outline(op, f, d, like, runs)
 }
 
 // countResults calls f on failed tensors. They have no shape, which f may rightly take for granted;

@@ -33,6 +33,8 @@ func weightOf(n *graph.Node) int32 {
 	switch {
 	case n.Op == graph.Call || n.Op == graph.Data || len(n.Bodies) > 0:
 		return callWeight
+	case n.Whole() != nil:
+		return int32(min(len(n.Whole().Nodes), mostWeight))
 	case n.Op == graph.Composite:
 		return formulaWeight
 	case n.Op == graph.Const || n.Op == graph.Result:

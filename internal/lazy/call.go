@@ -40,6 +40,10 @@ func (f *Function) Call(in, out []*Handle) error {
 		f.renew()
 	}
 	return tx.build(in, out, func(args []*graph.Node) ([]*graph.Node, error) {
+		// With arguments from outside the trace, it must see what depends on those alone.
+		if inline && f.Composite && !slices.ContainsFunc(args, func(n *graph.Node) bool { return stateOf(n).trace != stateOf(args[0]).trace }) {
+			return f.Graph.AsComposite(args), nil
+		}
 		if inline {
 			return f.Graph.Inline(append(args, f.captured...)), nil
 		}

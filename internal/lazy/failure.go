@@ -38,6 +38,9 @@ func failureBehind(n *graph.Node, failures uint64) error {
 // sourcesOf returns the inputs whose checks a pending node will inherit. For a result of a Call, that is known only
 // once the program is compiled.
 func sourcesOf(n *graph.Node) (sources []*graph.Node) {
+	if n.Op == graph.Result && n.In[0].Whole() != nil {
+		return n.In[0].Sources(n.Position())
+	}
 	if n.Op != graph.Result || n.In[0].Op != graph.Call {
 		return n.In
 	}

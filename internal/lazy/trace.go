@@ -61,6 +61,9 @@ type Function struct {
 	// Dependent says that it captured a placeholder of an outer trace, so that it is good only during that one.
 	Dependent bool
 
+	// Composite says that a call within a trace adds one node, and not all of the graph's. It must capture nothing.
+	Composite bool
+
 	device   *Device
 	began    uint64      // the id of its trace
 	domain   *lockDomain // of captured
@@ -83,7 +86,7 @@ type Function struct {
 	program, noPrepackProgram atomic.Pointer[program]
 }
 
-// Function returns what the trace has done to compute outputs. The caller closes it.
+// Function returns what the trace has done to compute outputs. The caller expands its graph's Composites, and closes it.
 func (t *Trace) Function(outputs []*Handle) (*Function, error) {
 	tx := t.device.beginTxn(outputs...)
 	defer tx.end()
@@ -92,7 +95,7 @@ func (t *Trace) Function(outputs []*Handle) (*Function, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Function{Graph: g.ExpandComposites(), device: t.device, began: t.id, domain: tx.domain, captured: captured}
+	f := &Function{Graph: g, device: t.device, began: t.id, domain: tx.domain, captured: captured}
 	f.calls = multicore.NewRefCount(f.free)
 	f.Retain()
 	for _, n := range f.captured {

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"encoding/hex"
 	"fmt"
 	"slices"
 
@@ -17,6 +18,8 @@ type Recipe struct {
 
 	// Make may make no index check.
 	Make func(in []*Node) []*Node
+
+	whole *Graph // that Make inlines, if the Composite has no value of its own, but a Result for each output
 }
 
 // part is the Attrs of a Composite.
@@ -42,6 +45,34 @@ func (n *Node) Compose(name string, args []int, dt dtype.T, shape []int, f func(
 	return r.Result(0, dt, shape, n)
 }
 
+// Composable reports whether g can be a Composite. A key does not tell where an index check was asked for,
+// and a caller's own kernel must be free to go.
+func (g *Graph) Composable() bool { return len(g.Params) > 0 && !g.HasChecks() && !g.HasExternal() }
+
+// AsComposite is Inline for a Composable graph that has no Composite itself. It makes one node, with a Result for each output.
+func (g *Graph) AsComposite(args []*Node) []*Node {
+	r := &Recipe{Name: hex.EncodeToString(g.appendKey(nil)), Make: g.Inline, whole: g}
+	return (&Node{Op: Composite, In: slices.Clone(args), Attrs: part{Recipe: r}}).AllResults()
+}
+
+// Whole returns the graph that n stands for, if AsComposite made it, and otherwise nil.
+func (n *Node) Whole() *Graph {
+	if n.Op != Composite {
+		return nil
+	}
+	return n.Attrs.(part).whole
+}
+
+// Sources returns the inputs of such a node whose failed index checks would pass to one of its results.
+func (n *Node) Sources(result int) (sources []*Node) {
+	Walk(n.Whole().Outputs[result:][:1], func(m *Node) bool { return m.Op == Salvage }, func(m *Node, _ bool) {
+		if m.Op == Param {
+			sources = append(sources, n.In[m.Position()])
+		}
+	})
+	return sources
+}
+
 // Primitives returns the nodes that a Composite will become, for an estimate of what it costs.
 func (n *Node) Primitives() (all []*Node) {
 	p := n.Attrs.(part)
@@ -60,12 +91,18 @@ func (g *Graph) ExpandComposites() *Graph {
 	}
 	made := make(map[*Recipe][]*Node)
 	return g.Rewrite(func(_, n *Node) *Node {
+		if n.Op == Result && n.In[0].Whole() != nil {
+			return made[n.In[0].Attrs.(part).Recipe][n.Position()]
+		}
 		p, ok := n.Attrs.(part)
 		if !ok {
 			return n
 		}
 		if made[p.Recipe] == nil {
 			made[p.Recipe] = p.Make(n.In)
+		}
+		if p.whole != nil {
+			return n
 		}
 		return made[p.Recipe][p.result]
 	})

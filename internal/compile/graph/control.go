@@ -105,6 +105,8 @@ func (n *Node) resultCount() int {
 		return len(n.rule().Forward.Outputs)
 	case External:
 		return len(n.External().Outputs)
+	case Composite:
+		return len(n.Whole().Outputs)
 	}
 	return len(n.Bodies[0].Outputs)
 }
@@ -132,6 +134,8 @@ func (n *Node) resultLike(i int) *Node {
 		out = n.In[i]
 	case External:
 		out = n.External().Outputs[i]
+	case Composite:
+		out = n.Whole().Outputs[i]
 	default:
 		out = n.Bodies[0].Outputs[i]
 	}

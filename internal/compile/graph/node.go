@@ -76,7 +76,7 @@ func (n *Node) Moved() []*Node {
 
 // HasResults reports whether n has no value of its own, but several that Result picks from.
 func (n *Node) HasResults() bool {
-	return len(n.Bodies) > 0 || n.Op == AttentionGrad || n.Op == CustomGrad || n.Op == External
+	return len(n.Bodies) > 0 || n.Op == AttentionGrad || n.Op == CustomGrad || n.Op == External || n.Whole() != nil
 }
 
 // IsConst reports whether n is a Const.
