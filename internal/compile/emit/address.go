@@ -157,14 +157,14 @@ func (e *Emitter) computeAt(place int, ix *index.Index, width int) kernel.Value 
 	return sum
 }
 
-// longIndex is the range from which an index is used enough to repay a kernel with its small factors built in.
-const longIndex = 1 << 15
+// LongIndex is the range from which an index is used enough to repay a kernel with its small factors built in.
+const LongIndex = 1 << 15
 
 // builtIn reports whether n, which multiplies or divides part of ix, is better made part of the kernel.
 // Only the few factors of vectors and of packed dtypes are.
 func (e *Emitter) builtIn(n int, ix *index.Index) bool {
 	isLane := len(ix.Terms) == 1 && ix.Terms[0].Kind == index.Variable && e.B.Def(ix.Terms[0].Value).Op == kernel.Lane
-	return n == 1 || (n == 2 || n == 4 || n == 8) && (ix.Hi >= longIndex || e.Style.FixedSizes || isLane)
+	return n == 1 || (n == 2 || n == 4 || n == 8) && (ix.Hi >= LongIndex || e.Style.FixedSizes || isLane)
 }
 
 type division struct {

@@ -16,6 +16,10 @@ func (e *Emitter) concat(n *graph.Node, ix *index.Index, guard kernel.Value) ker
 	if border := borderOf(n); border != nil && e.Style.VectorPads {
 		return e.pad(parts[slices.Index(n.In, fuse.Inside(n))], border, row, column, guard)
 	}
+	if len(column.Terms) == 0 && e.Style.BranchOnParts {
+		p := parts[max(0, slices.IndexFunc(parts, func(p index.Part) bool { return column.Offset < p.End }))]
+		return e.Value(p.Node, e.Within(p, row, column), guard)
+	}
 	result := kernel.None
 	for _, p := range parts {
 		inside, mine := kernel.None, guard
@@ -26,7 +30,12 @@ func (e *Emitter) concat(n *graph.Node, ix *index.Index, guard kernel.Value) ker
 		if p.End < length {
 			mine = e.Both(mine, e.Below(column, p.End))
 		}
-		v := e.partValue(p, parts, e.Within(p, row, column), mine)
+		at := e.Within(p, row, column)
+		if e.Style.BranchOnParts && e.Group.Kind == fuse.Pointwise && column.IsVariable() {
+			// Knowing that the column is within the part spares each lane a division to find its row again.
+			at = e.Combine(row, p.End-p.Start, e.Assume(e.Shift(column, -p.Start), p.End-p.Start))
+		}
+		v := e.partValue(p, parts, at, mine)
 		if result != kernel.None {
 			v = e.B.Select(inside, v, result)
 		}

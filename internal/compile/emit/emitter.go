@@ -54,6 +54,9 @@ type Style struct {
 	// FixedSizes makes sizes part of the kernel, and not launch parameters.
 	FixedSizes bool
 
+	// TableElements is the size up to which an array is looked up in registers, if the kernel knows that size.
+	TableElements int
+
 	// CachedBytes is the size above which a buffer is worth prefetching.
 	CachedBytes int
 }

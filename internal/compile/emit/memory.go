@@ -51,6 +51,13 @@ func (e *Emitter) Array(buf *memory.Buffer, as dtype.T) kernel.MemID {
 	return id
 }
 
+// markTable makes the size of a small buffer that will be gathered from part of the kernel.
+func (e *Emitter) markTable(buf *memory.Buffer) {
+	if e.Memory == nil && buf.Size <= e.Style.TableElements && buf.DType.Size() == 4 {
+		e.B.SetLen(e.Array(buf, e.StoredAs(buf)), buf.Size)
+	}
+}
+
 // Needed drops a guard that an access at ix to size elements can do without. That is bounds-check elimination.
 func Needed(guard kernel.Value, ix *index.Index, size int) kernel.Value {
 	if !ix.Guarded && ix.Lo >= 0 && ix.Hi < size {

@@ -92,8 +92,17 @@ func (e *Emitter) gather(n *graph.Node, ix *index.Index, guard kernel.Value) ker
 		picked = e.Value(start, e.Constant(0), kernel.None)
 		at.Along = e.Combine(e.Clamped(picked, source.Shape[1]-n.Shape[1]+1), 1, at.Along)
 	} else {
-		picked = e.Value(indices, e.Flatten(at, indices.Shape...), guard)
+		place := e.Flatten(at, indices.Shape...)
+		if e.Style.BranchOnParts && indices.Shape[2] < n.Shape[2] && Needed(guard, place, indices.Size()) != kernel.None {
+			// Under a guard that differs between lanes, so would the index that they share.
+			picked = e.Value(indices, e.Clamped(e.Compute(place), indices.Size()), kernel.None)
+		} else {
+			picked = e.Value(indices, place, guard)
+		}
 		at.Along = e.Clamped(picked, source.Shape[1])
+	}
+	if s := e.Program.StageOf(source.BehindViews()); s != nil && s.Group != e.Group && n.Shape[2] == 1 && n.Size() > 1 {
+		e.markTable(s.Buffer)
 	}
 	v := e.Value(source, e.Flatten(at, source.Shape...), guard)
 	if n.InRange() {

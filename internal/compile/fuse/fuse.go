@@ -106,7 +106,7 @@ func (p *Program) tryMerge(x, y *Group) bool {
 	if x.Kind < y.Kind {
 		x, y = y, x
 	}
-	if !compatible(x, y) {
+	if !compatible(x, y) || x.Kind != Pointwise && y.Kind == Pointwise && p.policy.StaysPointwise(y) {
 		return false
 	}
 	live := slices.DeleteFunc(slices.Clone(x.live.Union(y.live)), func(n *graph.Node) bool {

@@ -49,7 +49,10 @@ func (g *Group) WidestElement() int {
 }
 
 // Contiguous is the longest run of the group's positions within which no read jumps.
-func (g *Group) Contiguous() int {
+func (g *Group) Contiguous() int { return g.ContiguousRuns(1) }
+
+// ContiguousRuns is Contiguous for a schedule that takes so many positions as one, and counts in those. The width must divide Contiguous.
+func (g *Group) ContiguousRuns(width int) int {
 	length := g.Size
 	seen := make(map[*index.Index]bool)
 	isPosition := func(t index.Term) bool { return t.Kind == index.Variable && !t.Guarded }
@@ -58,7 +61,7 @@ func (g *Group) Contiguous() int {
 		seen[ix] = true
 		for _, t := range ix.Terms {
 			switch {
-			case t.Of == nil:
+			case t.Of == nil || t.By == width && slices.ContainsFunc(t.Of.Terms, isPosition):
 			case slices.ContainsFunc(t.Of.Terms, isPosition):
 				length = ints.GCD(length, t.By)
 			case !seen[t.Of]:
@@ -80,9 +83,9 @@ func (g *Group) Contiguous() int {
 		}
 	}
 	if length < longCount {
-		return ofReads
+		length = ofReads
 	}
-	return length
+	return length / width
 }
 
 // Allocate gives a buffer to each of g's stages that another group reads.

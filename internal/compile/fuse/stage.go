@@ -35,6 +35,9 @@ type Policy interface {
 	// RowSplits says into how many parts a reduction cuts each row. If that is more than 1, a second kernel finishes the row.
 	RowSplits(s index.Space) int
 
+	// StaysPointwise reports whether a pointwise group has a schedule that is worth more than joining a reduction or a matmul.
+	StaysPointwise(g *Group) bool
+
 	// LaunchesGroups reports whether each group costs a launch, as it does anywhere but within a loop kernel.
 	LaunchesGroups() bool
 }

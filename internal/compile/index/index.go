@@ -50,6 +50,11 @@ const (
 	Assumed // an index that a guard keeps within bounds of its own
 )
 
+// IsVariable reports whether ix is one variable and nothing more.
+func (ix *Index) IsVariable() bool {
+	return ix.Offset == 0 && len(ix.Terms) == 1 && ix.Terms[0].Kind == Variable && ix.Terms[0].Times == 1
+}
+
 // dividends lists the indices that the quotients and remainders in ix are of, at any depth, inner ones first.
 // Each view of a chain uses the index before it several times, so a walk that repeated one would take exponential time.
 func (ix *Index) dividends() (all []*Index) {

@@ -60,6 +60,9 @@ func (b *Builder) Declare(m Mem) MemID {
 	return MemID(len(b.k.Mems) - 1)
 }
 
+// SetLen says how many elements a Global array has.
+func (b *Builder) SetLen(id MemID, n int) { b.k.Mems[id].Len = n }
+
 // DeclareParam adds a launch parameter and returns the Imm of the Param instruction that reads it.
 func (b *Builder) DeclareParam(t dtype.T) uint64 {
 	b.k.Params = append(b.k.Params, t)

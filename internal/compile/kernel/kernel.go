@@ -69,7 +69,7 @@ const (
 type Mem struct {
 	Space   Space
 	Type    dtype.T  // any type but the packed ones
-	Len     int      // in elements; zero for Global
+	Len     int      // in elements; a Global one need not say
 	Vec     int      // Shared only: above 1, LoadVec and StoreVec may use exactly this width, or in a pipelined kernel up to it
 	Written bool     // some instruction stores to it
 	Handed  bool     // Global only: a Barrier hands its stores to the group's other lanes, as it does for Shared

@@ -6,6 +6,7 @@ import (
 	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/compile/index"
 	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/ints"
 )
 
 // Assemble writes the result of a Concat or an Update one window at a time, with a launch for each.
@@ -52,10 +53,16 @@ func (s *Scheduler) Fill(g *fuse.Group, base *graph.Node) {
 	s.Target.Copy(g.Stages[0].Buffer, from.Buffer, g.Const())
 }
 
+// leastWindowRun is the length from which a window is written a run at a time, so that no lane divides its position.
+const leastWindowRun = 16
+
 // writeWindow stores n, in rows of the given width, into the result's longer rows from a column on.
 func (s *Scheduler) writeWindow(g *fuse.Group, n *graph.Node, width, length int, place placement) {
 	result := g.Stages[0]
 	sweep := Sweep{Name: "window", Size: n.Size(), Inner: width, Cost: 2 + g.Cost/len(result.Node.In)}
+	if run := ints.GCD(width, g.Contiguous()); run >= leastWindowRun && n.Size() > fuse.SmallTensor {
+		sweep.Inner = run
+	}
 	s.Target.Sweep(g, sweep, func(e *emit.Emitter, runs []emit.Run) {
 		start, fits := place(e)
 		where(e, fits, func() {

@@ -38,7 +38,7 @@ type Options struct {
 	Memo       *Memo // may be nil
 }
 
-// Scheduler turns the groups of a program into launches. A Target embeds it, and so has its Copy and LaunchesGroups by default.
+// Scheduler turns the groups of a program into launches. A Target embeds it, and so has its Copy and part of its fuse.Policy by default.
 type Scheduler struct {
 	*fuse.Program // set once its stages are found, for which the Target is the policy
 
@@ -151,6 +151,9 @@ func (s *Scheduler) Launch(e *emit.Emitter, groups, flops int) {
 func (s *Scheduler) Copy(dst, src *memory.Buffer, constant bool) {
 	s.Launches = append(s.Launches, memory.Copy(dst, src, constant))
 }
+
+// StaysPointwise implements fuse.Policy.
+func (*Scheduler) StaysPointwise(*fuse.Group) bool { return false }
 
 // LaunchesGroups implements fuse.Policy.
 func (*Scheduler) LaunchesGroups() bool { return true }

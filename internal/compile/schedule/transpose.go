@@ -22,15 +22,14 @@ type transposeShape struct{ Outer, Rows, Between, Columns int }
 
 const (
 	minTransposedSide = 8
-	minTransposedSize = 1 << 14 // elements; the cache absorbs smaller ones
-	maxTransposed     = 2       // nodes, each of which takes a tile
+	maxTransposed     = 2 // nodes, each of which takes a tile
 )
 
-// FindTranspose returns the transposes in a pointwise group that are worth reading by tiles, or nil.
-func FindTranspose(g *fuse.Group) (found *Transpose) {
+// FindTranspose returns the transposes in a pointwise group that are worth reading by tiles, or nil. They have at least so many elements.
+func FindTranspose(g *fuse.Group, least int) (found *Transpose) {
 	for _, s := range g.Stages {
 		for _, n := range s.Transposes {
-			shape, ok := shapeOfTranspose(n)
+			shape, ok := shapeOfTranspose(n, least)
 			switch {
 			case !ok || n.Size() != g.Size:
 			case found == nil:
@@ -43,10 +42,19 @@ func FindTranspose(g *fuse.Group) (found *Transpose) {
 	return found
 }
 
-func shapeOfTranspose(n *graph.Node) (t transposeShape, worthTiles bool) {
+// IsWorthTiles reports whether n is a Transpose that FindTranspose would take.
+func IsWorthTiles(n *graph.Node, least int) bool {
+	if n.Op != graph.Transpose {
+		return false
+	}
+	_, worth := shapeOfTranspose(n, least)
+	return worth
+}
+
+func shapeOfTranspose(n *graph.Node, least int) (t transposeShape, worthTiles bool) {
 	axes := index.AxesOf(n)
 	contiguous := slices.IndexFunc(axes, func(a index.Axis) bool { return a.Stride == 1 })
-	if n.Size() < minTransposedSize || contiguous == len(axes)-1 {
+	if n.Size() < least || contiguous == len(axes)-1 {
 		return t, false
 	}
 	t = transposeShape{Outer: 1, Rows: axes[contiguous].Size, Columns: axes[len(axes)-1].Size}

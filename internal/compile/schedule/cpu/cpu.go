@@ -28,7 +28,7 @@ func New(s *schedule.Scheduler) schedule.Target {
 }
 
 func (t *target) Style() emit.Style {
-	return emit.Style{BranchOnParts: t.native, CachedBytes: t.caches.Core}
+	return emit.Style{BranchOnParts: t.native, CachedBytes: t.caches.Core, TableElements: t.hw.VectorBytes} // four vectors of 4 bytes a lane
 }
 
 func (t *target) StoreOperands(o *fuse.Operands) {
@@ -43,6 +43,9 @@ func (t *target) StoreOperands(o *fuse.Operands) {
 			for _, above := range pd.path {
 				o.Inline(above)
 			}
+		}
+		if t.native {
+			t.storeTransposed(o, n)
 		}
 		// A pool reads each element a few times, which costs less under guards than copying it.
 		if u := o.Usage[n]; fuse.IsPad(n) && n.Size() > fuse.SmallTensor && u.Repeated && !u.Multiplied {
@@ -63,9 +66,13 @@ func (t *target) Pointwise(g *fuse.Group) {
 		t.Assemble(g)
 		return
 	}
-	transpose := schedule.FindTranspose(g)
+	transpose := schedule.FindTranspose(g, t.leastTransposed())
 	if transpose != nil && t.suitsTiles(transpose) {
 		t.transpose(g, transpose)
+		return
+	}
+	if width := t.interleaves(g); width > 0 {
+		t.sweepInterleaved(g, width)
 		return
 	}
 	t.SweepInPlace(g, transpose != nil)

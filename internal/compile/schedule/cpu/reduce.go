@@ -115,6 +115,7 @@ func (t *target) lanesAlongRow(r schedule.Reduction) {
 	}
 	passes := r.Passes()
 	spare := spareResult(r, passes, isStreamed)
+	run := runOfRow(r, lanes)
 
 	e := t.NewEmitter(r.Group, "reduce", lanes)
 	bandID, part := e.GroupID(), e.Fixed(0)
@@ -126,6 +127,9 @@ func (t *target) lanesAlongRow(r schedule.Reduction) {
 	e.B.For(firstRow, endRow, e.Fixed(1), func(v kernel.Value) {
 		row := e.Variable(v, s.Rows())
 		cache := rowCache{e: e, group: r.Group, length: room, passes: len(passes), spare: spare}
+		if run < s.Length {
+			cache.length += lanes // a run's last vector may start anywhere
+		}
 		walk := func(step func([]schedule.Segment), flush func()) {
 			cache.pass++
 			// A long row's second pass finds it in the cache, which leaves memory free to fetch the next.
@@ -152,10 +156,24 @@ func (t *target) lanesAlongRow(r schedule.Reduction) {
 				take([]emit.Run{emit.One(e.GuardedVariable(e.Lane(), s.Length), e.Less(e.Lane(), end))})
 				return
 			}
-			block := e.Fixed(lanes * ways * schedule.FlushEvery)
-			e.B.For(start, end, block, func(from kernel.Value) {
-				vectorLoop(e, from, e.Min(e.Add(from, block), end), s.Length, ways, take)
-				flush()
+			inBlocks := func(start, end kernel.Value, length int, take func([]emit.Run)) {
+				block := e.Fixed(lanes * ways * schedule.FlushEvery)
+				e.B.For(start, end, block, func(from kernel.Value) {
+					vectorLoop(e, from, e.Min(e.Add(from, block), end), length, ways, take)
+					flush()
+				})
+			}
+			if run == s.Length {
+				inBlocks(start, end, s.Length, take)
+				return
+			}
+			e.B.For(e.Fixed(0), e.Size(s.Length/run), e.Fixed(1), func(number kernel.Value) {
+				inBlocks(e.Fixed(0), e.Size(run), run, func(runs []emit.Run) {
+					for _, r := range runs {
+						r.At[0] = e.Combine(e.Variable(number, s.Length/run), run, r.At[0])
+					}
+					take(runs)
+				})
 			})
 		}
 		r.Emit(e, schedule.RowLayout{
@@ -163,6 +181,17 @@ func (t *target) lanesAlongRow(r schedule.Reduction) {
 		})
 	})
 	t.launch(e, ints.CeilDiv(s.Rows(), band)*r.Parts, r.Flops(), streams)
+}
+
+// runOfRow is the length of the parts in which a row is walked. Within one, no read jumps, as those of a group norm's gains do
+// from one channel to the next. So no lane has to divide its position, or to gather.
+func runOfRow(r schedule.Reduction, lanes int) int {
+	s := r.Space
+	run := ints.GCD(r.Contiguous(), s.Length)
+	if r.Parts > 1 || s.Inner > 1 || s.Rows()*s.Length != r.Size || run < 2*lanes {
+		return s.Length
+	}
+	return run
 }
 
 // prefetchResults asks for the lines that a later pass will write at the segments' places, in all but the skipped results.

@@ -23,7 +23,7 @@ func New(s *schedule.Scheduler) schedule.Target { return &target{Scheduler: s, h
 func (*target) Style() emit.Style { return emit.Style{SelectMinMax: true, VectorPads: true} }
 
 func (t *target) Pointwise(g *fuse.Group) {
-	transpose := schedule.FindTranspose(g)
+	transpose := schedule.FindTranspose(g, fuse.SmallTensor)
 	if side := t.tileSide(g, transpose); side > 0 {
 		t.transpose(g, transpose, side)
 		return

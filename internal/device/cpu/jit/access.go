@@ -86,6 +86,8 @@ func (l *lowering) loadElements(a access) value {
 		return l.everywhere(value{t: a.t}, l.define(m.Vector, in))
 	case a.shape != linear(1) && l.hasShortStride(a):
 		return l.loadStrided(a)
+	case a.shape != linear(1) && l.isSmallTable(a):
+		return l.lookUp(a)
 	case l.mayBeNearby(a):
 		return l.gatherNearby(a)
 	case a.shape == linear(2) && a.t.Size() == 4 && !a.mask.present() && l.used(a.t) == l.traits.VectorBytes:

@@ -9,9 +9,9 @@ import (
 )
 
 // A gather or a scatter takes a cycle or two for each lane. Where the lanes' elements lie within a few vectors,
-// it is quicker to move those whole and permute them in registers. That serves small strides, reversal, repeats and interpolation.
+// it is quicker to move those whole and permute them in registers. That serves small strides, reversal, repeats, interpolation and small tables.
 
-const longestPermutedStride = 4
+const mostPermuted = 4 // vectors
 
 // canPermute reports whether the access's elements fill one register that has a Permute.
 func (l *lowering) canPermute(a access) bool {
@@ -20,7 +20,7 @@ func (l *lowering) canPermute(a access) bool {
 
 // hasShortStride reports whether the access is linear, and worth permuting.
 func (l *lowering) hasShortStride(a access) bool {
-	return !a.shape.varying && max(a.shape.stride, -a.shape.stride) <= longestPermutedStride && l.canPermute(a)
+	return !a.shape.varying && max(a.shape.stride, -a.shape.stride) <= mostPermuted && l.canPermute(a)
 }
 
 // permute gives each lane the lane of x that from names, modulo their number.
@@ -89,6 +89,36 @@ func (l *lowering) storeStrided(a access, x value) {
 	}
 }
 
+// isSmallTable reports whether the whole array is worth permuting.
+func (l *lowering) isSmallTable(a access) bool {
+	length := l.k.Mems[a.mem].Len
+	return length > 0 && length <= mostPermuted*l.k.Lanes && l.k.Body[a.index].Type.Size() == 4 && l.canPermute(a)
+}
+
+func (l *lowering) lookUp(a access) (x value) {
+	index, length := l.positions(a).as(dtype.Uint32), l.k.Mems[a.mem].Len
+	for start := 0; start < length; start += l.k.Lanes {
+		var exists value
+		if start+l.k.Lanes > length {
+			exists = l.compare(m.Lt, l.laneNumbers(), l.int(dtype.Int32, int64(length-start)))
+		}
+		next := l.permute(l.loadVector(l.array(a.mem).element(start), a.t, exists), index)
+		if start > 0 {
+			next = l.choose(l.compare(m.Lt, index, l.int(index.t, int64(start))), x, next)
+		}
+		x = next
+	}
+	return l.orZero(a.mask, x)
+}
+
+// orZero is x in the lanes of a mask, which may be absent.
+func (l *lowering) orZero(mask, x value) value {
+	if !mask.present() {
+		return x
+	}
+	return l.choose(mask, x, l.vectorBits(x.t, 0))
+}
+
 // mayBeNearby reports whether a gather is worth testing, which adds a tenth to its time where the test fails.
 // Indices that were themselves gathered seldom pass, and half a vector has too little to gain.
 func (l *lowering) mayBeNearby(a access) bool {
@@ -121,11 +151,7 @@ func (l *lowering) gatherNearby(a access) value {
 			exists := l.compare(m.Le, l.laneTable(func(lane int) int { return start + lane }), span)
 			return l.permute(l.loadVector(at.element(start), a.t, exists), places)
 		}
-		picked := l.choose(l.compare(m.Lt, places, word(lanes)), from(0), from(lanes))
-		if a.mask.present() {
-			picked = l.choose(a.mask, picked, l.vectorBits(a.t, 0))
-		}
-		l.assign(x, picked)
+		l.assign(x, l.orZero(a.mask, l.choose(l.compare(m.Lt, places, word(lanes)), from(0), from(lanes))))
 	})
 	return l.read(x)
 }
