@@ -9,7 +9,7 @@ import (
 // A sequence of them is a matrix with a u in each row, and row k is zero before place k.
 
 // blockWidth is the most reflections that one matmul applies.
-const blockWidth = 128
+const blockWidth = 64
 
 // reflector returns the reflection that leaves the vector x alone before place k, and turns the rest into beta and then zeros.
 // The matrix that x comes from must be scaled: a rest whose square would lose digits counts as zero.
