@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -22,7 +23,7 @@ var (
 	chains = flag.Int("chains", 0, "with -database, replaces each job's chains")
 	warmup = flag.Int("warmup", 0, "and its warm-up iterations")
 	draws  = flag.Int("draws", 0, "and its draws")
-	limit  = flag.Duration("limit", 0, "with -database, the time after which NumPyro is stopped; if negative, it is not run")
+	limit  = flag.Float64("limit", 0, "with -database, stop NumPyro after so many `times` axle's time; if negative, do not run it")
 )
 
 // compareRealModels runs each side with its default metric. NumPyro's processes compile while axle does.
@@ -84,10 +85,10 @@ func compareRealModels(ctx context.Context, pattern *regexp.Regexp) (err error) 
 
 func compareReal(name string, ours nuts.Run, n *nuts.NumPyro) error {
 	defer n.Close()
-	theirs, err := n.Run(*limit)
+	theirs, err := n.Run(time.Duration(*limit * float64(ours.Elapsed)))
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		fmt.Printf("%s: NumPyro had not finished after %v, which is %.1f times axle's time\n", name, *limit, limit.Seconds()/ours.Elapsed.Seconds())
+		fmt.Printf("%s: NumPyro had not finished after %.1f s, which is %g times axle's time\n", name, *limit*ours.Elapsed.Seconds(), *limit)
 		return nil
 	case err != nil:
 		return err

@@ -93,7 +93,7 @@ func (c Config) Jobs(d *axle.Device) (all []Job, err error) {
 // RealJobs returns a GPU's jobs from posteriordb: an item-response model, and a hierarchical one on 919 rows and on 12,573.
 func RealJobs(db posteriordb.Database) (all []Job, err error) {
 	const radon = "-radon_variable_intercept_slope_noncentered"
-	for _, name := range []string{"irt_2pl-irt_2pl", "radon_mn" + radon, "radon_all" + radon} {
+	for _, name := range []string{"radon_mn" + radon, "irt_2pl-irt_2pl", "radon_all" + radon} {
 		p, err := FromDatabase(db, name)
 		if err != nil {
 			return nil, err
