@@ -29,6 +29,7 @@ func init() {
 	hook.Describe = func(op string, err error) error { return describe(op, "", err) }
 	hook.JoinScope = func(results, operands any) { joinScope(results.([]*Tensor), operands.([]*Tensor)) }
 	hook.Call = func(op string, f, in any) any { return compose(op, f.(Func), in.([]*Tensor)) }
+	hook.Formula = func(op string, name []byte, f, in any) any { return formula(op, name, f.(Func), in.([]*Tensor)) }
 	hook.Apply = func(op string, operands any, f func([]*node) (*node, error)) any {
 		return apply(op, operands.([]*Tensor), f)
 	}

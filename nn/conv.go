@@ -17,6 +17,12 @@ func InitConv(key *axle.Tensor, dt axle.DType, in, out int, window ...int) (w, b
 // The result is [batch out places...]. There may be any number of spatial axes, and padding is zeros.
 // Each of the groups, usually 1, joins its share of the input channels to its share of the output.
 func Conv(x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
+	return composite.Formula("nn.Conv", []any{groups, s}, func(in []*axle.Tensor) *axle.Tensor {
+		return convolve(in[0], in[1], in[2], groups, s)
+	}, x, w, b)
+}
+
+func convolve(x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
 	op := composite.Begin("nn.Conv", &x, &w)
 	if !op.Require(w.Rank() > 2 && groups > 0 && w.Dim(0)%groups == 0 && x.Dim(1)%groups == 0 && x.Dim(1)/groups == w.Dim(1), axle.ErrShape,
 		"x is %v and w is %v, in %d groups; want [batch in spatial...] and [out in/groups window...]", x.Shape(), w.Shape(), groups) ||

@@ -24,6 +24,12 @@ import (
 // of [Conv] with the same w, here [in out/groups window...]. So Pad and PadEnd shorten the result.
 // For PyTorch's output_padding, take that much off PadEnd.
 func ConvTranspose(x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
+	return composite.Formula("nn.ConvTranspose", []any{groups, s}, func(in []*axle.Tensor) *axle.Tensor {
+		return convolveTransposed(in[0], in[1], in[2], groups, s)
+	}, x, w, b)
+}
+
+func convolveTransposed(x, w, b *axle.Tensor, groups int, s Sliding) *axle.Tensor {
 	op := composite.Begin("nn.ConvTranspose", &x, &w)
 	if !op.Require(w.Rank() > 2 && groups > 0 && w.Dim(0)%groups == 0 && x.Dim(1) == w.Dim(0), axle.ErrShape,
 		"x is %v and w is %v, in %d groups; want [batch in places...] and [in out/groups window...]", x.Shape(), w.Shape(), groups) ||

@@ -27,6 +27,10 @@ func initial(op *composite.Op, key *axle.Tensor, dt axle.DType, shape []int, fan
 // Linear returns x·w + b, for x of shape [... in], w [in out] and b [out]. A nil b is no bias.
 // PyTorch stores w transposed.
 func Linear(x, w, b *axle.Tensor) *axle.Tensor {
+	return composite.Formula("nn.Linear", nil, func(in []*axle.Tensor) *axle.Tensor { return affine(in[0], in[1], in[2]) }, x, w, b)
+}
+
+func affine(x, w, b *axle.Tensor) *axle.Tensor {
 	op := composite.Begin("nn.Linear", &x, &w)
 	op.Require(w.Rank() == 2 && x.Rank() > 0 && x.Dim(-1) == w.Dim(0), axle.ErrShape,
 		"x is %v and w is %v; want [... in] and [in out]", x.Shape(), w.Shape())
@@ -60,6 +64,12 @@ func Embedding(table, ids *axle.Tensor) *axle.Tensor {
 // LayerNorm scales x to zero mean and unit variance along its last axis, then multiplies by gain and adds bias.
 // Either may be nil. epsilon, usually 1e-5, is added to the variance.
 func LayerNorm(x, gain, bias *axle.Tensor, epsilon float64) *axle.Tensor {
+	return composite.Formula("nn.LayerNorm", []any{epsilon}, func(in []*axle.Tensor) *axle.Tensor {
+		return normaliseLayer(in[0], in[1], in[2], epsilon)
+	}, x, gain, bias)
+}
+
+func normaliseLayer(x, gain, bias *axle.Tensor, epsilon float64) *axle.Tensor {
 	op := composite.Begin("nn.LayerNorm", &x)
 	op.Require(x.Rank() > 0, axle.ErrShape, "x is a scalar; want [... features]")
 	op.Require(epsilon >= 0, nil, "epsilon is %v; want 0 or more", epsilon)
@@ -77,6 +87,10 @@ func LayerNorm(x, gain, bias *axle.Tensor, epsilon float64) *axle.Tensor {
 
 // GELU returns x times the standard normal distribution function at x. It uses erf, not the tanh approximation.
 func GELU(x *axle.Tensor) *axle.Tensor {
+	return composite.Formula("nn.GELU", nil, func(in []*axle.Tensor) *axle.Tensor { return gaussianGate(in[0]) }, x)
+}
+
+func gaussianGate(x *axle.Tensor) *axle.Tensor {
 	op := composite.Begin("nn.GELU", &x)
 	y := widen(op, "x", x)
 	return op.End(y.Mul(0.5).Mul(y.Mul(1 / math.Sqrt2).Erf().Add(1)).Cast(x.DType()))

@@ -10,6 +10,12 @@ import (
 // RMSNorm divides x by its root mean square along the last axis, then multiplies by gain, which may be nil.
 // epsilon is added to the mean square.
 func RMSNorm(x, gain *axle.Tensor, epsilon float64) *axle.Tensor {
+	return composite.Formula("nn.RMSNorm", []any{epsilon}, func(in []*axle.Tensor) *axle.Tensor {
+		return normaliseRMS(in[0], in[1], epsilon)
+	}, x, gain)
+}
+
+func normaliseRMS(x, gain *axle.Tensor, epsilon float64) *axle.Tensor {
 	op := composite.Begin("nn.RMSNorm", &x)
 	op.Require(x.Rank() > 0, axle.ErrShape, "x is a scalar; want [... features]")
 	y := widen(op, "x", x)
@@ -44,6 +50,12 @@ func Moments(x *axle.Tensor) (mean, variance *axle.Tensor) {
 // and keep their running averages for inference.
 // [axle.GradAux] brings them out of a loss.
 func BatchNorm(x, mean, variance, gain, bias *axle.Tensor, epsilon float64) *axle.Tensor {
+	return composite.Formula("nn.BatchNorm", []any{epsilon}, func(in []*axle.Tensor) *axle.Tensor {
+		return normaliseBatch(in[0], in[1], in[2], in[3], in[4], epsilon)
+	}, x, mean, variance, gain, bias)
+}
+
+func normaliseBatch(x, mean, variance, gain, bias *axle.Tensor, epsilon float64) *axle.Tensor {
 	op := composite.Begin("nn.BatchNorm", &x)
 	y := widen(op, "x", x)
 	if !hasChannels(op, x) {
@@ -65,6 +77,12 @@ func InstanceNorm(x, gain, bias *axle.Tensor, epsilon float64) *axle.Tensor {
 }
 
 func groupNorm(name string, x *axle.Tensor, groups int, gain, bias *axle.Tensor, epsilon float64) *axle.Tensor {
+	return composite.Formula(name, []any{groups, epsilon}, func(in []*axle.Tensor) *axle.Tensor {
+		return normaliseGroups(name, in[0], groups, in[1], in[2], epsilon)
+	}, x, gain, bias)
+}
+
+func normaliseGroups(name string, x *axle.Tensor, groups int, gain, bias *axle.Tensor, epsilon float64) *axle.Tensor {
 	op := composite.Begin(name, &x)
 	y := widen(op, "x", x)
 	if !hasChannels(op, x) || !op.Require(groups > 0 && x.Dim(1)%groups == 0, axle.ErrShape, "%d channels do not make %d equal groups", x.Dim(1), groups) {

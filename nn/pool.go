@@ -12,6 +12,10 @@ import (
 // MaxPool returns the largest element in each window over x, [batch channels spatial...]. Padding never wins.
 // The stride is 1 unless s says otherwise. Equal largest elements share the gradient.
 func MaxPool(x *axle.Tensor, window []int, s Sliding) *axle.Tensor {
+	return composite.Formula("nn.MaxPool", []any{window, s}, func(in []*axle.Tensor) *axle.Tensor { return poolMaxima(in[0], window, s) }, x)
+}
+
+func poolMaxima(x *axle.Tensor, window []int, s Sliding) *axle.Tensor {
 	op := composite.Begin("nn.MaxPool", &x)
 	if !s.complete(op, x, window) {
 		return op.End(nil)
@@ -30,6 +34,10 @@ func MaxPool(x *axle.Tensor, window []int, s Sliding) *axle.Tensor {
 // AvgPool returns the mean of each window over x, [batch channels spatial...]. The stride is 1 unless s says
 // otherwise. Padding does not count toward the mean; to count it as zeros, Pad x first.
 func AvgPool(x *axle.Tensor, window []int, s Sliding) *axle.Tensor {
+	return composite.Formula("nn.AvgPool", []any{window, s}, func(in []*axle.Tensor) *axle.Tensor { return poolMeans(in[0], window, s) }, x)
+}
+
+func poolMeans(x *axle.Tensor, window []int, s Sliding) *axle.Tensor {
 	op := composite.Begin("nn.AvgPool", &x)
 	y := widen(op, "x", x)
 	if !s.complete(op, x, window) {

@@ -32,6 +32,7 @@ var (
 // The hooks of package composite.
 var (
 	Call     func(op string, f, in any) (out any)
+	Formula  func(op string, name []byte, f, in any) (out any)
 	Fail     func(op string, err error) any
 	Unusable func(tensor any) error
 )
