@@ -164,6 +164,21 @@ func TestNonZeroAndUnique(t *testing.T) {
 	})
 }
 
+func TestUniqueOfIntegersOfEachSpan(t *testing.T) {
+	const n = 3000 // a place takes 12 bits of a key
+	d, r := devicetest.Open(t, "cpu"), rand.New(rand.NewPCG(3, 4))
+	for _, span := range []uint64{0, 1<<19 - 1, 1 << 19, 1<<51 - 1, 1 << 51, math.MaxUint64} {
+		least := -int64(span/2) - 1
+		x := make([]int64, n)
+		for i := range x {
+			x[i] = least + int64([]uint64{0, span, r.Uint64() & span, r.Uint64N(9) & span}[i%4])
+		}
+		values, inverse, _ := axle.FromSlice(d, x).Unique()
+		expect.Same(t, devicetest.Read[int64](t, values), slices.Compact(slices.Sorted(slices.Values(x))))
+		expect.Same(t, devicetest.Read[int64](t, values.Take(inverse, 0)), x)
+	}
+}
+
 func TestArrayFunctionsRefuseBadInput(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	v, m := vector(d, 1, 2), axle.Eye(d, axle.Float32, 2, 2)

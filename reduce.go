@@ -128,14 +128,21 @@ func (t *Tensor) argExtreme(name string, op graph.Op, axis int) *Tensor {
 
 // placeOfExtreme finds the first greatest or least element along the middle axis of [O N I].
 func placeOfExtreme(op graph.Op, x *node) *node {
-	hit := x.Apply(graph.Equal, x.Reduce(op, 1).BroadcastTo(x.Shape...))
-	if x.DType.IsFloat() {
-		hit = hit.Apply(graph.Or, isNaN(x))
-	}
 	n := x.Shape[1]
 	places := graph.Range(graph.IndexType(n), n).Reshape(n, 1).BroadcastTo(x.Shape...)
-	none := graph.Splat(places.DType, places.DType.Highest(), x.Shape)
-	return hit.Select(places, none).Reduce(graph.Min, 1).Cast(dtype.Int64)
+	placesOf := func(extreme *node) *node {
+		return x.Apply(graph.Equal, extreme.BroadcastTo(x.Shape...)).Select(places, graph.Splat(places.DType, places.DType.Highest(), x.Shape))
+	}
+	if !x.DType.IsFloat() {
+		return placesOf(x.Reduce(op, 1)).Reduce(graph.Min, 1).Cast(dtype.Int64)
+	}
+	if op == graph.Min {
+		x = x.Apply(graph.Neg)
+	}
+	// A NaN's place is given the sign bit, which puts it first. So the maximum may pass over NaNs, which is quicker.
+	sign := graph.Splat(places.DType, places.DType.Lowest(), x.Shape)
+	first := isNaN(x).Select(places.Apply(graph.Or, sign), placesOf(x.MaxSkippingNaN(1))).Reduce(graph.Min, 1)
+	return first.Apply(graph.And, graph.Splat(first.DType, first.DType.Highest(), first.Shape)).Cast(dtype.Int64)
 }
 
 // along applies f, which keeps the shape, to one axis.

@@ -2,6 +2,8 @@ package axle
 
 import (
 	"context"
+	"math/bits"
+	"sync"
 
 	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/dtype"
@@ -25,7 +27,7 @@ func (t *Tensor) NonZero() *Tensor {
 func (t *Tensor) Unique() (values, inverse, counts *Tensor) {
 	const op = "Unique"
 	n := t.Size()
-	places := t.each(op, anyType, func(x *node) *node { return order(x.Reshape(1, n, 1), n, 1, false) })
+	places := t.flatOrder(op)
 	defer func() { _ = places.Close() }()
 	// The host only counts the groups, since the shapes of the results depend on that.
 	begins := apply(op, []*Tensor{t, places}, func(in []*node) (*node, error) {
@@ -55,20 +57,50 @@ func (t *Tensor) Unique() (values, inverse, counts *Tensor) {
 	return out[0], out[1], out[2]
 }
 
-// readDerived reads an elementwise function of t, on behalf of op.
+// flatOrder is the stable order of all t's elements, as [1 n 1]. Integers often span a small part of their type's range,
+// so it waits to learn that. Narrow keys take one sort in place of two, or one of half the width.
+func (t *Tensor) flatOrder(op string) *Tensor {
+	const leastMeasured = 1 << 11
+	n := t.Size()
+	if t.failure() == nil && n >= leastMeasured && t.like().DType.IsInt() && t.dtype.Bits() >= 32 {
+		aboveLeast := func(x *node) *node {
+			keys := x.Reshape(1, n, 1).SortKeys()
+			return keys.Sub(keys.Reduce(graph.Min, 1).BroadcastTo(1, n, 1))
+		}
+		span, err := readDerived[uint64](op, t, func(x *node) *node {
+			return aboveLeast(x).Bitcast(x.DType.Unsigned()).Reduce(graph.Max, 1).Cast(dtype.Uint64)
+		})
+		for _, key := range []int{32, t.dtype.Bits()} { // any other width would be one more program
+			if width := key - bits.Len(uint(n-1)); err == nil && bits.Len64(span[0]) < width {
+				return t.each(op, anyType, func(x *node) *node { return aboveLeast(x).OrderOfKeys(width, n).Cast(dtype.Int64) })
+			}
+		}
+	}
+	return t.each(op, anyType, func(x *node) *node { return order(x.Reshape(1, n, 1), n, 1, false) })
+}
+
+// readDerived reads a function of t, on behalf of op.
 func readDerived[T Element](op string, t *Tensor, f func(x *node) *node) ([]T, error) {
 	derived := t.each(op, anyType, f)
 	defer func() { _ = derived.Close() }()
 	return readAll[T](op, derived)
 }
 
+// coordinateBuffers spares the collector, which would otherwise take longer than NonZero itself.
+var coordinateBuffers = sync.Pool{New: func() any { return new([]int64) }}
+
 // coordinatesOf is NonZero for flags of the given shape, as a result of an op on t.
 func (t *Tensor) coordinatesOf(op string, flags []byte, shape ...int) *Tensor {
 	found := subset.Count(flags)
-	matrix, err := lazy.MakeOnHost[int64](t.device.lazy, len(shape)*found)
-	if err != nil {
-		return &Tensor{device: t.device, err: describe(op, t.like().Type(), err)}
+	room, size := coordinateBuffers.Get().(*[]int64), len(shape)*found
+	defer coordinateBuffers.Put(room)
+	if len(*room) < size {
+		var err error
+		if *room, err = lazy.MakeOnHost[int64](t.device.lazy, size); err != nil {
+			return &Tensor{device: t.device, err: describe(op, t.like().Type(), err)}
+		}
 	}
+	matrix := (*room)[:size]
 	subset.Coordinates(matrix, flags, shape)
 	out := FromSlice(t.device, matrix, len(shape), found)
 	if out.err == nil {

@@ -4,6 +4,8 @@ package subset
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
+	"math/bits"
 	"slices"
 
 	"github.com/axle/axle/internal/multicore"
@@ -21,27 +23,31 @@ func NonZero(flags []byte) []int {
 
 // compact fills places, which has room for just them, with those of the flags that are not zero. They count from first.
 func compact[T int | int64](places []T, flags []byte, first int) {
-	const word = 8
 	found, at := 0, 0
-	// There is no branch on a single flag, which would be mispredicted. Each place is written, and kept or overwritten.
-	for ; found+word <= len(places); at += word {
-		some, room := (*[word]byte)(flags[at:]), (*[word]T)(places[found:])
-		if *some == [word]byte{} {
-			continue
+	// A branch on each flag would be mispredicted half the time. One on the bits of a word is, once.
+	for ; at+64 <= len(flags); at += 64 {
+		set := bitsOf((*[64]byte)(flags[at:]))
+		room := places[found:][:bits.OnesCount64(set)]
+		for i := range room {
+			room[i] = T(first + at + bits.TrailingZeros64(set))
+			set &= set - 1
 		}
-		kept, place := 0, T(first+at)
-		for i := 0; i < word; i += 2 {
-			room[kept&(word-1)] = place + T(i)
-			kept += (int(some[i]) + 255) >> 8
-			room[kept&(word-1)] = place + T(i+1)
-			kept += (int(some[i+1]) + 255) >> 8
-		}
-		found += kept
+		found += len(room)
 	}
 	for ; found < len(places); at++ {
 		places[found] = T(first + at)
 		found += (int(flags[at]) + 255) >> 8
 	}
+}
+
+// bitsOf has a bit for each flag that is not zero.
+func bitsOf(flags *[64]byte) (set uint64) {
+	const low, gather = 0x7f7f7f7f7f7f7f7f, 0x0002040810204081 // the product has each byte's top bit in its own top byte
+	for i := 0; i < len(flags); i += 8 {
+		word := binary.LittleEndian.Uint64(flags[i:])
+		set = set>>8 | ((word&low+low|word)&^low*gather)&(0xff<<56)
+	}
+	return set
 }
 
 // flagsOfJob take long enough to repay a goroutine.
@@ -73,13 +79,19 @@ func unravel[T int | int64](rows [][]T, shape []int) {
 	places, length := rows[last], T(shape[last])
 	for from, to := 0, 0; from < len(places) && last > 0; from = to {
 		line := places[from] / length
-		for start := line * length; to < len(places) && places[to]-start < length; to++ {
-			places[to] -= start
+		start := line * length
+		for _, place := range places[from:] {
+			if place-start >= length {
+				break
+			}
+			places[to] = place - start
+			to++
 		}
 		for axis, size := range slices.Backward(shape[:last]) {
-			run, at := rows[axis][from:to], line%T(size)
-			for i := range run {
-				run[i] = at
+			run := rows[axis][from:to]
+			run[0] = line % T(size)
+			for filled := 1; filled < len(run); filled *= 2 {
+				copy(run[filled:], run[:filled])
 			}
 			line /= T(size)
 		}

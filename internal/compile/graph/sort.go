@@ -76,26 +76,26 @@ func (n *Node) Order(k int, descending bool) *Node {
 	outer, length, inner := n.Shape[0], n.Shape[1], n.Shape[2]
 	width := n.DType.Bits() + ints.Bit(n.DType.Bits() < 32 && !n.DType.IsFloat())
 	if k == 0 || length <= leastSelected || length/k < leastForEach {
-		return keysOf(n).orderOfKeys(width, k)
+		return keysOf(n).OrderOfKeys(width, k)
 	}
 	run := max(16, ints.CeilPow2(int(math.Sqrt(float64(length/k/2)))))
 	runs, index := length/run, IndexType(length+run)
 	best := keysOf(n.Slice(1, 0, runs*run).Reshape(outer, runs, run, inner)).Reduce(Min, 2).Reshape(outer, runs, inner)
-	chosen := best.orderOfKeys(width, k).Cast(index).sort().Pad(1, 0, 1, uint64(runs)) // the last is what fills no run
+	chosen := best.OrderOfKeys(width, k).Cast(index).sort().Pad(1, 0, 1, uint64(runs)) // the last is what fills no run
 	shape := []int{outer, k + 1, run, inner}
 	starts := chosen.Mul(chosen.Integer(run)).Reshape(outer, k+1, 1, inner).BroadcastTo(shape...)
 	places := starts.Add(Range(index, run).Reshape(run, 1).BroadcastTo(shape...)).Reshape(outer, (k+1)*run, inner).Slice(1, 0, k*run+length%run)
-	return places.Gather(keysOf(n.Gather(places).KnownInRange()).orderOfKeys(width, k)).KnownInRange()
+	return places.Gather(keysOf(n.Gather(places).KnownInRange()).OrderOfKeys(width, k)).KnownInRange()
 }
 
-// orderOfKeys is Order for signed integers that fit in so many bits.
-func (n *Node) orderOfKeys(width, k int) *Node {
+// OrderOfKeys is Order for signed integers that fit in so many bits.
+func (n *Node) OrderOfKeys(width, k int) *Node {
 	length := n.Shape[1]
 	placeBits := bits.Len(uint(max(length, 1) - 1))
 	if width+placeBits > 64 { // by the low half, and then by the high
 		cut := width / 2
-		first := n.Apply(And, n.Integer(1<<cut-1)).orderOfKeys(cut+1, length)
-		return first.Gather(n.Gather(first).KnownInRange().Apply(Shr, n.Integer(cut)).orderOfKeys(width-cut, k)).KnownInRange()
+		first := n.Apply(And, n.Integer(1<<cut-1)).OrderOfKeys(cut+1, length)
+		return first.Gather(n.Gather(first).KnownInRange().Apply(Shr, n.Integer(cut)).OrderOfKeys(width-cut, k)).KnownInRange()
 	}
 	keys := n.Cast(keyType(width + placeBits))
 	keys = keys.Apply(Shl, keys.Integer(placeBits)).Apply(Or, Range(keys.DType, length).Reshape(length, 1).BroadcastTo(n.Shape...))
@@ -115,7 +115,7 @@ func (n *Node) WithSortedIndices() *Node {
 		base, updates = base.Bitcast(n.DType.Unsigned()), updates.Bitcast(n.DType.Unsigned())
 	}
 	at = at.below(length).Select(at, at.Integer(length))
-	order := at.orderOfKeys(bits.Len(uint(length))+1, at.Shape[1])
+	order := at.OrderOfKeys(bits.Len(uint(length))+1, at.Shape[1])
 	in := []*Node{base, at.Gather(order).KnownInRange(), updates.Gather(order).KnownInRange()}
 	return (&Node{Op: Scatter, DType: base.DType, Shape: n.Shape, In: in, Attrs: c}).Bitcast(n.DType)
 }
