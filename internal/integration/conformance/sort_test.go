@@ -36,8 +36,8 @@ func scatters(p *program, dt axle.DType, places, count, columns int) {
 	p.tied(dt, places, columns).each("Scatter ScatterMax ScatterMin", at, p.random(dt, count, columns), 0)
 	if dt != axle.Bool && dt.Bits() > 16 {
 		p.small(dt, places, columns).do("ScatterAdd", at, p.small(dt, count, columns), 0).out()
-		if dt.IsFloat() { // these sums round, so their order shows
-			p.small(dt, places, columns).do("ScatterAdd", at, p.small(dt, count, columns).do("Mul", 0.1), 0).out()
+		if dt.IsFloat() { // these sums round, so their order shows. If they cancelled, the reference could not bound them
+			p.small(dt, places, columns).do("ScatterAdd", at, p.small(dt, count, columns).do("Abs").do("Mul", 0.1), 0).out()
 		}
 	}
 }
