@@ -102,6 +102,22 @@ func TestProjectionsOfOneMatrixAreOneMatMul(t *testing.T) {
 	}
 }
 
+func TestScalesAfterTheSplitIntoHeadsAreTheProjectionsEpilogue(t *testing.T) {
+	kernels := rewritten(t, "tensor cores", func(step func(*axle.Tensor) *axle.Tensor, in func(axle.DType, ...int) *axle.Tensor) []*axle.Tensor {
+		x, w := in(axle.Float16, 32, 16), in(axle.Float16, 16, 96)
+		heads := func(part int, axes ...int) *axle.Tensor {
+			y := step(x.MatMul(step(w.Slice(1, 32*part, 32*part+32)))).Cast(axle.Float32).Add(in(axle.Float32, 32))
+			return step(y.Reshape(32, 2, 16).Transpose(axes...).Mul(0.125).Cast(axle.Float16))
+		}
+		return []*axle.Tensor{heads(0, 1, 0, 2).MatMul(heads(1, 1, 2, 0)), heads(2, 0, 1, 2).Reshape(32, 32).MatMul(x)}
+	})
+	for _, k := range kernels {
+		if launches, _ := matMulsIn([]axle.KernelProfile{k}); launches == 0 {
+			t.Errorf("%s is a launch of its own", k.Name)
+		}
+	}
+}
+
 func TestASliceOfRowsNarrowsTheMatMulsAndNormsBeforeIt(t *testing.T) {
 	const batch, length, features = 3, 400, 64
 	for _, target := range []string{"AVX2", "a large GPU"} {

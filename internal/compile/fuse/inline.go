@@ -127,6 +127,8 @@ func (x expression) cheap(n *graph.Node, u Usage) bool {
 		return false
 	case x.afterMatMul && u.Multiplied: // better the epilogue of one matmul than the prologue of the next
 		return false
+	case x.afterReduction && u.Multiplied: // such as a mean's division, which joins the kernel that sums
+		return false
 	case x.loads == 0:
 		return x.cost <= CheapMaskCost
 	case n.DType == dtype.Float32 && x.ownBytes == 2 && !u.Repeated && x.ownCost <= CheapCost: // such as a norm of 16-bit floats, which its gradient needs

@@ -92,7 +92,7 @@ func simplifyDivision(x, y *Node) *Node {
 
 // foldConstants covers the float arithmetic that derivatives leave behind. Computing in float64
 // and rounding again gives the same result as the narrower type would for these operations.
-// It also covers the casts of zero points.
+// It also covers the casts of zero points, and the square roots in the scale of an exported attention.
 func foldConstants(n *Node) *Node {
 	if x := n.In[0]; n.Op == Cast && x.Op == Const && x.DType.IsInt() && x.DType.Bits() <= 32 {
 		switch value := x.DType.Int(x.Bits); {
@@ -124,6 +124,10 @@ func foldConstants(n *Node) *Node {
 		return n.Number(x * y)
 	case Div:
 		return n.Number(x / y)
+	case Sqrt:
+		if x >= 0 {
+			return n.Number(math.Sqrt(x))
+		}
 	case Equal:
 		if x == y {
 			return Splat(dtype.Bool, 1, n.Shape)

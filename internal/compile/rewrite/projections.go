@@ -27,9 +27,10 @@ type projection struct {
 	from, to int
 }
 
-// MergeProjections makes one matmul of those that multiply one input by adjacent columns of a matrix.
-func MergeProjections(g *graph.Graph) *graph.Graph {
-	type operands struct{ input, matrix *graph.Node }
+// operands are those that some matmuls have in common.
+type operands struct{ input, matrix *graph.Node }
+
+func findSiblings(g *graph.Graph) map[operands][]projection {
 	siblings := make(map[operands][]projection)
 	for _, n := range g.Nodes {
 		if n.Op == graph.MatMul && n.DType.IsFloat() && len(n.Shape) == 2 && n.In[1].Op == graph.Slice && n.In[1].Axis == 1 && n.In[1].In[0].Op == graph.Param {
@@ -37,9 +38,45 @@ func MergeProjections(g *graph.Graph) *graph.Graph {
 			siblings[key] = append(siblings[key], projection{node: n, from: from, to: from + n.Shape[1]})
 		}
 	}
+	return siblings
+}
+
+// scaleBeforeTransposes moves the scales and casts that follow the split into heads before it, as PyTorch exports them after.
+func scaleBeforeTransposes(g *graph.Graph, siblings map[operands][]projection) *graph.Graph {
+	users, late := usersOf(g), make(map[*graph.Node]bool)
+	for _, parts := range siblings {
+		for _, p := range parts {
+			n := soleUser(p.node, users)
+			for n != nil && (n.Op == graph.Add || n.Op == graph.Cast) {
+				n = soleUser(n, users)
+			}
+			if n == nil || n.Op != graph.Transpose {
+				continue
+			}
+			for n = soleUser(n, users); n != nil && (n.Op == graph.Mul || n.Op == graph.Cast); n = soleUser(n, users) {
+				late[n] = true
+			}
+		}
+	}
+	if len(late) == 0 {
+		return g
+	}
+	return g.Rewrite(func(old, n *graph.Node) *graph.Node {
+		if late[old] {
+			return beforeTranspose(n)
+		}
+		return n
+	}).Simplify()
+}
+
+// MergeProjections makes one matmul of those that multiply one input by adjacent columns of a matrix.
+func MergeProjections(g *graph.Graph) *graph.Graph {
+	siblings := findSiblings(g)
 	if len(siblings) == 0 {
 		return g
 	}
+	g = scaleBeforeTransposes(g, siblings)
+	siblings = findSiblings(g)
 	users := usersOf(g)
 	merged := make(map[*graph.Node]func(input *graph.Node) *graph.Node) // by the node that it replaces
 	inputs := make(map[*graph.Node]*graph.Node)
