@@ -65,9 +65,9 @@ func withEachPipelineTile(target hardware.Target) map[string]hardware.Target {
 	targets, all := make(map[string]hardware.Target), target.Pipelines
 	kind, _ := target.Product(dtype.Float16)
 	for _, tile := range all.Tiles {
-		if one := *all; tile.Team == kind.Team {
+		if one := *all; tile.Team == kind.Team && (tile.Pair == 0 || all.Clusters) {
 			one.Tiles, target.Pipelines = []hardware.PipelineTile{tile}, &one
-			targets[fmt.Sprint(tile.Sides, tile.Turns)] = target
+			targets[fmt.Sprint(tile.Sides, tile.Turns, tile.Pair)] = target
 		}
 	}
 	return targets
@@ -80,8 +80,23 @@ func TestPipelinedMatMulByEveryTile(t *testing.T) {
 				{dtype.Float16, 1, 264, 200, 264, 1, false, true, 0, 1},
 				{dtype.BFloat16, 1, 264, 80, 264, 2, true, false, 0, 1},
 			} {
+				if target.Pipelines.Tiles[0].Pair != 0 {
+					c.units *= 2
+				}
 				t.Run(tile+"/"+c.String(), func(t *testing.T) { c.check(t, target, pipelinedOnly(run)) })
 			}
+		}
+	})
+}
+
+// With so small a cache, these are large weights, of whose left operand only the first rows are copied.
+func TestPipelinedMatMulOfFewRows(t *testing.T) {
+	plantest.EachPipelineTarget(t, func(t *testing.T, target hardware.Target, run plantest.Runner) {
+		target.Pipelines = new(*target.Pipelines)
+		target.Pipelines.Costs.CachedBytes = 0
+		for _, rows := range []int{2, 8, 17, 33, 64} {
+			c := gpuCase{dtype.Float16, 1, rows, 520, 264, 1, false, rows%2 == 0, 0, 1}
+			t.Run(c.String(), func(t *testing.T) { c.check(t, target, pipelinedOnly(run)) })
 		}
 	})
 }
@@ -119,7 +134,7 @@ func TestPipelinedMatMulNeedsEveryWait(t *testing.T) {
 			}
 			t.Run(named.Name+"/"+tile, func(t *testing.T) {
 				c := gpuCase{dtype: dtype.Float16, batch: 1, m: 136, k: 640, n: 72}
-				target.Units = 1
+				target.Units = 1 + min(int(target.Pipelines.Tiles[0].Pair), 1)
 				_, data := c.inputs((*rand.Rand).Float64)
 				plantest.NeedsEveryWait(t, buildFor(t, c.graph(), &target), data, &target)
 			})

@@ -113,6 +113,9 @@ func (p *program) prepare(all []plan.Step, withPrepack bool) (pass, error) {
 	if len(steps) == 0 {
 		return result, nil
 	}
+	if p.device.info.GPU {
+		plan.SetLevels(steps, p.slots)
+	}
 	replay, err := p.device.backend.Prepare(steps, code, sizes)
 	if err != nil {
 		return result, err

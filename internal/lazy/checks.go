@@ -182,6 +182,7 @@ func ageChecks(in []*graph.Node) (tooOld bool) {
 type readback struct {
 	checks []*pendingCheck  // oldest first
 	flags  map[*storage]int // the position of each in values
+	order  []*storage       // by that position
 	values []byte           // eight for each flag
 }
 
@@ -190,7 +191,7 @@ func (l *checkList) beginReadback(checks []*pendingCheck) readback {
 	if len(checks) == 0 {
 		return readback{}
 	}
-	flags := make(map[*storage]int)
+	flags, order := make(map[*storage]int), make([]*storage, 0, len(checks))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, c := range checks {
@@ -198,11 +199,11 @@ func (l *checkList) beginReadback(checks []*pendingCheck) readback {
 		for _, flag := range c.flags {
 			if _, known := flags[flag.storage]; !known {
 				flag.storage.refs.Add(1)
-				flags[flag.storage] = len(flags)
+				flags[flag.storage], order = len(order), append(order, flag.storage)
 			}
 		}
 	}
-	return readback{checks: checks, flags: flags, values: make([]byte, 8*len(flags))}
+	return readback{checks: checks, flags: flags, order: order, values: make([]byte, 8*len(flags))}
 }
 
 // endReadback resolves the checks, if their flags were fetched.
@@ -223,7 +224,7 @@ func (tx *txn) endReadback(r readback, fetched bool) {
 			}
 		}
 	}
-	for flag := range r.flags {
+	for _, flag := range slices.Backward(r.order) { // so that the next launch gets the same buffers again
 		tx.dropStorage(flag)
 	}
 	l.all = slices.DeleteFunc(l.all, (*pendingCheck).resolved)

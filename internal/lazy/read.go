@@ -116,7 +116,7 @@ func (tx *txn) download(ctx context.Context, checks []*pendingCheck, work *frame
 	defer func() { tx.endReadback(r, fetched) }()
 	err := tx.unlocked(func() error {
 		prepare()
-		for flag, at := range r.flags {
+		for at, flag := range r.order {
 			work.reads = append(work.reads, device.Read{Src: flag.buffer, Dst: r.values[8*at:][:flag.bytes]})
 		}
 		return tx.Use(func(drv device.Device) error { return drv.Download(ctx, work.reads) })

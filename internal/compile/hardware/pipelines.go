@@ -15,6 +15,7 @@ type Pipelines struct {
 
 	CopiesTiles    bool // it has CopyTile
 	MovesRegisters bool // it has Registers
+	Clusters       bool // its groups can form clusters of two
 
 	Products []ProductKind
 
@@ -33,8 +34,20 @@ type PipelineTile struct {
 	Teams [2]int // that share it, down and across
 	Turns int    // sets of those teams. Each has a tile of its own, and runs its epilogue while another multiplies
 
+	// Pair, unless it is zero, has the two groups of a cluster take adjacent tiles, and share the copy of an operand.
+	Pair Pairing
+
 	Busy float64 // its time, in parts of what the tensor cores would take at their peak
 }
+
+// Pairing is where the tile of a cluster's second group lies.
+type Pairing int
+
+// The places. A pair that is one above the other shares the right operand.
+const (
+	Below Pairing = 1 + iota
+	Beside
+)
 
 // PipelineAttentionTile is the scores that a pipelined group works on at a time. Each subgroup owns 16 queries or keys.
 type PipelineAttentionTile struct {
@@ -50,13 +63,22 @@ type PipelineCosts struct {
 	PanelCycles   float64 // that a subgroup waits for each 16 lines of results
 	ResultCost    float64 // of storing a result, in the units of a fused expression's cost
 	JoinCycles    float64 // of a launch that adds up partial results
+
+	CachedBytes int // operands that are larger come from memory, and not from the cache
+
+	// The cache is read in sectors. Lines that start within one take so many times as long to copy.
+	SectorBytes int
+	Straddling  float64
 }
 
 // NewPipelines completes a description with the tiles and the costs, which were measured on an NVIDIA H200.
 func NewPipelines(p Pipelines) *Pipelines {
 	p.Tiles, p.AttentionTiles = pipelineTiles, pipelineAttentionTiles
 	p.SetSharedBytes(p.SharedBytes)
-	p.Costs = PipelineCosts{BytesPerCycle: 52, StartCycles: 2500, PanelCycles: 300, ResultCost: 4, JoinCycles: 3500}
+	p.Costs = PipelineCosts{
+		BytesPerCycle: 52, StartCycles: 2500, PanelCycles: 300, ResultCost: 4, JoinCycles: 3500,
+		CachedBytes: 8 << 20, SectorBytes: 32, Straddling: 1.5,
+	}
 	return &p
 }
 
@@ -78,6 +100,11 @@ var pipelineTiles = []PipelineTile{
 	{Team: 4, Sides: [2]int{128, 64}, Teams: [2]int{2, 1}, Turns: 1, Busy: 1.5},
 	{Team: 4, Sides: [2]int{64, 128}, Teams: [2]int{1, 2}, Turns: 1, Busy: 1.5},
 	{Team: 4, Sides: [2]int{64, 64}, Teams: [2]int{1, 1}, Turns: 1, Busy: 1.5},
+
+	{Team: 4, Sides: [2]int{128, 256}, Teams: [2]int{2, 1}, Turns: 1, Pair: Below, Busy: 1.15},
+	{Team: 4, Sides: [2]int{256, 128}, Teams: [2]int{2, 1}, Turns: 1, Pair: Beside, Busy: 1.17},
+	{Team: 4, Sides: [2]int{128, 192}, Teams: [2]int{2, 1}, Turns: 1, Pair: Below, Busy: 1.19},
+	{Team: 4, Sides: [2]int{128, 128}, Teams: [2]int{1, 1}, Turns: 2, Pair: Below, Busy: 1.27},
 
 	{Team: 1, Sides: [2]int{128, 128}, Teams: [2]int{4, 2}, Turns: 1, Busy: 1.15},
 	{Team: 1, Sides: [2]int{128, 64}, Teams: [2]int{4, 1}, Turns: 1, Busy: 1.3},

@@ -34,6 +34,7 @@ type Kernel struct {
 	Barriers []int // for each phase barrier, the subgroups that arrive in a phase
 	Maps     []TensorMap
 	Products []ProductShape
+	Cluster  int // unless zero, so many groups in a row run together. A launch has a multiple of it
 
 	Module *external.Module // nil but for the caller's own code; see OfModule
 }

@@ -45,7 +45,7 @@ func (k *Kernel) Key() Key {
 		}
 	}
 	if k.Pipelined() {
-		buf = fmt.Append(buf, k.Barriers, k.Maps, k.Products)
+		buf = fmt.Append(buf, k.Barriers, k.Maps, k.Products, k.Cluster)
 	}
 	return sha256.Sum256(buf)
 }

@@ -124,7 +124,7 @@ const (
 	Pack // Args: two Float32. Gives their bits in the 16-bit type Imm as a Uint32, the first in the low half
 
 	// What a subgroup did before an Arrive comes before what another does after an Await that sees that phase end.
-	Arrive // Args: barrier. Imm: AfterCopies or zero
+	Arrive // Args: barrier. Imm: AfterCopies, AtCluster or zero
 	Await  // Args: barrier, parity. Waits while the number of the barrier's phase, modulo 2, is that parity
 
 	// These start copies from a Global array to the Swizzled one that is Instr.Mem.

@@ -11,6 +11,9 @@ import (
 //
 // A phase barrier starts in phase 0. A phase ends once the barrier's number of subgroups have arrived, and the copies that
 // count towards it have landed. Until a lane has seen that, by an Await, it may not touch what those copies write.
+//
+// The groups of a cluster start together. They can share a copy, and arrive at one another's barriers.
+// A group may not end until it has seen the end of each phase that another has arrived in.
 
 // LineBytes is the length of a Swizzled array's lines, and SwizzleLines the number after which its pattern repeats.
 const (
@@ -37,6 +40,18 @@ type TensorMap struct {
 
 	// Lines is the height of the tile that is copied: one line along the first axis, at so many places along the second.
 	Lines int
+
+	// Multicast says that all the groups of a cluster copy the same tiles, to the same places and for the same phases.
+	// Each then reads a share of the lines and writes that to them all, so all must be ready for it.
+	Multicast bool
+}
+
+// Share is the number of a tile's lines that one group reads.
+func (k *Kernel) Share(m *TensorMap) int {
+	if m.Multicast {
+		return m.Lines / k.Cluster
+	}
+	return m.Lines
 }
 
 // Pipelined reports whether the kernel has phase barriers.
@@ -70,10 +85,16 @@ func (b *Builder) DeclareMap(m TensorMap) int {
 	return len(b.k.Maps) - 1
 }
 
-// AfterCopies, as the Imm of an Arrive, makes all of the subgroup's earlier CopyVecs count towards the phase.
-const AfterCopies = 1
+// DeclareCluster has so many groups run together.
+func (b *Builder) DeclareCluster(groups int) { b.k.Cluster = groups }
 
-// Arrive counts the subgroup as having arrived at a phase barrier. imm is AfterCopies or zero.
+// The ways to Arrive.
+const (
+	AfterCopies = 1 + iota // all of the subgroup's earlier CopyVecs count towards the phase
+	AtCluster              // at that barrier of each group in the cluster
+)
+
+// Arrive counts the subgroup as having arrived at a phase barrier. imm is one of those ways, or zero.
 func (b *Builder) Arrive(barrier Value, imm uint64) {
 	b.Emit(Instr{Op: Arrive, Imm: imm, Args: []Value{barrier}})
 }

@@ -23,6 +23,9 @@ func (k *Kernel) String() string {
 	if k.Pipelined() {
 		fmt.Fprintf(&w, "  barriers %v\n  maps %+v\n  products %v\n", k.Barriers, k.Maps, k.Products)
 	}
+	if k.Cluster > 0 {
+		fmt.Fprintf(&w, "  clusters of %d\n", k.Cluster)
+	}
 	depth := 1
 	for v, in := range k.Body {
 		if in.Op == Nop {

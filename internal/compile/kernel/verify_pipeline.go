@@ -27,7 +27,10 @@ func (c *verifier) wellTypedPipelined(in *Instr) bool {
 	case CopyTile:
 		m := &c.Maps[in.Map()]
 		return copies() && areIndices(in.Args[:2]...) && c.are(in.Args[2:], dtype.Int32) && len(in.Args) == 2+len(m.Sizes) &&
-			len(m.Sizes) >= 2 && len(m.Sizes) <= MaxMapAxes && len(m.Strides) == len(m.Sizes)-1 && m.Lines <= MaxMapLines
+			len(m.Sizes) >= 2 && len(m.Sizes) <= MaxMapAxes && len(m.Strides) == len(m.Sizes)-1 && m.Lines <= MaxMapLines &&
+			(!m.Multicast || c.Cluster > 0 && m.Lines%(c.Cluster*SwizzleLines) == 0)
+	case Arrive:
+		return areIndices(in.Args...) && (in.Imm != AtCluster || c.Cluster > 0)
 	case Product:
 		s := &c.Products[in.Imm]
 		left, right, sums := s.Split(in.Args)

@@ -35,3 +35,19 @@ func (l *Levels) Add(slots []int, writes []bool) int {
 
 // Touched is the greatest level that reads or writes a slot, or 0.
 func (l *Levels) Touched(slot int) int { return l.touched[slot] }
+
+// SetLevels gives some steps their levels, which hold whichever donations a run makes.
+func SetLevels(steps []Step, slots []Slot) {
+	var levels Levels
+	var storage []int
+	for i := range steps {
+		storage = storage[:0]
+		for _, slot := range steps[i].Buffers {
+			if donor := slots[slot].Donor; donor >= 0 {
+				slot = donor
+			}
+			storage = append(storage, slot)
+		}
+		steps[i].Level = levels.Add(storage, steps[i].Writes())
+	}
+}

@@ -61,6 +61,9 @@ type Step struct {
 	// Const marks a step that depends only on the graph's constant Params. It need run only the first time.
 	Const bool
 
+	// Level is zero unless SetLevels has set it. Steps of one level are independent, and depend only on those of lower ones.
+	Level int
+
 	// Bytes and Flops estimate the memory traffic and arithmetic of the whole launch.
 	Bytes, Flops int
 

@@ -101,6 +101,9 @@ func (b *backend) Free(blk device.Block) {
 
 func (b *backend) Wait(ctx context.Context) error {
 	b.flush()
+	if b.isIdle() {
+		return nil
+	}
 	f, err := b.newFence(nil)
 	if err != nil {
 		return err

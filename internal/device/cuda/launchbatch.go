@@ -194,25 +194,10 @@ func (b *backend) writeInRound(dst device.Block, offset int, data []byte) (bool,
 	return true, b.leave()
 }
 
-// readInRound is download by way of the round, and reports whether it could do that. The copy kernel writes to the
-// pinned memory itself.
-func (b *backend) readInRound(c *chunk, reads []device.Read) (bool, error) {
-	if len(reads) > mostBatchedReads {
-		return false, nil
-	}
-	segments := make([]*segment, 0, fewestGathered)
-	for _, read := range reads {
-		if read.Offset%copyBytes != 0 || len(read.Dst) == 0 {
-			return false, nil
-		}
-		s, err := b.copySegment(len(read.Dst))
-		if s == nil {
-			return false, err
-		}
-		segments = append(segments, s)
-	}
+// readInRound is download by way of the round.
+func (b *backend) readInRound(c *chunk, reads []device.Read, segments []*segment) error {
 	if err := b.enter(8 * copySlots * len(reads)); err != nil {
-		return false, err
+		return err
 	}
 	r, to := &b.round, cu.PinnedAddress(c.memory)
 	for i, read := range reads {
@@ -225,7 +210,7 @@ func (b *backend) readInRound(c *chunk, reads []device.Read) (bool, error) {
 		r.fence = unrecordedFence(nil)
 	}
 	c.reads, c.inUse = reads, r.fence
-	return true, b.leave()
+	return b.leave()
 }
 
 // flushRounds is the flusher. It ends when it finds no work.

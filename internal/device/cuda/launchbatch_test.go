@@ -74,7 +74,7 @@ func TestALoneCallerUsesNoRound(t *testing.T) {
 		f.takeCalls()
 		expect.OK(t, cmp.Or(s.start(slots, seed), s.finish(t.Context(), slots, seed)))
 	}
-	want := map[string]int{"cuMemcpyHtoDAsync_v2": 1, "cuGraphLaunch": 1, "cuMemcpyDtoHAsync_v2": 1, "cuEventRecord": 1}
+	want := map[string]int{"cuMemcpyHtoDAsync_v2": 1, "cuGraphLaunch": 1, "cuLaunchKernelEx": 1, "cuEventRecord": 1}
 	if got := f.takeCalls(); !maps.Equal(got, want) || f.round.memory.Load() != 0 {
 		t.Errorf("the calls are %v, want %v", got, want)
 	}

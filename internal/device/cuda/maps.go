@@ -42,7 +42,7 @@ func mapOf(t *task, m *kernel.TensorMap) tensorMap {
 		}
 	}
 	made := tensorMap{use: t.uses[buffer], offset: t.Params[m.Offset] * uint64(size)}
-	made.ElementBytes, made.Rank, made.Lines = size, len(m.Sizes), m.Lines
+	made.ElementBytes, made.Rank, made.Lines = size, len(m.Sizes), t.Kernel.Share(m)
 	for axis, param := range m.Sizes {
 		made.Sizes[axis] = t.Params[param]
 	}

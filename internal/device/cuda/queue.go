@@ -119,6 +119,19 @@ func (q *queue) wait(ctx context.Context, f *fence) error {
 	return q.err()
 }
 
+// isIdle reports whether all work is done and every fence retired, as after a read. Asking is quicker than a new fence.
+func (q *queue) isIdle() bool {
+	q.mu.Lock()
+	fenced := len(q.pending) > 0 || len(q.polling) > 0
+	q.mu.Unlock()
+	if fenced || q.err() != nil {
+		return false
+	}
+	idle, err := q.stream.Idle()
+	q.check(err)
+	return idle && err == nil
+}
+
 // passed is true of nil.
 func (f *fence) passed() bool {
 	if f == nil {

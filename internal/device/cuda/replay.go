@@ -17,9 +17,9 @@ type replay struct {
 	estimate time.Duration
 }
 
-// maxEarly bounds the estimated time of a launch that starts early. Its groups go wherever the kernel before has left room,
-// so they are spread unevenly, which costs a long launch more than it gains.
-const maxEarly = 50 * time.Microsecond
+// A launch that starts early has its groups go wherever the kernel before has left room. So they are spread unevenly,
+// which costs a long launch more than it gains. These bound its estimated time, if memory is its bound and if arithmetic is.
+const maxEarly, maxEarlyArithmetic = 50 * time.Microsecond, 6 * time.Microsecond
 
 // task is a launch, or a part of a long one.
 type task struct {
@@ -32,6 +32,8 @@ type task struct {
 	firstGroup int
 	isCopy     bool
 	early      bool // it may start before the one before it has ended
+	short      bool // it leaves room for other launches
+	beside     bool // it also does its work then, since the two are independent
 }
 
 // skipped reports whether a donation has made a copy's buffers one.
@@ -39,13 +41,17 @@ func (t *task) skipped(addresses []cu.Pointer) bool {
 	return t.isCopy && addresses[t.uses[0]] == addresses[t.uses[1]]
 }
 
+// start returns the first of the task's arguments.
+func (t *task) start() ptx.Start { return ptx.Start{Group: t.firstGroup, Beside: t.beside} }
+
 func (t *task) launch(words []uint64, early bool) cu.Launch {
 	return cu.Launch{Kernel: t.code.kernel, Groups: t.Groups, Layers: 1, Lanes: t.code.lanes, Words: words, Early: early && t.early}
 }
 
 func (b *backend) Prepare(steps []plan.Step, codes []device.Code, sizes []int) (device.Replay, error) {
 	r := &replay{steps: len(steps)}
-	for i, step := range steps {
+	for _, i := range b.launchOrder(steps) {
+		step := steps[i]
 		t := task{Step: step, index: i, isCopy: step.Kernel == nil}
 		if c, ok := codes[i].(*moduleCode); ok {
 			r.addExternal(b, t, c)
@@ -62,11 +68,12 @@ func (b *backend) Prepare(steps []plan.Step, codes []device.Code, sizes []int) (
 			continue
 		}
 		cost := b.speed.LaunchCost(&t.Step)
-		t.early = cost <= maxEarly || b.spreadsEvenly(&t.Step)
-		parts, groups, wave := b.speed.Parts(cost, t.Groups), t.Groups, 1
-		if t.Kernel.Pipelined() && groups%b.target.Units == 0 {
-			wave = b.target.Units
+		t.early, t.short = b.startsEarly(&t.Step, cost), b.isShort(&step)
+		parts, groups, wave := b.speed.Parts(cost, t.Groups), t.Groups, max(t.Kernel.Cluster, 1)
+		if all := b.target.Units / wave * wave; t.Kernel.Pipelined() && groups%all == 0 {
+			wave = all
 		}
+		parts = min(parts, groups/wave)
 		start := func(part int) int { return part * (groups / wave) / parts * wave }
 		for part := range parts {
 			t.firstGroup, t.Groups = start(part), start(part+1)-start(part)
@@ -80,6 +87,14 @@ func (b *backend) Prepare(steps []plan.Step, codes []device.Code, sizes []int) (
 		}
 	}
 	return r, nil
+}
+
+func (b *backend) startsEarly(s *plan.Step, cost time.Duration) bool {
+	limit := maxEarly
+	if cost > b.speed.Cost(s.Bytes, 0) && !s.Kernel.Pipelined() {
+		limit = maxEarlyArithmetic
+	}
+	return cost <= limit || b.spreadsEvenly(s)
 }
 
 // spreadsEvenly reports whether a launch's groups are shared out evenly wherever the first ones go:

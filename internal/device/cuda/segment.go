@@ -45,32 +45,13 @@ type graph struct {
 
 func (s *segment) add(t task, cost time.Duration) {
 	t.uses, t.early = make([]int, len(t.Buffers)), t.early && s.settles(&t)
+	t.beside = s.fitsBeside(&t)
 	for i, writes := range t.Kernel.Writes() {
 		t.uses[i] = s.uses.Add(t.Buffers[i], writes)
 	}
 	t.maps = mapsOf(&t)
 	s.tasks, s.cost, s.spills = append(s.tasks, t), s.cost+cost, s.spills || t.code.spills
 	s.hasMaps = s.hasMaps || len(t.Kernel.Maps) > 0
-}
-
-// settles reports whether the segment's last task is sure to run, and writes nothing that t would read while it does.
-func (s *segment) settles(t *task) bool {
-	early := t.Kernel.ReadsEarly()
-	if !slices.Contains(early, true) {
-		return true
-	}
-	if len(s.tasks) == 0 || s.tasks[len(s.tasks)-1].isCopy {
-		return false
-	}
-	last := &s.tasks[len(s.tasks)-1]
-	for i, writes := range last.Kernel.Writes() {
-		for j, slot := range t.Buffers {
-			if writes && early[j] && slot == last.Buffers[i] {
-				return false
-			}
-		}
-	}
-	return true
 }
 
 // prepare does what could fail, since a run must not once it may have overwritten an input.
@@ -164,7 +145,7 @@ func (b *backend) wordsOf(t *task, array func(use int) uint64) []uint64 {
 	for _, use := range t.uses {
 		b.arrays = append(b.arrays, array(use))
 	}
-	b.words = ptx.Arguments(append(b.words[:0], t.maps.encoded...), t.firstGroup, b.arrays, t.Params)
+	b.words = ptx.Arguments(append(b.words[:0], t.maps.encoded...), t.start(), b.arrays, t.Params)
 	return b.words
 }
 

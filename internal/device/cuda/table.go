@@ -34,7 +34,7 @@ func (b *backend) newTable(tasks []task, uses int) (*table, error) {
 		for _, use := range t.uses {
 			arrays = append(arrays, ptx.Indirect(tab.address+8*uint64(use)))
 		}
-		words := ptx.Arguments(nil, t.firstGroup, arrays, t.Params)
+		words := ptx.Arguments(nil, t.start(), arrays, t.Params)
 		if t.code.spills {
 			b.check(b.stream.Upload(free, bytesOf(words)))
 			words, free = []uint64{free}, free+8*uint64(len(words))

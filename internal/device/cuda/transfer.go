@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/device/cuda/cu"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/ints"
 	"github.com/axle/axle/internal/multicore"
@@ -19,8 +20,7 @@ const (
 	ringChunks    = 3
 	maxSmallReads = 128 // at a time
 
-	// fewestGathered is the number of one caller's small reads from which a launch batch gathers them. The driver's copies
-	// take microseconds each.
+	// fewestGathered is the number of one caller's small reads from which a launch batch gathers them.
 	fewestGathered = 8
 )
 
@@ -235,10 +235,16 @@ func (b *backend) readSmall(ctx context.Context, reads []device.Read) (err error
 	return b.deliver(ctx, &c)
 }
 
-// downloadSmall is download, by way of a round where that is quicker.
+// downloadSmall is download by the copy kernel, which writes to the pinned memory itself. The driver's copy engine would take
+// some microseconds longer to start on each read.
 func (b *backend) downloadSmall(c *chunk, reads []device.Read) error {
+	segments, err := b.copySegments(reads)
+	if err != nil {
+		return err
+	}
 	if many := len(reads) >= fewestGathered; many || !b.tryLock() {
-		if left, err := b.readInRound(c, reads); left || err != nil {
+		if segments != nil {
+			err := b.readInRound(c, reads, segments)
 			if many {
 				b.flush() // rather than wait for the flusher to start
 			}
@@ -247,9 +253,37 @@ func (b *backend) downloadSmall(c *chunk, reads []device.Read) error {
 		b.lock()
 	}
 	defer b.launching.Unlock()
-	err := b.download(c, reads)
-	b.round.noteRead(c.inUse)
+	defer func() { b.round.noteRead(c.inUse) }()
+	if segments == nil {
+		return b.download(c, reads)
+	}
+	to := cu.PinnedAddress(c.memory)
+	for i, r := range reads {
+		b.addresses = append(b.addresses[:0], to, addressOf(r.Src)+uint64(r.Offset))
+		b.check(segments[i].start(b.addresses))
+		to += uint64(roomFor(r))
+	}
+	c.reads = reads
+	c.inUse, err = b.newFence(nil)
 	return err
+}
+
+// copySegments returns the segment for each read, or nil if the copy kernel cannot do them all.
+func (b *backend) copySegments(reads []device.Read) (segments []*segment, err error) {
+	if len(reads) > mostBatchedReads {
+		return nil, nil
+	}
+	for _, r := range reads {
+		if r.Offset%copyBytes != 0 || len(r.Dst) == 0 {
+			return nil, nil
+		}
+		s, err := b.copySegment(len(r.Dst))
+		if s == nil {
+			return nil, err
+		}
+		segments = append(segments, s)
+	}
+	return segments, nil
 }
 
 // download queues the copies of some reads into a chunk.

@@ -106,7 +106,7 @@ func TestPipelinedAttentionWithLargeScores(t *testing.T) {
 func TestPipelinedAttentionNeedsEveryWait(t *testing.T) {
 	target := *kerneltest.Target("Hopper")
 	target.Units = 1
-	p, one := problem{library, axle.Float16, 1, 3, 3, 16, 130, 8, 8, false, false, false, 0}, withEachAttentionTile(target)["1x32"]
+	p, one := problem{library, axle.Float16, 1, 12, 12, 16, 130, 8, 8, false, false, false, 0}, withEachAttentionTile(target)["1x32"]
 	plantest.NeedsEveryWait(t, p.plan(t, devicetest.Open(t, "cpu"), one), p.encode(p.inputs()), one)
 }
 

@@ -96,8 +96,9 @@ func (l flashLayout) rows() int { return l.consumers * kernel.BlockRows }
 func (t *target) chooseFlashLayout(n flashNeeds) (best flashLayout) {
 	dt, least, hw := n.sources[0].dtype, math.Inf(1), t.hw.Pipelines
 	kind, _ := t.hw.Product(dt)
-	if max(n.own, n.met) <= sequenceRows { // short sequences share a kernel
-		n.own, n.met = sequenceRows, sequenceRows
+	if longest := max(n.own, n.met); longest <= sequenceRows { // short sequences share a few kernels
+		n.own = max(ints.CeilPow2(longest), sequenceRows/2)
+		n.met = n.own
 	}
 	for _, tile := range hw.AttentionTiles {
 		l, ok := n.layout(t.hw, tile)
@@ -134,7 +135,10 @@ func (n flashNeeds) layout(hw *hardware.Target, tile hardware.PipelineAttentionT
 		l.metStages, room = 3, room-met
 	}
 	if room >= own {
-		l.ownStages = 2
+		l.ownStages, room = 2, room-own
+	}
+	if ok && room >= 0 && l.rows() < sequenceRows {
+		l.share(hw.Pipelines.SharedBytes-room, registers+flashRegisters)
 	}
 	return l, ok && room >= 0
 }
@@ -227,12 +231,12 @@ func (p resultPanels) storeLines(to schedule.Lines, heads headSets, set *index.I
 	e, sums := p.e, shape.Sums()
 	shape.Columns = ints.RoundUp(shape.Columns, lineLength(p.dtype))
 	p.each(shape, func(i int) kernel.Value { return sum(min(i, sums-1)) }, func(at panelPlace, vectors [][]kernel.Value) {
-		width := ints.GCD(at.width, to.Length)
+		width := ints.GCD(p.width, to.Length)
 		for r, sums := range vectors {
-			line := clamp(e, e.Add(top, at.rows[r]), e.Bound(heads.queries, 1), heads.queries, 1)
+			line := clamp(e, e.Add(top, at[r].row), e.Bound(heads.queries, 1), heads.queries, 1)
 			batch, row := heads.locate(e.Algebra, set, line.at[0])
-			for i := 0; i < at.width; i += width {
-				v := vectorAmong(e, e.Add(at.column, e.Fixed(i)), width, to.Length, shape.Columns)
+			for i := 0; i < p.width; i += width {
+				v := vectorAmong(e, e.Add(at[r].column, e.Fixed(i)), width, to.Length, shape.Columns)
 				run := emit.Run{Guard: e.Both(line.exists, v.exists)}
 				for _, column := range v.at {
 					run.At = append(run.At, to.Place(e.Algebra, batch, row, column))

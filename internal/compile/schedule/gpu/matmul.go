@@ -40,8 +40,9 @@ const (
 	sequenceRows = 128
 	batchRows    = 4096
 
-	smallMatMul = 1 << 15 // multiply-adds for each unit; below this, the wait for each tile costs more than sharing it saves
-	splitUnit   = 64      // divides the length of a part of k, so that it is whole vectors and mostly whole steps
+	smallMatMul      = 1 << 15 // multiply-adds for each unit; below this, the wait for each tile costs more than sharing it saves
+	streamedProducts = 1 << 17 // for each unit
+	splitUnit        = 64      // divides the length of a part of k, so that it is whole vectors and mostly whole steps
 )
 
 func (t *target) MatMul(of *schedule.MatMul) {
@@ -133,12 +134,21 @@ func (m *matmul) isSmall() bool {
 	return m.batch*m.nominal(0)*m.nominal(1)*m.k <= smallMatMul*m.t.hw.Units
 }
 
+// streamsWeights reports whether a few rows meet a matrix so large that reading it is all that should count.
+// Lanes cannot multiply several rows as fast as narrow elements arrive, but tensor cores can.
+func (m *matmul) streamsWeights() bool {
+	rows, columns := m.operands[0].Extent, m.operands[1].Extent
+	return rows > 1 && columns > thinSide && m.bytes <= 2 && rows*m.k*columns >= streamedProducts*m.t.hw.Units
+}
+
 func (m *matmul) launch() {
 	var candidates []memory.Launch
 	if min(m.operands[0].Extent, m.operands[1].Extent) > thinSide && !m.isSmall() {
 		if candidates = m.pipelinedLaunches(); len(candidates) == 0 {
 			candidates = m.tiledLaunches()
 		}
+	} else if m.streamsWeights() {
+		candidates = m.pipelinedLaunches()
 	}
 	if len(candidates) == 0 {
 		candidates = []memory.Launch{m.gemvLaunch()}

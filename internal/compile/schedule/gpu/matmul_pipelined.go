@@ -18,6 +18,9 @@ import (
 //	                                              run the epilogue, while the producers start on the next tile
 //
 // A step is one line of a swizzled array deep. Past the end of k it has zeros, so no step needs a guard.
+//
+// Where an operand's lines are not aligned, copying them is the bound. So the two groups of a cluster may take adjacent
+// tiles, in step, and each copy half of the operand that they have in common to both (TMA multicast).
 
 const (
 	bandRows   = 2048    // the height of the tiles that are started together, to share the cache
@@ -40,6 +43,18 @@ type pipelineLayout struct {
 	stages int
 	spare  int // registers of a consumer
 }
+
+// span is the part of the result that a cluster computes at a time.
+func (l pipelineLayout) span() [2]int {
+	sides := l.Sides
+	if l.Pair != 0 {
+		sides[l.pairedSide()] *= l.cluster
+	}
+	return sides
+}
+
+// pairedSide is that of the operand of which a pair's groups take different tiles.
+func (l pipelineLayout) pairedSide() int { return ints.Bit(l.Pair == hardware.Beside) }
 
 // depth is that of a step.
 func (p *pipelinedMatMul) depth() int { return lineLength(p.kind.Type) }
@@ -65,13 +80,14 @@ type pipelinedKernel struct {
 	ring  ring
 	tiles [2]*stagedTiles
 
-	tasks, groups, steps kernel.Value
-	started              kernel.Value // the steps whose weights are copied early, or None
+	tasks, clusters, steps kernel.Value
+	firstTask, rank        kernel.Value // of the group's cluster, and of the group in that
+	started                kernel.Value // the steps whose weights are copied early, or None
 }
 
 func (p *pipelinedMatMul) launchWith(l pipelineLayout) memory.Launch {
 	e := p.newEmitter("matmul", l.lanes())
-	tasks := p.split.Parts * p.tileCount(l.Sides, p.operands[0].Extent)
+	tasks := p.split.Parts * p.tileCount(l.span(), p.operands[0].Extent)
 	groups := l.persistentGroups(tasks, p.flops())
 	k := &pipelinedKernel{Emitter: e, pipelineLayout: l, m: p, ring: l.newRing(e, l.stages, l.consumers/l.Turns)}
 	for side, s := range p.sources {
@@ -82,8 +98,17 @@ func (p *pipelinedMatMul) launchWith(l pipelineLayout) memory.Launch {
 			k.tiles[side] = stageTiles(e, s, l.stages, p.depth(), l.Sides[side])
 		}
 	}
+	if rows := p.fewRows(); rows > 0 {
+		k.tiles[0].copied = rows
+	}
+	k.firstTask = e.GroupID()
+	if l.Pair != 0 {
+		e.B.DeclareCluster(l.cluster)
+		k.firstTask, k.rank = e.SplitBits(e.GroupID(), l.cluster)
+		k.tiles[1-l.pairedSide()].multicast = true
+	}
 	k.shape.Left, k.shape.Right = k.tiles[0].factor(p.alongK[0]), k.tiles[1].factor(p.alongK[1])
-	k.tasks, k.groups, k.steps = e.Size(tasks), e.Size(groups), e.Size(ints.CeilDiv(min(p.split.Length, p.k), p.depth()))
+	k.tasks, k.clusters, k.steps = e.Size(tasks), e.Size(groups/l.cluster), e.Size(ints.CeilDiv(min(p.split.Length, p.k), p.depth()))
 	if p.operands[1].Const && p.sources[1].mapped && p.sources[1].buffer.Bytes() >= earlyBytes {
 		k.copyWeightsEarly()
 	}
@@ -92,7 +117,11 @@ func (p *pipelinedMatMul) launchWith(l pipelineLayout) memory.Launch {
 }
 
 func (k *pipelinedKernel) locate(task kernel.Value) (part kernel.Value, batch *index.Index, corner [2]kernel.Value) {
-	return k.m.locateTile(k.Emitter, task, k.Sides, bandRows/k.Sides[0])
+	part, batch, corner = k.m.locateTile(k.Emitter, task, k.span(), bandRows/k.span()[0])
+	if side := k.pairedSide(); k.Pair != 0 {
+		corner[side] = k.Add(corner[side], k.Mul(k.rank, k.Fixed(k.Sides[side])))
+	}
+	return part, batch, corner
 }
 
 // tileOf returns an operand's tile for a step of k.
@@ -108,7 +137,7 @@ func (k *pipelinedKernel) tileOf(side int, batch *index.Index, corner [2]kernel.
 func (k *pipelinedKernel) copyWeightsEarly() {
 	k.started = k.Min(k.steps, k.Fixed(k.stages))
 	k.B.If(k.Equal(k.subgroup(k.Emitter), k.Fixed(k.consumers)), func() {
-		part, batch, corner := k.locate(k.GroupID())
+		part, batch, corner := k.locate(k.firstTask)
 		k.B.For(k.Fixed(0), k.started, k.Fixed(1), func(stage kernel.Value) {
 			copier{Emitter: k.Emitter}.copy(k.tileOf(1, batch, corner, k.Add(k.Mul(part, k.steps), stage)), stage, k.Add(stage, k.Fixed(k.ring.full)))
 		})
@@ -118,7 +147,7 @@ func (k *pipelinedKernel) copyWeightsEarly() {
 
 func (k *pipelinedKernel) produce(c copier) {
 	uses := k.B.Var(k.Fixed(0))
-	k.B.For(k.GroupID(), k.tasks, k.groups, func(task kernel.Value) {
+	k.B.For(k.firstTask, k.tasks, k.clusters, func(task kernel.Value) {
 		part, batch, corner := k.locate(task)
 		first := k.Mul(part, k.steps)
 		k.B.For(first, k.Add(first, k.steps), k.Fixed(1), func(step kernel.Value) {
@@ -129,6 +158,9 @@ func (k *pipelinedKernel) produce(c copier) {
 			k.ring.fill(c, count, k.tileOf(0, batch, corner, step), right)
 		})
 	})
+	if k.Pair != 0 {
+		k.ring.drain(k.B.Get(uses))
+	}
 }
 
 func (k *pipelinedKernel) consume(subgroup kernel.Value) {
@@ -142,8 +174,9 @@ func (k *pipelinedKernel) consume(subgroup kernel.Value) {
 	ownCorner := [2]kernel.Value{e.Mul(down, e.Fixed(k.shape.Rows)), e.Mul(across, e.Fixed(k.shape.Columns))}
 
 	turns, panels := newTurns(e, k.Turns, inSet, set), newResultPanels(e, m.panelType(m.split.Parts), k.consumers, subgroup)
+	panels.width = ints.GCD(panels.width, m.operands[1].Extent)
 	sums, count := e.ZeroSums(m.kind.Type.Wide(), k.shape.Sums()), e.B.Var(e.Mul(set, k.steps))
-	e.B.For(e.Add(e.GroupID(), e.Mul(set, k.groups)), k.tasks, e.Mul(k.groups, e.Fixed(k.Turns)), func(task kernel.Value) {
+	e.B.For(e.Add(k.firstTask, e.Mul(set, k.clusters)), k.tasks, e.Mul(k.clusters, e.Fixed(k.Turns)), func(task kernel.Value) {
 		part, batch, corner := k.locate(task)
 		end := &pipelinedEpilogue{pipelinedKernel: k, panels: panels, part: e.Variable(part, m.split.Parts), batch: batch, corner: [2]kernel.Value{
 			e.Add(e.Add(corner[0], ownCorner[0]), e.Mul(member, e.Fixed(kernel.BlockRows))), e.Add(corner[1], ownCorner[1]),

@@ -16,8 +16,10 @@ import (
 // Whether a GEMM is pipelined, and with which tile and split. As for a tiled one, that comes from an estimate.
 
 const (
-	packedReuse = 256 // uses of each element that repay packing an operand
-	maxSwelling = 16  // of a packed operand, over both what it is made of and the result
+	packedReuse = 64 // uses of each element that repay packing an operand
+	maxSwelling = 16 // of a packed operand, over both what it is made of and the result
+
+	tieBreak = 8 // where memory is the bound, this part of the other time still shows
 
 	epilogueRegisters    = 72 // that a consumer needs besides its sums
 	barrierBytes         = 256
@@ -41,7 +43,7 @@ func (m *matmul) pipelinedLaunches() []memory.Launch {
 		if p.sources[side] = p.source(side); m.t.copyable(m.of.Group, p.sources[side]) {
 			continue
 		}
-		if p.swells(side) || p.reuse(side) < packedReuse && (!packsOnce(o) || p.reuse(side) < prepackedReuse) {
+		if p.swells(side) || p.reuse(side) < packedReuse || packsOnce(o) && p.reuse(side) < prepackedReuse {
 			return nil
 		}
 		unpacked[side], p.sources[side] = p.sources[side], m.t.packed(p.sources[side])
@@ -103,6 +105,26 @@ func (p *pipelinedMatMul) swells(side int) bool {
 	return o.Divided && size > 2*read || size > maxSwelling*max(read, p.size())
 }
 
+// straddles reports whether an operand has a tensor map, and lines that do not all start at a sector of the cache.
+func (p *pipelinedMatMul) straddles(side int) bool {
+	s := p.sources[side]
+	return s.mapped && s.dtype.Bytes(s.pitch)%p.t.hw.Pipelines.Costs.SectorBytes != 0
+}
+
+// fewRows, unless it is zero, is how many rows of the left operand's tiles are copied. The zeros below a few rows would take
+// a good part of the time in which large weights are read. What stays in their place reaches no result that is stored.
+func (p *pipelinedMatMul) fewRows() int {
+	const fewest, most = 16, 64
+	if rows := p.operands[0].Extent; rows <= most && p.alongK[0] && p.weightBytes() > p.t.hw.Pipelines.Costs.CachedBytes/2 {
+		return max(ints.CeilPow2(rows), fewest)
+	}
+	return 0
+}
+
+func (p *pipelinedMatMul) weightBytes() int {
+	return p.kind.Type.Bytes(p.sources[1].batch * p.k * p.operands[1].Extent)
+}
+
 // layout returns how a group would work on a tile, if it can.
 func (p *pipelinedMatMul) layout(t hardware.PipelineTile, parts int) (l pipelineLayout, ok bool) {
 	dt, hw := p.kind.Type, p.t.hw
@@ -112,6 +134,11 @@ func (p *pipelinedMatMul) layout(t hardware.PipelineTile, parts int) (l pipeline
 	consumers := t.Turns * t.Teams[0] * t.Teams[1] * t.Team
 	registers := dt.Wide().Bytes(l.shape.Sums())/4 + epilogueRegisters
 	l.roles, ok = newRoles(hw, consumers, registers, p.sources[:]...)
+	if t.Pair != 0 {
+		l.cluster = 2
+		ok = ok && hw.Pipelines.Clusters && hw.Units >= l.cluster && p.sources[0].mapped && p.sources[1].mapped && p.fewRows() == 0 &&
+			(p.straddles(0) || p.straddles(1)) // other operands are copied as fast without
+	}
 	l.spare = l.consumerRegisters() - registers
 	room := hw.Pipelines.SharedBytes - barrierBytes - panelBytes(p.panelType(parts), consumers)
 	l.stages = min(maxStages, room/((t.Sides[0]+t.Sides[1])*kernel.LineBytes))
@@ -121,6 +148,9 @@ func (p *pipelinedMatMul) layout(t hardware.PipelineTile, parts int) (l pipeline
 // choose returns the layouts worth timing, the likeliest first, and the number of parts of k.
 func (p *pipelinedMatMul) choose() (layouts []pipelineLayout, parts int) {
 	many, few := p.rowClass()
+	if rows := p.fewRows(); rows > 0 {
+		many, few = rows, rows
+	}
 	least, splits := math.Inf(1), false
 	var best pipelineLayout
 	for _, t := range p.t.hw.Pipelines.Tiles {
@@ -163,7 +193,7 @@ func (p *pipelinedMatMul) bestSplit(l pipelineLayout, rows int, splits bool) (be
 	best = p.fewestParts(splits)
 	cycles = p.estimate(l, rows, best)
 	for waves := 1; splits && waves <= 2; waves++ {
-		parts := schedule.NewSplit(p.k, max(waves*p.t.hw.Units/p.tileCount(l.Sides, rows), best), p.depth()).Parts
+		parts := schedule.NewSplit(p.k, max(waves*(p.t.hw.Units/l.cluster)/p.tileCount(l.span(), rows), best), p.depth()).Parts
 		if c := p.estimate(l, rows, parts); c < cycles {
 			best, cycles = parts, c
 		}
@@ -174,10 +204,20 @@ func (p *pipelinedMatMul) bestSplit(l pipelineLayout, rows int, splits bool) (be
 // estimate gives the cycles of the group that gets the most tiles, and of adding up the parts.
 func (p *pipelinedMatMul) estimate(l pipelineLayout, rows, parts int) float64 {
 	hw, costs := p.t.hw, p.t.hw.Pipelines.Costs
-	tiles := float64(ints.CeilDiv(parts*p.tileCount(l.Sides, rows), hw.Units))
+	tiles := float64(ints.CeilDiv(parts*p.tileCount(l.span(), rows), hw.Units/l.cluster))
 	area := l.Sides[0] * l.Sides[1]
 	multiplying := l.Busy * float64(area*p.depth()) / float64(p.kind.MultiplyAddsPerCycle)
-	copying := float64((l.Sides[0]+l.Sides[1])*kernel.LineBytes) / costs.BytesPerCycle
+	copying := 0.0
+	for side, lines := range l.span() {
+		if side == 0 && p.fewRows() > 0 {
+			lines = min(lines, p.fewRows())
+		}
+		cycles := float64(lines*kernel.LineBytes/l.cluster) / costs.BytesPerCycle
+		if p.straddles(side) {
+			cycles *= costs.Straddling
+		}
+		copying += cycles
+	}
 	steps := float64(p.steps(parts)) * max(multiplying, copying)
 
 	cost := costs.ResultCost
@@ -187,6 +227,9 @@ func (p *pipelinedMatMul) estimate(l pipelineLayout, rows, parts int) float64 {
 	epilogue := float64(area)*cost/float64(hw.Costs.MultiplyAddsPerCycle) + float64(panelCount(l.shape, p.panelType(parts)))*costs.PanelCycles
 
 	cycles := costs.StartCycles + steps + epilogue + (tiles-1)*max(steps, (steps+epilogue)/float64(l.Turns))
+	if read := p.kind.Type.Bytes(p.batch*rows*p.k) + p.weightBytes(); read > costs.CachedBytes {
+		cycles = max(cycles, costs.StartCycles+float64(read)/float64(hw.Costs.BytesPerCycle*hw.Units)+cycles/tieBreak)
+	}
 	if parts > 1 {
 		bytes := p.of.SumType.Bytes((parts + 1) * p.batch * rows * p.operands[1].Extent)
 		cycles += costs.JoinCycles + float64(bytes)/float64(hw.Costs.BytesPerCycle*hw.Units)

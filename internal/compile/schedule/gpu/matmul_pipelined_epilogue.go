@@ -3,7 +3,6 @@ package gpu
 import (
 	"slices"
 
-	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/compile/index"
 	"github.com/axle/axle/internal/compile/kernel"
 )
@@ -30,36 +29,12 @@ func (p *pipelinedMatMul) unrolls(l pipelineLayout, parts int) bool {
 	return parts == 1 && whole && panels*(p.of.Cost-p.of.Stage.Cost+unrolledEpilogue) <= maxUnrolledCost
 }
 
-// epilogueInputs lists the views of stored tensors that the epilogue reads at its own positions.
-func (m *matmul) epilogueInputs() (inputs []*graph.Node) {
-	seen := map[*graph.Node]bool{m.of.Stage.Node: true}
-	var visit func(n *graph.Node)
-	visit = func(n *graph.Node) {
-		if seen[n] {
-			return
-		}
-		seen[n] = true
-		viewed, _ := m.t.viewed(n, n.DType)
-		if stage := m.t.StageOf(viewed); stage != nil && stage.Group != m.of.Group {
-			inputs = append(inputs, n)
-		} else if n.Op.Elementwise() || n.Op == graph.Reshape {
-			for _, in := range n.In {
-				visit(in)
-			}
-		}
-	}
-	for _, s := range m.of.Stages {
-		visit(s.Node)
-	}
-	return inputs
-}
-
 // prepare works out where the results go, and starts the loads.
 func (k *pipelinedEpilogue) prepare() {
 	if !k.m.unrolls(k.pipelineLayout, k.m.split.Parts) {
 		return
 	}
-	across, inputs := k.shape.Columns/lineLength(k.panels.dtype), k.m.epilogueInputs()
+	across, inputs := k.shape.Columns/lineLength(k.panels.dtype), k.m.t.plainInputs(k.m.of.Group)
 	var places []panelPlace
 	for panel := range k.panels.count(k.shape) {
 		places = append(places, k.panels.place(k.shape, k.Fixed(panel/across), k.Fixed(panel%across)))
@@ -88,14 +63,14 @@ func (k *pipelinedEpilogue) locateResults(places ...panelPlace) (all []*results)
 	rows, columns := make(map[kernel.Value]clamped), make(map[kernel.Value][]clamped)
 	for _, at := range places {
 		r := &results{m: m.matmul, e: e, part: k.part, batch: k.batch}
-		if columns[at.column] == nil {
-			columns[at.column] = m.vectorsFrom(e, 1, e.Add(k.corner[1], at.column), at.width)
-		}
-		for _, row := range at.rows {
-			if rows[row].at == nil {
-				rows[row] = m.vectorAt(e, 0, e.Add(k.corner[0], row), 1)
+		for _, v := range at {
+			if columns[v.column] == nil {
+				columns[v.column] = m.vectorsFrom(e, 1, e.Add(k.corner[1], v.column), k.panels.width)
 			}
-			r.add(rows[row], columns[at.column], make([]kernel.Value, at.width))
+			if rows[v.row].at == nil {
+				rows[v.row] = m.vectorAt(e, 0, e.Add(k.corner[0], v.row), 1)
+			}
+			r.add(rows[v.row], columns[v.column], make([]kernel.Value, k.panels.width))
 		}
 		all = append(all, r)
 	}

@@ -14,6 +14,8 @@ import (
 type roles struct {
 	hw                   *hardware.Target
 	consumers, producers int
+	cluster              int // groups; 1 if they are on their own
+	resident             int // groups on a unit
 
 	producerRegisters int // unless zero, producers keep only so many and give the rest to the consumers
 }
@@ -29,7 +31,7 @@ const (
 
 // newRoles returns roles in which each of so many consumers has some registers, if the target has such.
 func newRoles(hw *hardware.Target, consumers, registers int, sources ...*tileSource) (r roles, ok bool) {
-	r, kept := roles{hw: hw, consumers: consumers, producers: 1}, tileCopierRegisters
+	r, kept := roles{hw: hw, consumers: consumers, producers: 1, cluster: 1, resident: 1}, tileCopierRegisters
 	for _, s := range sources {
 		if !s.mapped {
 			r.producers, kept = warpgroup, vectorCopierRegisters
@@ -52,9 +54,16 @@ func (r roles) consumerRegisters() int {
 	return min((each+(each-r.producerRegisters)*r.producers/r.consumers)/unit*unit, r.hw.Pipelines.LaneRegisters(1))
 }
 
-// persistentGroups is the number of groups that share some tasks, each taking one after another.
+// share puts as many groups on a unit as it has room for, so that they hide one another's waits.
+func (r *roles) share(sharedBytes, laneRegisters int) {
+	if p := r.hw.Pipelines; r.producerRegisters == 0 {
+		r.resident = max(min(p.SharedBytes/sharedBytes, p.Registers/(r.lanes()*laneRegisters)), 1)
+	}
+}
+
+// persistentGroups is the number of groups that share some tasks, each cluster of them taking one after another.
 func (r roles) persistentGroups(tasks, flops int) int {
-	return min(tasks, r.hw.Units*ints.CeilDiv(flops, maxGroupFlops))
+	return r.cluster * min(tasks, r.resident*(r.hw.Units/r.cluster)*ints.CeilDiv(flops, maxGroupFlops))
 }
 
 // subgroup is the number of the lane's, in such a way that the assembler knows that all its lanes agree.
@@ -99,12 +108,18 @@ func (r roles) copiers() int {
 type ring struct {
 	e           *emit.Emitter
 	stages      int
-	full, empty int // the first barriers
+	full, empty int    // the first barriers
+	releasing   uint64 // the way to Arrive at those that are empty
 }
 
 // newRing declares a ring, each of whose stages is read by so many subgroups.
+// In a cluster, a producer writes to the stages of every group, so it waits for the readers of all.
 func (r roles) newRing(e *emit.Emitter, stages, readers int) ring {
-	return ring{e: e, stages: stages, full: e.B.DeclareBarriers(stages, r.copiers()), empty: e.B.DeclareBarriers(stages, readers)}
+	made := ring{e: e, stages: stages, full: e.B.DeclareBarriers(stages, r.copiers()), empty: e.B.DeclareBarriers(stages, readers*r.cluster)}
+	if r.cluster > 1 {
+		made.releasing = kernel.AtCluster
+	}
+	return made
 }
 
 // place returns the stage of a use, and the parity of its round.
@@ -133,14 +148,25 @@ func (r ring) await(count kernel.Value) (stage kernel.Value) {
 // release says that the subgroup reads a stage no more.
 func (r ring) release(count kernel.Value) {
 	stage, _ := r.place(count)
-	r.e.B.Arrive(r.e.Add(stage, r.e.Fixed(r.empty)), 0)
+	r.e.B.Arrive(r.e.Add(stage, r.e.Fixed(r.empty)), r.releasing)
+}
+
+// awaitRelease waits until the stage of a use is free, and returns its number.
+func (r ring) awaitRelease(count kernel.Value) (stage kernel.Value) {
+	e := r.e
+	stage, parity := r.place(count)
+	e.B.Await(e.Add(stage, e.Fixed(r.empty)), e.B.Op(kernel.Xor, parity, e.Fixed(1)))
+	return stage
+}
+
+// drain waits until all the stages are released after so many uses. A group may not end before the others in its cluster have done that.
+func (r ring) drain(uses kernel.Value) {
+	r.e.B.For(uses, r.e.Add(uses, r.e.Fixed(r.stages)), r.e.Fixed(1), func(count kernel.Value) { r.awaitRelease(count) })
 }
 
 // fill waits until a stage is released, and starts to copy tiles into it.
 func (r ring) fill(c copier, count kernel.Value, tiles ...tileAt) {
-	e := r.e
-	stage, parity := r.place(count)
-	e.B.Await(e.Add(stage, e.Fixed(r.empty)), e.B.Op(kernel.Xor, parity, e.Fixed(1)))
+	e, stage := r.e, r.awaitRelease(count)
 	full, after := e.Add(stage, e.Fixed(r.full)), uint64(0)
 	for _, t := range tiles {
 		c.copy(t, stage, full)

@@ -16,14 +16,16 @@ type resultPanels struct {
 	array  kernel.MemID
 	corner kernel.Value // of the subgroup's panel
 	lane   kernel.Value // in the subgroup
+
+	// width is that of the vectors. Where the result's rows are not aligned it is less than a whole one, so that adjacent lanes
+	// still store adjacent elements.
+	width int
 }
 
 const (
-	productLanes = 32                                            // in a subgroup
-	lineVectors  = kernel.LineBytes / kernel.CopyBytes           // in a panel's line
-	quadLanes    = kernel.BlockColumns / 2                       // that share a row of sums
-	halfBlock    = kernel.BlockRows / 2                          // from a lane's first row to its second
-	panelRuns    = kernel.BlockRows * lineVectors / productLanes // the vectors that each lane gets back
+	productLanes = 32                      // in a subgroup
+	quadLanes    = kernel.BlockColumns / 2 // that share a row of sums
+	halfBlock    = kernel.BlockRows / 2    // from a lane's first row to its second
 )
 
 // panelPitch has room for a further block, which avoids bank conflicts.
@@ -35,17 +37,26 @@ func panelBytes(dt dtype.T, subgroups int) int {
 
 // newResultPanels declares panels that round sums to dt, for so many subgroups of which the caller is the given one.
 func newResultPanels(e *emit.Emitter, dt dtype.T, subgroups int, subgroup kernel.Value) resultPanels {
-	size := kernel.BlockRows * panelPitch(dt)
-	array := e.B.Declare(kernel.Mem{Space: kernel.Shared, Type: dt, Len: subgroups * size, Vec: kernel.CopyBytes / dt.Size()})
+	size, width := kernel.BlockRows*panelPitch(dt), kernel.CopyBytes/dt.Size()
+	array := e.B.Declare(kernel.Mem{Space: kernel.Shared, Type: dt, Len: subgroups * size, Vec: width})
 	_, lane := e.SplitBits(e.Lane(), productLanes)
-	return resultPanels{e: e, dtype: dt, array: array, corner: e.Mul(subgroup, e.Fixed(size)), lane: lane}
+	return resultPanels{e: e, dtype: dt, array: array, corner: e.Mul(subgroup, e.Fixed(size)), lane: lane, width: width}
 }
 
-// panelPlace is where a lane's vectors of a panel lie, from the subgroup's first row and column.
-type panelPlace struct {
-	rows   [panelRuns]kernel.Value
-	column kernel.Value
-	width  int
+// panelPlace is where each of a lane's vectors of a panel lies, from the subgroup's first row and column.
+type panelPlace []struct{ row, column kernel.Value }
+
+// vectors returns where the lane's first vector lies in a panel, and how far each one is from that.
+func (p resultPanels) vectors() (row, column kernel.Value, offsets [][2]int) {
+	length := lineLength(p.dtype)
+	beside := min(length/p.width, productLanes)
+	for down := 0; down < kernel.BlockRows; down += productLanes / beside {
+		for across := 0; across < length; across += beside * p.width {
+			offsets = append(offsets, [2]int{down, across})
+		}
+	}
+	row, v := p.e.SplitBits(p.lane, beside)
+	return row, p.e.Mul(v, p.e.Fixed(p.width)), offsets
 }
 
 // count is the number of panels that a subgroup has of a product.
@@ -57,12 +68,12 @@ func panelCount(shape kernel.ProductShape, dt dtype.T) int {
 
 // place locates the panel that is so far down and across.
 func (p resultPanels) place(shape kernel.ProductShape, down, across kernel.Value) panelPlace {
-	e, length := p.e, lineLength(p.dtype)
-	row, v := e.SplitBits(p.lane, lineVectors)
-	at := panelPlace{width: length / lineVectors}
-	at.column = e.Add(e.Mul(v, e.Fixed(at.width)), e.Mul(across, e.Fixed(length)))
-	for i := range at.rows {
-		at.rows[i] = e.Add(e.Add(row, e.Mul(down, e.Fixed(shape.Team*kernel.BlockRows))), e.Fixed(i*kernel.BlockRows/panelRuns))
+	e := p.e
+	row, column, offsets := p.vectors()
+	row, column = e.Add(row, e.Mul(down, e.Fixed(shape.Team*kernel.BlockRows))), e.Add(column, e.Mul(across, e.Fixed(lineLength(p.dtype))))
+	at := make(panelPlace, len(offsets))
+	for i, offset := range offsets {
+		at[i].row, at[i].column = e.Add(row, e.Fixed(offset[0])), e.Add(column, e.Fixed(offset[1]))
 	}
 	return at
 }
@@ -105,12 +116,17 @@ func (p resultPanels) store(panel int, sum func(i int) kernel.Value) {
 }
 
 func (p resultPanels) load() (vectors [][]kernel.Value) {
-	e, pitch, width := p.e, panelPitch(p.dtype), lineLength(p.dtype)/lineVectors
-	row, v := e.SplitBits(p.lane, lineVectors)
-	own := e.Add(p.corner, e.Add(e.Mul(row, e.Fixed(pitch)), e.Mul(v, e.Fixed(width))))
+	e, pitch := p.e, panelPitch(p.dtype)
+	row, column, offsets := p.vectors()
+	own := e.Add(p.corner, e.Add(e.Mul(row, e.Fixed(pitch)), column))
 	e.B.SubgroupBarrier()
-	for down := 0; down < kernel.BlockRows; down += kernel.BlockRows / panelRuns {
-		vectors = append(vectors, e.B.LoadVec(p.array, e.Add(own, e.Fixed(down*pitch)), kernel.None, width))
+	for _, offset := range offsets {
+		at := e.Add(own, e.Fixed(offset[0]*pitch+offset[1]))
+		if p.width == 1 {
+			vectors = append(vectors, []kernel.Value{e.B.Load(p.array, at, kernel.None)})
+		} else {
+			vectors = append(vectors, e.B.LoadVec(p.array, at, kernel.None, p.width))
+		}
 	}
 	e.B.SubgroupBarrier()
 	return vectors

@@ -31,6 +31,7 @@ type tileSource struct {
 	buffer *memory.Buffer // that it is a view of, or nil
 	place  position       // in that
 	mapped bool           // it is copied by way of a tensor map
+	pitch  int            // from one line to the next, if so
 }
 
 // newSource describes a node whose elements are all values of type dt.
@@ -115,7 +116,8 @@ func (s *tileSource) strides(a *index.Algebra, batch *index.Index) (st strides, 
 
 func (t *target) mapIfStrided(s *tileSource) {
 	if t.hw.Pipelines.CopiesTiles && s.buffer != nil && max(s.batch, s.lines, s.columns) < emit.WideIndex {
-		_, s.mapped = s.strides(t.Algebra, t.Unknown(s.batch))
+		st, ok := s.strides(t.Algebra, t.Unknown(s.batch))
+		s.mapped, s.pitch = ok, st.line
 	}
 }
 
@@ -143,9 +145,15 @@ func (s *tileSource) loadVector(e *emit.Emitter, batch, line *index.Index, colum
 	return load, ok
 }
 
-// packed returns the copy that pack makes, whose lines are whole vectors.
+// packed returns the copy that pack makes, whose lines are whole vectors. Long ones are whole lines of a tile too,
+// so that a copy does not straddle those of the cache.
 func (t *target) packed(s *tileSource) *tileSource {
-	p := &tileSource{dtype: s.dtype, batch: s.batch, lines: s.lines, columns: ints.RoundUp(s.columns, s.vector())}
+	const long = 8 // lines of a tile
+	unit := s.vector()
+	if length := lineLength(s.dtype); s.columns > long*length {
+		unit = length
+	}
+	p := &tileSource{dtype: s.dtype, batch: s.batch, lines: s.lines, columns: ints.RoundUp(s.columns, unit)}
 	p.buffer = memory.NewBuffer(s.dtype, p.batch*p.lines*p.columns)
 	p.place = func(a *index.Algebra, batch, line, column *index.Index) *index.Index {
 		return a.At(batch, line, column, p.batch, p.lines, p.columns)

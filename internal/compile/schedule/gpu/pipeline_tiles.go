@@ -14,13 +14,15 @@ func lineLength(dt dtype.T) int { return kernel.LineBytes / dt.Size() }
 type stagedTiles struct {
 	*tileSource
 	array         kernel.MemID
-	height, width int // lines and columns
+	height, width int  // lines and columns
+	copied        int  // the first lines, which are usually all
+	multicast     bool // the groups of a cluster all take the same tiles
 	tensorMap     *int
 }
 
 func stageTiles(e *emit.Emitter, s *tileSource, stages, height, width int) *stagedTiles {
 	array := e.B.Declare(kernel.Mem{Space: kernel.Shared, Type: s.dtype, Len: stages * height * width, Swizzled: true})
-	return &stagedTiles{tileSource: s, array: array, height: height, width: width}
+	return &stagedTiles{tileSource: s, array: array, height: height, width: width, copied: height}
 }
 
 // factor is the tile as an operand of a product.
@@ -90,7 +92,7 @@ func (c copier) copySlabs(t tileAt, start, barrier kernel.Value) {
 func (c copier) declareMap(t *stagedTiles, st strides) int {
 	param := func(n int) int { return int(c.B.Def(c.Size(n)).Imm) }
 	m := kernel.TensorMap{
-		Source: c.Array(t.buffer, t.dtype), Lines: t.height,
+		Source: c.Array(t.buffer, t.dtype), Lines: t.copied, Multicast: t.multicast,
 		Offset: param(st.offset), Sizes: []int{param(t.columns), param(t.lines)}, Strides: []int{param(st.line)},
 	}
 	for _, axis := range st.batches {
@@ -110,7 +112,7 @@ func (c copier) copyVectors(t tileAt, start kernel.Value) {
 	for column := 0; column < t.width; column += length {
 		slabs = append(slabs, clamp(c.Emitter, c.Add(c.Add(firstVector, ownVector), c.Fixed(column/width)), vectors, t.columns/width, width))
 	}
-	for down := 0; down < t.height; down += c.lanes * width / length {
+	for down := 0; down < t.copied; down += c.lanes * width / length {
 		line := clamp(c.Emitter, c.Add(c.Add(t.line, ownLine), c.Fixed(down)), lines, t.lines, 1)
 		for i, slab := range slabs {
 			load, _ := t.loadVector(c.Emitter, t.batch, line.at[0], slab.at)

@@ -27,7 +27,7 @@ const (
 	maxWalk        = 1 << 12 // elements for one lane in one pass; far below any cap on iterations
 	minPart        = 32      // elements for one lane that make a second launch worth while
 	minPerLane     = 8       // with fewer, a lane spends its time on shuffles and has too few loads in flight
-	columnRun      = 128     // adjacent elements that a group reads from interleaved rows
+	columnRun      = 256     // adjacent elements that a group reads from interleaved rows
 	fewLongRows    = 8
 	maxGroupLanes  = 1024
 
@@ -76,7 +76,7 @@ func (t *target) arrangeContiguous(s index.Space, perAccess, perRow int) rowLane
 	along := min(ints.CeilPow2(ints.CeilDiv(vectors, max(1, perRow/width))), t.hw.Subgroup)
 	// More lanes mean a barrier, so they are for rows that are long or few.
 	for along < t.widestGroup() && along < vectors {
-		long, few := along*maxInRegisters < s.Length, along < lanes && along*s.Outer < t.hw.LanesToFill()/4
+		long, few := along*t.keptInRegisters(width, along) < s.Length, along < lanes && along*s.Outer < t.hw.LanesToFill()/4
 		if !long && !few {
 			break
 		}
@@ -86,6 +86,18 @@ func (t *target) arrangeContiguous(s index.Space, perAccess, perRow int) rowLane
 		lanes = along
 	}
 	return rowLanes{lanes: max(lanes, along), along: along, beside: 1, width: width}
+}
+
+// keptInRegisters is how many elements of a row each of so many lanes had best keep. Single ones also take
+// registers for their addresses and guards. A few more vectors are better than twice the lanes.
+func (t *target) keptInRegisters(width, along int) int {
+	switch {
+	case width == 1 && along < t.hw.GroupLanes():
+		return maxInRegisters / 2
+	case width > 1 && along < t.hw.GroupLanes():
+		return maxInRegisters + maxInRegisters/4
+	}
+	return maxInRegisters
 }
 
 func (t *target) arrangeInterleaved(s index.Space, perAccess int) rowLanes {
@@ -115,7 +127,7 @@ func (t *target) RowSplits(s index.Space) int {
 	r := t.arrangeRows(s, 4, minPerLane)
 	busy := s.Rows() * r.along
 	if s.Inner > 1 {
-		busy /= max(r.width, 2) // single elements need more lanes to keep as many bytes in flight
+		busy /= 2 // interleaved rows need more lanes to keep as many bytes in flight
 	}
 	return min(partsOfWalk(ints.CeilDiv(s.Length, r.along), 4*t.hw.LanesToFill()/max(busy, 1)), schedule.MaxRowSplits)
 }
@@ -217,9 +229,12 @@ func (t *target) Reduce(r schedule.Reduction) {
 		Join: func(op graph.Op, values []kernel.Value) []kernel.Value { return reducer.Reduce(e, op, values) },
 	}
 	count, unguarded := a.stepsPerLane(steps)
-	inRegisters := count*a.width <= maxInRegisters && (count == 1 || count*a.width*r.Cost <= maxUnrolledRow)
+	inRegisters := count*a.width <= max(maxInRegisters, t.keptInRegisters(a.width, a.along)) && (count == 1 || count*a.width*r.Cost <= maxUnrolledRow)
 	if !anyLength && r.Parts == 1 && inRegisters {
 		all := segments(along, e.Size(steps), count, unguarded)
+		if a.padded > 0 && !onePass {
+			t.loadAhead(e, r.Group, all)
+		}
 		layout.Walk = func(step func([]schedule.Segment), _ func()) { step(all) }
 	} else {
 		r.Online = !across && r.Parts == 1 && !onePass
@@ -232,6 +247,17 @@ func (t *target) Reduce(r schedule.Reduction) {
 	}
 	r.Emit(e, layout)
 	t.Launch(e, bands*r.Parts, r.Flops())
+}
+
+// loadAhead starts the loads of all the passes. In a small launch, those after a barrier would each add memory's whole latency.
+func (t *target) loadAhead(e *emit.Emitter, g *fuse.Group, segments []schedule.Segment) {
+	for _, in := range t.plainInputs(g) {
+		for _, segment := range segments {
+			for _, at := range segment.At {
+				e.Value(in, at, segment.Guard)
+			}
+		}
+	}
 }
 
 // stepsPerLane is the number of steps that a lane takes along a row without a loop, and how many of them need no guard.

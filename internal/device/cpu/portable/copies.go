@@ -28,7 +28,7 @@ func (a *assembler) copyVec(in *kernel.Instr) op {
 		s.copied = s.copies
 		for lane := range lanes {
 			checkAligned("index", index(lane), size, kernel.CopyBytes)
-			s.write(to, index(lane), n, event{s.copies, s.access, s.agent(itsCopies), int16(lane)})
+			s.write(s.pipeline, to, index(lane), n, event{s.copies, s.access, s.agent(itsCopies), int16(lane)})
 			d := s.elements(to, index(lane), n)
 			if clear(d); guard(lane) != 0 {
 				checkAligned("source index", source(lane), size, kernel.CopyBytes)
@@ -53,12 +53,21 @@ func (a *assembler) copyTile(in *kernel.Instr) op {
 		s.checkMap(m, size)
 		checkAligned("index", index, size, swizzleBytes)
 		checkAligned("first coordinate", coordinates[0], size, kernel.CopyBytes)
-		b := s.openPhase(number)
-		b.copiers, b.copied = append(b.copiers, s.number), b.phase+1
-		s.write(to, index, m.Lines*width, event{b.copied, s.access, s.barrierAgent(number), several})
-		for line := range m.Lines {
-			s.copyLine(s.elements(to, index+line*width, width), m, coordinates)
-			coordinates[1]++
+		b := s.openPhase(s.pipeline, number)
+		b.copiers, b.copied = append(b.copiers, s.agent(itsLanes)), b.phase+1
+		receivers, lines := []*pipeline{s.pipeline}, s.k.Share(m)
+		if m.Multicast {
+			receivers, index, coordinates[1] = s.cluster.groups, index+s.rank*lines*width, coordinates[1]+s.rank*lines
+		}
+		b.owed += len(receivers)
+		first := coordinates[1]
+		for _, p := range receivers {
+			s.write(p, to, index, lines*width, event{s.openPhase(p, number).phase + 1, s.access, p.barrierAgent(number), several})
+			for line := range lines {
+				coordinates[1] = first + line
+				s.copyLine(p.subgroups[0].elements(to, index+line*width, width), m, coordinates)
+			}
+			s.land(p, number)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 // agent numbers something that touches memory in its own time. Each subgroup is three: its lanes, whose time counts their
 // barriers and arrivals; its CopyVecs, which count its arrivals AfterCopies; and its products, which count themselves.
 // After those comes one for each phase barrier's CopyTiles, whose time is the number of phases that have ended when they land.
+// The agents of a cluster's next group follow.
 type agent int16
 
 // The agents of a subgroup.
@@ -22,6 +23,29 @@ const (
 	itsProducts
 	agentsPerSubgroup
 )
+
+func (p *pipeline) groupAgents() agent {
+	return agent(len(p.subgroups))*agentsPerSubgroup + agent(len(p.barriers))
+}
+
+func (p *pipeline) agents() int { return len(p.cluster.groups) * int(p.groupAgents()) }
+
+func (s *subgroup) agent(kind agent) agent {
+	return agent(s.rank)*s.groupAgents() + agent(s.number)*agentsPerSubgroup + kind
+}
+
+func (p *pipeline) barrierAgent(barrier int) agent {
+	return agent(p.rank+1)*p.groupAgents() - agent(len(p.barriers)-barrier)
+}
+
+// name says which subgroup one of a subgroup's agents belongs to.
+func (p *pipeline) name(a agent) string {
+	name := fmt.Sprint("subgroup ", a%p.groupAgents()/agentsPerSubgroup)
+	if len(p.cluster.groups) > 1 {
+		name += fmt.Sprintf(" of the cluster's group %d", a/p.groupAgents())
+	}
+	return name
+}
 
 // clock has, for each agent, the latest of its times that is known to be over.
 type clock []int32
@@ -77,11 +101,12 @@ func (s *subgroup) follows(earlier event, lane int16) bool {
 	return earlier.time <= s.clock[earlier.agent]
 }
 
-func (s *subgroup) conflict(id kernel.MemID, at int, does string, earlier event, did string) {
-	who, cure := fmt.Sprint("subgroup ", earlier.agent/agentsPerSubgroup), "no Arrive and Await order the two"
-	switch kind := earlier.agent % agentsPerSubgroup; {
-	case earlier.agent >= s.barrierAgent(0):
-		who, cure = fmt.Sprint("a copy for barrier ", earlier.agent-s.barrierAgent(0)), "no Await has seen it land"
+// conflict fails for an access to one of p's arrays. The earlier one was by an agent of p, as any that it sees is.
+func (s *subgroup) conflict(p *pipeline, id kernel.MemID, at int, does string, earlier event, did string) {
+	who, cure := s.name(earlier.agent), "no Arrive and Await order the two"
+	switch kind := earlier.agent % p.groupAgents() % agentsPerSubgroup; {
+	case earlier.agent >= p.barrierAgent(0):
+		who, cure = fmt.Sprint("a copy for barrier ", earlier.agent-p.barrierAgent(0)), "no Await has seen it land"
 	case kind == itsCopies:
 		who, cure = "a copy by "+who, "no Await has seen it land"
 	case kind == itsProducts:
@@ -106,7 +131,7 @@ func (s *subgroup) read(id kernel.MemID, first, n int, now event) {
 	for i, w := range h.writes[first : first+n] {
 		// Lanes that have all stored one value may each read it back.
 		if !s.follows(w, now.lane) && (w.agent != now.agent || w.lane != several) {
-			s.conflict(id, first+i, "reads", w, "writes")
+			s.conflict(s.pipeline, id, first+i, "reads", w, "writes")
 		}
 		earlier := reads[i]
 		if reads[i] = now; earlier.time == now.time && earlier.lane != now.lane {
@@ -115,9 +140,9 @@ func (s *subgroup) read(id kernel.MemID, first, n int, now event) {
 	}
 }
 
-// write notes that n elements are written.
-func (s *subgroup) write(id kernel.MemID, first, n int, now event) {
-	h := s.historyOf(id)
+// write notes that n elements of one of p's arrays are written.
+func (s *subgroup) write(p *pipeline, id kernel.MemID, first, n int, now event) {
+	h := p.historyOf(id)
 	checkRange(id, first, n, len(h.writes))
 	for _, reads := range h.reads {
 		if reads == nil {
@@ -125,13 +150,13 @@ func (s *subgroup) write(id kernel.MemID, first, n int, now event) {
 		}
 		for i, r := range reads[first : first+n] {
 			if !s.follows(r, now.lane) {
-				s.conflict(id, first+i, "overwrites", r, "reads")
+				s.conflict(p, id, first+i, "overwrites", r, "reads")
 			}
 		}
 	}
 	for i, w := range h.writes[first : first+n] {
 		if !s.follows(w, now.lane) {
-			s.conflict(id, first+i, "overwrites", w, "writes")
+			s.conflict(p, id, first+i, "overwrites", w, "writes")
 		}
 		h.writes[first+i] = now
 	}
@@ -148,13 +173,13 @@ func (s *subgroup) store(id kernel.MemID, lane, at int, bits uint64) {
 	h, now := s.historyOf(id), s.laneEvent(lane)
 	checkRange(id, at, 1, len(h.writes))
 	w := &h.writes[at]
-	byLanes := w.agent < s.barrierAgent(0) && w.agent%agentsPerSubgroup == itsLanes
+	byLanes := w.agent < s.barrierAgent(0) && w.agent%s.groupAgents()%agentsPerSubgroup == itsLanes
 	if byLanes && !s.follows(*w, now.lane) && h.bits[at] == bits { // lanes may store one value to one place
 		*w = now
 		w.lane = several
 		return
 	}
-	s.write(id, at, 1, now)
+	s.write(s.pipeline, id, at, 1, now)
 	h.bits[at] = bits
 }
 

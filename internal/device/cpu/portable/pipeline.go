@@ -11,12 +11,21 @@ import (
 	"github.com/axle/axle/internal/compile/kernel"
 )
 
-// pipeline runs the groups of a pipelined kernel. Each subgroup has a machine of its own, and runs as a coroutine until it must wait.
+// cluster runs the groups of a pipelined kernel, as many at a time as run together.
+// Each subgroup has a machine of its own, and runs as a coroutine until it must wait.
+type cluster struct {
+	groups  []*pipeline
+	all     []*subgroup
+	running *subgroup // nil between turns
+}
+
+// pipeline is one of those groups.
 type pipeline struct {
 	k         *kernel.Kernel
 	limits    *hardware.Pipelines
+	cluster   *cluster
+	rank      int
 	subgroups []*subgroup
-	running   *subgroup // nil between turns
 
 	barriers    []phaseBarrier
 	histories   []history    // by MemID
@@ -50,6 +59,8 @@ func checkPipelined(k *kernel.Kernel, t *hardware.Target) error {
 		return fmt.Errorf("%d lanes are no whole number of subgroups", k.Lanes)
 	case k.Has(kernel.CopyTile) && !t.Pipelines.CopiesTiles, k.Has(kernel.Registers) && !t.Pipelines.MovesRegisters:
 		return errors.New("the target lacks CopyTile or Registers")
+	case k.Cluster > 0 && !t.Pipelines.Clusters:
+		return errors.New("the target lacks clusters")
 	case slices.ContainsFunc(k.Body, func(in kernel.Instr) bool { return in.Op == kernel.Barrier && in.Imm != kernel.SubgroupOnly }):
 		return errors.New("it has both phase barriers and a Barrier of the whole group")
 	}
@@ -65,6 +76,16 @@ func checkPipelined(k *kernel.Kernel, t *hardware.Target) error {
 		}
 	}
 	return nil
+}
+
+func newCluster(program *Program) *cluster {
+	c := new(cluster)
+	for rank := range max(program.whole.Cluster, 1) {
+		p := newPipeline(program)
+		p.cluster, p.rank = c, rank
+		c.groups, c.all = append(c.groups, p), append(c.all, p.subgroups...)
+	}
+	return c
 }
 
 func newPipeline(program *Program) *pipeline {
@@ -90,25 +111,17 @@ func newPipeline(program *Program) *pipeline {
 	return p
 }
 
-func (s *subgroup) agent(kind agent) agent { return agent(s.number)*agentsPerSubgroup + kind }
-
-func (p *pipeline) barrierAgent(barrier int) agent {
-	return agent(len(p.subgroups))*agentsPerSubgroup + agent(barrier)
-}
-
-func (p *pipeline) agents() int { return int(p.barrierAgent(len(p.barriers))) }
-
-func (p *pipeline) bind(buffers [][]byte, params []uint64) {
-	for _, s := range p.subgroups {
-		s.machine.bind(buffers, params)
+func (c *cluster) bind(buffers [][]byte, params []uint64) {
+	for _, s := range c.all {
+		s.bind(buffers, params)
 	}
 }
 
-func (p *pipeline) place(k *kernel.Kernel) string {
-	if p.running == nil {
-		return fmt.Sprint("group ", p.subgroups[0].group)
+func (c *cluster) place(k *kernel.Kernel) string {
+	if c.running == nil {
+		return fmt.Sprint("group ", c.all[0].group)
 	}
-	return fmt.Sprintf("subgroup %d of %s", p.running.number, p.running.machine.place(k))
+	return fmt.Sprintf("subgroup %d of %s", c.running.number, c.running.place(k))
 }
 
 func (p *pipeline) startGroup(group int) {
@@ -148,36 +161,44 @@ func (s *subgroup) wait(ready func() bool, waiting func() string) {
 	}
 }
 
-func (p *pipeline) runGroup(k *kernel.Kernel, group int) {
-	p.startGroup(group)
-	resume := make([]func() (struct{}, bool), len(p.subgroups))
-	for i, s := range p.subgroups {
+// runGroup runs a cluster's first group together with the rest.
+func (c *cluster) runGroup(k *kernel.Kernel, group int) {
+	if group%len(c.groups) != 0 {
+		return
+	}
+	for _, p := range c.groups {
+		p.startGroup(group + p.rank)
+	}
+	resume := make([]func() (struct{}, bool), len(c.all))
+	for i, s := range c.all {
 		var stop func()
 		resume[i], stop = iter.Pull(s.coroutine)
 		defer stop()
 	}
 	for moved := true; moved; {
 		moved = false
-		for i, s := range p.subgroups {
+		for i, s := range c.all {
 			if s.ready != nil && s.ready() {
-				p.running, moved = s, true
+				c.running, moved = s, true
 				resume[i]()
 			}
 		}
 	}
-	p.running = nil
-	p.checkDeadlock()
-	p.checkNothingInFlight()
-	if k.Has(kernel.Registers) {
-		p.checkRegisters()
+	c.running = nil
+	c.checkDeadlock()
+	for _, p := range c.groups {
+		p.checkNothingInFlight()
+		if k.Has(kernel.Registers) {
+			p.checkRegisters()
+		}
 	}
 }
 
-func (p *pipeline) checkDeadlock() {
+func (c *cluster) checkDeadlock() {
 	var waits []string
-	for _, s := range p.subgroups {
+	for _, s := range c.all {
 		if s.ready != nil {
-			waits = append(waits, fmt.Sprintf("subgroup %d waits at v%d for %s", s.number, s.access, s.waiting()))
+			waits = append(waits, fmt.Sprintf("%s waits at v%d for %s", s.name(s.agent(itsLanes)), s.access, s.waiting()))
 		}
 	}
 	if waits != nil {
@@ -201,6 +222,9 @@ func (p *pipeline) checkNothingInFlight() {
 	for i := range p.barriers {
 		if over[p.barrierAgent(i)] < p.barriers[i].copied {
 			fail("it ends with copies for barrier %d in flight", i)
+		}
+		if over[p.barrierAgent(i)] < p.barriers[i].visited {
+			fail("it ends with another group's arrival at barrier %d in flight", i)
 		}
 	}
 }
@@ -238,7 +262,7 @@ func (a *assembler) pipelined(v kernel.Value, in *kernel.Instr) {
 	switch in.Op {
 	case kernel.Arrive:
 		barrier := a.agreed(in.Args[0])
-		do = func() { s.arrive(barrier(0), in.Imm == kernel.AfterCopies) }
+		do = func() { s.arrive(barrier(0), in.Imm) }
 	case kernel.Await:
 		barrier, parity := a.agreed(in.Args[0]), a.agreed(in.Args[1])
 		do = func() { s.await(barrier(0), parity(0)) }

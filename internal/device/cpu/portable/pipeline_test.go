@@ -74,7 +74,8 @@ func runSketch(target string, write func(sketch)) error {
 	param := func() int { return int(s.DeclareParam(dtype.Int64)) }
 	s.tensor = s.DeclareMap(kernel.TensorMap{Source: s.in, Lines: 8, Offset: param(), Sizes: []int{param(), param()}, Strides: []int{param()}})
 	write(s)
-	return runner(kerneltest.Target(target))(s.Finish().Verified("sketching"), 1, [][]byte{make([]byte, 1024)}, []uint64{0, 64, 8, 64})
+	k := s.Finish().Verified("sketching")
+	return runner(kerneltest.Target(target))(k, max(k.Cluster, 1), [][]byte{make([]byte, 1024)}, []uint64{0, 64, 8, 64})
 }
 
 func TestMistakesInPipelinesAreErrors(t *testing.T) {
@@ -133,6 +134,32 @@ func TestMistakesInPipelinesAreErrors(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) { expect.Error(t, runSketch("Hopper", write), nil, want) })
 	}
+}
+
+// inCluster has two groups multicast a tile twice. Their second subgroups read each, and release it in the given way.
+func inCluster(release uint64, copiers int) func(sketch) {
+	return func(s sketch) {
+		s.DeclareCluster(2)
+		empty := s.DeclareBarriers(1, 1+int(release/kernel.AtCluster))
+		tensor := s.DeclareMap(kernel.TensorMap{Source: s.in, Lines: 16, Sizes: []int{1, 2}, Strides: []int{3}, Multicast: true})
+		fill := func() {
+			s.If(s.Op(kernel.Lt, s.Group(), s.int(copiers)), func() { s.CopyTile(s.shared, s.int(0), s.int(0), tensor, s.int(0), s.int(0)) })
+			s.arrive(0)
+		}
+		read := func(parity int) { s.await(0, parity); s.load(0); s.load(15 * 64) }
+		s.roles(func() { fill(); s.await(empty, 0); fill() }, func() { read(0); s.Arrive(s.int(empty), release); read(1) })
+	}
+}
+
+func TestAMulticastWaitsForTheReadersOfEveryGroup(t *testing.T) {
+	expect.OK(t, runSketch("Hopper", inCluster(kernel.AtCluster, 2)))
+	expect.Error(t, runSketch("Hopper", inCluster(0, 2)), nil, "no Await before it has seen phase 0 end")
+	expect.Error(t, runSketch("Hopper", inCluster(kernel.AtCluster, 1)), nil, "deadlock")
+	expect.Error(t, runSketch("Hopper", func(s sketch) {
+		s.DeclareCluster(2)
+		s.roles(func() { s.Arrive(s.int(s.DeclareBarriers(1, 2)), kernel.AtCluster) })
+	}), nil, "another group's arrival at barrier 2 in flight")
+	expect.Error(t, runSketch("Ampere", func(s sketch) { s.DeclareCluster(2) }), nil, "lacks clusters")
 }
 
 func TestAPipelineKeepsToItsTarget(t *testing.T) {

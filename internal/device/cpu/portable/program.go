@@ -31,7 +31,7 @@ type Program struct {
 	machines sync.Pool // of groupRunners
 }
 
-// groupRunner is a machine or a pipeline.
+// groupRunner is a machine or a cluster.
 type groupRunner interface {
 	bind(buffers [][]byte, params []uint64)
 	runGroup(k *kernel.Kernel, group int)
@@ -93,7 +93,7 @@ func (p *Program) idleRunner() groupRunner {
 		return m
 	}
 	if p.k.Pipelined() {
-		return newPipeline(p)
+		return newCluster(p)
 	}
 	return newMachine(p, nil)
 }

@@ -33,7 +33,7 @@ func (g *GPU) Copy(to, from uintptr, width int, axes []Axis, stream uintptr) err
 	if err != nil {
 		return err
 	}
-	return s.Launch(&cu.Launch{Kernel: k, Groups: c.groups, Layers: 1, Lanes: copyLanes, Words: ptx.Arguments(nil, 0, c.arrays, c.params)})
+	return s.Launch(&cu.Launch{Kernel: k, Groups: c.groups, Layers: 1, Lanes: copyLanes, Words: ptx.Arguments(nil, ptx.Start{}, c.arrays, c.params)})
 }
 
 const copyLanes, widestWord = 256, 8

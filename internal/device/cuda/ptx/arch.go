@@ -17,7 +17,7 @@ const (
 	Turing           // the oldest that CUDA 13 compiles for
 	Ampere           // adds bfloat16, and pipelines with mma.sync and cp.async
 	Hopper           // adds programmatic dependent launch
-	HopperAlone      // adds wgmma, the tensor memory accelerator and setmaxnreg
+	HopperAlone      // adds wgmma, the tensor memory accelerator, clusters and setmaxnreg
 )
 
 // architectures has the lowest PTX version that will do for each, since a driver refuses one that is later than its own.
@@ -62,7 +62,7 @@ func Pipelines(arch Arch) *hardware.Pipelines {
 	p, team, rate := hardware.NewPipelines(hardware.Pipelines{SharedBytes: 163 << 10, Registers: 1 << 16}), 1, 1024
 	if arch == HopperAlone {
 		p.SetSharedBytes(227 << 10)
-		p.CopiesTiles, p.MovesRegisters, team, rate = true, true, warpgroup, 2048
+		p.CopiesTiles, p.MovesRegisters, p.Clusters, team, rate = true, true, true, warpgroup, 2048
 	}
 	p.Products = []hardware.ProductKind{
 		{Type: dtype.Float16, Team: team, MultiplyAddsPerCycle: rate},

@@ -5,9 +5,10 @@ import (
 
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/dtype"
+	"github.com/axle/axle/internal/ints"
 )
 
-// A launch's arguments are 64-bit words: the number of its first group, one for each Global array, and the kernel's Params.
+// A launch's arguments are 64-bit words: its Start, one for each Global array, and the kernel's Params.
 // If the kernel has tensor maps, those come first, and are always passed.
 //
 // An array's word is its address, which is even, or else Indirect of a place in device memory that holds the address.
@@ -22,9 +23,17 @@ const maxPassedWords = 512
 // MapWords is the size of a tensor map, and mapAlignment its alignment in bytes.
 const MapWords, mapAlignment = 16, 64
 
+// Start is how a launch starts.
+type Start struct {
+	Group int // the number of its first
+
+	// Beside says that it is independent of the launch before it, and so waits for that only at its end.
+	Beside bool
+}
+
 // Arguments appends the words of a launch.
-func Arguments(words []uint64, firstGroup int, arrays, params []uint64) []uint64 {
-	return append(append(append(words, uint64(firstGroup)), arrays...), params...)
+func Arguments(words []uint64, s Start, arrays, params []uint64) []uint64 {
+	return append(append(append(words, uint64(s.Group)|uint64(ints.Bit(s.Beside))<<32), arrays...), params...)
 }
 
 // Indirect is the word for an array whose address is stored at the given one.
@@ -46,15 +55,21 @@ func PassedWords(k *kernel.Kernel) int {
 	return MapWords*len(k.Maps) + Words(k)
 }
 
+// argument loads from so many bytes into the words.
+func (e *emitter) argument(c class, offset int) string {
+	space, base, first := "param", "args", 8*MapWords*len(e.k.Maps)
+	if Spills(e.k) {
+		space, base, first = "global", e.op(bits64, "ld.param.b64", fmt.Sprintf("[args+%d]", first)), 0
+	}
+	return e.op(c, "ld."+space+"."+classTypes[c], fmt.Sprintf("[%s+%d]", base, first+offset))
+}
+
 // readArguments finds the lane's group, its arrays and its parameters.
 func (e *emitter) readArguments() {
-	space, base, count := "param", "args", MapWords*len(e.k.Maps)
-	if Spills(e.k) {
-		space, base, count = "global", e.op(bits64, "ld.param.b64", fmt.Sprintf("[args+%d]", 8*count)), 0
-	}
+	count := 0
 	next := func(c class) string { // the low half, if the register is narrower
 		count++
-		return e.op(c, "ld."+space+"."+classTypes[c], fmt.Sprintf("[%s+%d]", base, 8*(count-1)))
+		return e.argument(c, 8*(count-1))
 	}
 	e.group = e.word("add.s32", e.word("mov.u32", "%ctaid.x"), next(bits32))
 	for id, m := range e.k.Mems {
@@ -82,12 +97,25 @@ func (e *emitter) readArguments() {
 	}
 }
 
+// beside returns the predicate for Start.Beside.
+func (e *emitter) beside() string { return e.op(predicate, "setp.ne.b32", e.argument(bits32, 4), "0") }
+
 // awaitLaunch ends the part of a kernel that overlaps the one before, under programmatic dependent launch.
-// Only then may the next one start, so no more than two ever run at once.
+// Only then may the next one start. A launch that goes beside the one before starts once that has waited,
+// and its fence keeps it from reading what its unit cached before then.
 func (e *emitter) awaitLaunch() {
 	if e.arch >= Hopper {
-		e.put("griddepcontrol.wait")
+		beside := e.beside()
+		e.put("@!" + beside + " griddepcontrol.wait")
 		e.put("griddepcontrol.launch_dependents")
+		e.put("@" + beside + " fence.acq_rel.gpu")
+	}
+}
+
+// awaitLaunchBeside ends a kernel.
+func (e *emitter) awaitLaunchBeside() {
+	if e.arch >= Hopper {
+		e.put("@" + e.beside() + " griddepcontrol.wait")
 	}
 }
 

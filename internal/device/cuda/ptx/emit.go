@@ -28,6 +28,7 @@ func Emit(k *kernel.Kernel, arch Arch) (string, error) {
 	if k.Has(kernel.CopyVec) {
 		e.put("cp.async.wait_all")
 	}
+	e.awaitLaunchBeside()
 
 	var w strings.Builder
 	fmt.Fprintf(&w, ".version %s\n.target %v\n.address_size 64\n", architectures[arch].version, arch)
@@ -35,6 +36,9 @@ func Emit(k *kernel.Kernel, arch Arch) (string, error) {
 	fmt.Fprintf(&w, ".visible .entry %s(.param .align %d .b8 args[%d]) .reqntid %d", Entry, max(8, mapAlignment*min(len(k.Maps), 1)), 8*PassedWords(k), k.Lanes)
 	if k.Has(kernel.Registers) {
 		fmt.Fprintf(&w, " .maxnreg %d", firstRegisters(k))
+	}
+	if k.Cluster > 0 {
+		fmt.Fprintf(&w, " .explicitcluster .reqnctapercluster %d, 1, 1", k.Cluster)
 	}
 	w.WriteString(" {\n")
 	for class, count := range e.counts {

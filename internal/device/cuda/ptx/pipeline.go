@@ -73,12 +73,19 @@ func (e *emitter) startPipeline() {
 	if len(e.k.Maps) > 0 {
 		e.put("fence.proxy.async.shared::cta")
 	}
+	if e.k.Cluster > 0 {
+		e.put("fence.mbarrier_init.release.cluster")
+	}
 	e.label("started", 0)
 	for i := range e.k.Maps {
 		own := "@" + e.op(predicate, "setp.eq.u32", e.lane(), fmt.Sprint(WarpSize*(i+1)%e.k.Lanes))
 		e.put(own+" prefetch.tensormap", "["+e.tensorMap(i)+"]")
 	}
 	e.put("bar.sync", "0")
+	if e.k.Cluster > 0 {
+		e.put("barrier.cluster.arrive.relaxed")
+		e.put("barrier.cluster.wait")
+	}
 
 	// wgmma reads through another path than the lanes write by, and needs a fence to see what they wrote.
 	e.fencesProducts = slices.ContainsFunc(e.k.Products, func(s kernel.ProductShape) bool { return s.Team == warpgroup }) &&
@@ -95,8 +102,12 @@ func (e *emitter) asWord(v kernel.Value) string {
 	return e.convert(e.typeOf(v), dtype.Int32, e.registers[v])
 }
 
+func (e *emitter) barrierAddress(number kernel.Value) string {
+	return e.word("mad.lo.s32", e.asWord(number), fmt.Sprint(barrierBytes), e.barriers)
+}
+
 func (e *emitter) phaseBarrier(number kernel.Value) string {
-	return "[" + e.word("mad.lo.s32", e.asWord(number), fmt.Sprint(barrierBytes), e.barriers) + "]"
+	return "[" + e.barrierAddress(number) + "]"
 }
 
 // elected returns the prefix of an instruction that one lane runs for its subgroup.
@@ -113,12 +124,7 @@ func (e *emitter) elected() string {
 func (e *emitter) pipelined(v kernel.Value) {
 	switch in := &e.k.Body[v]; in.Op {
 	case kernel.Arrive:
-		barrier := e.phaseBarrier(in.Args[0])
-		if in.Imm == kernel.AfterCopies {
-			e.put("cp.async.mbarrier.arrive.shared.b64", barrier)
-		}
-		e.put("bar.warp.sync", e.warpMask())
-		e.put(e.elected()+"mbarrier.arrive.shared.b64", "_", barrier)
+		e.arrive(in)
 	case kernel.Await:
 		e.await(v)
 	case kernel.CopyVec:
@@ -129,12 +135,7 @@ func (e *emitter) pipelined(v kernel.Value) {
 		}
 		e.put("cp.async.cg.shared.global", operands...)
 	case kernel.CopyTile:
-		m, barrier, one := &e.k.Maps[in.Map()], e.phaseBarrier(in.Args[1]), e.elected()
-		_, to := e.address(in.Mem(), in.Args[0])
-		from := fmt.Sprintf("[%s, {%s}]", e.tensorMap(in.Map()), strings.Join(e.args(in)[2:], ", "))
-		e.put(one+"mbarrier.expect_tx.relaxed.cta.shared::cta.b64", barrier, fmt.Sprint(m.Lines*kernel.LineBytes))
-		name := fmt.Sprintf("cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes", len(m.Sizes))
-		e.put(one+name, "["+to+"]", from, barrier)
+		e.copyTile(in)
 	case kernel.Product:
 		e.product(in)
 	case kernel.AwaitProducts:
@@ -148,6 +149,36 @@ func (e *emitter) pipelined(v kernel.Value) {
 		}
 		e.put("setmaxnreg."+direction+".sync.aligned.u32", fmt.Sprint(in.Imm))
 	}
+}
+
+func (e *emitter) arrive(in *kernel.Instr) {
+	barrier := e.barrierAddress(in.Args[0])
+	if in.Imm == kernel.AfterCopies {
+		e.put("cp.async.mbarrier.arrive.shared.b64", "["+barrier+"]")
+	}
+	e.put("bar.warp.sync", e.warpMask())
+	if in.Imm != kernel.AtCluster {
+		e.put(e.elected()+"mbarrier.arrive.shared.b64", "_", "["+barrier+"]")
+		return
+	}
+	lane, groups := e.word("mov.u32", "%laneid"), fmt.Sprint(e.k.Cluster) // each of the first lanes goes to one group
+	remote := e.word("mapa.shared::cluster.u32", barrier, e.word("rem.u32", lane, groups))
+	e.put("@"+e.op(predicate, "setp.lt.u32", lane, groups)+" mbarrier.arrive.shared::cluster.b64", "_", "["+remote+"]")
+}
+
+func (e *emitter) copyTile(in *kernel.Instr) {
+	m, barrier, one := &e.k.Maps[in.Map()], e.phaseBarrier(in.Args[1]), e.elected()
+	_, to := e.address(in.Mem(), in.Args[0])
+	name := fmt.Sprintf("cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes", len(m.Sizes))
+	coordinates, last := e.args(in)[2:], []string{barrier}
+	if m.Multicast {
+		first := e.word("mul.lo.s32", e.word("mov.u32", "%cluster_ctarank"), fmt.Sprint(e.k.Share(m)))
+		to, coordinates[1] = e.word("mad.lo.s32", first, fmt.Sprint(kernel.LineBytes), to), e.word("add.s32", coordinates[1], first)
+		name, last = name+".multicast::cluster", append(last, e.op(bits16, "mov.b16", fmt.Sprint(1<<e.k.Cluster-1)))
+	}
+	from := fmt.Sprintf("[%s, {%s}]", e.tensorMap(in.Map()), strings.Join(coordinates, ", "))
+	e.put(one+"mbarrier.expect_tx.relaxed.cta.shared::cta.b64", barrier, fmt.Sprint(m.Lines*kernel.LineBytes))
+	e.put(one+name, append([]string{"[" + to + "]", from}, last...)...)
 }
 
 // firstRegisters is the number that each lane of a kernel starts with, if it then moves them.

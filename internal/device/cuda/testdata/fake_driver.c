@@ -76,7 +76,7 @@ static int run(kernel *k, dimensions *d, word *words) {
 	uint8_t *mapped = (uint8_t *)words[0];
 	words += k->map_words;
 	if (k->passed_words == 1) words = (word *)words[0];
-	word first = words[0], *arrays = words + 1, *params = arrays + k->arrays;
+	word first = (uint32_t)words[0], *arrays = words + 1, *params = arrays + k->arrays;
 	for (unsigned layer = d->layers; layer-- > 0;) {
 		uint8_t *to = array(arrays[0], layer), *from = array(arrays[1], layer);
 		if (d->lanes != sum_lanes) {
