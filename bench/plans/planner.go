@@ -44,7 +44,7 @@ func newPlanners(kernelFolder string) (all []*planner) {
 		p.options = compile.Options{NoPrepack: noPrepack, Options: schedule.Options{Tuner: p.describeCandidates, TunedFlops: 1 << 33}}
 		all = append(all, p)
 	}
-	for _, t := range slices.Concat(kerneltest.Targets, kerneltest.MatrixTargets) {
+	for _, t := range slices.Concat(kerneltest.Targets, kerneltest.MatrixTargets, kerneltest.PipelineTargets) {
 		add(t.Name, &t.Target, false)
 	}
 	add("the interpreter", portable.Target(), false)

@@ -59,6 +59,9 @@ func TestMain(m *testing.M) {
 func openShared() {
 	for spec := range strings.SplitSeq(cmp.Or(*deviceList, "cpu,cpu:portable,cuda,vulkan,xla:cpu,xla:cuda"), ",") {
 		d, err := axle.Open(spec, axle.WithLogger(slog.Default()))
+		if spec == ptxasSpec {
+			d, err = assembler.open()
+		}
 		if err == nil || !strings.HasSuffix(spec, "cuda") || *deviceList != "" {
 			specs, shared[spec] = append(specs, spec), sharedDevice{d, err}
 		}
@@ -91,6 +94,9 @@ func mustHaveOpened(t *testing.T, spec string, err error) {
 // open returns a device of the test's own, whose counters no other test moves. It has no guards.
 func open(t *testing.T, spec string, opts ...axle.Option) *axle.Device {
 	t.Helper()
+	if spec == ptxasSpec {
+		t.Skip("the stand-in has only the shared device")
+	}
 	d, err := axle.Open(spec, append([]axle.Option{axle.WithLogger(slog.Default())}, opts...)...)
 	mustHaveOpened(t, spec, err)
 	t.Cleanup(func() { must(t, d.Close()) })
@@ -113,7 +119,12 @@ func onDevices(t *testing.T, f func(t *testing.T, d *axle.Device)) {
 	onSpecs(t, func(t *testing.T, spec string) {
 		s := shared[spec]
 		mustHaveOpened(t, spec, s.err)
-		f(t, s.device)
+		if spec != ptxasSpec {
+			f(t, s.device)
+			return
+		}
+		t.Run("cpu", func(t *testing.T) { f(t, s.device) })
+		assembler.assemble(t)
 	})
 }
 

@@ -2,6 +2,7 @@
 package cudatest
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/compile/kernel/mathlib"
+	"github.com/axle/axle/internal/device/cuda/ptx"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/native"
 	"github.com/axle/axle/internal/testing/cc"
@@ -76,4 +79,20 @@ func Assemble(t testing.TB, text string, flags ...string) string {
 		t.Fatalf("%v: %v\n%.2000s", flags, err, said)
 	}
 	return string(said)
+}
+
+// AssembleKernels has NVIDIA's assembler compile some kernels, many to a module, and returns what it says of each.
+func AssembleKernels(t testing.TB, kernels []*kernel.Kernel, arch ptx.Arch, flags ...string) string {
+	t.Helper()
+	var module strings.Builder
+	for i, k := range kernels {
+		text, err := ptx.Emit(mathlib.Lower(k, ptx.Target(arch, 1)), arch)
+		expect.OK(t, err)
+		header, entry, _ := strings.Cut(text, ".visible .entry "+ptx.Entry)
+		if i == 0 {
+			module.WriteString(header)
+		}
+		fmt.Fprintf(&module, ".visible .entry %s%d%s", ptx.Entry, i, entry)
+	}
+	return Assemble(t, module.String(), append(flags, fmt.Sprint("-arch=", arch))...)
 }

@@ -1,7 +1,6 @@
 package ptx_test
 
 import (
-	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -11,29 +10,12 @@ import (
 	"github.com/axle/axle/internal/compile/hardware"
 	"github.com/axle/axle/internal/compile/kernel"
 	"github.com/axle/axle/internal/compile/kernel/kerneltest"
-	"github.com/axle/axle/internal/compile/kernel/mathlib"
 	"github.com/axle/axle/internal/device/cpu/portable"
 	"github.com/axle/axle/internal/device/cuda/cudatest"
 	"github.com/axle/axle/internal/device/cuda/ptx"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/testing/expect"
 )
-
-// assemble has NVIDIA's assembler compile some kernels, many to a module, and returns what it says of each.
-func assemble(t *testing.T, kernels []*kernel.Kernel, arch ptx.Arch, flags ...string) string {
-	t.Helper()
-	var module strings.Builder
-	for i, k := range kernels {
-		text, err := ptx.Emit(mathlib.Lower(k, ptx.Target(arch, 1)), arch)
-		expect.OK(t, err)
-		header, entry, _ := strings.Cut(text, ".visible .entry "+ptx.Entry)
-		if i == 0 {
-			module.WriteString(header)
-		}
-		fmt.Fprintf(&module, ".visible .entry %s%d%s", ptx.Entry, i, entry)
-	}
-	return cudatest.Assemble(t, module.String(), append(flags, fmt.Sprint("-arch=", arch))...)
-}
 
 // collect returns the kernels of a suite, which the interpreter runs.
 func collect(t *testing.T, suite func(*testing.T, *hardware.Target, kerneltest.Runner), arch ptx.Arch) (kernels []*kernel.Kernel) {
@@ -57,9 +39,9 @@ func collect(t *testing.T, suite func(*testing.T, *hardware.Target, kerneltest.R
 
 func TestEveryInstructionAssembles(t *testing.T) {
 	for _, arch := range []ptx.Arch{ptx.Volta, ptx.Ampere, ptx.HopperAlone} {
-		assemble(t, collect(t, kerneltest.Run, arch), arch, "-O0")
+		cudatest.AssembleKernels(t, collect(t, kerneltest.Run, arch), arch, "-O0")
 	}
-	assemble(t, collect(t, kerneltest.RunPipelines, ptx.Hopper), ptx.Hopper, "-O0")
+	cudatest.AssembleKernels(t, collect(t, kerneltest.RunPipelines, ptx.Hopper), ptx.Hopper, "-O0")
 }
 
 // kernelsOf plans a function of some tensors of one type.
@@ -78,7 +60,7 @@ func kernelsOf(t *testing.T, arch ptx.Arch, like *graph.Node, f func(x, y, z *gr
 func checkTuned(t *testing.T, arch ptx.Arch, like *graph.Node, f func(x, y, z *graph.Node) *graph.Node) {
 	t.Helper()
 	kernels := kernelsOf(t, arch, like, f)
-	said := assemble(t, kernels, arch, "-v")
+	said := cudatest.AssembleKernels(t, kernels, arch, "-v")
 	if strings.Count(said, " 0 bytes spill stores") != len(kernels) || strings.Contains(said, "Performance Loss") {
 		t.Errorf("%v %v on %v:\n%s", like.DType, like.Shape, arch, said)
 	}
@@ -122,10 +104,10 @@ func TestAttentionDoesNotSpill(t *testing.T) {
 
 func TestAttentionWithoutPipelinesAssembles(t *testing.T) {
 	for dt, arch := range map[dtype.T]ptx.Arch{dtype.Float16: ptx.Turing, dtype.BFloat16: ptx.Turing, dtype.Float32: ptx.Ampere} {
-		assemble(t, kernelsOf(t, arch, graph.NewParam(0, dt, []int{32, 2048, 64}), causalAttention), arch, "-O0")
+		cudatest.AssembleKernels(t, kernelsOf(t, arch, graph.NewParam(0, dt, []int{32, 2048, 64}), causalAttention), arch, "-O0")
 	}
 }
 
 func TestAKernelOfManyArraysAssembles(t *testing.T) {
-	assemble(t, []*kernel.Kernel{cudatest.Sum(600)}, ptx.Ampere, "-O0")
+	cudatest.AssembleKernels(t, []*kernel.Kernel{cudatest.Sum(600)}, ptx.Ampere, "-O0")
 }
