@@ -22,23 +22,23 @@ type staged struct {
 }
 
 func (f *frame) encodeTensor(t *axle.Tensor, output bool) (value, error) {
-	stream := f.streamOn(dlpack.DeviceOf(t.Device()))
-	a, err := dlpack.FromTensorOn(context.Background(), t, stream)
+	a, err := dlpack.FromTensorOn(context.Background(), t, f.streamOn(dlpack.DeviceOf(t.Device())))
 	if err != nil {
 		return value{}, err
 	}
 	f.kept = append(f.kept, a)
-	if a.Device().Type == dlpack.CUDA && f.onlyOnHost() {
-		if a, err = a.To(dlpack.Host, stream); err != nil {
+	return f.encodeArray(a, output)
+}
+
+func (f *frame) encodeArray(a *dlpack.Array, output bool) (value, error) {
+	if a.Device().Type == dlpack.CUDA && a.ReadOnly() && f.onlyOnHost() {
+		var err error
+		if a, err = a.To(dlpack.Host, a.Stream()); err != nil {
 			return value{}, err
 		}
 		bridge.Protect(a)
 		f.kept = append(f.kept, a)
 	}
-	return f.encodeArray(a, output)
-}
-
-func (f *frame) encodeArray(a *dlpack.Array, output bool) (value, error) {
 	if (!a.IsContiguous() || a.Address()%alignment != 0 || output && a.ReadOnly()) && a.Device().IsHost() {
 		var err error
 		if a, err = f.stage(a); err != nil {

@@ -77,6 +77,11 @@ func TestKernelsOnAGPU(t *testing.T) {
 	host, y, want := vector(values...), axle.FromSlice(d, values), vector(values...)
 	expect.Must(addOnCPU.Call(host, y, want)) // a library for the CPU gets a copy of the tensor
 	expect.Same(t, elements(want)[999], 2*values[999])
+	ofTensor, again := expect.Must(dlpack.FromTensor(t.Context(), y)), vector(values...)
+	expect.Must(addOnCPU.Call(host, ofTensor, again))
+	expect.Same(t, elements(again), elements(want))
+	refused(t, expect.Failure(addOnCPU.Call(host, host, ofTensor)), dlpack.ErrReadOnly, "wrote to")
+	ofTensor.Close()
 
 	warm := expect.Must(tvm.Alloc(gpu, f32, 1000))
 	expect.Must(add.Call(y, y, warm))
@@ -159,6 +164,28 @@ func TestNetworkOnAGPU(t *testing.T) {
 		check(first, 5)
 		check(second, 5)
 	}
+
+	// So must a call from a callback, and the call after that.
+	nested := expect.Must(tvm.NewFunction(func(...any) (any, error) {
+		result, err := vm.CallOn(streams[1], "main", ready)
+		tvm.Close(result)
+		return nil, err
+	}))
+	defer nested.Close()
+	mark := expect.Must(dlpack.NewOn(gpu, streams[1].Handle(), f32, 1))
+	defer mark.Close()
+	open := gputest.Gate(t, streams[2].Handle())
+	before := expect.Must(vm.CallOn(streams[2], "main", ready))
+	expect.Must(nested.Call())
+	expect.Error(t, mark.Wait(cancelled), context.Canceled)
+	open()
+	check(before, 5)
+	open = gputest.Gate(t, streams[1].Handle())
+	expect.Must(nested.Call())
+	after := expect.Must(vm.CallOn(streams[2], "main", ready))
+	expect.Error(t, after.([]any)[0].(*dlpack.Array).Wait(cancelled), context.Canceled)
+	open()
+	check(after, 5)
 
 	var wg sync.WaitGroup
 	for i := range 30 {

@@ -189,8 +189,8 @@ func (h *host) copyArray(dst, src *dlpack.Array, s *Stream) error {
 			on = dst.Device()
 		}
 		return s.use(on, func(stream uintptr) error {
-			if err := dst.CopyFromOn(src, dlpack.Stream(stream)); err != nil {
-				return err
+			if err := dst.CopyFromOn(src, dlpack.Stream(stream)); err != nil || dst.Device() != src.Device() {
+				return err // only a copy within one GPU is left queued
 			}
 			return h.synchronize(on, stream)
 		})

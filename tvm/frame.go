@@ -86,8 +86,8 @@ func (h *host) invoke(c callee, args []any) (any, error) {
 		f.args = append(f.args, v)
 	}
 	if f.usesPools() {
-		if err := h.inTurn(f.gpu, f.streamOn(f.gpu), func() { h.workers.do(c.threads, f.run) }); err != nil {
-			return nil, err
+		if err := h.inTurn(f.gpu, uintptr(f.streamOn(f.gpu)), func() { h.workers.do(c.threads, f.run) }); f.err == nil {
+			f.err = err
 		}
 	} else {
 		h.workers.do(c.threads, f.run)
