@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
@@ -148,6 +149,28 @@ func TestAnImportWaitsForTheDevicesWorkOnAGPU(t *testing.T) {
 	expect.Same(t, releases.Load(), 1)
 }
 
+// A deleter may block, as Python's do while the caller has the interpreter's lock.
+func TestASlowDeleterDoesNotHoldUpWaitOnAGPU(t *testing.T) {
+	s, entered, finish := gputest.NewStream(t), make(chan struct{}), make(chan struct{})
+	defer close(finish)
+	a := onGPU(counting(8), s)
+	defer a.Close()
+	foreign := expect.Must(dlpack.WrapPointer(a.Address(), gpu, f32, layout{Shape: []int{8}}, func() {
+		close(entered)
+		<-finish
+	}))
+	expect.OK(t, foreign.UseOn(s))
+	open := gputest.Gate(t, s)
+	foreign.Close()
+	open()
+	<-entered
+
+	time.AfterFunc(20*time.Millisecond, gputest.Gate(t, s))
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	expect.OK(t, a.Wait(ctx))
+}
+
 func TestImportsOnAGPU(t *testing.T) {
 	d, s := devicetest.Open(t, "cuda"), gputest.NewStream(t)
 	source, late := onGPU(counting(8), s), expect.Must(dlpack.NewOn(gpu, s, f32, 8))
@@ -173,7 +196,7 @@ func TestAFullDeviceWaitsForItsLoansOnAGPU(t *testing.T) {
 	open := gputest.Gate(t, s)
 	a.Close()
 	x.Close()
-	go open()
+	time.AfterFunc(300*time.Millisecond, open) // by when an allocation that did not wait has failed
 	expect.Same(t, devicetest.Read[float32](t, axle.FromSlice(d, counting(n))), counting(n))
 }
 
@@ -369,6 +392,7 @@ func BenchmarkExchangeOnAGPU(b *testing.B) {
 					b.Run(fmt.Sprintf("%s/%dKiB/%s/%s", spec, bytes>>10, way, state), func(b *testing.B) {
 						exchanges[way]()
 						d.ResetStats()
+						var times []time.Duration
 						for i := 0; b.Loop(); i++ {
 							if i%100 == 0 { // a full queue would make the host wait
 								b.StopTimer()
@@ -380,9 +404,16 @@ func BenchmarkExchangeOnAGPU(b *testing.B) {
 								dlpack.ToTensor(d, theirs).Close() // the device's stream is then as busy
 								b.StartTimer()
 							}
+							began := time.Now()
 							exchanges[way]()
+							times = append(times, time.Since(began))
 						}
 						noTransfers(b, d)
+						// One wait for the stream outweighs many exchanges, so the mean does not tell them apart.
+						b.ReportMetric(float64(slices.Index(times, slices.Max(times))%100), "before-slowest")
+						slices.Sort(times)
+						b.ReportMetric(float64(times[len(times)/2]), "median-ns")
+						b.ReportMetric(float64(times[len(times)-1]), "slowest-ns")
 					})
 				}
 			}

@@ -27,7 +27,7 @@ type mark struct {
 }
 
 // After calls f when the work that the streams have now is done or has failed: before it returns if they are idle,
-// and otherwise on another goroutine. Any thread may call it. f must not call Settle or Wait.
+// and otherwise on another goroutine. Any thread may call it. f must not call Settle.
 func (g *GPU) After(f func(), streams ...uintptr) {
 	g.context.AsGuest(func() {
 		var busy []uintptr

@@ -7,6 +7,7 @@ package interop
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/axle/axle/internal/device/cuda/cu"
 	"github.com/axle/axle/internal/device/cuda/ptx"
@@ -92,16 +93,22 @@ func (g *GPU) Order(first, then uintptr) error {
 	return g.context.Foreign(then).Await(end)
 }
 
-// Wait returns when the work that a stream has now is done.
+// Wait returns when the work that a stream has now is done. It does its own polling, since a deferred call may be slow,
+// or be the caller.
 func (g *GPU) Wait(ctx context.Context, stream uintptr) error {
-	done := make(chan struct{})
-	g.After(func() { close(done) }, stream)
-	select {
-	case <-done:
-		_, err := g.context.Foreign(stream).Idle() // any call reports a kernel's fault
+	end, err := g.endOf(stream)
+	if end == 0 {
 		return err
-	case <-ctx.Done():
-		return ctx.Err()
+	}
+	defer g.recycle(end)
+	for {
+		if reached, err := g.context.Reached(end); reached || err != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		time.Sleep(pollInterval)
 	}
 }
 
