@@ -55,6 +55,39 @@ func allocateOn(on Device, s Stream, dt DataType, shape []int, zeros bool) (*Arr
 	return nil, fault.New(fault.ErrUnsupported, "only cpu and cuda memory can be allocated here; for %v use its own library", on)
 }
 
+func allocateOnGPU(on Device, s Stream, dt DataType, shape []int, zeros bool) (*Array, error) {
+	g, err := measure(dt, Layout{Shape: shape})
+	if err != nil {
+		return nil, err
+	}
+	stream, err := s.handle()
+	if err != nil {
+		return nil, err
+	}
+	b := &buffer{device: on}
+	gpu, err := b.gpu()
+	if err != nil {
+		return nil, err
+	}
+	if g.size > 0 {
+		address, err := gpu.Alloc(g.high, stream)
+		if err != nil {
+			return nil, err
+		}
+		b.start, b.free = address, func() { gpu.Free(address) }
+	}
+	b.streams.note(stream)
+	a, err := adopt("allocate", b, dt, g.Layout)
+	if err == nil && zeros && g.size > 0 {
+		err = gpu.Zero(b.start, g.high, stream)
+	}
+	if err != nil {
+		a.Close()
+		return nil, err
+	}
+	return a, nil
+}
+
 var hostMemory = sync.OnceValue(func() int64 { return cpu.List()[0].Memory })
 
 // room makes a slice, or refuses a size for which Go would end the process.

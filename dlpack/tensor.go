@@ -1,6 +1,7 @@
 package dlpack
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"unsafe"
@@ -109,8 +110,8 @@ func DeviceOf(d *axle.Device) Device {
 // ToTensor makes a tensor of an array on the host or a CUDA GPU; several lanes become a last axis. The array may then be closed.
 //
 // A contiguous array is shared if it is where d's tensors are, and aligned: to 8 bytes for "cpu" and "cpu:portable", and to
-// 64 for "cuda", "xla:cpu" and "xla:cuda". Any other is copied, within the GPU if it is on d's. The device waits for the
-// work on the array's [Array.Stream], and the host does not.
+// 64 for "cuda", "xla:cpu" and "xla:cuda". For "xla:cpu" it must be read-only too. Any other is copied, within the GPU if it
+// is on d's. The device waits for the work on the array's [Array.Stream], and the host does not.
 //
 // Tensors are immutable and lazy, so do not write to the array afterwards; [Array.Clone] it first if you must.
 func ToTensor(d *axle.Device, a *Array) *axle.Tensor {
@@ -136,10 +137,10 @@ func toTensor(d *axle.Device, a *Array) (t *axle.Tensor, err error) {
 	if lanes := int(a.DType().Lanes); lanes > 1 {
 		shape = append(shape, lanes)
 	}
-	// Full makes no buffer. It checks the device and the shape by axle's own rules.
-	probe := axle.Full(d, axle.Bool, false, shape...)
-	defer probe.Close()
-	if err := probe.Err(); err != nil {
+	if d == nil || bridge.Device(d) == nil {
+		return nil, errors.New("the device is nil")
+	}
+	if err := cmp.Or(bridge.Device(d).Err(), bridge.CheckType(dt, shape)); err != nil {
 		return nil, err
 	}
 	if t, err := shareWith(d, a, dtype.T(dt), shape); t != nil || err != nil {
@@ -193,7 +194,8 @@ func shareWith(d *axle.Device, a *Array, dt dtype.T, shape []int) (*axle.Tensor,
 // borrow makes a device's buffer of an array. If ok is true, the device will release the array's buffer once.
 func borrow(d *lazy.Device, a *Array, dt dtype.T, shape []int) (imported device.Buffer, ok bool, err error) {
 	release := a.share.release
-	if on := deviceAt(d.Place()); on == a.Device() || on == Host && a.Device().IsHost() {
+	// Callers of "xla:cpu" may refill a writable array for the next tensor, as they may for any device that copies.
+	if on := deviceAt(d.Place()); on == a.Device() && a.onGPU() || on == Host && a.Device().IsHost() && a.ReadOnly() {
 		return d.Borrow(dt, shape, device.Loan{Address: a.Address(), Stream: uintptr(a.Stream()), Return: release})
 	}
 	if a.onGPU() {

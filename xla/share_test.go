@@ -49,7 +49,11 @@ func TestDLPackSharesBuffers(t *testing.T) {
 
 	own, releases := expect.Must(out.Clone()), new(atomic.Int32)
 	defer own.Close()
-	in := expect.Must(dlpack.WrapPointer(own.Address(), own.Device(), own.DType(), dlpack.Layout{Shape: own.Shape()}, func() { releases.Add(1) }))
+	wrapped := expect.Must(dlpack.WrapPointer(own.Address(), own.Device(), own.DType(), dlpack.Layout{Shape: own.Shape()}, func() { releases.Add(1) }))
+	managed := expect.Must(wrapped.Export())
+	wrapped.Close()
+	managed.Flags |= dlpack.FlagReadOnly
+	in := expect.Must(dlpack.Import(managed))
 	y := dlpack.ToTensor(d, in)
 	in.Close()
 	expect.Same(t, addressOf(t, y), own.Address())
@@ -64,6 +68,19 @@ func TestDLPackSharesBuffers(t *testing.T) {
 		expect.Same(t, expect.Must(dlpack.Values[float32](expect.Must(a.To(dlpack.Host, 0)))), counting(donatable, 0))
 	}
 	out.Close()
+}
+
+func TestDLPackCopiesAWritableHostArray(t *testing.T) {
+	d, staging := open(t, spec()), expect.Must(dlpack.New(dlpack.TypeOf(axle.Float32), 64))
+	defer staging.Close()
+	var batches []*axle.Tensor
+	for i := range 3 {
+		copy(expect.Must(dlpack.Values[float32](staging)), counting(64, float32(i)))
+		batches = append(batches, dlpack.ToTensor(d, staging))
+	}
+	for i, x := range batches {
+		expect.Same(t, devicetest.Read[float32](t, x), counting(64, float32(i)))
+	}
 }
 
 func TestDLPackWithOtherTypes(t *testing.T) {

@@ -23,6 +23,8 @@ type plugin struct {
 	streams   *streamExtension // nil if it has none
 	gpu       bool
 	stablehlo string // the newest version that it reads, if it says
+
+	idleCallback uintptr // a C function that does nothing
 }
 
 // plugins maps the address of GetPjrtApi to its plugin, which may be initialised only once.
@@ -60,6 +62,7 @@ func loadPlugin(s native.Search) (*plugin, error) {
 	if err != nil {
 		return nil, fault.New(fault.ErrUnavailable, "the PJRT plugin %s did not start: %w", lib.Path, err)
 	}
+	p.idleCallback = findIdleCallback(lib)
 	plugins.byEntry[getAPI] = p
 	return p, nil
 }

@@ -3,7 +3,6 @@ package pjrt
 import (
 	"context"
 	"errors"
-	"sync"
 	"unsafe"
 
 	"github.com/axle/axle/internal/device"
@@ -97,8 +96,14 @@ func (d *Device) readyOn(ctx context.Context, b *buffer, stream uintptr) error {
 	return nil
 }
 
-// ignoreDeletion is a view's callback, which some plugins call unchecked. See holdForeign for why it does nothing.
-var ignoreDeletion = sync.OnceValue(func() uintptr { return native.Callback(func(_, _ uintptr) uintptr { return 0 }) })
+// findIdleCallback returns a view's callback, which some plugins call unchecked. See holdForeign for why it does nothing.
+// A harmless function of the C library is far cheaper to call than one in Go.
+func findIdleCallback(lib *native.Library) uintptr {
+	if harmless := lib.Symbol("labs"); harmless != 0 {
+		return harmless
+	}
+	return native.Callback(func(_, _ uintptr) uintptr { return 0 })
+}
 
 // Borrow makes a buffer that views another library's memory.
 func (d *Device) Borrow(dt dtype.T, shape []int, l device.Loan) (device.Buffer, bool, error) {
@@ -128,7 +133,7 @@ func (d *Device) view(t stablehlo.Type, l device.Loan) (handle, error) {
 	create := func(stream uintptr) (handle, error) {
 		a, err := clientCreateViewOfDeviceBuffer.call(p, viewArgs{
 			client: d.client.handle, address: l.Address, dims: spanOf(t.Shape), element: bufferTypes[t.DType],
-			device: d.handle, memory: memory.result, deleted: ignoreDeletion(), stream: stream,
+			device: d.handle, memory: memory.result, deleted: p.idleCallback, stream: stream,
 		})
 		return a.buffer, err
 	}

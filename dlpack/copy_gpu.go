@@ -1,45 +1,10 @@
 package dlpack
 
 import (
-	"sync"
 	"unsafe"
 
-	"github.com/axle/axle"
 	"github.com/axle/axle/internal/native"
 )
-
-func allocateOnGPU(on Device, s Stream, dt DataType, shape []int, zeros bool) (*Array, error) {
-	g, err := measure(dt, Layout{Shape: shape})
-	if err != nil {
-		return nil, err
-	}
-	stream, err := s.handle()
-	if err != nil {
-		return nil, err
-	}
-	b := &buffer{device: on}
-	gpu, err := b.gpu()
-	if err != nil {
-		return nil, err
-	}
-	if g.size > 0 {
-		address, err := gpu.Alloc(g.high, stream)
-		if err != nil {
-			return nil, err
-		}
-		b.start, b.free = address, func() { gpu.Free(address) }
-	}
-	b.streams.note(stream)
-	a, err := adopt("allocate", b, dt, g.Layout)
-	if err == nil && zeros && g.size > 0 {
-		err = gpu.Zero(b.start, g.high, stream)
-	}
-	if err != nil {
-		a.Close()
-		return nil, err
-	}
-	return a, nil
-}
 
 // copyWithGPU copies between held arrays that match and are not empty, of which one or both are on a GPU.
 // The driver moves only whole, contiguous bytes between host and GPU, so other copies go by way of a row-major array.
@@ -146,29 +111,3 @@ func copyWithinGPU(dst, src *Array, s Stream) error {
 	axes, width := loops(&dst.geometry, &src.geometry)
 	return gpu.Copy(dst.Address(), src.Address(), width, axes, stream)
 }
-
-// mirror is a host copy of a tensor's memory on a GPU, through which Go reads its elements. A tensor never changes,
-// so the copy is made once, when it is first needed.
-type mirror struct {
-	mu    sync.Mutex
-	bytes *Array
-}
-
-// fetch returns the address of the copy of b, which has a user and is not empty.
-func (m *mirror) fetch(b *buffer) (uintptr, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.bytes == nil {
-		g, _ := measure(TypeOf(axle.Uint8), Layout{Shape: []int{b.size}}) // so many bytes exist
-		whole := newArray(b, b.start, g)
-		defer whole.Close()
-		bytes, err := hostBytes(whole, whole.Stream())
-		if err != nil {
-			return 0, err
-		}
-		m.bytes = bytes
-	}
-	return m.bytes.Address(), nil
-}
-
-func (m *mirror) close() { m.bytes.Close() }
