@@ -35,6 +35,16 @@ func (e *TooLongError) Error() string {
 	return fmt.Sprintf("axle: text %d has %d tokens, and the model's limit is %d; shorten it, or load the model with text.Truncate", e.Index, e.Tokens, e.Limit)
 }
 
+// emptyError is the index of a text that has no tokens.
+type emptyError int
+
+func (e emptyError) Error() string {
+	return fmt.Sprintf("axle: text %d has no tokens, and this model adds none", int(e))
+}
+
+// EmptyText lets a command name the text by its line.
+func (e emptyError) EmptyText() int { return int(e) }
+
 // encoder is a tokenizer and a model, which give one row of numbers for each text.
 type encoder struct {
 	loaded
@@ -176,7 +186,7 @@ func (e *encoder) tokensOf(i int, texts []string) (Tokens, error) {
 		return Tokens{}, &TooLongError{Index: i, Tokens: len(encoding.IDs) + encoding.Dropped, Limit: e.batching.limit}
 	}
 	if len(encoding.IDs) == 0 {
-		return Tokens{}, fmt.Errorf("axle: text %d has no tokens, and this model adds none", i)
+		return Tokens{}, emptyError(i)
 	}
 	return Tokens{encoding.IDs, encoding.Types, e}, nil
 }

@@ -1,9 +1,8 @@
 package main
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"math"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -42,10 +41,12 @@ func embedCommand() *cobra.Command {
 			return eachTexts(cmd, args[1:], func(first int, texts []string) error {
 				vectors, err := e.Embed(cmd.Context(), texts...)
 				// What a stream prints before it fails must not depend on how its lines arrived.
-				if long, ok := errors.AsType[*text.TooLongError](err); ok && len(args) == 1 {
-					vectors, _ = e.Embed(cmd.Context(), texts[:long.Index]...)
+				if cause := blame(err); cause != nil && len(args) == 1 {
+					var earlier error
+					vectors, earlier = e.Embed(cmd.Context(), texts[:cause.index]...)
+					err = cmp.Or(earlier, err)
 				}
-				return errors.Join(printVectors(cmd, first, vectors), err)
+				return cmp.Or(printVectors(cmd, first, vectors), err)
 			})
 		})
 	}
@@ -60,13 +61,13 @@ func printVectors(cmd *cobra.Command, first int, vectors [][]float32) error {
 	}
 	var out []byte
 	for i, vector := range vectors {
+		if err := checkFinite(i, vector...); err != nil {
+			return cmp.Or(writeNow(cmd.OutOrStdout(), out), err)
+		}
 		if asJSON {
 			out = fmt.Appendf(out, `{"index":%d,"embedding":[`, first+i)
 		}
 		for j, x := range vector {
-			if err := checkFinite(x); err != nil {
-				return err
-			}
 			if j > 0 {
 				out = append(out, separator...)
 			}
@@ -78,13 +79,6 @@ func printVectors(cmd *cobra.Command, first int, vectors [][]float32) error {
 			}
 			out = out[:0]
 		}
-	}
-	return nil
-}
-
-func checkFinite(x float32) error {
-	if math.IsNaN(float64(x)) || math.IsInf(float64(x), 0) {
-		return fmt.Errorf("the model gave %v; its weights may be damaged, or too large for --float16", x)
 	}
 	return nil
 }

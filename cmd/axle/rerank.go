@@ -35,7 +35,7 @@ func rerankCommand() *cobra.Command {
 			err = eachTexts(cmd, args[2:], func(first int, texts []string) error {
 				matches, err := r.Rerank(cmd.Context(), args[1], texts...)
 				for _, m := range matches {
-					err = cmp.Or(err, checkFinite(m.Score))
+					err = cmp.Or(err, checkFinite(m.Index, m.Score))
 					best.Results = append(best.Results, ranked{first + m.Index, m.Score, strings.Clone(texts[m.Index])})
 				}
 				if *top > 0 && uint(len(best.Results))/2 > *top {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/spf13/cobra"
 
@@ -63,17 +64,48 @@ func withoutDash(args []string, needed int) []string {
 	return args
 }
 
-// eachTexts passes on the arguments or, if there are none, the lines of the standard input. It names a text that is too long.
+// textError is a failure that one of a call's texts has caused.
+type textError struct {
+	index int
+	says  string // of the text
+}
+
+func (e *textError) Error() string { return fmt.Sprint("text ", e.index+1, " ", e.says) }
+
+// blame returns the text that has caused err, or nil if none has.
+func blame(err error) *textError {
+	if long, ok := errors.AsType[*text.TooLongError](err); ok {
+		return &textError{long.Index, fmt.Sprintf("has %d tokens, and the model's limit is %d; shorten it, or give --truncate", long.Tokens, long.Limit)}
+	}
+	var empty interface{ EmptyText() int }
+	if errors.As(err, &empty) {
+		return &textError{empty.EmptyText(), "has no tokens, and this model adds none"}
+	}
+	cause, _ := errors.AsType[*textError](err)
+	return cause
+}
+
+// checkFinite is given the result for the text with the index.
+func checkFinite(index int, result ...float32) error {
+	for _, x := range result {
+		if math.IsNaN(float64(x)) || math.IsInf(float64(x), 0) {
+			return &textError{index, fmt.Sprintf("makes the model give %v; its weights may be damaged, or too large for --float16", x)}
+		}
+	}
+	return nil
+}
+
+// eachTexts passes on the arguments or, if there are none, the lines of the standard input. It names a text that causes a failure.
 func eachTexts(cmd *cobra.Command, args []string, use func(first int, texts []string) error) error {
 	noun := "line"
 	named := func(first int, texts []string) error {
 		err := use(first, texts)
-		if long, ok := errors.AsType[*text.TooLongError](err); ok {
-			what := fmt.Sprint(noun, " ", first+long.Index+1)
+		if cause := blame(err); cause != nil {
+			what := fmt.Sprint(noun, " ", first+cause.index+1)
 			if cmd.Name() == "rerank" {
 				what = "the query with " + what
 			}
-			return fmt.Errorf("%s has %d tokens, and the model's limit is %d; shorten it, or give --truncate", what, long.Tokens, long.Limit)
+			return fmt.Errorf("%s %s", what, cause.says)
 		}
 		return err
 	}

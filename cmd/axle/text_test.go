@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -19,11 +21,15 @@ const tinyText = "../../text/testdata/tiny"
 
 // feed runs a command on the tiny model in this process, with some input.
 func feed(ctx context.Context, input io.Reader, command string, args ...string) (stdout string, err error) {
+	return feedModel(ctx, tinyText, input, command, args...)
+}
+
+func feedModel(ctx context.Context, model string, input io.Reader, command string, args ...string) (stdout string, err error) {
 	var out strings.Builder
 	root := rootCommand()
 	root.SetIn(input)
 	root.SetOut(&out)
-	root.SetArgs(append([]string{command, tinyText, "--device", "cpu"}, args...))
+	root.SetArgs(append([]string{command, model, "--device", "cpu"}, args...))
 	err = root.ExecuteContext(ctx)
 	return out.String(), err
 }
@@ -66,6 +72,33 @@ func TestEmbedReadsLinesHoweverTheyCome(t *testing.T) {
 	expect.Error(t, expect.Failure(feed(t.Context(), strings.NewReader(strings.Repeat(" ", mostLineBytes+1)), "embed")), nil, "line 1 is over 4 MiB")
 	got := expect.Must(feed(t.Context(), strings.NewReader(strings.Repeat("\n", mostLines)+"bread rain"), "embed", "--json"))
 	expect.Same(t, strings.HasSuffix(got, fmt.Sprintf("{\"index\":%d,\"embedding\":[1,1]}\n", mostLines)), true)
+}
+
+// editedTiny copies the tiny model, and replaces something in one of its files.
+func editedTiny(t *testing.T, file, old, replacement string) string {
+	folder := t.TempDir()
+	expect.OK(t, os.CopyFS(folder, os.DirFS(tinyText)))
+	content := string(expect.Must(os.ReadFile(filepath.Join(folder, file))))
+	expect.Same(t, strings.Count(content, old), 1)
+	expect.OK(t, os.WriteFile(filepath.Join(folder, file), []byte(strings.Replace(content, old, replacement, 1)), 0o666))
+	return folder
+}
+
+func TestALineThatTheModelCannotAnswerIsNamed(t *testing.T) {
+	const minusThree, nan = "\x00\x00\x40\xC0", "\x00\x00\xC0\x7F"
+	addsNothing, damaged := editedTiny(t, "tokenizer.json", `"post_processor"`, `"unused"`), editedTiny(t, "model.onnx", minusThree, nan)
+	for _, c := range []struct{ model, command, input, want, says string }{
+		{addsNothing, "embed", "bread\nrain\n\ndough\n", "4 0\n0 4\n", "line 3 has no tokens"},
+		{damaged, "embed", "bread rain\nstorm\n" + strings.Repeat("a ", 15) + "\n", "1 1\n", "line 2 makes the model give NaN"},
+		{damaged, "rerank bread", "rain\nstorm\n", "", "the query with line 2 makes the model give NaN"},
+	} {
+		for _, input := range []io.Reader{strings.NewReader(c.input), iotest.OneByteReader(strings.NewReader(c.input))} {
+			args := strings.Fields(c.command)
+			got, err := feedModel(t.Context(), c.model, input, args[0], args[1:]...)
+			expect.Same(t, got, c.want)
+			expect.Error(t, err, nil, c.says)
+		}
+	}
 }
 
 func TestEmbedStopsWaitingForInputWhenInterrupted(t *testing.T) {
