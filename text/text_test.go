@@ -125,6 +125,17 @@ func TestAModelOnTheHubCostsOneRequestOnceCached(t *testing.T) {
 	expect.Same(t, len(s.Requests()), 0)
 }
 
+// An export is often saved as onnx, in a project that has files of its own.
+func TestTheFilesBesideAModelComeFirst(t *testing.T) {
+	project := tinyWith(t, "model.onnx", "", "config.json", "not JSON",
+		"tokenizer.json", strings.Replace(string(expect.Must(os.ReadFile(tiny+"/tokenizer.json"))), "bread", "other", 1))
+	expect.OK(t, os.CopyFS(filepath.Join(project, "onnx"), os.DirFS(tiny)))
+	d := devicetest.Open(t, "cpu")
+	for _, name := range []string{"onnx/model.onnx", "onnx", "."} {
+		expect.Same(t, embed(t, d, filepath.Join(project, name), nil, "bread rain"), [][]float32{{1, 1}})
+	}
+}
+
 func TestConcurrentCallsCancellingAndClosing(t *testing.T) {
 	d := devicetest.Open(t, "cpu")
 	e := expect.Must(LoadEmbedder(t.Context(), d, tiny))

@@ -180,7 +180,8 @@ func (m *Model) Beside(ctx context.Context, name string) (string, error) {
 		return "", fmt.Errorf("%q is outside the model's folder", name)
 	}
 	folders := slices.Compact([]string{path.Dir(m.file), "."})
-	if folders[0] == "onnx" { // which seldom has more than models
+	// A repository's onnx folder seldom has more than models, and each try is a request. On a disk, what is above one may be unrelated.
+	if _, local := m.store.(folder); !local && folders[0] == "onnx" {
 		slices.Reverse(folders)
 	}
 	for _, in := range folders {
