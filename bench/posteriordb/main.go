@@ -192,17 +192,20 @@ func shareOfBestMetric(ctx context.Context, d *axle.Device, p posteriordb.Poster
 }
 
 // agree returns the largest difference of a mean or a standard deviation, in Monte Carlo standard errors.
-// Among thousands of elements, that is near 4 by chance.
+// Among thousands of elements, that is near 4 by chance. A standard deviation's error does not follow from the bulk ESS:
+// draws that swing from side to side settle the mean quickly, and the spread slowly.
 func agree(ours, reference []mcmc.Stat) (largest float64, err error) {
 	const allowed = 5
+	if len(reference) == 0 {
+		return math.NaN(), errors.New("it has no reference draws, so it takes a peer to check it")
+	}
 	for _, want := range reference {
 		at := slices.IndexFunc(ours, func(s mcmc.Stat) bool { return s.Name == want.Name })
 		if at < 0 {
 			return math.NaN(), fmt.Errorf("there are no draws of %s", want.Name)
 		}
 		s := ours[at]
-		ofSD := cmp.Or(want.MCSESD, s.MCSESD*math.Sqrt(s.ESSBulk/want.ESSBulk)) // the peers do not report it
-		z := max(math.Abs(s.Mean-want.Mean)/math.Hypot(s.MCSE, want.MCSE), math.Abs(s.SD-want.SD)/math.Hypot(s.MCSESD, ofSD))
+		z := max(math.Abs(s.Mean-want.Mean)/math.Hypot(s.MCSE, want.MCSE), math.Abs(s.SD-want.SD)/math.Hypot(s.MCSESD, want.MCSESD))
 		if largest = max(largest, z); !(z <= allowed) {
 			err = fmt.Errorf("%s has mean %.4g and sd %.4g, against %.4g and %.4g", s.Name, s.Mean, s.SD, want.Mean, want.SD)
 		}

@@ -93,8 +93,9 @@ def summarise(name: str, draws: np.ndarray) -> list[dict[str, Any]]:
         x = draws[(..., *index)]
         if x.std() > 1e-12:  # a Cholesky factor has fixed elements
             label = f"{name}[{','.join(str(i + 1) for i in index)}]" if index else name
-            ess, mcse = float(arviz.ess(x)), np.asarray(arviz.mcse(x)).item()
-            stats.append({"Name": label, "Mean": x.mean(), "SD": x.std(), "MCSE": mcse, "ESSBulk": ess})
+            of_mean, of_sd = (np.asarray(arviz.mcse(x, method=method)).item() for method in ("mean", "sd"))
+            moments = {"Mean": x.mean(), "SD": x.std(ddof=1), "MCSE": of_mean, "MCSESD": of_sd}
+            stats.append({"Name": label, "ESSBulk": float(arviz.ess(x)), **moments})
     return stats
 
 
