@@ -29,12 +29,15 @@ type scheduler struct {
 func (s *scheduler) serve() {
 	s.batches = make(map[string]*batch)
 	for {
-		admitted, idle := s.admit()
-		if idle {
-			return
-		}
-		for _, q := range admitted {
-			s.begin(q)
+		// Texts that come while a prompt is read join at once. A step for fewer rows might have to be planned, and be used only once.
+		for range 2 {
+			admitted, idle := s.admit()
+			if idle {
+				return
+			}
+			for _, q := range admitted {
+				s.begin(q)
+			}
 		}
 		for key, b := range s.batches {
 			if s.stepBatch(b); b.count() == 0 {

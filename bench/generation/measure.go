@@ -151,7 +151,11 @@ func (s settings) measureOne(ctx context.Context, w *workload, kept *harness.Pro
 			row.Peers, row.Failures = nil, []string{err.Error()}
 		}
 		row.Summarise()
-		fmt.Fprintf(os.Stderr, "generation: %s: %s\n", row.Name, results.Quantity(row.Axle.Value, row.Unit))
+		text := results.Quantity(row.Axle.Value, row.Unit)
+		for _, peer := range row.Peers {
+			text += fmt.Sprintf(", %s %s", results.Times(peer.Ratio), peer.Library)
+		}
+		fmt.Fprintf(os.Stderr, "generation: %s: %s\n", row.Name, text)
 		run.Rows = append(run.Rows, row)
 	}
 	return err

@@ -42,10 +42,15 @@ class Runtime:
         self.caches = [name for name in self.inputs if name.startswith("past")]
         self.outputs = [self.session.get_outputs()[0].name] + ["present." + c.partition(".")[2] for c in self.caches]
 
+    def head(self) -> int:
+        """The size of a head, which onnxruntime-genai leaves free in the model and writes beside it."""
+        config = Path(self.job["model"]).with_name("genai_config.json")
+        return int(json.loads(config.read_text())["model"]["decoder"]["head_size"])
+
     def run(self, ids: list[int], cache: list[Any] | None = None) -> list[Any]:
         if cache is None:
             shapes = (self.inputs[name].shape for name in self.caches)
-            cache = [np.zeros((1, s[1], 0, s[3] if isinstance(s[3], int) else 0), np.float32) for s in shapes]
+            cache = [np.zeros((1, s[1], 0, s[3] if isinstance(s[3], int) else self.head()), np.float32) for s in shapes]
         past = cache[0].shape[2] if cache else 0
         given = {
             "input_ids": np.array([ids]),

@@ -15,9 +15,9 @@ import (
 
 // passes takes a lowered graph to a plan. Before it come those of graph.Lower, and after it a device optimises each kernel.
 var passes = pass.NewTable([]pass.Pass[*unit]{
-	{Name: "plan-quantised", Run: forTarget(rewrite.PlanQuantised)},
 	{Name: "decompose-fourier", Run: forTarget(decomposeFourier)},
 	{Name: "narrow-slices", Run: onGraph(rewrite.NarrowSlices)},
+	{Name: "plan-quantised", Run: forTarget(rewrite.PlanQuantised), After: []string{"narrow-slices"}},
 	{Name: "cancel-casts", Run: onGraph(rewrite.CancelCasts)},
 	{Name: "sink-transposes", Run: onGraph(rewrite.SinkTransposes), After: []string{"cancel-casts"}},
 	{Name: "vectorise-pools", Run: forTarget(rewrite.VectorisePools), After: []string{"sink-transposes"}},

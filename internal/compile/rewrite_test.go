@@ -206,3 +206,33 @@ func TestOneRowAtARunTimePlaceNarrowsTheMatMulBeforeIt(t *testing.T) {
 	_, flops := matMulsIn(kernels)
 	expect.Same(t, flops, 2*8*2000)
 }
+
+func TestUpdatesAtOnePlaceShareALaunch(t *testing.T) {
+	type tensor = axle.Tensor
+	for name, c := range map[string]struct {
+		second   func(first, base, at, window *tensor) *tensor
+		launches int64
+	}{
+		"apart":            {func(_, base, at, window *tensor) *tensor { return base.UpdateSlice(1, at, window) }, 1},
+		"at another place": {func(_, base, at, window *tensor) *tensor { return base.UpdateSlice(1, at.Add(1), window) }, 2},
+		"onto the first":   {func(first, _, at, window *tensor) *tensor { return first.UpdateSlice(1, at, window) }, 2},
+		"from the first":   {func(first, base, at, _ *tensor) *tensor { return base.UpdateSlice(1, at, first.Sum(1).Unsqueeze(1)) }, 2},
+	} {
+		for _, target := range []string{"a large GPU", "AVX2"} {
+			kernels := rewritten(t, target, func(step func(*tensor) *tensor, in func(axle.DType, ...int) *tensor) []*tensor {
+				at := in(axle.Int32).Abs()
+				first := step(in(axle.Float16, 3, 9, 8).UpdateSlice(1, at, in(axle.Float16, 3, 1, 8)))
+				return []*tensor{first, c.second(first, in(axle.Float16, 3, 9, 8), at, in(axle.Float16, 3, 1, 8))}
+			})
+			var launches int64
+			for _, k := range kernels {
+				if strings.HasPrefix(k.Name, "window") {
+					launches += k.Launches
+				}
+			}
+			if launches != c.launches {
+				t.Errorf("%s on %s: %d launches write windows, want %d", name, target, launches, c.launches)
+			}
+		}
+	}
+}

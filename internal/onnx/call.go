@@ -32,6 +32,14 @@ func (c *call) unsupported(format string, args ...any) {
 // has reports whether input i is given.
 func (c *call) has(i int) bool { return i < len(c.args) && c.args[i] != nil }
 
+// argOrNil is for a key.
+func (c *call) argOrNil(i int) *value {
+	if !c.has(i) {
+		return nil
+	}
+	return c.args[i]
+}
+
 // known reports whether the elements of input i are on the host.
 func (c *call) known(i int) bool { return c.has(i) && c.args[i].data != nil }
 
@@ -242,6 +250,15 @@ func (c *call) once(inputs []int, f func() *axle.Tensor) *axle.Tensor {
 		return f()
 	}
 	return c.tensor(c.frame.share(&c.derived, func() []*value { return []*value{c.result(f())} })[0])
+}
+
+// reuse returns what f makes, which the key must determine, and shares it with the graph's later nodes. The compiler would merge
+// their work in any case, but each index check would still have its own flag.
+func (c *call) reuse(key any, f func() *tensor) *tensor {
+	if c.frame.reused[key] == nil {
+		c.frame.reused[key] = c.frame.scope.Track(f().To(c.device))
+	}
+	return c.own(c.frame.reused[key].To(c.device))
 }
 
 // choice looks a text attribute up among the values that it may have.

@@ -15,9 +15,10 @@ import (
 // frame is one walk over one graph.
 type frame struct {
 	*pass
-	scope *axle.Scope // of the values that are not fixed
-	outer *frame      // whose names this graph can see
-	names map[string]*value
+	scope  *axle.Scope // of the values that are not fixed
+	outer  *frame      // whose names this graph can see
+	names  map[string]*value
+	reused map[any]*tensor // see [call.reuse]
 
 	// speculative says that the graph is in a branch or a loop's body that the device may never run.
 	// So nothing of it is kept for other walks, and nothing costly is computed while it is walked.
@@ -62,6 +63,7 @@ func (f *frame) nested() *frame {
 func (f *frame) bindWeights(g *graph) {
 	f.budget.spend(bytesInPart*(len(g.weights)+len(g.inputs)+len(g.outputs)), "'s graph")
 	f.names = make(map[string]*value, len(g.nodes)+len(g.weights))
+	f.reused = make(map[any]*tensor)
 	for _, s := range g.weights {
 		f.names[s.name] = s.value
 	}

@@ -197,7 +197,7 @@ func rotaryEmbeddingOp(c *call) *tensor {
 	angles := func(i int) *tensor {
 		table := c.in(i)
 		if c.has(3) {
-			table = table.Take(c.in(3), 0)
+			table = c.reuse([2]*value{c.arg(i), c.arg(3)}, func() *tensor { return table.Take(c.in(3), 0) })
 		}
 		return table.Slice(2, 0, turned/2).Unsqueeze(1).Cast(x.DType())
 	}

@@ -189,3 +189,21 @@ func TestBlocksOfWeightsWithHalfScalesAreStoredOnce(t *testing.T) {
 		t.Errorf("%d bytes are live for codes of %d", live, codes)
 	}
 }
+
+func TestMatMulNBitsComputesOnlyTheRowThatIsKept(t *testing.T) {
+	const rows = 80
+	c, d := nBits{k: 32, n: 1024, bits: 4, block: 32, level: 4}, devicetest.Open(t, "cpu")
+	file, _ := c.model()
+	m := load(t, d, file)
+	apply := func(x *axle.Tensor) *axle.Tensor {
+		return expect.Must(m.Run(t.Context(), map[string]*axle.Tensor{"x": x}))["y"]
+	}
+	x := axle.Arange(d, axle.Float32, rows*c.k).Sin().Reshape(1, rows, c.k)
+	last := axle.Jit(func(in ...*axle.Tensor) []*axle.Tensor { return []*axle.Tensor{apply(in[0]).Index(1, -1)} })(x)[0]
+	for _, k := range expect.Must(d.Profile(t.Context(), func() error { return axle.Eval(t.Context(), last) })).Kernels {
+		if strings.HasPrefix(k.Name, "matmul") {
+			expect.Same(t, k.Flops, int64(2*c.k*c.n))
+		}
+	}
+	expect.Same(t, devicetest.Read[float32](t, last), devicetest.Read[float32](t, apply(x.Slice(1, rows-1, rows))))
+}

@@ -19,18 +19,18 @@ func init() {
 	registerAll(microsoft+"MultiHeadAttention", multiHeadAttentionOp)
 	checkAtLoad(func(c *call) { c.checkTogether(6, 7) }, microsoft+"MultiHeadAttention")
 	register(microsoft+"RotaryEmbedding", func(c *call) *tensor {
-		x, positions, heads := c.in(0), c.in(1), c.intAttr("num_heads", 0)
+		x, positions, heads := c.in(0), c.arg(1), c.intAttr("num_heads", 0)
 		if heads == 0 {
 			heads = x.Dim(-1) / (2 * c.in(2).Dim(1))
 		}
-		if positions.Rank() < 2 { // it is the first of them
-			positions = c.positions(x.Dim(-2), 1, 2).Add(positions)
+		if len(positions.shape) < 2 { // it is the first of them
+			positions = tensorValue(c.positions(x.Dim(-2), 1, 2).Add(c.in(1)))
 		}
 		given := attributes{"num_heads": whole(heads), "interleaved": c.given("interleaved"), "rotary_embedding_dim": whole(2 * c.in(2).Dim(1))}
 		if turned := c.intAttr("rotary_embedding_dim", 0); turned > 0 {
 			given["rotary_embedding_dim"] = whole(turned)
 		}
-		return c.as("RotaryEmbedding", given, x, c.in(2), c.in(3), positions)[0]
+		return c.asOnValues("RotaryEmbedding", given, tensorValue(x), c.arg(2), c.arg(3), positions)[0]
 	})
 	register(microsoft+"RelativePositionBias", relativePositionBiasOp)
 }

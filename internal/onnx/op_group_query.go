@@ -63,17 +63,20 @@ func groupQueryAttentionOp(c *call) []*tensor {
 	}
 	query := c.positions(q.Dim(2), 2, 4).Add(first)
 	if c.flag("do_rotary") {
-		positions := query.Reshape(batch, q.Dim(2))
-		if c.has(gqaPositions) && isPrompt && !c.has(gqaQueryLengths) { // a prompt counts on from the very first
-			positions = positions.Add(c.in(gqaPositions).Reshape(-1).Slice(0, 0, 1))
-		} else if c.has(gqaPositions) {
-			positions = c.in(gqaPositions)
+		angles := func(table int) *tensor {
+			from := [...]*value{c.arg(table), c.arg(gqaLastKey), c.argOrNil(gqaPositions), c.argOrNil(gqaQueryLengths)}
+			return c.reuse([...]any{from, queries, isPrompt}, func() *tensor {
+				positions := query.Reshape(batch, q.Dim(2))
+				if c.has(gqaPositions) && isPrompt && !c.has(gqaQueryLengths) { // a prompt counts on from the very first
+					positions = positions.Add(c.in(gqaPositions).Reshape(-1).Slice(0, 0, 1))
+				} else if c.has(gqaPositions) {
+					positions = c.in(gqaPositions)
+				}
+				return c.in(table).Take(axle.Where(c.inside([]series{queries}), positions, 0), 0)
+			})
 		}
-		positions = axle.Where(c.inside([]series{queries}), positions, 0)
 		given := attributes{"interleaved": c.given("rotary_interleaved"), "rotary_embedding_dim": whole(2 * c.in(gqaCos).Dim(1))}
-		turned := func(x *tensor) *tensor {
-			return c.as("RotaryEmbedding", given, x, c.in(gqaCos), c.in(gqaSin), positions)[0]
-		}
+		turned := func(x *tensor) *tensor { return c.as("RotaryEmbedding", given, x, angles(gqaCos), angles(gqaSin))[0] }
 		q = turned(q)
 		if k.Dim(2) > 0 {
 			k = turned(k)

@@ -56,7 +56,8 @@ func (c *call) paddedProduct(left, right factor) *value {
 		case left.zero == noInput && right.zero == noInput: // an addend
 			fitsIn(extents, v)
 		default: // a parameter of the columns
-			provided(!isPadded(v) && len(v.shape) == 1 && input != left.zero && countVarying(b) == 0 && v.shape[0] != extents[len(extents)-2][0])
+			ofRows := input == left.zero || c.is("QLinearMatMul") && input != right.input+1 && input != right.zero
+			provided(!isPadded(v) && len(v.shape) == 1 && !ofRows && countVarying(b) == 0)
 		}
 	}
 	if c.is(microsoft + "DynamicQuantizeMatMul") {

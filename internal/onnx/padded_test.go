@@ -10,6 +10,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/compile/kernel/kerneltest"
+	"github.com/axle/axle/internal/device/cuda/ptx"
 	"github.com/axle/axle/internal/lazy"
 	"github.com/axle/axle/internal/testing/devicetest"
 	"github.com/axle/axle/internal/testing/expect"
@@ -210,5 +211,19 @@ func TestAVariantIsChargedForItsPrimitives(t *testing.T) {
 	defer v.Release()
 	if nodes := len(p.graph.nodes); v.bytes < 5*nodes*lazy.HeapForNode {
 		t.Errorf("a trace of %d nodes is charged %d bytes", nodes, v.bytes)
+	}
+}
+
+func TestAStepOnAnH100AttendsInTwoLaunches(t *testing.T) {
+	d, dir := devicetest.Simulate(t, ptx.Target(ptx.HopperAlone, 132)), paddedCases(t, "layer_grouped_1_32_1")[0]
+	profile := expect.Must(d.Profile(t.Context(), func() error { return runFolder(t, d, dir, new(outcome)) }))
+	var launches []string
+	for _, k := range profile.Kernels {
+		if strings.HasPrefix(k.Name, "attention") || strings.HasPrefix(k.Name, "window float32[2 64 16]") || strings.HasPrefix(k.Name, "map float32[1 4 1 ") {
+			launches = append(launches, slices.Repeat([]string{k.Name}, int(k.Launches))...)
+		}
+	}
+	if len(launches) != 2 {
+		t.Errorf("want one launch that turns the key and writes both caches, and one that turns the query and attends; got %q", launches)
 	}
 }

@@ -24,10 +24,14 @@ const (
 // Fuse puts the stages into groups.
 func (p *Program) Fuse() {
 	grads := make(gradGroups)
+	var update *Stage
 	for _, s := range p.Stages {
 		pass.StopIfDone(p.ctx)
-		if grads.join(s) || p.joinLaunch(s) {
+		if grads.join(s) || p.joinLaunch(s) || p.joinUpdate(s, update) {
 			continue
+		}
+		if s.Node.Op == graph.Update {
+			update = s
 		}
 		g := &Group{Kind: s.Kind, Stages: []*Stage{s}, Size: s.Domain(), Cost: s.Cost, live: s.live}
 		if s.Kind == Reduction {

@@ -143,6 +143,7 @@ func findAttention(g *graph.Graph, hw *hardware.Target) (found map[*graph.Node]*
 			m.Layout, m.Pipelined = m.layout, m.pipelined(hw)
 			if !m.Pipelined {
 				m.findLength()
+				m.foldSharedHeads()
 			}
 			found[m.replaced] = m
 		}

@@ -17,6 +17,7 @@ type match struct {
 	first   *graph.Node   // the matmul of queries and keys
 	score   *graph.Node   // what the softmax takes
 	masks   []*graph.Node // those of plain scores
+	keys    *graph.Node
 	values  *graph.Node
 	lengths *graph.Node // of the keys, if it HasLengths
 	last    *graph.Node // the result
@@ -39,7 +40,7 @@ func newMatch(last, weights, values *graph.Node) *match {
 }
 
 func (m *match) setFirst(n *graph.Node) {
-	m.first, m.Features, m.DotType = n, n.In[0].Shape[len(n.Shape)-1], n.DType
+	m.first, m.keys, m.Features, m.DotType = n, n.In[1], n.In[0].Shape[len(n.Shape)-1], n.DType
 }
 
 // matchAttention returns the attention that ends at n, or nil. The weights may be divided by their sum
@@ -255,7 +256,7 @@ func (m *match) inputs() []*graph.Node {
 	if m.HasLengths {
 		extras = append(extras, m.lengths)
 	}
-	return slices.Concat(m.first.In, []*graph.Node{m.values}, extras)
+	return append([]*graph.Node{m.first.In[0], m.keys, m.values}, extras...)
 }
 
 // seen returns a Bool that is false only where the score n is -Inf whatever the product is, or nil if it knows of none.

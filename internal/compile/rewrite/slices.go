@@ -60,7 +60,7 @@ func NarrowSlices(g *graph.Graph) *graph.Graph {
 			w = kept
 		}
 		for i, in := range n.In {
-			if other, seen := windows[in]; seen && other != w || (n.Op == graph.MatMul || n.Op == graph.Gather) && i == 1 {
+			if other, seen := windows[in]; seen && other != w || !byRows(n, i) {
 				windows[in] = window{}
 			} else {
 				windows[in] = w
@@ -79,7 +79,7 @@ func NarrowSlices(g *graph.Graph) *graph.Graph {
 		}
 		w := windows[old].through(old)
 		for i, in := range old.In {
-			if !narrowed(in) && (old.Op != graph.MatMul || i == 0) {
+			if !narrowed(in) && byRows(old, i) {
 				n.In[i] = w.of(n.In[i])
 			}
 		}
@@ -96,6 +96,11 @@ func NarrowSlices(g *graph.Graph) *graph.Graph {
 		}
 		return n.Reshape(shape...)
 	}).Simplify()
+}
+
+// byRows is false for the inputs that n reads whole, such as a matmul's weights.
+func byRows(n *graph.Node, input int) bool {
+	return input == 0 || n.Op != graph.MatMul && n.Op != graph.QuantisedMatMul && n.Op != graph.Gather
 }
 
 // through returns the window of n's inputs that gives the window w of n, or the zero window if there is none.
@@ -115,7 +120,7 @@ func (w window) through(n *graph.Node) window {
 // rowLengths returns those of n's first input and of n, if each row of n is made from one row of that. Otherwise they are zero.
 func rowLengths(n *graph.Node) (from, to int) {
 	switch {
-	case n.Op == graph.MatMul && len(n.Shape) == 2:
+	case n.Op == graph.MatMul && len(n.Shape) == 2, n.Op == graph.QuantisedMatMul:
 		return n.In[0].Shape[1], n.Shape[1]
 	case n.Op.Reduction():
 		if s := index.SpaceOf(n); s.Outer == n.Size() {

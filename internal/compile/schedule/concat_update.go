@@ -16,15 +16,19 @@ func (s *Scheduler) Assemble(g *fuse.Group) {
 	if n.Op == graph.Concat {
 		parts, length := index.PartsOf(n)
 		for _, part := range parts {
-			s.writeWindow(g, part.Node, part.End-part.Start, length, fromColumn(part.Start))
+			s.writeWindows(g, []window{{g.Stages[0], part.Node}}, part.End-part.Start, length, fromColumn(part.Start))
 		}
 		return
 	}
 	_, length, inner := graph.Around(n.Shape, 1)
-	window := n.In[2]
-	s.Fill(g, n.In[0])
-	s.writeWindow(g, window, window.Shape[1]*inner, length*inner, func(e *emit.Emitter) (*index.Index, kernel.Value) {
-		start, starts := e.Value(n.In[1], e.Constant(0), kernel.None), length-window.Shape[1]+1
+	count := n.In[2].Shape[1]
+	var windows []window
+	for _, update := range g.Stages { // which have one shape and one place
+		s.fill(update, update.Node.In[0])
+		windows = append(windows, window{update, update.Node.In[2]})
+	}
+	s.writeWindows(g, windows, count*inner, length*inner, func(e *emit.Emitter) (*index.Index, kernel.Value) {
+		start, starts := e.Value(n.In[1], e.Constant(0), kernel.None), length-count+1
 		column := e.Combine(e.Clamped(start, starts), inner, e.Constant(0))
 		if n.InRange() {
 			return column, kernel.None
@@ -41,40 +45,51 @@ func fromColumn(column int) placement {
 }
 
 // Fill starts the group's result as a copy of base, which costs nothing if base is stored and not needed again.
-func (s *Scheduler) Fill(g *fuse.Group, base *graph.Node) {
+func (s *Scheduler) Fill(g *fuse.Group, base *graph.Node) { s.fill(g.Stages[0], base) }
+
+func (s *Scheduler) fill(result *fuse.Stage, base *graph.Node) {
 	from := s.StageOf(base)
 	if from == nil && base.Op == graph.Reshape {
 		from = s.StageOf(base.In[0])
 	}
 	if from == nil {
-		s.writeWindow(g, base, base.Size(), base.Size(), fromColumn(0))
+		s.writeWindows(result.Group, []window{{result, base}}, base.Size(), base.Size(), fromColumn(0))
 		return
 	}
-	s.Target.Copy(g.Stages[0].Buffer, from.Buffer, g.Const())
+	s.Target.Copy(result.Buffer, from.Buffer, result.Const)
 }
 
 // leastWindowRun is the length from which a window is written a run at a time, so that no lane divides its position.
 const leastWindowRun = 16
 
-// writeWindow stores n, in rows of the given width, into the result's longer rows from a column on.
-func (s *Scheduler) writeWindow(g *fuse.Group, n *graph.Node, width, length int, place placement) {
-	result := g.Stages[0]
-	sweep := Sweep{Name: "window", Size: n.Size(), Inner: width, Cost: 2 + g.Cost/len(result.Node.In)}
-	if run := ints.GCD(width, g.Contiguous()); run >= leastWindowRun && n.Size() > fuse.SmallTensor {
+// window is a node that is written into a part of a result.
+type window struct {
+	result *fuse.Stage
+	node   *graph.Node
+}
+
+// writeWindows stores windows of one size, in rows of the given width, into their results' longer rows from a column on.
+func (s *Scheduler) writeWindows(g *fuse.Group, windows []window, width, length int, place placement) {
+	size := windows[0].node.Size()
+	sweep := Sweep{Name: "window", Size: size, Inner: width, Cost: 2 + g.Cost/len(g.Stages[0].Node.In)}
+	if run := ints.GCD(width, g.Contiguous()); run >= leastWindowRun && size > fuse.SmallTensor {
 		sweep.Inner = run
 	}
 	s.Target.Sweep(g, sweep, func(e *emit.Emitter, runs []emit.Run) {
 		start, fits := place(e)
 		where(e, fits, func() {
 			for _, r := range runs {
-				to := emit.Run{Guard: r.Guard}
-				var values []kernel.Value
+				to, values := emit.Run{Guard: r.Guard}, make([][]kernel.Value, len(windows))
 				for _, ix := range r.At {
-					row, column := e.RowAndColumn(ix, n.Size(), width)
+					row, column := e.RowAndColumn(ix, size, width)
 					to.At = append(to.At, e.Combine(row, length, e.Combine(column, 1, start)))
-					values = append(values, e.Value(n, ix, r.Guard))
+					for i, w := range windows {
+						values[i] = append(values[i], e.Value(w.node, ix, r.Guard))
+					}
 				}
-				e.Store(result.Buffer, to, values...)
+				for i, w := range windows {
+					e.Store(w.result.Buffer, to, values[i]...)
+				}
 			}
 		})
 	})

@@ -21,6 +21,7 @@ type ragged struct {
 	queries, keys int
 	lengths       []int64
 	spelledOut    bool
+	repeats       int // of each head's keys and values, as an export of grouped-query attention has them
 	moreValues    int // that the mask of the values lets through
 }
 
@@ -28,6 +29,12 @@ const raggedHeads, raggedWidth = 2, 16
 
 func (r ragged) apply(in ...*axle.Tensor) []*axle.Tensor {
 	q, k, v, lengths := in[0], in[1], in[2], in[3].Reshape(-1, 1, 1, 1)
+	if r.repeats > 1 {
+		repeated := func(x *axle.Tensor) *axle.Tensor {
+			return x.Unsqueeze(2).BroadcastTo(x.Dim(0), raggedHeads, r.repeats, r.keys, raggedWidth).Reshape(x.Dim(0), -1, r.keys, raggedWidth)
+		}
+		q, k, v = q.Reshape(q.Dim(0), raggedHeads*r.repeats, -1, raggedWidth), repeated(k), repeated(v)
+	}
 	key := axle.Arange(q.Device(), axle.Int64, r.keys)
 	seen, kept := key.Less(lengths), lengths
 	if r.moreValues > 0 {
@@ -76,12 +83,12 @@ func (r ragged) inputs(d *axle.Device) (in []*axle.Tensor, want []float64) {
 	return append(in, axle.FromSlice(d, r.lengths)), want
 }
 
-func (r ragged) hasLengths(t *testing.T, in []*axle.Tensor, target string) bool {
+func (r ragged) flash(in []*axle.Tensor, target string) *graph.FlashAttrs {
 	traced := expect.Must(bridge.Trace("test", r.apply, in))
 	defer traced.Close()
 	lowered, _ := traced.Graph.Lower()
-	fused := rewrite.FuseAttention(lowered, kerneltest.Target(target))
-	return slices.ContainsFunc(fused.Nodes, func(n *graph.Node) bool { return n.Op == graph.FlashAttention && n.Flash().HasLengths })
+	nodes := rewrite.FuseAttention(lowered, kerneltest.Target(target)).Nodes
+	return nodes[slices.IndexFunc(nodes, func(n *graph.Node) bool { return n.Op == graph.FlashAttention })].Flash()
 }
 
 var raggedProblems = []ragged{
@@ -89,6 +96,8 @@ var raggedProblems = []ragged{
 	{queries: 3, keys: 96, lengths: []int64{0, 33, 1 << 40, -5}, spelledOut: true},
 	{queries: 40, keys: 140, lengths: []int64{129, 7}},
 	{queries: 20, keys: 48, lengths: []int64{35}, spelledOut: true},
+	{queries: 3, keys: 64, lengths: []int64{35, 2}, spelledOut: true, repeats: 3},
+	{queries: 8, keys: 40, lengths: []int64{21}, repeats: 4},
 }
 
 func (r ragged) check(t *testing.T, d *axle.Device) {
@@ -110,8 +119,9 @@ func TestKeysPastARowsLengthAreNeverRead(t *testing.T) {
 		d := devicetest.Simulate(t, kerneltest.Target(target))
 		for _, r := range raggedProblems {
 			r.check(t, d)
-			if in, _ := r.inputs(d); !r.hasLengths(t, in, target) {
-				t.Errorf("%s: the kernel of %+v takes no lengths", target, r)
+			in, _ := r.inputs(d)
+			if flash := r.flash(in, target); !flash.HasLengths || flash.Rows != r.queries {
+				t.Errorf("%s: the kernel of %+v has %v, and lengths: %v", target, r, flash, flash.HasLengths)
 			}
 		}
 	}
@@ -120,7 +130,7 @@ func TestKeysPastARowsLengthAreNeverRead(t *testing.T) {
 func TestAValuePastTheKeysLengthStillSpreadsItsNaN(t *testing.T) {
 	r := ragged{queries: 1, keys: 64, lengths: []int64{30}, moreValues: 1}
 	in, _ := r.inputs(devicetest.Open(t, "cpu"))
-	if got := devicetest.Floats(t, r.apply(in...)[0]); !math.IsNaN(got[0]) || r.hasLengths(t, in, "AVX2") {
+	if got := devicetest.Floats(t, r.apply(in...)[0]); !math.IsNaN(got[0]) || r.flash(in, "AVX2").HasLengths {
 		t.Errorf("got %v, want NaNs", got)
 	}
 }

@@ -33,6 +33,16 @@ type decoding struct {
 	line, place   kernel.Value
 }
 
+// mostKeysUnsplit is the room of a cache that one large group reads sooner than a second launch could join its parts.
+const mostKeysUnsplit = 1024
+
+// decodesBriefly reports whether it is a step on a partly filled cache that leaves most of the device idle. Its time is then that
+// of its launches, and of its longest chain of loads. So each row has a group of its own, which also computes its query.
+func (t *target) decodesBriefly(a *graph.FlashAttrs) bool {
+	hw := t.hw
+	return a.Decodes() && a.HasLengths && 2*a.Batch*a.Rows <= hw.Units && !hw.Software && 2*hw.GroupLanes() <= hw.MaxLanes && hw.SharedBytes >= 32<<10
+}
+
 func (t *target) decode(a *schedule.Attention) {
 	d := &decoding{Attention: a, hw: t.hw, height: a.DecodingHeight(), together: schedule.Ways}
 	d.vec = t.hw.Costs.AccessBytes / a.Stage.Node.In[1].DType.Size()
@@ -41,7 +51,16 @@ func (t *target) decode(a *schedule.Attention) {
 	if t.hw.Software {
 		d.lines, d.together = 2*t.hw.Subgroup/d.across, 1
 	}
-	t.splitKeys(a, d.height, d.lines*d.together, 2)
+	brief := t.decodesBriefly(a.FlashAttrs)
+	if brief {
+		d.height = 1
+	}
+	if brief && a.Keys <= mostKeysUnsplit {
+		d.lines *= 2
+		a.SplitKeys(1, d.lines*d.together)
+	} else {
+		t.splitKeys(a, d.height, d.lines*d.together, 2)
+	}
 
 	d.Emitter = t.NewEmitter(a.Stage.Group, "attention", d.lines*d.across)
 	d.block = a.Block(d.Emitter, d.height)

@@ -19,6 +19,9 @@ func (t *target) StoreOperands(o *fuse.Operands) {
 		if u := o.Usage[n]; u.Windowed || u.Repeated {
 			t.guardPadding(n, o.Stored)
 		}
+		if n.Op == graph.FlashAttention && t.decodesBriefly(n.Flash()) && o.Usage[n.In[0].BehindViews()].Count == 1 {
+			o.Inline(n.In[0].BehindViews())
+		}
 		if n.Op != graph.MatMul {
 			continue
 		}
