@@ -56,3 +56,21 @@ func TestCumProdHasAGradientAtZeros(t *testing.T) {
 		}
 	}
 }
+
+// With so many elements, a CPU adds the windows' overlaps in interleaved runs.
+func TestWindowsGradientOfLongRows(t *testing.T) {
+	const rows, n = 7, 5004
+	d := devicetest.Open(t, "cpu")
+	for _, w := range []struct{ size, step int }{{4, 2}, {5, 2}, {3, 1}, {8, 4}, {7, 3}} {
+		count := 1 + (n-w.size)/w.step
+		weights, want := make([]float32, rows*count*w.size), make([]float32, rows*n)
+		for i := range weights {
+			weights[i] = float32(i % 101)
+			want[i/w.size/count*n+i/w.size%count*w.step+i%w.size] += weights[i]
+		}
+		_, grads := axle.Grad(func(in ...*axle.Tensor) *axle.Tensor {
+			return in[0].Windows(1, w.size, w.step, 1).Mul(axle.FromSlice(d, weights, rows, count, w.size)).Sum()
+		}, axle.Full(d, axle.Float32, 0, rows, n))
+		expect.Same(t, devicetest.Read[float32](t, grads[0]), want)
+	}
+}

@@ -6,8 +6,8 @@ import (
 	"github.com/axle/axle/internal/compile/graph"
 )
 
-// These functions are differentiated as they are written. So where one chooses between formulas, it also gives
-// the formula that is not chosen a harmless argument: zero times that one's infinite slope would be NaN.
+// Those of these functions that have no slope of their own are differentiated as they are written. So where one chooses
+// between formulas, it also gives the formula that is not chosen a harmless argument: zero times that one's infinite slope would be NaN.
 
 // Tan returns the tangents.
 func (t *Tensor) Tan() *Tensor {
@@ -99,7 +99,7 @@ func (t *Tensor) Asinh() *Tensor {
 	return t.eachWidened("Asinh", func(x *node) *node {
 		return timesSign(inverseHyperbolic(magnitude(x), func(a *node) *node {
 			return a.Add(a.Mul(a.Div(plus(plus(a.Mul(a), 1).Apply(graph.Sqrt), 1))))
-		}), x)
+		}), x).WithSlope(graph.OfAsinh, x)
 	})
 }
 
@@ -109,7 +109,7 @@ func (t *Tensor) Acosh() *Tensor {
 		return inverseHyperbolic(x, func(a *node) *node {
 			past := plus(a, -1)
 			return past.Add(past.Apply(graph.Sqrt).Mul(plus(a, 1).Apply(graph.Sqrt)))
-		})
+		}).WithSlope(graph.OfAcosh, x)
 	})
 }
 

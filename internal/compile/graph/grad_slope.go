@@ -12,10 +12,12 @@ const (
 	OfAsin
 	OfAcos
 	OfErfInv
+	OfAsinh
+	OfAcosh
 )
 
 func (s Slope) String() string {
-	return [...]string{OfAtan: "slope of atan", OfAsin: "slope of asin", OfAcos: "slope of acos", OfErfInv: "slope of erfinv"}[s]
+	return "slope of " + [...]string{OfAtan: "atan", OfAsin: "asin", OfAcos: "acos", OfErfInv: "erfinv", OfAsinh: "asinh", OfAcosh: "acosh"}[s]
 }
 func (s Slope) appendKey(key []byte) []byte { return append(key, byte(s)) }
 
@@ -36,6 +38,16 @@ func (s Slope) derivative(x, y, g *Node) *Node {
 		return g.Div(one.Sub(x).Mul(one.Add(x)).Apply(Sqrt))
 	case OfAcos:
 		return OfAsin.derivative(x, y, g).Apply(Neg)
+	case OfAsinh:
+		return g.Div(rootNear(x.Apply(Abs), x, func(x *Node) *Node { return x.Mul(x).Add(one) }))
+	case OfAcosh: // the Maximum keeps the product negative below -1
+		return g.Div(rootNear(x, x, func(x *Node) *Node { return x.Sub(one).Mul(x.Add(one).Apply(Maximum, one)) }))
 	}
 	return g.Scale(math.SqrtPi / 2).Mul(y.Mul(y).Apply(Exp))
+}
+
+// rootNear is the root of square(x), which is x² ± 1. Where size is so large that this rounds to x², and might overflow, it is size.
+func rootNear(size, x *Node, square func(x *Node) *Node) *Node {
+	far := x.Number(0x1p28).Apply(Less, size)
+	return far.Select(size, square(far.Select(x.Number(2), x)).Apply(Sqrt))
 }

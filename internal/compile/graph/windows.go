@@ -63,6 +63,13 @@ const mostShiftedTerms, shortestSummedRun = 8, 8
 func overlapAdd(g *Node, dilation int) *Node {
 	outer, count, size, inner := g.Shape[0], g.Shape[1], g.Shape[2], g.Shape[3]
 	reach := (size - 1) * dilation
+	if size > 1 && size <= mostShiftedTerms && (inner == 2 || inner == 4) { // a CPU interleaves such a Concat in registers
+		sums := make([]*Node, inner)
+		for k := range sums {
+			sums[k] = overlapAdd(g.Slice(3, k, k+1), dilation)
+		}
+		return Join(3, sums...)
+	}
 	if size <= mostShiftedTerms && inner < shortestSummedRun {
 		var sum *Node
 		for j := range size {
