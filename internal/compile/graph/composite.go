@@ -47,15 +47,22 @@ func (n *Node) Compose(name string, args []int, dt dtype.T, shape []int, f func(
 
 // Composable reports whether g can be a Composite. A key does not tell where an index check was asked for,
 // and a caller's own kernel must be free to go.
-func (g *Graph) Composable() bool { return len(g.Params) > 0 && !g.HasChecks() && !g.HasExternal() }
+func (g *Graph) Composable() bool {
+	return min(len(g.Params), len(g.Outputs)) > 0 && !g.HasChecks() && !g.HasExternal()
+}
 
-// AsComposite is Inline for a Composable graph that has no Composite itself. It makes one node, with a Result for each output.
+// AsComposite is Inline for a Composable graph that has no Composite itself. It makes one node, with a Result for each output if there are several.
+// Those are evaluated together, as a loop's are.
 func (g *Graph) AsComposite(args []*Node) []*Node {
-	r := &Recipe{Name: hex.EncodeToString(g.appendKey(nil)), Make: g.Inline, whole: g}
+	r := &Recipe{Name: hex.EncodeToString(g.appendKey(nil)), Make: g.Inline}
+	if out := g.Outputs[0]; len(g.Outputs) == 1 {
+		return []*Node{r.Result(0, out.DType, out.Shape, slices.Clone(args)...)}
+	}
+	r.whole = g
 	return (&Node{Op: Composite, In: slices.Clone(args), Attrs: part{Recipe: r}}).AllResults()
 }
 
-// Whole returns the graph that n stands for, if AsComposite made it, and otherwise nil.
+// Whole returns the graph that n stands for, if AsComposite made it with several results, and otherwise nil.
 func (n *Node) Whole() *Graph {
 	if n.Op != Composite {
 		return nil

@@ -27,8 +27,10 @@ func TestAFormulaIsTracedOnceForEachKindOfCall(t *testing.T) {
 	x, three := axle.FromSlice(d, []int32{1, 2}), axle.FromSlice(d, []int32{3})
 	for range 2 {
 		launches := d.Stats().Launches
-		expect.Same(t, devicetest.Read[int32](t, affine(x.Neg(), three, nil, 10).Neg()), []int32{-7, -4})
-		expect.Same(t, d.Stats().Launches, launches+1)
+		between := affine(x.Neg(), three, nil, 10)
+		expect.Same(t, devicetest.Read[int32](t, between.Neg()), []int32{-7, -4})
+		expect.Same(t, devicetest.Read[int32](t, between), []int32{7, 4})
+		expect.Same(t, d.Stats().Launches, launches+2) // the first fused all three ops, and stored only the last
 		expect.Same(t, devicetest.Read[int32](t, affine(x, nil, three, 10)), []int32{14, 15})
 		expect.Same(t, devicetest.Read[int32](t, affine(x, nil, three, 20)), []int32{24, 25})
 		expect.Same(t, devicetest.Read[int32](t, affine(three, nil, three, 20)), []int32{26})
