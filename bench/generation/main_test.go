@@ -2,9 +2,12 @@ package main
 
 import (
 	"os"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/axle/axle/bench/results"
+	"github.com/axle/axle/internal/testing/expect"
 	"github.com/axle/axle/internal/testing/need"
 )
 
@@ -34,5 +37,15 @@ func TestAnUnlikelyTokenIsADisagreement(t *testing.T) {
 	w := settings{tokens: 2}.firstText(&llama{dtype: "float16"}, 1, true)
 	if w.agree(outcome{}, outcome{Shortfalls: []float64{0, 0.5}}) == nil || w.agree(outcome{}, outcome{}) == nil {
 		t.Error("it passes")
+	}
+}
+
+func TestTheReportsHighlightsAreRows(t *testing.T) {
+	highlights := string(expect.Must(os.ReadFile("../report/highlights.go")))
+	for _, gpu := range []bool{false, true} {
+		w := settings{tokens: 512}.workloads(gpu)[0]
+		if name := w.rowName(w.figures[0], true); !strings.Contains(highlights, strconv.Quote(name)) {
+			t.Errorf("no highlight is %q", name)
+		}
 	}
 }

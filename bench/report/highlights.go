@@ -26,8 +26,9 @@ var highlights = []highlight{
 		gpu: "ResNet-18, batch 32, input to output", cpu: "ResNet-18, batch 32, input to output",
 	},
 	{
-		label: "Generate a first text", detail: "DistilGPT-2, 512 tokens", inReadme: true,
-		cpu: "DistilGPT-2 generating 512 tokens, first text",
+		label: "Generate a first text", detail: "a 135M Llama, 512 tokens", inReadme: true,
+		gpu: "float16 135M Llama generating 512 tokens, first text, through the decoder",
+		cpu: "135M Llama generating 512 tokens, first text, through the decoder",
 	},
 	{
 		label: "Start and give a first result", detail: "MiniLM, in a new process", inReadme: true,

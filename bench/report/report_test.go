@@ -78,6 +78,9 @@ func TestHighlightsNameWorkloads(t *testing.T) {
 		}
 	}
 	for _, h := range highlights {
+		if strings.Contains(h.cpu, "generating") { // the command that measures those checks their names
+			continue
+		}
 		check(gpuTarget(file), h.gpu, suites.GPUSuite(1, "models"))
 		check("cpu", h.cpu, suites.CPUSuite(1, "models"))
 	}
