@@ -68,22 +68,23 @@ func Laplace(ctx context.Context, d *axle.Device, m Model, o Options) (*Result, 
 	}, nil)
 }
 
+// climb returns the end of a search for a mode. Its Gain is infinite if it ran out of iterations.
+func climb(f lbfgs.Density, from lbfgs.Point) (end path) {
+	const history, mostIterations, arrived = 10, 5000, 1e-12
+	iteration := 0
+	for end.at, end.Normal = range lbfgs.Ascend(f, from, history, arrived) {
+		if iteration++; iteration > mostIterations {
+			end.Gain = math.Inf(1)
+			break
+		}
+	}
+	return end
+}
+
 // findMode returns the end of the search that got highest.
 func (s *sampler) findMode(ctx context.Context) (path, error) {
-	const history, mostIterations, arrived = 10, 5000, 1e-12
 	ends := make([]path, searches)
-	err := s.search(ctx, func(i int, f lbfgs.Density, from lbfgs.Point) {
-		end, iteration := &ends[i], 0
-		for end.at, end.Normal = range lbfgs.Ascend(f, from, history) {
-			if end.Gain < arrived {
-				break
-			}
-			if iteration++; iteration > mostIterations {
-				end.Gain = math.Inf(1)
-				break
-			}
-		}
-	})
+	err := s.search(ctx, func(i int, f lbfgs.Density, from lbfgs.Point) { ends[i] = climb(f, from) })
 	if err != nil {
 		return path{}, err
 	}
