@@ -36,7 +36,8 @@ type Distribution struct {
 // Bools are converted to it. With no float tensor, it is Float64.
 func (d Distribution) LogProb(x *axle.Tensor) *axle.Tensor {
 	return d.evaluate("LogProb", x, d.wideAll, func(x term, p []term) term {
-		density := support.Density{Name: d.name, LogP: d.logProb(x, p).t}
+		logp := d.shielded(x.abs().less(infinity).not(), x, p, func(x term) term { return d.logProb(x, p) })
+		density := support.Density{Name: d.name, LogP: logp.t}
 		if d.axes == 0 {
 			density.X = x.t
 		}
@@ -63,7 +64,19 @@ func (d Distribution) tail(method string, x *axle.Tensor, side func(tails) term)
 	if d.tails == nil {
 		return d.evaluate(method, x, false, nil)
 	}
-	return d.evaluate(method, x, d.wideTails, func(x term, p []term) term { return side(d.tails(x, p)) })
+	return d.evaluate(method, x, d.wideTails, func(x term, p []term) term {
+		return d.shielded(x.equal(x).not(), x, p, func(x term) term { return side(d.tails(x, p)) })
+	})
+}
+
+// shielded is f(x). Where odd holds, x is NaN, which gives NaN, or infinite, which gives -Inf. If the parameters may be
+// differentiated, f gets a harmless value there, so that a model can discard such an element with a Where.
+func (d Distribution) shielded(odd test, x term, p []term, f func(x term) term) term {
+	if d.axes > 0 || !slices.ContainsFunc(p[:len(p)-1], func(v term) bool { return v.t != nil && composite.Traced(v.t) }) {
+		return f(x)
+	}
+	odd = odd.settled()
+	return odd.pick(never.like(x.fixed()), f(odd.pick(half, x)))
 }
 
 func (d Distribution) evaluate(method string, x *axle.Tensor, wide bool, f func(x term, p []term) term) *axle.Tensor {
