@@ -52,8 +52,8 @@ func TestAnImpossibleValueIsNamed(t *testing.T) {
 		},
 		`its gradient is not, in "x": look for an infinite slope`: func(x *axle.Tensor) *axle.Tensor { return x.Mul(0).Sqrt().Sum() },
 
-		"if the system is stiff use Radau":   solved(1, vector(0, 1e6), (*axle.Tensor).Sin),
-		"all rise or all fall":               solved(1, vector(0, 2, 1), (*axle.Tensor).Sin),
+		"if the system is stiff use Radau":         solved(1, vector(0, 1e6), (*axle.Tensor).Sin),
+		"all rise or all fall":                     solved(1, vector(0, 2, 1), (*axle.Tensor).Sin),
 		`gradient is not, in "x": axle: ode.Solve`: solved(0, vector(0, 1), (*axle.Tensor).Sqrt),
 
 		"found no start": func(x *axle.Tensor) *axle.Tensor { return x.Abs().Neg().Log().Sum() },
