@@ -84,8 +84,7 @@ func (tx *txn) adopt(n *graph.Node, s *state) {
 			}
 		}
 	}
-	// A layer's one result has no siblings to keep. It is like any op's, which is stored only if it is asked for.
-	if n.Op == graph.Result && n.In[0].Op != graph.Call && (n.In[0].Whole() == nil || len(n.In[0].Whole().Outputs) > 1) {
+	if n.Op == graph.Result && n.In[0].Op != graph.Call {
 		of := stateOf(n.In[0])
 		of.results = append(of.results, n)
 	}

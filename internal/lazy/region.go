@@ -197,7 +197,7 @@ func (r *region) toRun() []*graph.Node {
 // keepSiblings adds to the targets every result of a loop or a branch that something will still refer to afterwards,
 // so that it runs once whichever is read first.
 func (r *region) keepSiblings(run []*graph.Node) {
-	if !slices.ContainsFunc(run, func(n *graph.Node) bool { return len(siblingsOf(n)) > 0 }) {
+	if !slices.ContainsFunc(run, func(n *graph.Node) bool { return len(stateOf(n).results) > 0 }) {
 		return
 	}
 	runs := make(map[*graph.Node]bool, len(run))
@@ -206,7 +206,7 @@ func (r *region) keepSiblings(run []*graph.Node) {
 	}
 	defer r.forgetDrops()
 	for _, n := range slices.Backward(r.nodes) {
-		for _, result := range siblingsOf(n) {
+		for _, result := range stateOf(n).results {
 			if runs[n] && !allDropped(result) && !isBoundary(result) && !stateOf(result).isTarget {
 				r.addTarget(result)
 				dropInputs(result)
@@ -216,14 +216,6 @@ func (r *region) keepSiblings(run []*graph.Node) {
 			dropInputs(n)
 		}
 	}
-}
-
-// siblingsOf returns n's results, unless it is a layer with only one. That fuses with its readers as any op does.
-func siblingsOf(n *graph.Node) []*graph.Node {
-	if whole := n.Whole(); whole != nil && len(whole.Outputs) == 1 {
-		return nil
-	}
-	return stateOf(n).results
 }
 
 func allDropped(n *graph.Node) bool { return int(stateOf(n).dropped) == stateOf(n).refs }
