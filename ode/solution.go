@@ -3,7 +3,6 @@ package ode
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/axle/axle"
@@ -48,14 +47,6 @@ func (s Solution) Err() error {
 		return err
 	}
 	return bridge.Describe("ode.Solve", fmt.Errorf("stopped at t = %v: %w", at, Failure(status)))
-}
-
-// failure is Err, if that is a Failure. Inside a transform, where nothing can be read, it is nil.
-func (s Solution) failure() error {
-	if err := s.Err(); errors.As(err, new(Failure)) {
-		return err
-	}
-	return nil
 }
 
 // Close closes the four tensors.

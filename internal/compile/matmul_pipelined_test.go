@@ -218,6 +218,21 @@ func TestAFeedForwardLayerAndItsNormAreThreeLaunches(t *testing.T) {
 	}
 }
 
+func TestConstantWeightsAndBiasesArePrefetched(t *testing.T) {
+	plantest.EachPipelineTarget(t, func(t *testing.T, target hardware.Target, run plantest.Runner) {
+		for _, rows := range []int{1, 70} {
+			c := gpuCase{dtype: dtype.Float16, batch: 1, m: rows, k: 136, n: 264, epilogue: 1}
+			g := c.graph()
+			g.ConstParams = 2
+			p := buildFor(t, g, &target)
+			values, data := c.inputs(func(r *rand.Rand) float64 { return float64(r.IntN(5) - 2) })
+			if k := p.Steps[len(p.Steps)-1].Kernel; k.Has(kernel.Prefetch) != target.Costs.StartsEarly || !bytes.Equal(run(t, p, data)[0], c.expect(values)) {
+				t.Errorf("%v is wrong:\n%v", c, k)
+			}
+		}
+	})
+}
+
 func TestOneHotRowsAreNotPacked(t *testing.T) {
 	const rows, classes, columns = 50000, 32768, 256
 	labels, table := graph.NewParam(0, dtype.Int32, []int{rows, 1}), graph.NewParam(1, dtype.Float16, []int{classes, columns})

@@ -14,6 +14,7 @@ type Costs struct {
 	Float64Slowdown int // how many times slower than float32 the GPU may compute float64
 
 	RegisterBanks bool // a multiply-add is slower if its operands' registers share a bank
+	StartsEarly   bool // a launch may start before the one before it has ended, and has AwaitLaunch and Prefetch
 
 	// OverlapBytes is the memory that a plan may spend so that independent launches need not wait for one another.
 	// Launches with larger results fill the device by themselves.

@@ -94,7 +94,7 @@ const (
 	StoreVec // Args: index, guard, values...
 
 	// Prefetch hints that the first lane's element will soon be loaded. The index may be anything,
-	// and a back end may ignore it.
+	// and a back end may ignore it. On a GPU it is each lane's own element, which must exist.
 	Prefetch // Args: index, None. Imm: the MemID
 
 	If    // Args: Bool condition
@@ -144,7 +144,7 @@ const (
 	Registers // Imm: the number
 
 	// AwaitLaunch waits for the launch before this one, which a kernel without it does first of all. It is in no block.
-	// Until then only CopyTile may touch Global arrays, and the back end sees to it that those are not being written.
+	// Any kernel may have it. Until then only Prefetch and CopyTile may touch Global arrays, and the back end sees to it that those are not being written.
 	AwaitLaunch
 
 	opCount

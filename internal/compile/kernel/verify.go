@@ -127,7 +127,7 @@ func (c *verifier) wellTyped(in *Instr) bool {
 		return c.wellTypedAccess(in)
 	}
 	if info.class == pipelined {
-		return c.Pipelined() && c.wellTypedPipelined(in)
+		return (c.Pipelined() || in.Op == AwaitLaunch) && c.wellTypedPipelined(in)
 	}
 	switch in.Op {
 	case Pack:

@@ -20,7 +20,7 @@ func (c *verifier) wellTypedPipelined(in *Instr) bool {
 	case AwaitLaunch:
 		before := c.Body[:slices.IndexFunc(c.Body, func(in Instr) bool { return in.Op == AwaitLaunch })]
 		return len(c.blocks) == 0 && !slices.ContainsFunc(before, func(in Instr) bool {
-			return in.Op == CopyVec || ops[in.Op].class == access && c.Mems[in.Mem()].Space == Global
+			return in.Op == CopyVec || ops[in.Op].class == access && in.Op != Prefetch && c.Mems[in.Mem()].Space == Global
 		})
 	case CopyVec:
 		return copies() && areIndices(in.Args[0], in.Args[2]) && (in.Args[1] == None || c.typeOf(in.Args[1]) == dtype.Bool)

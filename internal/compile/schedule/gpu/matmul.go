@@ -261,6 +261,16 @@ func (r *results) add(row clamped, columns []clamped, sums []kernel.Value) {
 	}
 }
 
+// finish is store for results that were added before their sums were known.
+func (r *results) finish(sums []kernel.Value) {
+	for _, run := range r.sums {
+		for i := range run {
+			run[i], sums = r.e.B.Convert(r.m.of.SumType, sums[0]), sums[1:]
+		}
+	}
+	r.store()
+}
+
 // store runs the epilogue on the sums, or stores them as partial results.
 func (r *results) store() {
 	if r.m.partials == nil {

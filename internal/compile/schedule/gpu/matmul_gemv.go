@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"github.com/axle/axle/internal/compile/emit"
+	"github.com/axle/axle/internal/compile/fuse"
 	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/compile/index"
 	"github.com/axle/axle/internal/compile/kernel"
@@ -108,6 +109,9 @@ func (m *matmul) gemvLaunch() memory.Launch {
 	g := m.arrangeGEMV()
 	e := m.newEmitter("dot", g.lanes)
 	perGroup, total := g.lanes/g.along, m.split.Parts*m.batch*g.blocks(0)*g.blocks(1)
+	if m.t.prefetchConstants(e, m.of.Group, m.weights(), ints.CeilDiv(total, perGroup)) {
+		e.B.AwaitLaunch()
+	}
 	turn, own := e.SplitBits(e.Lane(), perGroup)
 	apart := perGroup
 	if g.alongFirst {
@@ -128,19 +132,28 @@ func (m *matmul) gemvLaunch() memory.Launch {
 		m.vectorsFrom(e, 1, e.Mul(blockColumn, e.Fixed(g.block[1])), g.block[1]),
 	}
 
+	r := results{m: m, e: e, batch: batch, part: e.Variable(part, m.split.Parts)}
+	for i := range g.block[0] {
+		r.add(m.vectorAt(e, 0, e.Add(firstRow, e.Fixed(i)), 1), sides[1], make([]kernel.Value, g.block[1]))
+	}
+	if m.partials == nil && g.block[0] == 1 { // or they would take too many registers
+		m.t.loadAhead(e, m.of.Group, r.runs...)
+	}
 	sums := g.accumulate(e, part, turn, batch, sides)
 	addOthers := g.reduce(e, sums, apart)
 	e.B.If(e.Both(e.Less(id, count), e.Equal(turn, e.Fixed(0))), func() {
 		addOthers()
-		r := results{m: m, e: e, batch: batch}
-		for i := range g.block[0] {
-			row := m.vectorAt(e, 0, e.Add(firstRow, e.Fixed(i)), 1)
-			r.part = e.Variable(part, m.split.Parts)
-			r.add(row, sides[1], e.GetAll(sums[i*g.block[1]:][:g.block[1]]))
-		}
-		r.store()
+		r.finish(e.GetAll(sums))
 	})
 	return m.t.Finish(e, ints.CeilDiv(total, perGroup), m.flops())
+}
+
+// weights returns what the right operand is read from, if that is a constant of which it reads all.
+func (m *matmul) weights() *fuse.Stage {
+	if o := m.operands[1]; o.Const && !o.Bulk.Indirect && o.Bulk.Stage.Node.Size() <= m.batch*m.k*o.Extent {
+		return o.Bulk.Stage
+	}
+	return nil
 }
 
 // accumulate returns variables with the lane's part of its block's sums.

@@ -109,8 +109,13 @@ func (p *pipelinedMatMul) launchWith(l pipelineLayout) memory.Launch {
 	}
 	k.shape.Left, k.shape.Right = k.tiles[0].factor(p.alongK[0]), k.tiles[1].factor(p.alongK[1])
 	k.tasks, k.clusters, k.steps = e.Size(tasks), e.Size(groups/l.cluster), e.Size(ints.CeilDiv(min(p.split.Length, p.k), p.depth()))
+	early := p.t.prefetchConstants(e, p.of.Group, nil, 0)
 	if p.operands[1].Const && p.sources[1].mapped && p.sources[1].buffer.Bytes() >= earlyBytes {
 		k.copyWeightsEarly()
+		early = true
+	}
+	if early {
+		e.B.AwaitLaunch()
 	}
 	l.split(e, k.consume, k.produce)
 	return p.t.Finish(e, groups, p.flops())
@@ -142,7 +147,6 @@ func (k *pipelinedKernel) copyWeightsEarly() {
 			copier{Emitter: k.Emitter}.copy(k.tileOf(1, batch, corner, k.Add(k.Mul(part, k.steps), stage)), stage, k.Add(stage, k.Fixed(k.ring.full)))
 		})
 	})
-	k.B.AwaitLaunch()
 }
 
 func (k *pipelinedKernel) produce(c copier) {

@@ -80,19 +80,12 @@ func (k *pipelinedEpilogue) locateResults(places ...panelPlace) (all []*results)
 // write finishes the variables sums.
 func (k *pipelinedEpilogue) write(sums []kernel.Value) {
 	sum := func(i int) kernel.Value { return k.B.Get(sums[i]) }
-	finish := func(r *results, vectors [][]kernel.Value) {
-		all := slices.Concat(vectors...)
-		for _, run := range r.sums {
-			for i := range run {
-				run[i], all = k.B.Convert(k.m.of.SumType, all[0]), all[1:]
-			}
-		}
-		r.store()
-	}
 	for panel, r := range k.prepared {
-		finish(r, k.panels.pass(panel, sum))
+		r.finish(slices.Concat(k.panels.pass(panel, sum)...))
 	}
 	if k.prepared == nil {
-		k.panels.each(k.shape, sum, func(at panelPlace, vectors [][]kernel.Value) { finish(k.locateResults(at)[0], vectors) })
+		k.panels.each(k.shape, sum, func(at panelPlace, vectors [][]kernel.Value) {
+			k.locateResults(at)[0].finish(slices.Concat(vectors...))
+		})
 	}
 }

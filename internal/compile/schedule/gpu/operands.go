@@ -76,27 +76,3 @@ func stridedBothWays(n *graph.Node, columns int) bool {
 	}
 	return true
 }
-
-// plainInputs lists the views of stored tensors that a group reads at its own positions.
-func (t *target) plainInputs(g *fuse.Group) (inputs []*graph.Node) {
-	seen := make(map[*graph.Node]bool)
-	var visit func(n *graph.Node)
-	visit = func(n *graph.Node) {
-		if seen[n] || n.Size() != g.Size {
-			return
-		}
-		seen[n] = true
-		viewed, _ := t.viewed(n, n.DType)
-		if stage := t.StageOf(viewed); stage != nil && stage.Group != g {
-			inputs = append(inputs, n)
-		} else if n.Op.Elementwise() || n.Op == graph.Reshape {
-			for _, in := range n.In {
-				visit(in)
-			}
-		}
-	}
-	for _, s := range g.Stages {
-		visit(s.Node)
-	}
-	return inputs
-}

@@ -193,6 +193,10 @@ func (t *target) Reduce(r schedule.Reduction) {
 	rows, steps, rowsPerGroup := s.Rows()/rowWidth, s.Length/stepWidth, a.lanes/a.along
 	bands := ints.CeilDiv(rows, rowsPerGroup)
 
+	if a.padded > 0 && t.prefetchConstants(e, r.Group, nil, 0) {
+		e.B.AwaitLaunch()
+	}
+
 	localRow, along := e.SplitBits(e.Lane(), a.along)
 	if across {
 		along, localRow = e.SplitBits(e.Lane(), a.beside)
@@ -232,8 +236,8 @@ func (t *target) Reduce(r schedule.Reduction) {
 	inRegisters := count*a.width <= max(maxInRegisters, t.keptInRegisters(a.width, a.along)) && (count == 1 || count*a.width*r.Cost <= maxUnrolledRow)
 	if !anyLength && r.Parts == 1 && inRegisters {
 		all := segments(along, e.Size(steps), count, unguarded)
-		if a.padded > 0 && !onePass {
-			t.loadAhead(e, r.Group, all)
+		for i := 0; i < len(all) && a.padded > 0 && !onePass; i++ {
+			t.loadAhead(e, r.Group, all[i].Run)
 		}
 		layout.Walk = func(step func([]schedule.Segment), _ func()) { step(all) }
 	} else {
@@ -247,17 +251,6 @@ func (t *target) Reduce(r schedule.Reduction) {
 	}
 	r.Emit(e, layout)
 	t.Launch(e, bands*r.Parts, r.Flops())
-}
-
-// loadAhead starts the loads of all the passes. In a small launch, those after a barrier would each add memory's whole latency.
-func (t *target) loadAhead(e *emit.Emitter, g *fuse.Group, segments []schedule.Segment) {
-	for _, in := range t.plainInputs(g) {
-		for _, segment := range segments {
-			for _, at := range segment.At {
-				e.Value(in, at, segment.Guard)
-			}
-		}
-	}
 }
 
 // stepsPerLane is the number of steps that a lane takes along a row without a loop, and how many of them need no guard.

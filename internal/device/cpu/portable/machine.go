@@ -206,7 +206,11 @@ func (a *assembler) as(user, x kernel.Value) []byte {
 func (a *assembler) instruction(v kernel.Value, in *kernel.Instr) {
 	a.respectProducts(v, in)
 	switch in.Op {
-	case kernel.Nop, kernel.Prefetch:
+	case kernel.Nop:
+	case kernel.Prefetch:
+		if a.threads {
+			a.checkPrefetch(v, in)
+		}
 	case kernel.Barrier:
 		a.barrier(v, in)
 	case kernel.AwaitLaunch: // launches do not overlap here

@@ -171,3 +171,16 @@ func moveEach[I int32 | int64, W word](c *access, array []W, index []I, reg []W,
 		}
 	}
 }
+
+// checkPrefetch sees to it that the elements which a GPU's lanes ask for exist.
+func (a *assembler) checkPrefetch(v kernel.Value, in *kernel.Instr) {
+	m, mask, index, size := a.m, a.mask(), a.laneInts(in.Args[0]), a.k.Mems[in.Mem()].Type.Size()
+	a.emit(v, func() {
+		m.access = v
+		for lane := range a.k.Lanes {
+			if mask == nil || mask[lane] != 0 {
+				checkRange(in.Mem(), index(lane), 1, len(m.arrays[in.Mem()])/size)
+			}
+		}
+	})
+}

@@ -80,6 +80,6 @@ func Target(arch Arch, units int) *hardware.Target {
 		GPU: true, MaxLanes: 1024, Subgroup: WarpSize, SharedBytes: 48 << 10, Units: units,
 		Matrices: Matrices(arch), Pipelines: Pipelines(arch), Float64: true, FusedFMA: true, ExactDivide: true,
 	})
-	t.Costs.RegisterBanks = true
+	t.Costs.RegisterBanks, t.Costs.StartsEarly = true, arch >= Hopper
 	return t
 }

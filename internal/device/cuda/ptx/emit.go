@@ -147,7 +147,11 @@ func (e *emitter) instruction(v kernel.Value) error {
 	}
 	args, result := e.args(in), ""
 	switch in.Op {
-	case kernel.Nop, kernel.Prefetch, kernel.Extract:
+	case kernel.Nop, kernel.Extract:
+	case kernel.Prefetch:
+		if space, address := e.address(in.Mem(), in.Args[0]); space == "global" {
+			e.put("prefetch.global.L2", "["+address+"]")
+		}
 	case kernel.Const:
 		result = e.op(classOf(in.Type), "mov."+untyped(in.Type), fmt.Sprintf("%#x", in.Imm))
 	case kernel.Param:

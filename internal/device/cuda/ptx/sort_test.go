@@ -6,6 +6,7 @@ import (
 	"github.com/axle/axle/internal/compile"
 	"github.com/axle/axle/internal/compile/graph"
 	"github.com/axle/axle/internal/compile/kernel"
+	"github.com/axle/axle/internal/device/cuda/cudatest"
 	"github.com/axle/axle/internal/device/cuda/ptx"
 	"github.com/axle/axle/internal/dtype"
 	"github.com/axle/axle/internal/testing/expect"
@@ -22,5 +23,5 @@ func TestSortsAndScattersAssembleWithoutSpills(t *testing.T) {
 			kernels = append(kernels, step.Kernel)
 		}
 	}
-	assemble(t, kernels, ptx.Ampere, "--warn-on-spills")
+	cudatest.AssembleKernels(t, kernels, ptx.Ampere, "--warn-on-spills")
 }
