@@ -8,5 +8,5 @@
 // A kernel must write every element of its outputs, which start with arbitrary contents, and must not write its inputs.
 // Its outputs must depend only on its inputs and constants, since axle drops unused launches and merges equal ones.
 //
-// PTX has been tested only with NVIDIA's assembler and a stand-in for the driver. It has not been run on a GPU.
+// PTX has been run on an H200. SPIR-V has been run on lavapipe, and not on a GPU.
 package custom

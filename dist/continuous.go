@@ -96,17 +96,22 @@ func Uniform(lo, hi axle.Operand) Distribution {
 	}
 }
 
+func betaDensity(x, a, b term) term {
+	plain := x.equal(x).pick(logPower(x, a.plus(-1)).add(logComplementPower(x, b.plus(-1))).sub(logBeta(a, b)), x)
+	return unlessLarge(a.add(b), x.equal(zero).or(x.equal(one)), x, plain, func(x term) term {
+		return betaFront(a, b, logOdds(x)).sub(x.log()).sub(x.neg().log1p())
+	})
+}
+
 // Beta has a density in proportion to x^(a-1) (1-x)^(b-1), from 0 to 1.
 func Beta(a, b axle.Operand) Distribution {
 	return Distribution{
 		name: "Beta", wideTails: true, params: []parameter{scalar("a", a, positive), scalar("b", b, positive)},
 		logProb: func(x term, p []term) term {
 			a, b := p[0], p[1]
-			constant := logBeta(a, b).neg()
 			return excluding(probability.excludes(x), x, half, func(x term) term {
-				plain := x.equal(x).pick(logPower(x, a.plus(-1)).add(logComplementPower(x, b.plus(-1))).add(constant), x)
-				return unlessLarge(a.add(b), x.equal(zero).or(x.equal(one)), x, plain, func(x term) term {
-					return betaFront(a, b, logOdds(x)).sub(x.log()).sub(x.neg().log1p())
+				return vanishing(x.equal(zero).and(b.equal(b)), a.plus(-1), x, func(x term) term {
+					return vanishing(x.equal(one).and(a.equal(a)), b.plus(-1), x, func(x term) term { return betaDensity(x, a, b) })
 				})
 			})
 		},

@@ -36,14 +36,8 @@ type Distribution struct {
 // Bools are converted to it. With no float tensor, it is Float64.
 func (d Distribution) LogProb(x *axle.Tensor) *axle.Tensor {
 	return d.evaluate("LogProb", x, d.wideAll, func(x term, p []term) term {
-		density := support.Density{Name: d.name, LogP: d.logProb(x, p).t}
-		if d.axes == 0 {
-			density.X = x.t
-		}
-		if d.labels != nil {
-			density.Labels = d.labels(p)
-		}
-		return tensor(support.Watch(density))
+		logp := d.shielded(x.abs().less(infinity).not(), x, p, func(x term) term { return d.logProb(x, p) })
+		return d.watched(d.name, x, p, logp)
 	})
 }
 
@@ -63,7 +57,43 @@ func (d Distribution) tail(method string, x *axle.Tensor, side func(tails) term)
 	if d.tails == nil {
 		return d.evaluate(method, x, false, nil)
 	}
-	return d.evaluate(method, x, d.wideTails, func(x term, p []term) term { return side(d.tails(x, p)) })
+	return d.evaluate(method, x, d.wideTails, func(x term, p []term) term {
+		logp := d.shielded(x.equal(x).not(), x, p, func(x term) term { return side(d.tails(x, p)) })
+		return d.watched(d.name+"."+method, x, p, logp)
+	})
+}
+
+// watched shows logp to a sampler that is looking for the reason why it cannot start.
+func (d Distribution) watched(name string, x term, p []term, logp term) term {
+	density := support.Density{Name: name, LogP: logp.t, Parameters: func() (all []support.Parameter) {
+		for i, own := range d.params {
+			if t, ok := own.value.(*axle.Tensor); ok && own.axes == 0 {
+				valid := p[i].equal(p[i]) // guard has made NaN of the others
+				if !own.infinite {
+					valid = p[i].abs().less(infinity)
+				}
+				all = append(all, support.Parameter{Name: own.name, Must: own.text, Value: t, Invalid: valid.not().t})
+			}
+		}
+		return all
+	}}
+	if d.axes == 0 {
+		density.X = x.t
+	}
+	if d.labels != nil {
+		density.Labels = d.labels(p)
+	}
+	return tensor(support.Watch(density))
+}
+
+// shielded is f(x). Where odd holds, x is NaN, which gives NaN, or infinite, which gives -Inf. If the parameters may be
+// differentiated, f gets a harmless value there, so that a model can discard such an element with a Where.
+func (d Distribution) shielded(odd test, x term, p []term, f func(x term) term) term {
+	if d.axes > 0 || !slices.ContainsFunc(p[:len(p)-1], func(v term) bool { return v.t != nil && composite.Traced(v.t) }) {
+		return f(x)
+	}
+	odd = odd.settled()
+	return odd.pick(never.like(x.fixed()), f(odd.pick(half, x)))
 }
 
 func (d Distribution) evaluate(method string, x *axle.Tensor, wide bool, f func(x term, p []term) term) *axle.Tensor {

@@ -83,7 +83,9 @@ func Gamma(shape, rate axle.Operand) Distribution {
 	return Distribution{
 		name: "Gamma", wideTails: true, params: []parameter{scalar("shape", shape, positive), scalar("rate", rate, positive)},
 		logProb: func(x term, p []term) term {
-			return excluding(belowZero(x), x, one, func(x term) term { return gammaDensity(x, p[0], p[1]) })
+			return excluding(belowZero(x), x, one, func(x term) term {
+				return vanishing(x.equal(zero).and(p[1].equal(p[1])), p[0].plus(-1), x, func(x term) term { return gammaDensity(x, p[0], p[1]) })
+			})
 		},
 		tails: func(x term, p []term) tails {
 			return onPositives(x, func(x term) tails { return gammaTails(p[0], x.mul(p[1]), x.log().add(p[1].log())) })
@@ -109,19 +111,21 @@ func InverseGamma(shape, scale axle.Operand) Distribution {
 	}
 }
 
+func weibullDensity(x, shape, scale term) term {
+	edge, logScale := x.equal(zero), scale.log()
+	// log(x) must stay out of the value at 0, which is finite only with a shape of 1, and out of its gradient.
+	logZ := edge.pick(zero, edge.pick(one, x).log().sub(logScale))
+	hazard := edge.pick(x.div(scale), logZ.mul(shape).exp())
+	density := logZ.mul(shape.plus(-1)).sub(hazard).add(shape.log().sub(logScale))
+	return vanishing(edge.and(scale.equal(scale)), shape.plus(-1), x, func(term) term { return density })
+}
+
 // Weibull exceeds x with probability exp(-(x/scale)^shape).
 func Weibull(shape, scale axle.Operand) Distribution {
 	return Distribution{
 		name: "Weibull", params: []parameter{scalar("shape", shape, positive), scalar("scale", scale, positive)},
 		logProb: func(x term, p []term) term {
-			shape, logScale := p[0], p[1].log()
-			return excluding(belowZero(x), x, p[1], func(x term) term {
-				// With a shape of 1 the density at 0 is finite, and log(x) must stay out of it.
-				corner := shape.equal(one).and(x.equal(zero))
-				logZ := corner.pick(one, x).log().sub(logScale)
-				hazard := corner.pick(x.div(p[1]), logZ.mul(shape).exp())
-				return logZ.mul(shape.plus(-1)).sub(hazard).add(shape.log().sub(logScale))
-			})
+			return excluding(belowZero(x), x, p[1], func(x term) term { return weibullDensity(x, p[0], p[1]) })
 		},
 		tails: func(x term, p []term) tails {
 			return onPositives(x, func(x term) tails { return hazardTails(x.log().sub(p[1].log()).mul(p[0])) })

@@ -13,6 +13,13 @@ func excluding(outside test, x, harmless term, f func(x term) term) term {
 	return outside.pick(never, f(outside.pick(harmless, x)))
 }
 
+// vanishing is f(x), for a density that has x^power as a factor where edge holds. Unless the power is 0, the result
+// there is infinite, and f gets a harmless value as in excluding.
+func vanishing(edge test, power, x term, f func(x term) term) term {
+	none, pole := edge.and(zero.less(power)), edge.and(power.less(zero))
+	return none.pick(never, pole.pick(infinity, f(none.or(pole).pick(half, x))))
+}
+
 // logPower is log(x^a), with 0^0 as 1.
 func logPower(x, a term) term {
 	if a == zero {

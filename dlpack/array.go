@@ -179,4 +179,9 @@ func (a *Array) IsContiguous() bool { return a.orNothing().geometry.contiguous }
 func (a *Array) ReadOnly() bool { return a.orNothing().share.readOnly }
 
 // String gives the type, shape and device.
-func (a *Array) String() string { return fmt.Sprintf("%v%v on %v", a.DType(), a.Shape(), a.Device()) }
+func (a *Array) String() string {
+	if a.orNothing() == &nothing {
+		return "<nil>"
+	}
+	return fmt.Sprintf("%v%v on %v", a.DType(), a.Shape(), a.Device())
+}

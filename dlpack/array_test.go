@@ -12,6 +12,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/dlpack"
+	"github.com/axle/axle/internal/testing/devicetest"
 	"github.com/axle/axle/internal/testing/expect"
 )
 
@@ -247,4 +248,16 @@ func TestMistakes(t *testing.T) {
 	}
 	expect.Same(t, data, counting(6))
 	expect.Same(t, expect.Must(gpu.Index(0, 1)).Address(), 0x100c)
+}
+
+func TestANilArrayPrintsAsNil(t *testing.T) {
+	expect.Same(t, fmt.Sprint((*dlpack.Array)(nil), new(dlpack.Array)), "<nil> <nil>")
+}
+
+func TestTheHostIgnoresStreams(t *testing.T) {
+	x := axle.FromSlice(devicetest.Open(t, "cpu"), counting(3))
+	for _, stream := range []dlpack.Stream{2, ^dlpack.Stream(0)} {
+		a := expect.Must(dlpack.FromTensorOn(t.Context(), x, stream))
+		expect.OK(t, errors.Join(a.UseOn(stream), a.Close()))
+	}
 }

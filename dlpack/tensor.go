@@ -34,10 +34,6 @@ func fromTensor(ctx context.Context, t *axle.Tensor, s Stream) (a *Array, err er
 	if ctx == nil {
 		return nil, errors.New("the context is nil")
 	}
-	stream, err := s.handle()
-	if err != nil {
-		return nil, err
-	}
 	d, handle, err := bridge.Handle(t)
 	if err != nil {
 		return nil, err
@@ -45,7 +41,7 @@ func fromTensor(ctx context.Context, t *axle.Tensor, s Stream) (a *Array, err er
 	dt, shape, handles := TypeOf(t.DType()), t.Shape(), []*lazy.Handle{handle}
 	var b *buffer
 	err = d.WithBuffers(ctx, handles, func(drv device.Device, buffers []device.Buffer) error {
-		if b, err = lent(ctx, drv, buffers[0], stream); b != nil || err != nil {
+		if b, err = lent(ctx, drv, buffers[0], s); b != nil || err != nil {
 			return err
 		}
 		if a, err = allocate(dt, shape); err != nil {
@@ -67,7 +63,7 @@ func fromTensor(ctx context.Context, t *axle.Tensor, s Stream) (a *Array, err er
 }
 
 // lent returns a device's buffer as one of this package's, or nil if the device cannot share it.
-func lent(ctx context.Context, drv device.Device, stored device.Buffer, stream uintptr) (*buffer, error) {
+func lent(ctx context.Context, drv device.Device, stored device.Buffer, s Stream) (*buffer, error) {
 	if host, ok := drv.(device.Importer); ok {
 		data, release := host.Export(stored)
 		return &buffer{device: Host, start: uintptr(unsafe.Pointer(unsafe.SliceData(data))), readOnly: true, free: release}, nil
@@ -75,6 +71,10 @@ func lent(ctx context.Context, drv device.Device, stored device.Buffer, stream u
 	sharer, ok := drv.(device.Sharer)
 	if !ok || sharer.Place() == device.Nowhere {
 		return nil, nil
+	}
+	stream, err := s.handle()
+	if err != nil && deviceAt(sharer.Place()).Type == CUDA {
+		return nil, err
 	}
 	loan, ok, err := sharer.Lend(ctx, stored, stream)
 	if !ok {

@@ -101,6 +101,25 @@ func TestPathfinder(t *testing.T) {
 	near(t, "the upper mode's share", r.Tensor(d, "x").Greater(0).Cast(axle.Float64).Mean(), []float64{0.75}, 0.04)
 }
 
+func TestDataFarFromTheStarts(t *testing.T) {
+	t.Parallel()
+	d := device(t)
+	for _, c := range []float64{5000, 1e9} {
+		y := axle.Arange(d, axle.Float64, 200).Sin().Mul(c / 20).Add(c)
+		m := model(func(v mcmc.Values) *axle.Tensor { return dist.Normal(v["mu"], v["s"]).LogProb(y).Sum() },
+			mcmc.Param{Name: "mu"}, mcmc.Param{Name: "s", Constraint: mcmc.Positive()})
+		sd := c / 20 / math.Sqrt(2*200) // the sines have a mean near 0, and a variance near 1/2
+		if mu := expect.Must(mcmc.Pathfinder(t.Context(), d, m, mcmc.Options{})).Summary()[0]; !(math.Abs(mu.Mean-c) < 0.3*sd && math.Abs(mu.SD-sd) < 0.15*sd) {
+			t.Errorf("Pathfinder gives %v ± %v, want %v ± %v", mu.Mean, mu.SD, c, sd)
+		}
+		mode, _, err := mcmc.MAP(t.Context(), d, m, mcmc.Options{})
+		expect.OK(t, err)
+		near(t, "the mode", mode["mu"].Sub(c).Div(sd), []float64{0}, 0.3)
+		starts := sample(t, d, m, mcmc.Options{Warmup: 1, Draws: 1, StepSize: 1e-3, MaxDepth: 1})
+		near(t, "the starts", starts.Tensor(d, "mu").Sub(c).Div(sd), make([]float64, 4), 6)
+	}
+}
+
 func TestAPoorApproximationIsReported(t *testing.T) {
 	t.Parallel()
 	heavy := model(func(v mcmc.Values) *axle.Tensor { return dist.Cauchy(0, 1).LogProb(v["x"]).Sum() }, mcmc.Param{Name: "x", Shape: []int{30}})

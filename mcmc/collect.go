@@ -17,7 +17,7 @@ import (
 
 // prepareResult traces the model's functions once, to learn their results and report their faults before any work.
 func (s *sampler) prepareResult() error {
-	s.result = &Result{Chains: s.Chains, Metric: Diagonal, options: s.Options, transitions: make([][]Transition, s.Chains)}
+	s.result = &Result{Chains: s.Chains, Metric: Diagonal, options: s.Options, parameters: len(s.model.Params), transitions: make([][]Transition, s.Chains)}
 	s.result.options.Init, s.result.options.Progress = nil, nil
 	s.report = axle.Jit(func(in ...tensor) tensors {
 		return axle.Map(func(row ...tensor) tensors {

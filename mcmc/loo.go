@@ -124,6 +124,11 @@ func (r *Result) eachLogLikelihood(ctx context.Context, d *axle.Device, m Model,
 			return shapeError("the result has no draws of %q with shape %v; is it from another model?", p.Name, p.Shape)
 		}
 	}
+	for _, v := range r.variables[:r.parameters] {
+		if !slices.ContainsFunc(m.Params, func(p Param) bool { return p.Name == v.name }) {
+			return shapeError("the result has draws of a parameter %q, which the model lacks; is it from another model?", v.name)
+		}
+	}
 	evaluate := axle.Jit(axle.Map(func(row ...tensor) tensors {
 		values := make(Values)
 		for i, p := range m.Params {
@@ -146,7 +151,10 @@ func (r *Result) eachLogLikelihood(ctx context.Context, d *axle.Device, m Model,
 	if err := composite.Unusable(one); err != nil {
 		return err
 	}
-	if one.Size() < 2 {
+	if one.Size() == 0 {
+		return shapeError("the log likelihood has shape %v, so there are no observations to leave out", one.Shape()[1:])
+	}
+	if one.Size() == 1 {
 		return shapeError("the log likelihood has shape %v; it needs an element for each observation, so do not Sum it", one.Shape()[1:])
 	}
 	var block []float64

@@ -142,3 +142,15 @@ func TestBadLOO(t *testing.T) {
 	expect.Error(t, expect.Failure(mcmc.Compare(map[string]*mcmc.ELPD{"a": e, "b": nil})), nil, `"b" has no estimate`)
 	expect.Error(t, expect.Failure(mcmc.Compare(map[string]*mcmc.ELPD{"a": e, "b": {Pointwise: []float64{0}}})), axle.ErrShape, "same data")
 }
+
+func TestLOONeedsObservationsAndTheModelsOwnDraws(t *testing.T) {
+	d := device(t)
+	normal := func(y []float64, params ...mcmc.Param) mcmc.Model {
+		data := axle.FromSlice(d, y)
+		return mcmc.Model{Params: params, LogLikelihood: func(v mcmc.Values) *axle.Tensor { return dist.Normal(v["a"], 1).LogProb(data) }}
+	}
+	a, b, y := mcmc.Param{Name: "a"}, mcmc.Param{Name: "b"}, []float64{1, 2}
+	r := sample(t, d, normal(y, a, b), mcmc.Options{Warmup: -1, Draws: 10})
+	expect.Error(t, expect.Failure(mcmc.LOO(t.Context(), d, normal(y, a), r)), axle.ErrShape, `"b", which the model lacks`)
+	expect.Error(t, expect.Failure(mcmc.LOO(t.Context(), d, normal(nil, a, b), r)), axle.ErrShape, "no observations")
+}

@@ -20,11 +20,15 @@ import (
 
 // MAP returns the parameters at which the model's log density is highest, and that log density. No Jacobian is added,
 // so with flat priors they are the maximum likelihood estimate. It climbs by L-BFGS from several starts.
+// It is an error if the density stays level, or rises, as a parameter moves far away.
 // Of the options it uses Chains, Seed, DType, Init and PriorOnly. The caller closes the values.
 func MAP(ctx context.Context, d *axle.Device, m Model, o Options) (values Values, logDensity float64, err error) {
 	m.noJacobian, m.Derived, m.Generate, o.Warmup = true, nil, nil, -1
 	err = withSampler(ctx, d, m, o, func(s *sampler) error {
 		mode, err := s.findMode(ctx)
+		if err == nil {
+			err = s.checkPeak(ctx, mode.at)
+		}
 		if err != nil {
 			return err
 		}
@@ -68,29 +72,34 @@ func Laplace(ctx context.Context, d *axle.Device, m Model, o Options) (*Result, 
 	}, nil)
 }
 
+// climb returns the end of a search for a mode. Its Gain is infinite if it ran out of iterations.
+func climb(f lbfgs.Density, from lbfgs.Point) (end path) {
+	const history, mostIterations, arrived = 10, 5000, 1e-12
+	iteration := 0
+	for end.at, end.Normal = range lbfgs.Ascend(f, from, history, arrived) {
+		if iteration++; iteration > mostIterations {
+			end.Gain = math.Inf(1)
+			break
+		}
+	}
+	return end
+}
+
+// slack is how far below a mode a search may end. Rounding, or a solver's tolerance, ends most a little early.
+func (s *sampler) slack(at lbfgs.Point) float64 {
+	return 1e-3 + min(roundoff(s.at.q)*math.Abs(at.LogP), 0.1)
+}
+
 // findMode returns the end of the search that got highest.
 func (s *sampler) findMode(ctx context.Context) (path, error) {
-	const history, mostIterations, arrived = 10, 5000, 1e-12
 	ends := make([]path, searches)
-	err := s.search(ctx, func(i int, f lbfgs.Density, from lbfgs.Point) {
-		end, iteration := &ends[i], 0
-		for end.at, end.Normal = range lbfgs.Ascend(f, from, history) {
-			if end.Gain < arrived {
-				break
-			}
-			if iteration++; iteration > mostIterations {
-				end.Gain = math.Inf(1)
-				break
-			}
-		}
-	})
+	err := s.search(ctx, func(i int, f lbfgs.Density, from lbfgs.Point) { ends[i] = climb(f, from) })
 	if err != nil {
 		return path{}, err
 	}
 	ends = slices.DeleteFunc(ends, func(p path) bool { return p.Normal == nil })
 	slices.SortStableFunc(ends, func(p, q path) int { return cmp.Compare(q.at.LogP, p.at.LogP) })
-	// Rounding, or a solver's tolerance, ends most searches a little early.
-	near := 1e-3 + min(roundoff(s.at.q)*math.Abs(ends[0].at.LogP), 0.1)
+	near := s.slack(ends[0].at)
 	for _, end := range ends {
 		if end.Gain < near && end.at.LogP >= ends[0].at.LogP-near {
 			return end, nil

@@ -79,8 +79,8 @@ func (s *sampler) findPaths(ctx context.Context, e effort, finish func(i int, p 
 				*best = now
 			}
 		}
-		for now.at, now.Normal = range lbfgs.Ascend(f, from, history) {
-			if iteration == e.iterations || iteration > history && now.Gain < arrived {
+		for now.at, now.Normal = range lbfgs.Ascend(f, from, history, arrived) {
+			if iteration == e.iterations {
 				break
 			}
 			if float64(iteration) >= due {

@@ -26,6 +26,7 @@ type Result struct {
 	approximation string  // the method, if it is not Sample
 	options       Options // with the defaults filled in
 	variables     []variable
+	parameters    int            // how many of the first variables are
 	transitions   [][]Transition // by chain
 
 	summarised sync.Once

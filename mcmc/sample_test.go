@@ -249,7 +249,7 @@ func TestBadModels(t *testing.T) {
 		{model(standardNormal, unit), mcmc.Options{Init: mcmc.Values{"x": axle.Full(d, axle.Float64, 2)}}, "outside its constraint"},
 		{model(standardNormal, x, scale), mcmc.Options{Init: mcmc.Values{"s": axle.FromSlice(d, []float64{1, 1, 0, 1})}}, `"s" for chain 3`},
 		{good, mcmc.Options{Init: mcmc.Values{"x": axle.Full(d, axle.Float64, math.NaN())}}, `"x" for chain 1`},
-		{good, mcmc.Options{Init: mcmc.Values{"x": axle.Full(d, axle.Float64, 1e200)}}, "infinite at its initial values"},
+		{good, mcmc.Options{Init: mcmc.Values{"x": axle.Full(d, axle.Float64, 1e200)}}, "its initial values. There, the log density is -Inf"},
 		{good, mcmc.Options{Init: mcmc.Values{"x": nil}}, `"x" is nil`},
 	} {
 		if r, err := mcmc.Sample(t.Context(), d, c.model, c.options); r != nil || err == nil || !strings.Contains(err.Error(), c.word) {

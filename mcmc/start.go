@@ -1,11 +1,14 @@
 package mcmc
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/ops/composite"
@@ -93,15 +96,30 @@ func (s *sampler) noStart(chain int, q tensor) error {
 			return fmt.Errorf("chain %d found no start: the bounds of %q leave it no room, or the Jacobian of its transform is not finite", chain, p.Name)
 		}
 	}
-	if err := support.Blame(func() tensor { return s.LogDensity(q) }); err != nil {
-		return fmt.Errorf("the log density is -Inf wherever chain %d tried to start: %w", chain, err)
-	}
-	const problem = "chain %d found no start: the log density or its gradient is NaN or infinite at %s"
-	const hint = ". A distribution gives NaN for an impossible parameter, such as a covariance that is not symmetric and positive definite"
+	tried, advice := fmt.Sprintf("%d random points. At the last", mostStarts), "check the model, its data and Options.Init"
 	if len(s.Init) == len(s.model.Params) {
-		return fmt.Errorf(problem+"; check them, the model and its data"+hint, chain, "its initial values")
+		tried, advice = "its initial values. There", "check them, the model and its data"
 	}
-	return fmt.Errorf(problem+"; check the model, its data and Options.Init"+hint, chain, fmt.Sprintf("each of %d random points", mostStarts))
+	logp, grad := gradient(s.LogDensity, q)
+	value, err := axle.Item[float64](logp.Cast(axle.Float64))
+	if err != nil {
+		return err
+	}
+	problem := fmt.Sprint("the log density is ", value)
+	if isFinite(value) {
+		var names []string
+		for i, p := range s.model.Params {
+			if notFinite(s.part(grad, i)) {
+				names = append(names, strconv.Quote(p.Name))
+			}
+		}
+		problem = "the log density is finite, but its gradient is not, in " + listSome(names)
+		advice = "look for an infinite slope, as of Sqrt or Log at 0, also in a branch that Where discards"
+	} else if math.IsNaN(value) {
+		advice += ". A distribution gives NaN for an impossible parameter, such as a covariance that is not symmetric and positive definite"
+	}
+	cause := cmp.Or(support.Blame(func() tensor { return s.LogDensity(q) }), errors.New(advice))
+	return fmt.Errorf("chain %d found no start, having tried %s, %s: %w", chain, tried, problem, cause)
 }
 
 // propose returns a position for each chain: random, but for the initial values that are given.

@@ -115,8 +115,12 @@ func checkTransformed(p Param, x tensor, shape []int, earlier Values) tensor {
 	err := composite.Unusable(x)
 	switch {
 	case isNil(x):
-		err = fmt.Errorf("a tensor is nil, as that of an unknown parameter is; it can use only those before it, %q (%w)",
-			slices.Sorted(maps.Keys(earlier)), cmp.Or(err, x.Err()))
+		before := "and there are none"
+		if len(earlier) > 0 {
+			before = fmt.Sprintf("%q", slices.Sorted(maps.Keys(earlier)))
+		}
+		err = fmt.Errorf("a tensor is nil, as that of a later or unknown parameter is; it can use only those before it, %s; "+
+			"check the names and the order of Model.Params (%w)", before, cmp.Or(err, x.Err()))
 	case err == nil && !slices.Equal(x.Shape(), shape):
 		err = shapeError("it gives shape %v, not %v", x.Shape(), shape)
 	case err == nil:
@@ -126,5 +130,5 @@ func checkTransformed(p Param, x tensor, shape []int, earlier Values) tensor {
 }
 
 func transformFailed(p Param, err error) tensor {
-	return failed("Transform", fmt.Errorf("the constraint of %q: %w", p.Name, err))
+	return failed("Constraint", fmt.Errorf("the constraint of %q: %w", p.Name, err))
 }

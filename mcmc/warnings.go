@@ -14,12 +14,19 @@ const (
 	lowestBFMI  = 0.3
 	lowestESS   = 400 // what R-hat and the MCSE need to be reliable themselves
 	manyChains  = 32
+
+	// A parameter may be of any size, so it has run away only if its chains also disagree widely.
+	widestSpread, runawayRHat = 1e10, 1.1
 )
 
 // Warnings says in plain words why the draws may not be trusted, and what to try. A healthy run has none.
 func (r *Result) Warnings() []string {
 	if r.Draws < fewestDraws {
 		return append(r.samplerWarnings(), fmt.Sprintf("Diagnostics need at least %d draws in each chain, and there are %d.", fewestDraws, r.Draws))
+	}
+	if names := r.runaways(); len(names) > 0 { // the other warnings would follow from this, and their advice would not help
+		return []string{fmt.Sprintf("The draws of %s spread beyond %g and do not settle, so the posterior is probably improper. Add a missing prior, "+
+			"or look for an unused or redundant parameter, or a predictor that separates the outcomes.", listSome(names), widestSpread)}
 	}
 	warnings, summary := r.samplerWarnings(), r.Summary()
 	warn := func(bad func(Stat) bool, format string, args ...any) {
@@ -43,6 +50,20 @@ func (r *Result) Warnings() []string {
 	warn(func(s Stat) bool { return min(s.ESSBulk, s.ESSTail) < lowestESS && s.SD > 0 },
 		"The effective sample size of %s is below %d, too few for reliable estimates. Take more draws.", lowestESS)
 	return warnings
+}
+
+// runaways names the elements of parameters that seem to be on their way to infinity.
+func (r *Result) runaways() (names []string) {
+	elements := 0
+	for _, v := range r.variables[:r.parameters] {
+		elements += v.size()
+	}
+	for _, s := range r.Summary()[:elements] {
+		if !(s.SD < widestSpread) && !(s.RHat < runawayRHat) {
+			names = append(names, plaintext.Name(s.Name))
+		}
+	}
+	return names
 }
 
 func (r *Result) samplerWarnings() (warnings []string) {

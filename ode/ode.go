@@ -5,6 +5,7 @@ import (
 
 	"github.com/axle/axle"
 	"github.com/axle/axle/internal/ops/composite"
+	"github.com/axle/axle/internal/support"
 )
 
 // System returns dy/dt, with y's dtype and shape, at the scalar time t. It is traced, as by axle.Jit.
@@ -21,7 +22,9 @@ type System func(t, y *axle.Tensor, params ...*axle.Tensor) *axle.Tensor
 // If the solver fails, the states that it did not reach are NaN, and so are the derivatives. [Solution.Err] says why.
 // If only the derivatives are NaN, [Solution.ForDerivatives] does.
 func Solve(f System, y0, times *axle.Tensor, o Options, params ...*axle.Tensor) Solution {
-	return (&call{f, y0, times, o, slices.Clone(params)}).solve(false)
+	s := (&call{f, y0, times, o, slices.Clone(params)}).solve(false)
+	support.WatchSolve(s.failure, func() error { return s.ForDerivatives().failure() })
+	return s
 }
 
 // call is the arguments of Solve.

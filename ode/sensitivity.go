@@ -29,7 +29,7 @@ func (p problem) opaque(in ...tensor) []tensor {
 	out := p.integrate(in...)
 	out[0] = axle.CustomGrad(func(states ...tensor) []tensor { return states }, func(_, _, _ []tensor) []tensor {
 		return list(composite.Fail("ode.Solve", fault.New(axle.ErrUnsupported,
-			"there is no derivative of third order, or with respect to a tensor that the system captures; pass that one in params")))
+			"a tensor that the system captures has no derivative, so pass that one in params; if it captures none, this derivative is of third order, and the limit is two")))
 	})(out[0])[0]
 	return out
 }

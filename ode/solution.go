@@ -3,6 +3,7 @@ package ode
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/axle/axle"
@@ -47,6 +48,14 @@ func (s Solution) Err() error {
 		return err
 	}
 	return bridge.Describe("ode.Solve", fmt.Errorf("stopped at t = %v: %w", at, Failure(status)))
+}
+
+// failure is Err, if that is a Failure. Inside a transform, where nothing can be read, it is nil.
+func (s Solution) failure() error {
+	if err := s.Err(); errors.As(err, new(Failure)) {
+		return err
+	}
+	return nil
 }
 
 // Close closes the four tensors.

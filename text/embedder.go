@@ -34,7 +34,7 @@ func LoadEmbedder(ctx context.Context, d *axle.Device, name string, opts ...Opti
 	return m, nil
 }
 
-// Embed returns a vector for each text.
+// Embed returns a vector for each text. Each byte that is not valid UTF-8 counts as U+FFFD, as it does for the tokenizer.
 func (m *Embedder) Embed(ctx context.Context, texts ...string) ([][]float32, error) {
 	tokens, err := m.Tokenize(ctx, texts...)
 	if err != nil {

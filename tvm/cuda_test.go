@@ -53,6 +53,7 @@ func TestCUDAWithoutAGPU(t *testing.T) {
 	refused(t, expect.Failure(tvm.Load(filepath.Join(folder, "add_cuda.so"))), axle.ErrUnavailable, "compiled for CUDA: TVM needs NVIDIA's driver")
 	refused(t, expect.Failure(tvm.Alloc(gpu, f32, 1)), axle.ErrUnavailable, "NVIDIA's driver")
 	refused(t, expect.Failure(tvm.NewStream(gpu)), axle.ErrUnavailable, "NVIDIA's driver")
+	refused(t, tvm.Synchronize(gpu, nil), axle.ErrUnavailable, "NVIDIA's driver")
 	refused(t, expect.Failure(tvm.NewVM(loadFrom(t, folder, "network.so"), gpu)), axle.ErrUnavailable, "NVIDIA's driver")
 }
 

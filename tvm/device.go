@@ -126,6 +126,9 @@ func (s *Stream) Close() error {
 // Synchronize waits for the work on a stream of a device.
 func Synchronize(on dlpack.Device, s *Stream) error {
 	return withRuntime("Synchronize", func(h *host) error {
+		if err := h.check(on); err != nil {
+			return err
+		}
 		return s.use(on, func(stream uintptr) error { return h.synchronize(on, stream) })
 	})
 }

@@ -18,9 +18,12 @@ const (
 	mostLines = 16384
 )
 
+var errReturns = errors.New(`the input's lines end in carriage returns alone; convert them, as with tr '\r' '\n'`)
+
 // eachLines passes on the lines of in, as many at a time as have come, with the number of the first from 0.
 func eachLines(ctx context.Context, in io.Reader, use func(first int, lines []string) error) error {
 	buffer, held, count := make([]byte, mostLineBytes+1), 0, 0
+	firstHasReturns := false
 	for {
 		n, err := readUnlessCancelled(ctx, in, buffer[held:])
 		last := errors.Is(err, io.EOF)
@@ -38,12 +41,19 @@ func eachLines(ctx context.Context, in io.Reader, use func(first int, lines []st
 			}
 		}
 		if count == 0 && (last || held == len(buffer)) && endsLinesWithReturns(buffer[:held]) {
-			return errors.New(`the input's lines end in carriage returns alone; convert them, as with tr '\r' '\n'`)
+			return errReturns
 		}
 		if whole == 0 && held == len(buffer) {
 			return fmt.Errorf("line %d is over %d MiB", count+1, mostLineBytes>>20)
 		}
-		if count, err = splitLines(string(buffer[:whole]), count, use); err != nil || last {
+		if count == 0 {
+			firstHasReturns = endsLinesWithReturns(bytes.TrimSuffix(buffer[:whole], []byte("\n")))
+		}
+		count, err = splitLines(string(buffer[:whole]), count, use)
+		if err == nil && last && count == 1 && firstHasReturns { // an editor has added a final line feed, and only now is it known to be final
+			return errReturns
+		}
+		if err != nil || last {
 			return err
 		}
 		held = copy(buffer, buffer[whole:held])

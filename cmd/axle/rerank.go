@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -24,6 +25,9 @@ func rerankCommand() *cobra.Command {
 	flags := addTextFlags(cmd)
 	top := cmd.Flags().Uint("top", 0, "how many of the best to keep; by default all")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.Flags().Changed("top") && *top == 0 {
+			return usageError{errors.New("--top must be at least 1; leave it out to keep all")}
+		}
 		args = withoutDash(args, 2)
 		return flags.with(cmd, args[0], func(d *axle.Device, options []text.Option) error {
 			r, err := text.LoadReranker(cmd.Context(), d, args[0], options...)

@@ -59,6 +59,8 @@ func TestEmbedReadsLinesHoweverTheyCome(t *testing.T) {
 		{"\xFF\xFEa\x00\n\x00", "", "UTF-16"},
 		{"a\x00\n\x00", "", "line 1 has a NUL byte"},
 		{"bread\rrain\r", "", "carriage returns"},
+		{"bread\rrain\n", "1 1\n", "carriage returns"},
+		{"bread rain\r\n", "1 1\n", ""},
 		{"bread\rrain\nbread rain\r", "1 1\n1 1\n", ""},
 	} {
 		for _, input := range []io.Reader{strings.NewReader(c.input), iotest.OneByteReader(strings.NewReader(c.input))} {
@@ -130,6 +132,7 @@ func TestRerank(t *testing.T) {
 	got := callJSON[ranking](t, "rerank", tinyText, "--device", "cpu", "bread", "storm", "dough", "rain", "Storm")
 	expect.Same(t, got.Results, []ranked{{1, 73, "dough"}, {2, 32, "rain"}, {0, 17, "storm"}, {3, 17, "Storm"}})
 	expect.Error(t, expect.Failure(feed(t.Context(), nil, "rerank", strings.Repeat("a ", 15), "rain")), nil, "the query with text 1 has 19 tokens")
+	expect.Error(t, expect.Failure(feed(t.Context(), nil, "rerank", "bread", "rain", "--top", "0")), nil, "--top must be at least 1")
 
 	input := iotest.OneByteReader(strings.NewReader("storm\nthe\tdough\x1b\n" + strings.Repeat("x\n", 9) + "rain\n"))
 	expect.Same(t, expect.Must(feed(t.Context(), input, "rerank", "bread", "-", "--top", "2")),

@@ -22,21 +22,33 @@ type Density func(q []float64) Point
 // pair is a step s, and the fall y of the gradient along it.
 type pair struct{ s, y []float64 }
 
-// Ascend yields the start and each later point, with the approximation there, until no step gains anything.
-// It remembers the given number of steps.
-func Ascend(f Density, at Point, history int) iter.Seq2[Point, *Normal] {
+// Ascend yields the start and each later point, with the approximation there, until no step gains anything
+// or the approximation promises less than the tolerance. It remembers the given number of steps.
+func Ascend(f Density, at Point, history int, tolerance float64) iter.Seq2[Point, *Normal] {
 	return func(yield func(Point, *Normal) bool) {
 		var pairs []pair
 		// The first step moves no element by more than 1.
 		variances := slices.Repeat([]float64{1 / max(floats.Norm(at.Grad, math.Inf(1)), 1)}, len(at.Q))
-		for {
+		for steps := 0; ; steps++ {
 			n := newNormal(at, variances, pairs)
 			if !yield(at, n) {
 				return
 			}
-			next := search(f, at, n.step)
+			next := at
+			if steps <= history || n.Gain >= tolerance {
+				next = search(f, at, n.step)
+			}
 			if !(next.LogP > at.LogP) {
-				return
+				if next = crossPlateau(f, at, n.Scale); next.LogP-at.LogP < leastCrossing {
+					return
+				}
+				for i, q := range next.Q {
+					if q != at.Q[i] {
+						variances[i] = max(variances[i], (q-at.Q[i])/at.Grad[i])
+					}
+				}
+				at, pairs, steps = next, nil, 0
+				continue
 			}
 			p := pair{moved(next.Q, -1, at.Q), moved(at.Grad, -1, next.Grad)}
 			if floats.Dot(p.s, p.y) > 1e-12*math.Sqrt(floats.Dot(p.s, p.s)*floats.Dot(p.y, p.y)) {
@@ -48,6 +60,43 @@ func Ascend(f Density, at Point, history int) iter.Seq2[Point, *Normal] {
 			at = next
 		}
 	}
+}
+
+// leastCrossing is the gain that tells a plateau from the last approach to a mode.
+const leastCrossing = 0.01
+
+// crossPlateau returns the highest point that it finds by moving each element uphill, ever further, until its slope turns.
+//
+// L-BFGS learns an element's scale only by moving it. While a normal's mean is far from the data, its standard deviation
+// is as large as that distance, and the mean's slope is so slight that the point passes for a mode. At a true mode
+// every slope turns within a few evaluations.
+func crossPlateau(f Density, from Point, scale []float64) Point {
+	const mostTries, growth = 60, 4
+	best, step := from, make([]float64, len(scale))
+	for i, g := range from.Grad {
+		if g != 0 {
+			step[i] = math.Copysign(scale[i], g)
+		}
+	}
+	for try := 0; try < mostTries && floats.Norm(step, 1) > 0; try++ {
+		at := f(moved(from.Q, 1, step))
+		if math.IsInf(at.LogP, -1) {
+			break
+		}
+		if at.LogP > best.LogP {
+			best = at
+		}
+		turned := false
+		for i, g := range at.Grad {
+			if step[i] != 0 && g*step[i] <= 0 {
+				step[i], turned = 0, true
+			}
+		}
+		if !turned {
+			floats.Scale(growth, step)
+		}
+	}
+	return best
 }
 
 // rescale updates the diagonal from which the inverse Hessian is built (Gilbert and Lemaréchal 1989).

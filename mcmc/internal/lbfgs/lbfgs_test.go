@@ -44,3 +44,28 @@ func TestTheNormalIsThatOfBFGS(t *testing.T) {
 		}
 	}
 }
+
+// The density is of the mean and the log standard deviation of n normal values, whose own are c and c/20.
+func TestAscendCrossesThePlateauOfALargeScale(t *testing.T) {
+	for _, n := range []float64{3, 200, 1e5} {
+		for _, c := range []float64{170, 1000, -5000, 5e5, 1e9, 1e13} {
+			f := func(q []float64) Point {
+				gap, precision := c-q[0], math.Exp(-2*q[1])
+				squares := n * (gap*gap + c*c/400) * precision
+				at := Point{Q: q, Grad: []float64{n * gap * precision, squares - n}, LogP: -n*q[1] - squares/2}
+				if math.IsNaN(at.LogP) {
+					at.LogP = math.Inf(-1)
+				}
+				return at
+			}
+			for start := range 25 {
+				var end Point
+				for end = range Ascend(f, f([]float64{float64(start/5 - 2), float64(start%5 - 2)}), 6, 1e-3) {
+				}
+				if short := f([]float64{c, math.Log(math.Abs(c) / 20)}).LogP - end.LogP; !(short < 0.1) {
+					t.Errorf("%v values about %v: start %d ends at %v, %v below the mode", n, c, start, end.Q, short)
+				}
+			}
+		}
+	}
+}
