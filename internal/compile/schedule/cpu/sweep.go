@@ -30,7 +30,7 @@ func (t *target) lanes(g *fuse.Group, length int) int {
 		return 1
 	case !t.native:
 		return min(t.hw.MaxLanes, max(schedule.InterpreterLanes, ints.CeilPow2(length)))
-	case g.WidestElement() == 8 && !(length >= longHashed && isHash(g)): // a hash has 32 bits, whatever is made of it
+	case g.WidestElement() == 8 && (length < longHashed || !isHash(g)): // a hash has 32 bits, whatever is made of it
 		return t.hw.MaxLanes / 2
 	}
 	return t.hw.MaxLanes
