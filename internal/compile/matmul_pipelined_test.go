@@ -233,6 +233,16 @@ func TestConstantWeightsAndBiasesArePrefetched(t *testing.T) {
 	})
 }
 
+func TestAMeanBeforeAMatMulIsDividedByTheKernelThatSums(t *testing.T) {
+	x, w := graph.NewParam(0, dtype.Float32, []int{8, 16, 7}), graph.NewParam(1, dtype.Float32, []int{16, 24})
+	sums := x.Reduce(graph.Sum, 2).Reshape(8, 16)
+	p := buildFor(t, graph.New([]*graph.Node{x, w}, []*graph.Node{sums.Div(sums.Number(7)).MatMul(w)}), ptx.Target(ptx.HopperAlone, 132))
+	divides := func(in kernel.Instr) bool { return in.Op == kernel.Div && in.Type.IsFloat() }
+	if len(p.Steps) != 2 || !slices.ContainsFunc(p.Steps[0].Kernel.Body, divides) || slices.ContainsFunc(p.Steps[1].Kernel.Body, divides) {
+		t.Error(p)
+	}
+}
+
 func TestOneHotRowsAreNotPacked(t *testing.T) {
 	const rows, classes, columns = 50000, 32768, 256
 	labels, table := graph.NewParam(0, dtype.Int32, []int{rows, 1}), graph.NewParam(1, dtype.Float16, []int{classes, columns})

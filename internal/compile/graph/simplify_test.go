@@ -31,6 +31,10 @@ func TestSimplify(t *testing.T) {
 			func(x *Node) *Node { return x.Div(x.Number(2).Mul(x.Number(4))) },
 			func(x *Node) *Node { return x.Scale(0.125) },
 		},
+		"the square root of a constant": {
+			func(x *Node) *Node { return x.Mul(x.Number(6.25).Apply(Sqrt)) },
+			func(x *Node) *Node { return x.Scale(2.5) },
+		},
 		"common subexpressions": {
 			func(x *Node) *Node { return x.Apply(Exp).Add(x.Apply(Exp)) },
 			func(x *Node) *Node { e := x.Apply(Exp); return e.Add(e) },

@@ -10,7 +10,7 @@ import (
 	"github.com/axle/axle/internal/ints"
 )
 
-// copier is the kernel for a plan's copies and a round's transfers. The driver's own copies could not follow a table of addresses.
+// copier is the kernel for a plan's copies, a round's transfers and small reads. The driver's own copies could not follow a table of addresses.
 type copier struct {
 	segments sync.Map // by size, of one copy each
 

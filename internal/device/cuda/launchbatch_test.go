@@ -13,6 +13,7 @@ import (
 
 	"github.com/axle/axle/internal/compile/plan"
 	"github.com/axle/axle/internal/device"
+	"github.com/axle/axle/internal/device/cuda/cu"
 	"github.com/axle/axle/internal/device/cuda/cudatest"
 	"github.com/axle/axle/internal/fault"
 	"github.com/axle/axle/internal/testing/expect"
@@ -216,6 +217,19 @@ func TestAFailureInARoundReachesEveryCaller(t *testing.T) {
 		})
 		wg.Wait()
 	}
+}
+
+func TestASmallReadNeedsNoRoomOnTheDevice(t *testing.T) {
+	driver := fakeDriver(t)
+	r, data := rigOn(t, driver), noise(0, 20)
+	blk := r.upload(data)
+	driver.Faults.Store(new(func(name string) cu.Code {
+		if name == "cuLibraryLoadData" || name == "cuMemAllocAsync" {
+			return cu.ErrorOutOfMemory
+		}
+		return cu.Success
+	}))
+	expect.Same(t, r.download(blk, len(data)), data)
 }
 
 // A training loop reads a flag for each step's bounds checks in this way.

@@ -278,6 +278,9 @@ func (b *backend) copySegments(reads []device.Read) (segments []*segment, err er
 			return nil, nil
 		}
 		s, err := b.copySegment(len(r.Dst))
+		if errors.Is(err, fault.ErrOutOfMemory) { // for the kernel's code; a full device must still give its results
+			return nil, nil
+		}
 		if s == nil {
 			return nil, err
 		}
