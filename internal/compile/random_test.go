@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/axle/axle/internal/compile"
@@ -22,7 +23,7 @@ import (
 var models = flag.Int("models", 70, "the number of random models for each target")
 
 func TestRandomModelsOnOtherTargets(t *testing.T) {
-	for i, named := range kerneltest.Targets {
+	for i, named := range slices.Concat(kerneltest.Targets, kerneltest.PipelineTargets) {
 		target := named.Target
 		memo := schedule.NewMemo()
 		for seed := range *models {
@@ -80,7 +81,6 @@ func (m *model) compare(results [][]byte) error {
 	return nil
 }
 
-// runStep uses the interpreter, which checks the bounds and the alignment of every access.
 func TestWideGroupsFitSharedMemory(t *testing.T) {
 	target := hardware.New(hardware.Target{GPU: true, MaxLanes: 1024, Subgroup: 8, SharedBytes: 32 << 10, Units: 4, Float64: true})
 	x, w := graph.NewParam(0, dtype.Float32, []int{4, 4100}), graph.NewParam(1, dtype.Float32, []int{4100, 200})

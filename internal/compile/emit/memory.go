@@ -99,7 +99,7 @@ func (e *Emitter) Prefetching(distance int) (stop func()) {
 	return func() { e.prefetchAhead = 0 }
 }
 
-// Prefetch asks for an element of a buffer, which need not exist.
+// Prefetch asks for an element of a buffer, which on a CPU need not exist.
 func (e *Emitter) Prefetch(buf *memory.Buffer, ix *index.Index) {
 	array := e.Array(buf, buf.DType)
 	e.B.Prefetch(array, e.Address(array, ix))

@@ -144,7 +144,7 @@ const (
 	Registers // Imm: the number
 
 	// AwaitLaunch waits for the launch before this one, which a kernel without it does first of all. It is in no block.
-	// Any kernel may have it. Until then only Prefetch and CopyTile may touch Global arrays, and the back end sees to it that those are not being written.
+	// Any kernel may have it. Until then only Prefetch and CopyTile may touch Global arrays. The back end sees to it that CopyTile's are not being written.
 	AwaitLaunch
 
 	opCount

@@ -61,6 +61,7 @@ func TestARefusedTensorMapLeavesTheDeviceUsable(t *testing.T) {
 func TestAKernelStartsEarlyOnlyIfWhatItCopiesEarlyIsSettled(t *testing.T) {
 	reader := addMapped(3, 0, 1, 0, cudatest.SumLanes)
 	reader.Kernel.Body = append(reader.Kernel.Body, kernel.Instr{Op: kernel.CopyTile}, kernel.Instr{Op: kernel.AwaitLaunch})
+	short := func(s plan.Step) task { return task{Step: s, early: true, short: true} }
 	for name, c := range map[string]struct {
 		before []task
 		early  bool
@@ -68,6 +69,7 @@ func TestAKernelStartsEarlyOnlyIfWhatItCopiesEarlyIsSettled(t *testing.T) {
 		"first":                           {nil, false},
 		"after the writer":                {[]task{{Step: add(0, 2, 2)}}, false},
 		"after a copy that may not run":   {[]task{{Step: add(0, 2, 2)}, {Step: add(4, 2, 2), isCopy: true}}, false},
+		"after one beside the writer":     {[]task{short(add(0, 2, 2)), short(add(4, 2, 2))}, false},
 		"after the writer of a late read": {[]task{{Step: add(0, 2, 2)}, {Step: add(1, 2, 2)}}, true},
 	} {
 		var s segment
