@@ -119,7 +119,12 @@ func paddedReshape(c *call) *value {
 		place, position = place.Add(position.Mod(c.size(extent)).Mul(stride)), position.Div(c.size(extent))
 		stride *= c.frame.room(extent)
 	}
-	return c.moved(takeUnchecked(c.in(0).Reshape(outer, -1, inner), place, 1).Reshape(shape...), to, garbage)
+	gather := func(t *tensor) *tensor { return takeUnchecked(t.Reshape(outer, -1, inner), place, 1).Reshape(shape...) }
+	out := c.moved(gather(c.in(0)), to, garbage)
+	if isUnrounded(x) { // it may be past the range of Float16
+		out.unrounded = c.frame.scope.Track(gather(c.wide(x)).To(c.device))
+	}
+	return out
 }
 
 // joinFixed makes one axis of those before, between and after the padded ones.
@@ -235,7 +240,7 @@ func (c *call) concatenated(axis int, parts ...*value) *value {
 	}
 	room, x := c.frame.room(extents[axis]), c.tensor(parts[0])
 	for i, part := range parts[1:] {
-		if !ends[i+1].varies() {
+		if countVarying(ends[:i+2]) == 0 { // two padded parts may add up to a fixed size, and still need a write
 			x = axle.Concat(axis, x, c.tensor(part))
 			continue
 		}

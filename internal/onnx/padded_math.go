@@ -179,27 +179,35 @@ func (c *call) reduced(name string, axes []int, keep bool) *value {
 	out := c.withArg(0, x).asUsual()
 	if name == "ReduceMean" {
 		provided(x.dtype.IsFloat())
-		out = c.dividedBy(out, c.trueShare(gone))
+		out = c.insteadOf(out, c.trueMean(c.wide(x), extentsOf(x), axes).Reshape(out.shape...))
 	}
 	return c.withExtents(out, extents, garbage)
 }
 
-// trueShare is the part of some axes' elements that are not padding.
-func (c *call) trueShare(extents []series) *tensor {
-	count := c.frame.symbols.record("product", extents, func(in []int) []int { return []int{sizeOf(in)} })[0]
-	return c.size(count).Cast(widened(c.in(0)).DType()).Div(sizeOf(c.frame.shapeFor(extents)))
+// trueMean keeps the axes of x, which has zeros in their padding. It divides once, by the true count, so that the mean of
+// equal whole numbers is whole: a Floor or a Cast may follow.
+func (c *call) trueMean(x *tensor, extents []series, axes []int) *tensor {
+	var gone []series
+	for _, axis := range axes {
+		gone = append(gone, extents[axis])
+	}
+	count := c.frame.symbols.record("product", gone, func(in []int) []int { return []int{sizeOf(in)} })[0]
+	return keeping(x, (*tensor).Sum, axes).Div(c.size(count).Cast(x.DType()))
 }
 
-// dividedBy corrects a mean that has counted zeros of the padding.
-func (c *call) dividedBy(mean *value, share *tensor) *value {
-	wide := c.tensor(mean)
-	if isHalf(mean) {
-		wide = c.tensor(c.widenedValue(mean))
+// wide returns v in at least float32, and unrounded if it can.
+func (c *call) wide(v *value) *tensor {
+	if isHalf(v) {
+		v = c.widenedValue(v)
 	}
-	wide = wide.Div(share)
-	out := c.result(wide.Cast(mean.dtype))
-	if isUnrounded(mean) {
-		out.unrounded = c.frame.scope.Track(wide)
+	return widened(c.tensor(v))
+}
+
+// insteadOf rounds a wide tensor just as the op's usual result is.
+func (c *call) insteadOf(usual *value, wide *tensor) *value {
+	out := c.result(wide.Cast(usual.dtype))
+	if isUnrounded(usual) {
+		out.unrounded = c.frame.scope.Track(wide.To(c.device))
 	}
 	return out
 }
@@ -234,12 +242,9 @@ func paddedInstanceNorm(c *call) *value {
 	if countVarying(extents[2:]) == 0 {
 		return c.elementwise(garbage, c.arg(0))
 	}
-	x, axes := widened(c.in(0)), upTo(len(extents))[2:]
-	if isUnrounded(c.arg(0)) {
-		x = c.tensor(c.widenedValue(c.arg(0)))
-	}
+	x, axes := c.wide(c.arg(0)), upTo(len(extents))[2:]
 	mean := func(x *tensor) *tensor {
-		return keeping(axle.Where(c.inside(extents, axes...), x, 0), (*tensor).Mean, axes).Div(c.trueShare(extents[2:]))
+		return c.trueMean(axle.Where(c.inside(extents, axes...), x, 0), extents, axes)
 	}
 	parameter := func(i int) *tensor {
 		provided(slices.Equal(c.arg(i).shape, c.arg(0).shape[1:2]))

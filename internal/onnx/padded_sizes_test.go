@@ -70,6 +70,12 @@ func TestASizeThatFailsAGuardGetsItsOwnTrace(t *testing.T) {
 	expect.Same(t, served, 15)
 }
 
+func TestAwkwardModelsArePaddedAndMatchONNXRuntime(t *testing.T) {
+	large, served := servedCases(t, devicetest.Open(t, "cpu"), paddedCases(t, "awkward_"))
+	expect.Same(t, large, 18)
+	expect.Same(t, served, large)
+}
+
 // poisoned pads an axis with NaNs, or with integers that no table has room for.
 func poisoned(t *testing.T, x *axle.Tensor, axis, room int) *axle.Tensor {
 	shape, fill := x.Shape(), byte(0x7f)

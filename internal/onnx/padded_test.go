@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/axle/axle"
@@ -138,6 +139,36 @@ func TestATextIsTracedOnceForEachBucket(t *testing.T) {
 			}
 			expect.Same(t, len(traces), 2+4) // the whole text, the first token, and capacities of 32, 64, 128 and 256
 		})
+	}
+}
+
+// A cache grows in place, which must not show in another continuation of it.
+func TestConcurrentStepsMayShareACache(t *testing.T) {
+	d := devicetest.Open(t, "cpu")
+	for _, layer := range []string{"layer_gather_1", "layer_grouped_1"} {
+		p := loadFolder(t, d, paddedCases(t, layer)[0], Options{})
+		prompted := func() *generation {
+			x := newGeneration(p)
+			expect.OK(t, axle.Eval(t.Context(), x.step(t, 5, 6, 7), x.step(t, 8)))
+			return x
+		}
+		continued := func(x *generation, id int64) []float32 {
+			expect.OK(t, axle.Eval(t.Context(), x.step(t, id)))
+			return devicetest.Read[float32](t, x.step(t, 1))
+		}
+		shared, got := prompted(), make([][]float32, 4)
+		var group sync.WaitGroup
+		for i := range got {
+			branch := &generation{p: p, cache: []*axle.Tensor{shared.cache[0].To(d), shared.cache[1].To(d)}}
+			group.Go(func() { got[i] = continued(branch, int64(i)) })
+		}
+		axle.Close(shared.cache...)
+		group.Wait()
+		for i := range got {
+			if want := continued(prompted(), int64(i)); !slices.Equal(got[i], want) {
+				t.Errorf("%s: branch %d gives %v, and %v alone", layer, i, got[i], want)
+			}
+		}
 	}
 }
 

@@ -2,6 +2,8 @@ package onnx
 
 import (
 	"slices"
+
+	"github.com/axle/axle/internal/ops/composite"
 )
 
 // The padding rules of convolutions, pools and resizing. The bucket's padding stands in for the op's own at the far edges,
@@ -78,7 +80,8 @@ func (c *call) paddedConv(x factor, weights int) *value {
 	} else {
 		c.onlyPadded(0)
 	}
-	if c.overhangs() {
+	// Another compiler may convolve by a Winograd or Fourier transform, which spreads a NaN beyond the windows that hold it.
+	if c.overhangs() || composite.Target(c.device) == nil {
 		if c.has(x.zero) {
 			c = c.withoutTerms(x)
 		} else {
@@ -131,7 +134,7 @@ func paddedAveragePool(c *call) *value {
 	}
 	image := slices.Concat(constantsOf([]int{1, 1}), extentsOf(c.arg(0))[2:])
 	inside := c.inside(image).Cast(widened(c.in(0)).DType()).BroadcastTo(c.frame.shapeFor(image)...)
-	return c.withExtents(c.dividedBy(out, c.averagePool(inside)), extents, garbage)
+	return c.withExtents(c.insteadOf(out, c.wide(out).Div(c.averagePool(inside))), extents, garbage)
 }
 
 // paddedResize is for whole factors, where a result's place in the input does not depend on the sizes.

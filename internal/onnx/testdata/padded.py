@@ -306,3 +306,45 @@ count = g("Where", g("Equal", size, i64(21)), i64(2), i64(3))
 y = g("Slice", g("Add", "x", g("Cast <to = 11>", g("Mod", size, i64(11)))), [0], g.sizes(count), [2])
 model = g.model("double[1, S, 4] x", {"y": y})
 write_sizes("guarded_0", model, [(1, n, 4) for n in range(17, 33)], np.float64, {"relative": 1e-12, "absolute": 0})
+
+
+# Models that random programs are unlikely to be. Each takes a Graph, whose input x has two free sizes.
+
+
+def filled_then_joined(g):
+    """Two free sizes add up to a fixed one, and more follows."""
+    rest = g("ConstantOfShape", g.sizes(1, g("Sub", i64(40), g.size("x", 1)), g.size("x", 2)))
+    return g("Concat <axis = 1>", "x", rest, g("ReduceMax", "x", [1]))
+
+
+def spliced(g):
+    rest = g("Slice", normal(1, 40, 16), g.sizes(g.size("x", 1), 0), g.sizes(LAST, g.size("x", 2)), [1, 2])
+    return g("Concat <axis = 1>", g("Reciprocal", "x"), rest, "x")
+
+
+def squares_past_float16(g):
+    half = g("Cast <to = 10>", g("Mul", "x", np.float32(300)))
+    return g("Cast <to = 1>", g("Sqrt", g("ReduceMean", g("Reshape", g("Mul", half, half), [1, -1]), [1])))
+
+
+def flat_image(g):
+    return g("Add", g("Mul", g("Unsqueeze", "x", [1]), np.float32(0)), np.arange(256, dtype=np.float32)[:, None, None])
+
+
+def whole_means(g):
+    return g("Floor", g("ReduceMean", flat_image(g), [2, 3]))
+
+
+def flat_normalised(g):
+    return g("InstanceNormalization", flat_image(g), np.ones(256, np.float32), np.zeros(256, np.float32))
+
+
+def divided_by_padding(g):
+    return g("Mod", i64(100), g("Cast <to = 7>", g("Ceil", g("Abs", "x"))))
+
+
+for build in filled_then_joined, spliced, squares_past_float16, whole_means, flat_normalised, divided_by_padding:
+    g = Graph()
+    model = g.model("float[1, S, T] x", {"y": build(g)})
+    within = {"relative": 2e-3 if build is squares_past_float16 else 1e-6, "absolute": 0}
+    write_sizes(f"awkward_{build.__name__}", model, [(1, 19, 3), (1, 23, 7), (1, 13, 13)], np.float32, within)
