@@ -252,7 +252,9 @@ func paddedInstanceNorm(c *call) *value {
 	}
 	x = x.Sub(mean(x))
 	y := x.Mul(mean(x.Square()).Add(c.epsilon()).Rsqrt().Mul(parameter(1))).Add(parameter(2))
-	return c.moved(y.Cast(c.arg(0).dtype), extents, garbage)
+	out := c.insteadOf(c.asUsual(), y)
+	out.magnitude = c.magnitudeOf(c.args)
+	return c.withExtents(out, extents, garbage)
 }
 
 // paddedEmbedding needs a position for all the room, unless the positions are given.

@@ -72,7 +72,7 @@ func TestASizeThatFailsAGuardGetsItsOwnTrace(t *testing.T) {
 
 func TestAwkwardModelsArePaddedAndMatchONNXRuntime(t *testing.T) {
 	large, served := servedCases(t, devicetest.Open(t, "cpu"), paddedCases(t, "awkward_"))
-	expect.Same(t, large, 18)
+	expect.Same(t, large, 21)
 	expect.Same(t, served, large)
 }
 

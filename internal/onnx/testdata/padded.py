@@ -327,6 +327,12 @@ def squares_past_float16(g):
     return g("Cast <to = 1>", g("Sqrt", g("ReduceMean", g("Reshape", g("Mul", half, half), [1, -1]), [1])))
 
 
+def normalised_past_float16(g):
+    half = g("Cast <to = 10>", g("Unsqueeze", "x", [1]))
+    y = g("InstanceNormalization", half, np.float16([6e4]), np.float16([0]))
+    return g("Cast <to = 1>", g("ReduceMax", g("Mul", y, np.float16(1e-3))))
+
+
 def flat_image(g):
     return g("Add", g("Mul", g("Unsqueeze", "x", [1]), np.float32(0)), np.arange(256, dtype=np.float32)[:, None, None])
 
@@ -343,8 +349,9 @@ def divided_by_padding(g):
     return g("Mod", i64(100), g("Cast <to = 7>", g("Ceil", g("Abs", "x"))))
 
 
-for build in filled_then_joined, spliced, squares_past_float16, whole_means, flat_normalised, divided_by_padding:
+in_float16 = [squares_past_float16, normalised_past_float16]
+for build in filled_then_joined, spliced, whole_means, flat_normalised, divided_by_padding, *in_float16:
     g = Graph()
     model = g.model("float[1, S, T] x", {"y": build(g)})
-    within = {"relative": 2e-3 if build is squares_past_float16 else 1e-6, "absolute": 0}
+    within = {"relative": 2e-3 if build in in_float16 else 1e-6, "absolute": 0}
     write_sizes(f"awkward_{build.__name__}", model, [(1, 19, 3), (1, 23, 7), (1, 13, 13)], np.float32, within)
