@@ -1,13 +1,16 @@
 package cuda
 
 import (
+	"errors"
+
 	"github.com/axle/axle/internal/device"
 	"github.com/axle/axle/internal/device/cuda/cu"
 	"github.com/axle/axle/internal/device/cuda/interop"
+	"github.com/axle/axle/internal/fault"
 )
 
-// The methods here implement device.SharingBackend. A failure does not lose the device, since a foreign stream may be
-// its cause.
+// The methods here implement device.SharingBackend. A foreign stream may be the cause of a failure, so
+// only a poisoned context loses the device.
 
 // sharing names the device's interop.GPU. That keeps the context for good, so it is started only by the first exchange.
 type sharing struct {
@@ -34,10 +37,13 @@ func (b *backend) order(first, then uintptr) error {
 		return err
 	}
 	gpu, err := interop.Start(b.shared.driver, b.shared.ordinal)
-	if err != nil {
-		return err
+	if err == nil {
+		err = gpu.Order(first, then)
 	}
-	return gpu.Order(first, then)
+	if errors.Is(err, fault.ErrDeviceLost) {
+		return b.fail(err)
+	}
+	return err
 }
 
 func (b *backend) After(f func()) {
