@@ -13,6 +13,7 @@ import (
 	"gonum.org/v1/plot/text"
 
 	"github.com/axle/axle/bench/harness"
+	"github.com/axle/axle/bench/internal/nuts"
 	"github.com/axle/axle/bench/results"
 	"github.com/axle/axle/bench/suites"
 	"github.com/axle/axle/internal/testing/expect"
@@ -77,11 +78,15 @@ func TestHighlightsNameWorkloads(t *testing.T) {
 			t.Errorf("there is no %s workload %q", target, name)
 		}
 	}
+	onGPU := suites.GPUSuite(1, "models")
+	for _, j := range nuts.GPUJobs() {
+		onGPU = append(onGPU, &harness.Workload{Name: j.Row()})
+	}
 	for _, h := range highlights {
 		if strings.Contains(h.cpu, "generating") { // the command that measures those checks their names
 			continue
 		}
-		check(gpuTarget(file), h.gpu, suites.GPUSuite(1, "models"))
+		check(gpuTarget(file), h.gpu, onGPU)
 		check("cpu", h.cpu, suites.CPUSuite(1, "models"))
 	}
 }

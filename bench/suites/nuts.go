@@ -13,7 +13,7 @@ import (
 func SamplerSuite(dev *axle.Device, config nuts.Config, withPeer bool) (suite []*harness.Workload, err error) {
 	jobs, err := config.Jobs(dev)
 	for _, j := range jobs {
-		w, peer := &harness.Workload{Name: "NUTS on " + j.Name}, "NumPyro"
+		w, peer := &harness.Workload{Name: j.Row()}, "NumPyro"
 		if nuts.OnCPU(dev) {
 			peer = "CmdStan"
 		}

@@ -74,10 +74,7 @@ func OnCPU(d *axle.Device) bool { return strings.HasPrefix(d.Info().Spec, "cpu")
 // Jobs returns those that suit a device. The first is the eight schools.
 func (c Config) Jobs(d *axle.Device) (all []Job, err error) {
 	if !OnCPU(d) {
-		return []Job{
-			{"eight schools, 4096 chains", posteriors.EightSchools, mcmc.Options{Chains: 4096, Warmup: 500, Draws: 500}},
-			{"regression 4000x8, 1024 chains", posteriors.Simulated(4000, 8), mcmc.Options{Chains: 1024, Warmup: 500, Draws: 500}},
-		}, nil
+		return GPUJobs(), nil
 	}
 	for _, name := range posteriors.Names {
 		p, err := posteriors.Load(c.Posteriors, name)
@@ -89,6 +86,17 @@ func (c Config) Jobs(d *axle.Device) (all []Job, err error) {
 	}
 	return all, nil
 }
+
+// GPUJobs returns those of every other device.
+func GPUJobs() []Job {
+	return []Job{
+		{"eight schools, 4096 chains", posteriors.EightSchools, mcmc.Options{Chains: 4096, Warmup: 500, Draws: 500}},
+		{"regression 4000x8, 1024 chains", posteriors.Simulated(4000, 8), mcmc.Options{Chains: 1024, Warmup: 500, Draws: 500}},
+	}
+}
+
+// Row is the name of the job's row in the results.
+func (j Job) Row() string { return "NUTS on " + j.Name }
 
 // RealJobs returns a GPU's jobs from posteriordb: an item-response model, and a hierarchical one on 919 rows and on 12,573.
 func RealJobs(db posteriordb.Database) (all []Job, err error) {
