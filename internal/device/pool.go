@@ -121,8 +121,8 @@ func (p *pool) take(bytes int, upload bool) (*buffer, error) {
 		return nil, fault.New(fault.ErrOutOfMemory,
 			"out of memory: %d bytes are wanted, and %d of the device's %d are in use", bytes, used, p.limit)
 	}
-	if int64(room) > min(p.largest, p.limit-used) {
-		room = need // rounding up must not turn away what fits
+	if int64(room) > min(p.largest, p.limit-used, p.mostPooled) {
+		room = need // rounding up must not turn away what fits, and only wastes memory on what is too large to be pooled
 	}
 	p.used += int64(room)
 	evicted := p.evict(p.limit - p.used)

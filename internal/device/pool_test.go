@@ -77,3 +77,22 @@ func TestPoolIsBounded(t *testing.T) {
 		t.Errorf("%d bytes are held; %+v", r.ledger.bytes.Load(), s)
 	}
 }
+
+// reporting is a backend with so much memory.
+type reporting struct {
+	Backend
+	memory int64
+}
+
+func (r reporting) Info() Info { return Info{Memory: r.memory} }
+
+func TestABufferTooLargeToBePooledIsNotRoundedUp(t *testing.T) {
+	const memory, bytes = 1 << 20, 1<<19 + 1000
+	p := newPool(reporting{newRig(t, Config{}).ledger, memory}, Info{Memory: memory}, 0)
+	b, err := p.take(bytes, false)
+	if err != nil || b.room != bytes {
+		t.Fatalf("got %+v and %v", b, err)
+	}
+	p.give(b)
+	p.trim()
+}
