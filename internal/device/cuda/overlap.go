@@ -8,9 +8,9 @@ import (
 	"github.com/axle/axle/internal/ints"
 )
 
-// A short launch takes little more than its latency, so independent ones had better run side by side. Branches of a CUDA graph
-// cost more than that saves. Instead, such a launch starts early like any other, but waits for the one before it
-// at its end and not at its start. Whatever waits for the last of them has then waited for them all.
+// A short launch takes little more than its latency, so independent ones had better run side by side.
+// Such a launch starts early like any other, but waits for the one before it at its end and not at its start.
+// Whatever waits for the last of them has then waited for them all.
 
 // maxShort bounds the estimated time of a launch that runs beside others.
 const maxShort = 8 * time.Microsecond

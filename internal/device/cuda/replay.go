@@ -32,8 +32,8 @@ type task struct {
 	firstGroup int
 	isCopy     bool
 	early      bool // it may start before the one before it has ended
-	short      bool // it leaves room for other launches
 	beside     bool // it also does its work then, since the two are independent
+	short      bool // it leaves room for other launches
 }
 
 // skipped reports whether a donation has made a copy's buffers one.
